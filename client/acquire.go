@@ -1,0 +1,261 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Acquire waits in the queue of the named lock until it is granted. The context bounds the wait,
+// not the hold, which lasts until [Lock.Release] or until it is lost.
+//
+// If the deadline passes, the error matches [ErrTimeout], or [ErrUnavailable] when the cluster
+// did not answer. Either way the request is withdrawn, even if its grant commits later.
+func (c *Client) Acquire(ctx context.Context, name string, opts ...Option) (*Lock, error) {
+	return c.acquire(ctx, name, newOptions(opts))
+}
+
+// TryAcquire takes the lock only if it is free now. If it is not, the error matches [ErrTimeout]
+// and names the holder.
+func (c *Client) TryAcquire(ctx context.Context, name string, opts ...Option) (*Lock, error) {
+	o := newOptions(opts)
+	o.once = true
+	return c.acquire(ctx, name, o)
+}
+
+// WithLock runs work while it holds the lock, and releases it afterwards, even on a panic. The
+// work's context ends when ctx does or the lock is lost. If the lock was lost at any point, the
+// error matches [ErrLockLost], whatever work returned.
+func (c *Client) WithLock(ctx context.Context, name string, work func(ctx context.Context, token uint64) error, opts ...Option) (err error) {
+	lock, err := c.Acquire(ctx, name, opts...)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if released := lock.Release(context.WithoutCancel(ctx)); released != nil {
+			err = errors.Join(err, released)
+		}
+	}()
+	workCtx, cancel := lock.within(ctx)
+	defer cancel()
+	return work(workCtx, lock.Token())
+}
+
+// acquisition is one call of Acquire. It may take several requests: a wait that lapsed while the
+// client was cut off or paused starts again, under a new id, at the end of the queue.
+type acquisition struct {
+	*options
+	client *Client
+	caller *pb.Caller
+	name   *pb.LockName
+
+	key      *pb.RequestKey // nil until the current request is first sent
+	inDoubt  bool           // the current request may have left a wait or a hold behind
+	reported Wait
+	queued   bool // the last answer was "waiting"
+}
+
+func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, error) {
+	a := &acquisition{options: o, client: c, caller: c.caller, name: &pb.LockName{Owner: o.owner, Name: name}}
+	if o.owner == "" {
+		a.name.Owner = c.caller.Tenant
+	}
+	if o.job != "" || o.generation != 0 {
+		a.caller = &pb.Caller{Tenant: c.caller.Tenant, Cell: c.caller.Cell, Instance: c.caller.Instance, Job: o.job, Generation: o.generation}
+	}
+	if o.run == "" {
+		o.run = c.newID()
+	}
+	// Checked here too, because a huge value would break the session for every call on it.
+	if r := refusal.First(limits.CheckAcquire(a.request()), limits.CheckLease(o.ttl)); r != nil {
+		return nil, newError(r)
+	}
+	if !c.beginAcquire() {
+		return nil, ErrClosed
+	}
+	defer c.acquires.Done()
+
+	waitCtx, cancel := a.waitContext(ctx)
+	defer cancel()
+	lock, r := a.await(waitCtx, ctx)
+	if r != nil {
+		return nil, a.giveUp(waitCtx, r)
+	}
+	c.renewer.add(lock)
+	return lock, nil
+}
+
+// waitContext returns a context that ends with ctx, with the time allowed, or with the client.
+func (a *acquisition) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	var cancel context.CancelFunc
+	if _, bounded := ctx.Deadline(); a.once && !bounded {
+		ctx, cancel = context.WithTimeout(ctx, a.client.callTimeout)
+	} else if a.maxWait > 0 {
+		ctx, cancel = context.WithTimeout(ctx, a.maxWait)
+	} else {
+		ctx, cancel = context.WithCancel(ctx)
+	}
+	stop := context.AfterFunc(a.client.open, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// park is how long the server may hold an answer back. Asking again that often renews the wait,
+// and leaves most of the lease when the grant comes.
+func (a *acquisition) park() time.Duration { return min(a.ttl/4, limits.Park) }
+
+func (a *acquisition) request() *pb.AcquireRequest {
+	req := &pb.AcquireRequest{
+		Caller:       a.caller,
+		Key:          a.key,
+		Lock:         a.name,
+		Run:          a.run,
+		TtlMs:        uint32((a.ttl + time.Millisecond - 1).Milliseconds()),
+		FreeOnExpiry: a.freeOnExpiry,
+		NoQueue:      a.once,
+		ParkMs:       uint32(a.park().Milliseconds()),
+	}
+	if a.onWait != nil {
+		req.KnownPosition = new(uint32(a.reported.Position))
+	}
+	return req
+}
+
+// await asks until the lock is granted or refused, or ctx ends. The lock's context gets the
+// values of parent.
+func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
+	var pause backoff
+	var last *pb.Refusal
+	for ctx.Err() == nil {
+		via := a.awaitRoute(ctx)
+		if via == nil {
+			a.queued = false
+			return nil, a.client.router.outage()
+		}
+		lock, r := a.ask(ctx, parent, via)
+		if lock != nil {
+			return lock, nil
+		}
+		if r != nil && ctx.Err() != nil && r.Code == pb.Code_CODE_UNAVAILABLE && last != nil {
+			break // cut short by ctx, which says nothing of the cluster
+		}
+		last = r
+		switch {
+		case r == nil:
+			pause = backoff{}
+		case r.Code == pb.Code_CODE_STALE_REQUEST, r.Ending == pb.Ending_ENDING_LAPSED, r.Ending == pb.Ending_ENDING_DISPLACED:
+			a.abandon()
+			last = refusal.Unavailable("%s", r.Message)
+			pause.wait(ctx, via, last)
+		case r.Code == pb.Code_CODE_UNAVAILABLE:
+			pause.wait(ctx, via, r)
+		case temporary(r) && !a.once:
+			a.queued = false
+			a.report(Wait{Reason: newError(r).Error()})
+			pause.wait(ctx, via, r)
+		default:
+			return nil, r
+		}
+	}
+	if last == nil {
+		last = refusal.Unavailable("the deadline passed before the recorder answered")
+	}
+	return nil, last
+}
+
+// awaitRoute is router.await, with a report if the outage lasts longer than an election.
+func (a *acquisition) awaitRoute(ctx context.Context) *route {
+	router := a.client.router
+	if a.onWait != nil && router.best.Load() == nil {
+		patience, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if router.await(patience) == nil && ctx.Err() == nil {
+			a.report(Wait{Reason: newError(router.outage()).Error()})
+		}
+	}
+	return router.await(ctx)
+}
+
+// ask sends the request once. It returns neither a lock nor a refusal while the request waits.
+func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.Refusal) {
+	if a.key == nil {
+		a.key = &pb.RequestKey{Id: a.client.newID(), Stamp: via.stamp.Load()}
+	}
+	sent := time.Now()
+	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: a.request()}}, a.park())
+	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.Code == pb.Code_CODE_LOCK_LOST {
+		a.inDoubt = true
+	}
+	if r != nil {
+		return nil, r
+	}
+	answer := reply.GetAcquire()
+	if answer.GetState() != pb.LockState_LOCK_STATE_HELD {
+		a.queued = true
+		a.report(Wait{Position: int(answer.GetPosition()), Reason: answer.GetBlocker()})
+		return nil, nil
+	}
+	if time.Since(sent) > a.ttl/2 {
+		// Too little of the lease is sure. Asking again renews it, or tells that it has lapsed.
+		return nil, nil
+	}
+	return newLock(parent, a, answer.Token, sent), nil
+}
+
+func (a *acquisition) report(w Wait) {
+	if w != a.reported {
+		a.reported = w
+		if a.onWait != nil {
+			a.onWait(w)
+		}
+	}
+}
+
+func (a *acquisition) withdrawal() *pb.WithdrawRequest {
+	return &pb.WithdrawRequest{Caller: a.caller, Run: a.run, RequestId: a.key.Id}
+}
+
+// abandon drops the current request. If it led to a hold that lapsed unused, this frees the lock.
+func (a *acquisition) abandon() {
+	a.client.withdrawer.later(a.withdrawal())
+	a.key, a.inDoubt, a.queued = nil, false, false
+	a.reported.Position = 0
+}
+
+// giveUp withdraws the request, and returns the error for the last refusal.
+func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
+	// Even a final refusal may answer only the second copy of a request whose first is in doubt.
+	var withdrawn *pb.WithdrawResponse
+	if a.inDoubt {
+		withdrawn = a.client.withdrawer.briefly(a.withdrawal())
+	}
+	switch {
+	case !temporary(r):
+		return newError(r)
+	case a.client.open.Err() != nil:
+		return ErrClosed
+	case errors.Is(ctx.Err(), context.Canceled):
+		return canceled(ctx)
+	}
+	var causes []error
+	if ctx.Err() != nil {
+		causes = append(causes, ctx.Err())
+	}
+	reason := withdrawn.GetBlocker()
+	switch {
+	case r.Code != pb.Code_CODE_UNAVAILABLE:
+		cause := newError(r)
+		reason, causes = cause.Error(), append(causes, cause)
+	case reason != "":
+	case a.queued && (withdrawn != nil || a.client.router.best.Load() != nil):
+		reason = a.reported.Reason
+	case withdrawn != nil || a.key == nil && a.client.router.best.Load() != nil:
+		reason = "the deadline passed before the answer came"
+	default:
+		return newError(r, causes...)
+	}
+	return newError(refusal.New(pb.Code_CODE_TIMEOUT, "%s/%s was not granted in time: %s", a.name.Owner, a.name.Name, reason), causes...)
+}

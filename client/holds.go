@@ -1,0 +1,79 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Hold identifies a hold that another process took, or that outlives its [Lock].
+type Hold struct {
+	// Owner is the lock's tenant. Empty means the client's.
+	Owner string
+	Name  string
+	Run   string
+	Token uint64
+}
+
+func (h Hold) message() *pb.Hold {
+	return &pb.Hold{Lock: &pb.LockName{Owner: h.Owner, Name: h.Name}, Run: h.Run, Token: h.Token}
+}
+
+// RenewHold extends a hold's lease once. It returns the lease, which counts from before the call.
+func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error) {
+	message := hold.message()
+	if r := limits.CheckHold(message); r != nil {
+		return 0, newError(r)
+	}
+	var ttl time.Duration
+	err := c.call(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+		renewals, r := c.renew(ctx, via, []*pb.Hold{message})
+		if r != nil {
+			return r
+		}
+		ttl = time.Duration(renewals[0].TtlMs) * time.Millisecond
+		return renewals[0].Refusal
+	})
+	return ttl, err
+}
+
+// ReleaseHold frees a hold, held or releasing, and reports whether there was one. A repeated or
+// late release changes nothing.
+func (c *Client) ReleaseHold(ctx context.Context, hold Hold) (released bool, err error) {
+	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ReleaseResponse, error) {
+		return pb.NewRecorderServiceClient(conn).Release(ctx, &pb.ReleaseRequest{Caller: c.caller, Key: key, Hold: hold.message()})
+	})
+	return response.GetReleased(), err
+}
+
+// ForceRelease frees a releasing lock that run holds, and returns that hold's token. Be sure
+// that the holder's work has stopped. The reason goes into the audit log.
+func (c *Client) ForceRelease(ctx context.Context, owner, name, run, reason string) (token uint64, err error) {
+	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ForceReleaseResponse, error) {
+		return pb.NewRecorderServiceClient(conn).ForceRelease(ctx, &pb.ForceReleaseRequest{
+			Caller: c.caller, Key: key, Lock: &pb.LockName{Owner: owner, Name: name}, Run: run, Reason: reason,
+		})
+	})
+	return response.GetToken(), err
+}
+
+// LockFilter narrows a list of locks. An empty field matches all.
+type LockFilter struct {
+	Owner string
+	Name  string
+}
+
+// Locks yields holds and waits, by lock, holders first. Each page of 1,000 is read at one moment.
+func (c *Client) Locks(ctx context.Context, filter LockFilter) iter.Seq2[*pb.LockEntry, error] {
+	return pages(func(page *pb.Page) ([]*pb.LockEntry, string, error) {
+		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListLocksResponse, error) {
+			return pb.NewRecorderServiceClient(conn).ListLocks(ctx, &pb.ListLocksRequest{Caller: c.caller, Page: page, Owner: filter.Owner, Name: filter.Name})
+		})
+		return response.GetEntries(), response.GetNextCursor(), err
+	})
+}

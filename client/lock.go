@@ -1,0 +1,193 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// ErrReleased is the cause with which [Lock.Release] ends the lock's context.
+var ErrReleased = errors.New("the lock was released")
+
+// Lock is a hold on a fleet lock. The client renews it until it is released or lost.
+type Lock struct {
+	client     *Client
+	hold       *pb.Hold
+	withdrawal *pb.WithdrawRequest
+	ttl        time.Duration
+	ctx        context.Context
+	end        context.CancelCauseFunc
+
+	mu        sync.Mutex
+	confirmed time.Time // when the last successful renew, or the acquire, was sent
+	alarm     *time.Timer
+
+	// The renewer's mutex guards these.
+	renewAt   time.Time
+	heapIndex int
+}
+
+func newLock(parent context.Context, a *acquisition, token uint64, sent time.Time) *Lock {
+	l := &Lock{
+		client:     a.client,
+		hold:       &pb.Hold{Lock: a.name, Run: a.run, Token: token},
+		withdrawal: a.withdrawal(),
+		ttl:        a.ttl,
+		confirmed:  sent,
+		renewAt:    sent.Add(a.ttl / 3),
+		heapIndex:  unscheduled,
+	}
+	l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(parent))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.alarm = time.AfterFunc(l.timeLeft(), l.checkLease)
+	return l
+}
+
+// Name returns the lock's bare name.
+func (l *Lock) Name() string { return l.hold.Lock.Name }
+
+// Owner returns the tenant that owns the lock.
+func (l *Lock) Owner() string { return l.hold.Lock.Owner }
+
+// Run returns the run that holds the lock.
+func (l *Lock) Run() string { return l.hold.Run }
+
+// Token returns the fencing token. Every later grant of any lock has a higher one.
+func (l *Lock) Token() uint64 { return l.hold.Token }
+
+// Context returns a context that ends when the lock is lost or released. If renews go
+// unanswered, it ends a fifth of the lease, and at most 30 s, before [Lock.ValidUntil].
+// [context.Cause] gives the reason, which matches [ErrLockLost] after a loss.
+func (l *Lock) Context() context.Context { return leaseContext{l.ctx, l} }
+
+// ValidUntil returns the time, on this process's monotonic clock, until which the lease cannot
+// lapse. Work must have stopped by then. It moves forward with each renew.
+func (l *Lock) ValidUntil() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// A hundredth of the lease allows for the leader's clock running faster than this one.
+	return l.confirmed.Add(l.ttl - l.ttl/100)
+}
+
+// Renew extends the lease now, and so confirms that the lock is still held. Holders need not
+// call it, except to be sure just before a step that cannot be undone.
+func (l *Lock) Renew(ctx context.Context) error {
+	if l.Context().Err() != nil {
+		return context.Cause(l.ctx)
+	}
+	err := l.client.call(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+		sent := time.Now()
+		renewals, r := l.client.renew(ctx, via, []*pb.Hold{l.hold})
+		if r == nil {
+			r = renewals[0].Refusal
+		}
+		l.renewed(sent, r)
+		return r
+	})
+	if l.ctx.Err() != nil {
+		return context.Cause(l.ctx)
+	}
+	return err
+}
+
+// Release ends the lock's context and frees the lock. Call it once the work has stopped, after a
+// loss too: a lost lock blocks others until its holder lets go. It may be called again.
+//
+// The error matches [ErrLockLost] if the lock was lost first. If the recorder does not answer in
+// time, the client keeps trying in the background.
+func (l *Lock) Release(ctx context.Context) error {
+	l.checkLease()
+	l.stop(ErrReleased)
+	response, err := l.client.withdrawer.now(ctx, l.withdrawal)
+	if cause := context.Cause(l.ctx); errors.Is(cause, ErrLockLost) {
+		return errors.Join(cause, err)
+	}
+	if ending := response.GetEnding(); err == nil && ending != pb.Ending_ENDING_RELEASED && ending != pb.Ending_ENDING_WITHDRAWN {
+		return l.lost(refusal.Ended(ending))
+	}
+	return err
+}
+
+// timeLeft returns how long the holder may go on without another renew. l.mu must be held.
+func (l *Lock) timeLeft() time.Duration {
+	return l.ttl - min(l.ttl/5, 30*time.Second) - time.Since(l.confirmed)
+}
+
+// checkLease ends the hold if its time is up.
+func (l *Lock) checkLease() {
+	l.mu.Lock()
+	over := l.timeLeft() <= 0
+	l.mu.Unlock()
+	if over && l.ctx.Err() == nil {
+		l.stop(l.lost("the recorder did not confirm its lease in time", ErrUnavailable))
+	}
+}
+
+// renewed takes the outcome of a renew that was sent at the given time.
+func (l *Lock) renewed(sent time.Time, r *pb.Refusal) {
+	switch {
+	case r == nil:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if sent.After(l.confirmed) && l.ctx.Err() == nil {
+			l.confirmed = sent
+			l.alarm.Reset(l.timeLeft())
+		}
+	case r.Code == pb.Code_CODE_LOCK_LOST:
+		l.stop(newError(r))
+	case !temporary(r):
+		cause := newError(r)
+		l.stop(l.lost(cause.Error(), cause))
+	}
+}
+
+func (l *Lock) lost(why string, causes ...error) error {
+	return newError(refusal.New(pb.Code_CODE_LOCK_LOST, "%s/%s was lost: %s", l.Owner(), l.Name(), why), causes...)
+}
+
+// stop ends the context and the renewals. The first cause stands.
+func (l *Lock) stop(cause error) {
+	l.end(cause)
+	l.mu.Lock()
+	l.alarm.Stop()
+	l.mu.Unlock()
+	l.client.renewer.remove(l)
+}
+
+// within returns a child of ctx that also ends with the hold.
+func (l *Lock) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(l.ctx, func() { end(context.Cause(l.ctx)) })
+	return workContext{ctx, l, end}, func() { stop(); end(ErrReleased) }
+}
+
+// leaseContext reads the clock in Err. A process that wakes from a pause may run its work before
+// its timers, and must not be told then that all is well.
+type leaseContext struct {
+	context.Context
+	lock *Lock
+}
+
+func (c leaseContext) Err() error {
+	c.lock.checkLease()
+	return c.Context.Err()
+}
+
+// workContext does the same for a context that has another parent.
+type workContext struct {
+	context.Context
+	lock *Lock
+	end  context.CancelCauseFunc
+}
+
+func (c workContext) Err() error {
+	if c.lock.Context().Err() != nil {
+		c.end(context.Cause(c.lock.ctx))
+	}
+	return c.Context.Err()
+}

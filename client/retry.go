@@ -1,0 +1,168 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// attemptFunc makes one try of a call.
+type attemptFunc func(ctx context.Context, via *route) *pb.Refusal
+
+// backoff spaces the tries of one call.
+type backoff struct{ delay time.Duration }
+
+// wait pauses after a temporary refusal. News of a leader cuts the pause after UNAVAILABLE short.
+func (b *backoff) wait(ctx context.Context, via *route, r *pb.Refusal) {
+	b.delay = min(max(2*b.delay, 5*time.Millisecond), 250*time.Millisecond)
+	if r.Code == pb.Code_CODE_UNAVAILABLE {
+		sleep(ctx, jitter(b.delay), via.ctx.Done())
+		return
+	}
+	sleep(ctx, jitter(max(b.delay, time.Duration(r.RetryAfterMs)*time.Millisecond)), nil)
+}
+
+// persist repeats attempt until it succeeds or is refused for good, or until ctx or the router
+// ends. It then returns the last refusal that says something of the cause.
+func (c *Client) persist(ctx context.Context, attempt attemptFunc) *pb.Refusal {
+	var pause backoff
+	var last *pb.Refusal
+	for ctx.Err() == nil {
+		via := c.router.await(ctx)
+		if via == nil {
+			return c.router.outage()
+		}
+		r := attempt(ctx, via)
+		if !temporary(r) {
+			return r
+		}
+		if last == nil || ctx.Err() == nil {
+			last = r
+		}
+		pause.wait(ctx, via, r)
+	}
+	if last == nil {
+		return refusal.Unavailable("the deadline had passed before the call was sent")
+	}
+	return last
+}
+
+// call is persist under the call timeout, with the outcome as an error.
+func (c *Client) call(ctx context.Context, attempt attemptFunc) error {
+	if c.open.Err() != nil {
+		return ErrClosed
+	}
+	ctx, cancel := c.bounded(ctx)
+	defer cancel()
+	return c.failure(ctx, c.persist(ctx, attempt))
+}
+
+func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.callTimeout)
+}
+
+// failure turns the last refusal of a call into its error.
+func (c *Client) failure(ctx context.Context, r *pb.Refusal) error {
+	switch {
+	case r == nil:
+		return nil
+	case !temporary(r):
+		return newError(r)
+	case errors.Is(ctx.Err(), context.Canceled):
+		return canceled(ctx)
+	case ctx.Err() != nil:
+		return newError(r, ctx.Err())
+	case c.open.Err() != nil:
+		return ErrClosed
+	}
+	return newError(r)
+}
+
+// canceled returns an error that matches both context.Canceled and the cause of ctx's end.
+func canceled(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		return fmt.Errorf("%w: %w", context.Canceled, cause)
+	}
+	return context.Canceled
+}
+
+// unaryFunc makes one unary call on a connection.
+type unaryFunc[R any] func(ctx context.Context, conn *grpc.ClientConn) (R, error)
+
+// invoke makes one try of a unary call, which ends early if the route does.
+func invoke[R any](ctx context.Context, via *route, send unaryFunc[R]) (R, *pb.Refusal) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(via.ctx, cancel)()
+	response, err := send(ctx, via.conn)
+	return response, refusal.From(err)
+}
+
+// read makes a unary call that is safe to repeat as it is.
+func read[R any](ctx context.Context, c *Client, send unaryFunc[R]) (R, error) {
+	var response R
+	err := c.call(ctx, func(ctx context.Context, via *route) (r *pb.Refusal) {
+		response, r = invoke(ctx, via, send)
+		return r
+	})
+	return response, err
+}
+
+// write makes a unary call that must take effect once, however often it is sent.
+func write[R any](ctx context.Context, c *Client, send func(context.Context, *grpc.ClientConn, *pb.RequestKey) (R, error)) (R, error) {
+	var (
+		response R
+		key      *pb.RequestKey
+		inDoubt  bool // an earlier try may have taken effect
+	)
+	err := c.call(ctx, func(ctx context.Context, via *route) (r *pb.Refusal) {
+		if key == nil {
+			key = &pb.RequestKey{Id: c.newID(), Stamp: via.stamp.Load()}
+		}
+		response, r = invoke(ctx, via, func(ctx context.Context, conn *grpc.ClientConn) (R, error) { return send(ctx, conn, key) })
+		if r.GetCode() != pb.Code_CODE_STALE_REQUEST {
+			inDoubt = inDoubt || r.GetCode() == pb.Code_CODE_UNAVAILABLE
+			return r
+		}
+		if inDoubt {
+			return r
+		}
+		key = nil
+		return refusal.Unavailable("%s", r.Message)
+	})
+	if errors.Is(err, Code(refusal.Name(pb.Code_CODE_STALE_REQUEST))) {
+		err = newError(refusal.Unavailable("the answer was lost, and the recorder no longer remembers whether the call took effect; check before you repeat it"))
+	}
+	return response, err
+}
+
+// pages yields the rows of a list, following its cursor. An error is the last thing it yields.
+func pages[Row any](fetch func(*pb.Page) (rows []*Row, next string, err error)) iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		for cursor := ""; ; {
+			rows, next, err := fetch(&pb.Page{Cursor: cursor})
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, row := range rows {
+				if !yield(row, nil) {
+					return
+				}
+			}
+			if cursor = next; cursor == "" {
+				return
+			}
+		}
+	}
+}

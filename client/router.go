@@ -1,0 +1,191 @@
+package client
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/wire"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// A route is a session together with its node's claim to reach the leader of one term. It ends
+// when that claim is outdated, which sends the calls on it elsewhere at once.
+type route struct {
+	*session
+	reach pb.Reach
+	term  uint64
+	ctx   context.Context
+	end   context.CancelFunc
+}
+
+func (r *route) betterThan(other *route) bool {
+	return other == nil || r.term > other.term || r.term == other.term && r.reach > other.reach
+}
+
+// A link is what the router knows of one endpoint.
+type link struct {
+	address string
+	session *session // nil while disconnected
+	route   *route   // nil while the node knows no leader
+	problem string   // why there is no route
+}
+
+// router keeps a session open to every endpoint, and picks the one that calls go through. Nodes
+// push news of elections, so no call has to fail for the client to learn of one.
+type router struct {
+	best atomic.Pointer[route]
+
+	mu      sync.Mutex
+	links   []*link
+	changed chan struct{} // closed and replaced whenever a link changes
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newRouter(endpoints []string, dial wire.DialFunc) *router {
+	r := &router{changed: make(chan struct{})}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	for _, address := range endpoints {
+		r.links = append(r.links, &link{address: address, problem: "no answer yet"})
+	}
+	for _, l := range r.links {
+		r.running.Go(func() { r.maintain(l, dial) })
+	}
+	return r
+}
+
+func (r *router) close() {
+	r.stop()
+	r.running.Wait()
+}
+
+// maintain reconnects one link until the router closes.
+func (r *router) maintain(l *link, dial wire.DialFunc) {
+	const firstDelay, lastDelay = 10 * time.Millisecond, 500 * time.Millisecond
+	delay := firstDelay
+	for r.ctx.Err() == nil {
+		err := runSession(r.ctx, l.address, dial, func(s *session, state *pb.NodeState) {
+			delay = firstDelay
+			r.update(l, s, state, "connected, but it has no leader")
+		})
+		r.update(l, nil, nil, err.Error())
+		sleep(r.ctx, jitter(delay), nil)
+		delay = min(2*delay, lastDelay)
+	}
+}
+
+func (r *router) update(l *link, s *session, state *pb.NodeState, problem string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l.problem = problem
+	reach := state.GetReach()
+	if l.session == s && l.route == nil && reach == pb.Reach_REACH_UNSPECIFIED ||
+		l.route != nil && l.route.reach == reach && l.route.term == state.GetTerm() {
+		return
+	}
+	ended := l.route
+	l.session, l.route = s, nil
+	if reach != pb.Reach_REACH_UNSPECIFIED {
+		l.route = &route{session: s, reach: reach, term: state.GetTerm()}
+		l.route.ctx, l.route.end = context.WithCancel(r.ctx)
+	}
+	r.choose()
+	// Only now, so that the calls that this wakes find the new choice.
+	if ended != nil {
+		ended.end()
+	}
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func (r *router) choose() {
+	var best *route
+	for _, l := range r.links {
+		if l.route != nil && l.route.betterThan(best) {
+			best = l.route
+		}
+	}
+	r.best.Store(best)
+	for _, l := range r.links {
+		if l.route != nil && l.route.term < best.term {
+			l.route.end()
+			l.route, l.problem = nil, "it follows a deposed leader"
+		}
+	}
+}
+
+// watch returns a channel that closes at the next change of any link.
+func (r *router) watch() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.changed
+}
+
+// await returns the best route, waiting for one if need be, or nil once ctx or the router ends.
+func (r *router) await(ctx context.Context) *route {
+	if best := r.best.Load(); best != nil {
+		return best
+	}
+	for {
+		changed := r.watch()
+		if best := r.best.Load(); best != nil {
+			return best
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		case <-r.ctx.Done():
+			return nil
+		}
+	}
+}
+
+// sessions returns the open sessions, leader or none, the best route's first.
+func (r *router) sessions() []*session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var open []*session
+	best := r.best.Load()
+	if best != nil {
+		open = append(open, best.session)
+	}
+	for _, l := range r.links {
+		if l.session != nil && (best == nil || l.session != best.session) {
+			open = append(open, l.session)
+		}
+	}
+	return open
+}
+
+// outage explains, endpoint by endpoint, why there is no route.
+func (r *router) outage() *pb.Refusal {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	problems := make([]string, len(r.links))
+	for i, l := range r.links {
+		problems[i] = l.address + ": " + l.problem
+	}
+	return refusal.Unavailable("no recorder node with a quorum answered (%s)", strings.Join(problems, "; "))
+}
+
+// sleep waits for d, or less if ctx ends or wake delivers.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-wake:
+	}
+}
+
+// jitter returns d to 1.5 d, so that clients that failed together do not return together.
+func jitter(d time.Duration) time.Duration { return d + rand.N(d/2+1) }

@@ -1,0 +1,172 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/wire"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// attemptTimeout is how long one try may go unanswered before it is sent again.
+	attemptTimeout = 3 * time.Second
+	sweepInterval  = wire.Pulse / 2
+	// silentSweeps is how many sweeps without a frame mark a connection as dead. Counting sweeps
+	// instead of time keeps a pause of this process from condemning a healthy connection.
+	silentSweeps = 8
+)
+
+var errSilent = errors.New("no answer for 2s")
+
+// session is one connection to one node, and the stream on it that batches calls.
+type session struct {
+	address string
+	conn    *grpc.ClientConn
+	outbox  *wire.Outbox[*pb.Call]
+	stamp   atomic.Uint64
+	silence atomic.Int32
+
+	mu      sync.Mutex
+	lastID  uint64
+	pending map[uint64]pendingCall
+}
+
+type pendingCall struct {
+	reply    chan *pb.Reply // gets nil if the deadline passes
+	deadline time.Time
+}
+
+// runSession connects and serves calls until the connection fails, and returns why it did. Each
+// session has a connection of its own, so that a black-holed one is never used again.
+func runSession(ctx context.Context, address string, dial wire.DialFunc, onState func(*session, *pb.NodeState)) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer fail(nil)
+
+	conn, err := wire.Dial(address, reportingDial(dial, fail))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	s := &session{address: address, conn: conn, outbox: wire.NewOutbox[*pb.Call](), pending: map[uint64]pendingCall{}}
+	running.Go(func() { s.sweep(ctx, fail) })
+
+	stream, err := pb.NewRecorderServiceClient(conn).Session(ctx)
+	if err == nil {
+		running.Go(func() { s.send(ctx, stream) })
+		err = s.receive(stream, onState)
+	}
+	fail(errors.New(refusal.From(err).Message))
+	return context.Cause(ctx)
+}
+
+// reportingDial hands a dial error to fail as it is, before gRPC buries it in its own wording.
+func reportingDial(dial wire.DialFunc, fail context.CancelCauseFunc) wire.DialFunc {
+	if dial == nil {
+		dial = wire.DialTCP
+	}
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := dial(ctx, address)
+		if opErr, ok := errors.AsType[*net.OpError](err); ok {
+			fail(opErr.Err)
+		}
+		return conn, err
+	}
+}
+
+func (s *session) send(ctx context.Context, stream pb.RecorderService_SessionClient) {
+	frame := func(calls []*pb.Call) error { return stream.Send(&pb.SessionRequest{Calls: calls}) }
+	for {
+		select {
+		case <-s.outbox.Ready():
+			if s.outbox.Flush(frame) != nil {
+				return // receive gets the reason
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *session) receive(stream pb.RecorderService_SessionClient, onState func(*session, *pb.NodeState)) error {
+	for {
+		frame, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		s.silence.Store(0)
+		s.mu.Lock()
+		for _, reply := range frame.Replies {
+			if call, ok := s.pending[reply.Id]; ok {
+				delete(s.pending, reply.Id)
+				call.reply <- reply
+			}
+		}
+		s.mu.Unlock()
+		if frame.State != nil {
+			s.stamp.Store(frame.State.Stamp)
+			onState(s, frame.State)
+		}
+	}
+}
+
+// sweep gives up on overdue calls, and on the connection if the node falls silent.
+func (s *session) sweep(ctx context.Context, fail context.CancelCauseFunc) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		if s.silence.Add(1) > silentSweeps {
+			fail(errSilent)
+			return
+		}
+		now := time.Now()
+		s.mu.Lock()
+		for id, call := range s.pending {
+			if now.After(call.deadline) {
+				delete(s.pending, id)
+				call.reply <- nil
+			}
+		}
+		s.mu.Unlock()
+	}
+}
+
+// exchange sends one call and waits for its reply, for attemptTimeout more than the server may
+// park it. The call must not be changed afterwards, because it may still be in the outbox.
+func (r *route) exchange(ctx context.Context, call *pb.Call, park time.Duration) (*pb.Reply, *pb.Refusal) {
+	replies := make(chan *pb.Reply, 1)
+	deadline := time.Now().Add(park + attemptTimeout)
+	r.mu.Lock()
+	r.lastID++
+	call.Id = r.lastID
+	r.pending[call.Id] = pendingCall{replies, deadline}
+	r.mu.Unlock()
+	r.outbox.Put(call)
+
+	select {
+	case reply := <-replies:
+		if reply != nil {
+			return reply, reply.GetRefusal()
+		}
+	case <-ctx.Done():
+	case <-r.ctx.Done():
+	}
+	r.mu.Lock()
+	delete(r.pending, call.Id)
+	r.mu.Unlock()
+	return nil, refusal.Unavailable("%s did not answer", r.address)
+}

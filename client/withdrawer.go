@@ -1,0 +1,118 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// withdrawGrace is how long past its deadline an acquire waits to see its request withdrawn,
+	// so that whoever looks next finds nothing of it.
+	withdrawGrace = 250 * time.Millisecond
+	// closeGrace bounds each of the two steps in which Close disposes of what is left.
+	closeGrace = 400 * time.Millisecond
+	// maxBacklog bounds the withdrawals that wait for the cluster. Past it, leases clean up.
+	maxBacklog = 1 << 16
+)
+
+// withdrawer ends waits and holds, and keeps at it when the recorder cannot be reached: what an
+// acquire leaves behind would block the lock for everyone.
+type withdrawer struct {
+	client  *Client
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	backlog map[string]*pb.WithdrawRequest // by request id
+	closing bool
+}
+
+func newWithdrawer(c *Client) *withdrawer {
+	w := &withdrawer{client: c, backlog: map[string]*pb.WithdrawRequest{}}
+	w.ctx, w.stop = context.WithCancel(context.Background())
+	return w
+}
+
+func (w *withdrawer) send(ctx context.Context, req *pb.WithdrawRequest) (response *pb.WithdrawResponse, r *pb.Refusal) {
+	r = w.client.persist(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+		reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Withdraw{Withdraw: req}}, 0)
+		response = reply.GetWithdraw()
+		return r
+	})
+	return response, r
+}
+
+// now withdraws before ctx ends, or else returns an error and goes on in the background.
+func (w *withdrawer) now(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
+	ctx, cancel := w.client.bounded(ctx)
+	defer cancel()
+	response, r := w.send(ctx, req)
+	if temporary(r) {
+		w.later(req)
+	}
+	return response, w.client.failure(ctx, r)
+}
+
+// briefly is now under withdrawGrace. It returns nil if the recorder did not answer.
+func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
+	if w.client.router.best.Load() == nil {
+		w.later(req)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, withdrawGrace)
+	defer cancel()
+	response, _ := w.now(ctx, req)
+	return response
+}
+
+// later withdraws in the background.
+func (w *withdrawer) later(req *pb.WithdrawRequest) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closing || len(w.backlog) >= maxBacklog || w.backlog[req.RequestId] != nil {
+		return
+	}
+	w.backlog[req.RequestId] = req
+	w.running.Go(func() {
+		if _, r := w.send(w.ctx, req); !temporary(r) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			delete(w.backlog, req.RequestId)
+		}
+	})
+}
+
+// close gives the backlog a last moment, and leaves the rest with the nodes, which outlive this
+// process and will see the next leader.
+func (w *withdrawer) close() {
+	w.mu.Lock()
+	w.closing = true
+	w.mu.Unlock()
+	if w.client.router.best.Load() == nil {
+		w.stop()
+	}
+	defer time.AfterFunc(closeGrace, w.stop).Stop()
+	w.running.Wait()
+	w.stop()
+
+	left := slices.Collect(maps.Values(w.backlog))
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	for _, s := range w.client.router.sessions() {
+		w.running.Go(func() {
+			for _, req := range left {
+				detached := &pb.WithdrawRequest{Caller: req.Caller, Run: req.Run, RequestId: req.RequestId, Detach: true}
+				if _, err := pb.NewRecorderServiceClient(s.conn).Withdraw(ctx, detached); err != nil {
+					return
+				}
+			}
+		})
+	}
+	w.running.Wait()
+}

@@ -1,0 +1,143 @@
+package limits
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// flaw says what is wrong with a one-line value, or returns "".
+func flaw(value string, limit int) string {
+	switch {
+	case value == "":
+		return "is empty"
+	case len(value) > limit:
+		return fmt.Sprintf("has %d bytes; the limit is %d", len(value), limit)
+	case plainASCII(value):
+		return ""
+	case !utf8.ValidString(value):
+		return fmt.Sprintf("%q is not UTF-8", value)
+	case strings.ContainsFunc(value, unicode.IsControl):
+		return fmt.Sprintf("%q has a control character", value)
+	}
+	return ""
+}
+
+func plainASCII(value string) bool {
+	for i := range len(value) {
+		if value[i] < ' ' || value[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+// CheckLockName refuses a bare lock name with INVALID_NAME.
+func CheckLockName(name string) *pb.Refusal {
+	if problem := flaw(name, Name); problem != "" {
+		return refusal.New(pb.Code_CODE_INVALID_NAME, "the lock name %s", problem)
+	}
+	if strings.Contains(name, "/") {
+		return refusal.New(pb.Code_CODE_INVALID_NAME, "the lock name %q has a slash; give the bare name, and the owner apart from it", name)
+	}
+	return nil
+}
+
+// CheckLine refuses a value that is empty, longer than limit, not UTF-8, or has a control
+// character. The message calls the value what.
+func CheckLine(what, value string, limit int) *pb.Refusal {
+	if problem := flaw(value, limit); problem != "" {
+		return refusal.Invalid("the %s %s", what, problem)
+	}
+	return nil
+}
+
+// CheckOptional is CheckLine for a value that may be empty.
+func CheckOptional(what, value string, limit int) *pb.Refusal {
+	if value == "" {
+		return nil
+	}
+	return CheckLine(what, value, limit)
+}
+
+// CheckText refuses free text that is blank, too long or not UTF-8. It may have several lines.
+func CheckText(what, value string) *pb.Refusal {
+	switch {
+	case strings.TrimSpace(value) == "":
+		return refusal.Invalid("the %s is empty", what)
+	case len(value) > Text:
+		return refusal.Invalid("the %s has %d bytes; the limit is %d", what, len(value), Text)
+	case !utf8.ValidString(value):
+		return refusal.Invalid("the %s is not UTF-8", what)
+	}
+	return nil
+}
+
+// CheckLease refuses a lease outside its bounds.
+func CheckLease(ttl time.Duration) *pb.Refusal {
+	if ttl < MinLease || ttl > MaxLease {
+		return refusal.Invalid("a lease of %s is outside the limits of 1s to 24h", ttl)
+	}
+	return nil
+}
+
+// CheckCaller checks the form of a caller's fields. Each may be absent.
+func CheckCaller(c *pb.Caller) *pb.Refusal {
+	if c.GetInstance() != "" && c.GetCell() == "" {
+		return refusal.Invalid("an instance belongs to a cell; name the cell too")
+	}
+	return refusal.First(
+		CheckOptional("tenant", c.GetTenant(), Name),
+		CheckOptional("cell", c.GetCell(), Name),
+		CheckOptional("instance", c.GetInstance(), Name),
+		CheckOptional("job path", c.GetJob(), Path),
+	)
+}
+
+// CheckTenant is CheckCaller for a call that must act as a tenant.
+func CheckTenant(c *pb.Caller) *pb.Refusal {
+	if c.GetTenant() == "" {
+		return refusal.Invalid("this call acts as a tenant, and none is set")
+	}
+	return CheckCaller(c)
+}
+
+// CheckLock checks a lock's name, and then its owner.
+func CheckLock(lock *pb.LockName) *pb.Refusal {
+	return refusal.First(CheckLockName(lock.GetName()), CheckOptional("owner", lock.GetOwner(), Name))
+}
+
+// CheckHold checks the form of a hold.
+func CheckHold(hold *pb.Hold) *pb.Refusal {
+	if r := refusal.First(CheckLock(hold.GetLock()), CheckLine("run id", hold.GetRun(), Name)); r != nil {
+		return r
+	}
+	if hold.GetToken() == 0 {
+		return refusal.Invalid("the token is missing")
+	}
+	return nil
+}
+
+// CheckAcquire checks the form of all of an acquire but its key and its lease.
+func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
+	return refusal.First(CheckLock(req.GetLock()), CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name))
+}
+
+// CheckGrant checks the form of a grant check.
+func CheckGrant(req *pb.CheckGrantRequest) *pb.Refusal {
+	var target *pb.Refusal
+	switch t := req.GetTarget().(type) {
+	case *pb.CheckGrantRequest_Lock:
+		target = CheckLockName(t.Lock)
+	case *pb.CheckGrantRequest_Job:
+		target = CheckLine("job path", t.Job, Path)
+	default:
+		target = refusal.Invalid("a grant check names either a lock or a job")
+	}
+	return refusal.First(target, CheckOptional("owner", req.GetOwner(), Name), CheckTenant(req.GetCaller()))
+}

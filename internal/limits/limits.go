@@ -1,0 +1,53 @@
+// Package limits holds the recorder's bounds and the checks of single values against them.
+// The client, the server and the state machine share it, so that they refuse in the same words.
+package limits
+
+import "time"
+
+// Sizes, in bytes.
+const (
+	// Name bounds a lock name, run id, request id, tenant, cell and instance.
+	Name = 253
+	// Path bounds a job path and a glob.
+	Path = 1024
+	// Text bounds a reason.
+	Text = 1024
+	// Object bounds one configuration object.
+	Object = 256 << 10
+	// Apply bounds the objects of one apply.
+	Apply = 8 << 20
+	// Message bounds one gRPC message. It leaves room for an apply past its limit to arrive and be
+	// refused by name.
+	Message = 16 << 20
+)
+
+// Leases.
+const (
+	MinLease     = time.Second
+	DefaultLease = 30 * time.Second
+	MaxLease     = 24 * time.Hour
+	// Park bounds how long the server holds back the answer to a waiter.
+	Park = 30 * time.Second
+	// Liveness is how long a heartbeat shields its instance's holds from a force release.
+	Liveness = 60 * time.Second
+)
+
+// Counts.
+const (
+	// Waiters is the default quota of waiters on one lock.
+	Waiters = 10_000
+	// Claims is the default quota of one tenant's holds and waits.
+	Claims = 200_000
+	// Page bounds the rows of one page, and the holds of one renew.
+	Page = 1000
+	// Slots and Standbys bound one tenant's places on cells.
+	Slots    = 16
+	Standbys = 8
+	// Token is the first value that a JSON number cannot hold exactly. Tokens stay below it.
+	Token = 1 << 53
+	// MinToken bounds an operator's floor for tokens, so that a typo cannot use up the counter.
+	MinToken = Token - 1<<50
+)
+
+// Retention is how long ended runs, gone instances and audit rows are kept.
+const Retention = 365 * 24 * time.Hour
