@@ -1,0 +1,149 @@
+version: "2"
+
+run:
+  tests: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/varroa-fleet/recorder]
+
+linters:
+  default: standard
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - gocognit
+    - gocritic
+    - intrange
+    - makezero
+    - nilnesserr
+    - nilnil
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - sloglint
+    - unconvert
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+
+  settings:
+    depguard:
+      rules:
+        everywhere:
+          deny:
+            - {pkg: io/ioutil, desc: use io and os}
+            - {pkg: math/rand$, desc: use math/rand/v2}
+            - {pkg: github.com/pkg/errors, desc: use errors and %w}
+        # A list of what is allowed, so that nothing heavy arrives by way of another package.
+        client:
+          list-mode: strict
+          files: ["${base-path}/client/**", "${base-path}/internal/{limits,refusal,version,wire}/**", "!$test"]
+          allow:
+            - $gostd
+            - golang.org/x/
+            - google.golang.org/
+            - github.com/varroa-fleet/recorder/rpc/
+            - github.com/varroa-fleet/recorder/internal/limits
+            - github.com/varroa-fleet/recorder/internal/refusal
+            - github.com/varroa-fleet/recorder/internal/version
+            - github.com/varroa-fleet/recorder/internal/wire
+        fsm:
+          files: ["${base-path}/internal/{fsm,glob,object}/**", "!$test"]
+          deny:
+            - {pkg: github.com/hashicorp/, desc: the rules know nothing of Raft or gossip}
+            - {pkg: google.golang.org/grpc, desc: the rules know nothing of the network}
+            - {pkg: math/rand, desc: every replica must reach the same state}
+            - {pkg: crypto/rand, desc: every replica must reach the same state}
+            - {pkg: github.com/varroa-fleet/recorder/internal/wallclock, desc: time arrives in the command}
+            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: the rules know nothing of Raft}
+            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: the server calls the rules}
+            - {pkg: github.com/varroa-fleet/recorder/client, desc: the rules know nothing of the network}
+        raftstore:
+          files: ["${base-path}/internal/raftstore/**"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: raftstore knows nothing of locks}
+            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: raftstore knows nothing of the API}
+            - {pkg: github.com/varroa-fleet/recorder/rpc, desc: raftstore knows nothing of the API}
+            - {pkg: github.com/varroa-fleet/recorder/client, desc: raftstore knows nothing of the API}
+        cli:
+          files: ["${base-path}/internal/{cli,manifest}/**", "${base-path}/cmd/varroactl/**", "!$test"]
+          deny:
+            - {pkg: github.com/hashicorp/, desc: reach the recorder through client}
+            - {pkg: go.etcd.io/bbolt, desc: reach the recorder through client}
+            - {pkg: google.golang.org/grpc, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/daemon, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
+        chaos:
+          files: ["${base-path}/chaos/**"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: the model shares no code with what it checks}
+    errcheck:
+      check-type-assertions: true
+    exhaustive:
+      default-signifies-exhaustive: true
+      ignore-constants: _UNSPECIFIED$
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: the rules read no clock; time arrives in the command
+    gocognit:
+      min-complexity: 40
+    gocritic:
+      disabled-checks: [appendAssign]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: blank-imports
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,*testing.B,testing.TB"}]
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: error-return
+        - name: error-strings
+        - name: errorf
+        - name: exported
+          arguments: [disableChecksOnMethods]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-equal
+        - name: unreachable-code
+        - name: var-naming
+    usetesting:
+      # A t.TempDir path is too long for a Unix socket, and cleanups outlive t.Context.
+      os-mkdir-temp: false
+      context-background: false
+
+  exclusions:
+    generated: strict
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: ^internal/(fsm|glob|object)/
+      - linters: [forbidigo]
+        path: _test\.go$
