@@ -1,0 +1,58 @@
+GO       ?= go
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+FUZZTIME ?= 5s
+
+MODULE  := github.com/varroa-fleet/recorder
+LDFLAGS := -X $(MODULE)/internal/version.stamped=$(VERSION)
+
+GENERATORS := $(addprefix bin/tools/,buf protoc-gen-go protoc-gen-go-grpc protoc-gen-go-vtproto)
+LINTER     := bin/tools/golangci-lint
+
+# Only the race detector needs a C compiler.
+export CGO_ENABLED := 0
+
+.DEFAULT_GOAL := build
+.PHONY: build test test-race lint generate fuzz demo clean help
+
+build: ## Build the programs into bin/
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+test: ## Run the tests; TESTFLAGS go to go test
+	$(GO) test $(TESTFLAGS) ./...
+
+test-race: ## Run the tests under the race detector (needs a C compiler)
+	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) ./...
+
+lint: $(LINTER) ## Run the linters, which also check the directions of imports
+	$(LINTER) run --allow-parallel-runners ./...
+
+generate: $(GENERATORS) ## Check the protobuf sources and regenerate their Go code
+	bin/tools/buf lint
+	bin/tools/buf generate
+
+# go test fuzzes one target at a time. Left alone, it may spend a minute shrinking one input.
+fuzz: ## Run each fuzz target for FUZZTIME (5s)
+	@set -e; \
+	packages=$$($(GO) list -f '.{{slice .ImportPath (len "$(MODULE)")}}' ./...); \
+	for package in $$packages; do \
+		for target in $$(cat $$package/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
+			echo "$$package $$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package; \
+		done; \
+	done
+
+demo: build ## Show locks, grants and a failover on a real three-node cluster
+	@$(GO) run ./internal/demo
+
+clean: ## Remove what the build wrote, tools included
+	rm -rf bin out
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+# The tools have a module of their own, so that users of the client do not inherit what they need.
+$(GENERATORS) $(LINTER): tools/go.mod tools/go.sum
+	$(GO) -C tools build -o ../$@ $$($(GO) -C tools list tool | grep '/$(@F)$$')
+	@touch $@
+
+include $(wildcard chaos/chaos.mk bench/bench.mk)
