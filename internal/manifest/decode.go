@@ -160,10 +160,6 @@ func decodeString(n *yaml.Node, v reflect.Value) *flaw {
 		f.problem += "; put it in quotes"
 		return f
 	}
-	// To YAML these are letters, and a caller that had them in its name would be granted nothing.
-	if n.Style == 0 && strings.IndexAny(n.Value, "“”‘’„") == 0 {
-		return flawAt(n.Line, "%.64q starts with a typographic quote; use straight quotes", n.Value)
-	}
 	v.SetString(n.Value)
 	return nil
 }

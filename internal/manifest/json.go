@@ -10,6 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+const jsonComment = "JSON has no comments; remove this one, or write YAML"
+
 // parseJSON reads a stream of JSON values into the nodes that YAML would give. The YAML parser
 // cannot do this job: it refuses surrogate pairs, and values with no "---" between them. With a
 // flaw come the values before it.
@@ -43,8 +45,8 @@ func jsonFlaw(text string, start int, err error) *flaw {
 		return flawAt(lineAt(text, len(text)-1), "the JSON ends before its brackets or quotes are closed")
 	}
 	offset := start + max(int(syntax.Offset)-1, 0)
-	if text[offset] == '/' {
-		return flawAt(lineAt(text, offset), "JSON has no comments; remove this one, or write YAML")
+	if strings.HasPrefix(text[offset:], "//") || strings.HasPrefix(text[offset:], "/*") {
+		return flawAt(lineAt(text, offset), jsonComment)
 	}
 	return flawAt(lineAt(text, offset), "this is not valid JSON: %v", err)
 }

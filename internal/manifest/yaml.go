@@ -19,10 +19,11 @@ func documents(text string) iter.Seq2[*yaml.Node, *flaw] {
 		return yamlDocuments(text)
 	}
 	roots, notJSON := parseJSON(text)
-	if notJSON != nil {
-		// A YAML file may start with a brace too. If it is neither, a quoted first key tells
-		// which of the two complaints will make sense to its author.
-		if !strings.HasPrefix(strings.TrimLeft(body, " \t\n"), `"`) && !strings.HasPrefix(strings.TrimSpace(body), "/") || isYAML(text) {
+	// YAML may start with a brace too, but it would take a JSON comment for part of the next value.
+	if notJSON != nil && notJSON.problem != jsonComment {
+		// If it is neither, a quoted first key tells which complaint will make sense to its author.
+		meantAsJSON := strings.HasPrefix(strings.TrimSpace(body), `"`)
+		if !meantAsJSON || isYAML(text) {
 			return yamlDocuments(text)
 		}
 	}
@@ -88,16 +89,8 @@ func yamlFlaw(text string, err error) *flaw {
 			return flawAt(lineAt(text, at), "YAML does not allow the character %.1q; remove it", text[at:])
 		}
 	}
-	// The parser names the line where the enclosing value began, or the one before it.
-	number := 0
-	for source := range strings.Lines(text) {
-		if number++; number < line {
-			continue
-		}
-		indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]
-		if strings.Contains(indent, "\t") && (strings.Contains(problem, "tab") || strings.Contains(problem, "cannot start any token") && number == max(line, 1)) {
-			return flawAt(number, "this line is indented with a tab; YAML needs spaces")
-		}
+	if f := slipNear(text, line, problem); f != nil {
+		return f
 	}
 	switch {
 	case strings.Contains(problem, "alphabetic or numeric"):
@@ -106,6 +99,32 @@ func yamlFlaw(text string, err error) *flaw {
 		problem += "; check the indentation, quotes and brackets from this line on"
 	}
 	return flawAt(max(line, 1), "this is not valid YAML: %s", clip(problem))
+}
+
+// slipNear looks for a slip of typing or pasting that explains the parser's complaint. The parser
+// names the line where the enclosing value began, or the line after the slip.
+func slipNear(text string, line int, problem string) *flaw {
+	number := 0
+	for source := range strings.Lines(text) {
+		number++
+		content := strings.TrimLeft(source, " \t")
+		tabbed := strings.Contains(source[:len(source)-len(content)], "\t")
+		switch {
+		case strings.HasPrefix(content, "#"):
+		case tabbed && number >= line && strings.Contains(problem, "tab character"),
+			tabbed && number == max(line, 1) && strings.Contains(problem, "cannot start any token"):
+			return flawAt(number, "this line is indented with a tab; YAML needs spaces")
+		case number > line+1:
+		case strings.HasPrefix(source, "```"):
+			return flawAt(number, "this is a Markdown fence; remove the ``` lines")
+		case strings.HasPrefix(source, "//"):
+			return flawAt(number, "// starts no comment in YAML or JSON; remove the line")
+		case number < line-1:
+		case strings.HasPrefix(content, "\u00a0"), strings.Contains(content, ":\u00a0"):
+			return flawAt(number, "this line has a no-break space (U+00A0); type a plain space instead")
+		}
+	}
+	return nil
 }
 
 func isForbidden(r rune) bool {

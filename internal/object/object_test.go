@@ -111,6 +111,7 @@ func TestValidateNamesTheField(t *testing.T) {
 		{exporting(&pb.Export{Job: strings.Repeat("j", 1025), Callers: b}), "spec.pipelines.exports[1].job", "the limit is 1024"},
 		{exporting(&pb.Export{Locks: []string{""}, Callers: b}), "spec.pipelines.exports[1].locks[0]", "is empty"},
 		{exporting(&pb.Export{Locks: []string{"x", "a/*"}, Callers: b}), "spec.pipelines.exports[1].locks[1]", "slash"},
+		{exporting(&pb.Export{Job: "j", Callers: []string{"“b”"}}), "spec.pipelines.exports[1].callers[0]", "typographic quotes"},
 		{placement(&pb.PlacementSpec{Cluster: "\n"}), "spec.cluster", "control character"},
 		{placement(&pb.PlacementSpec{Namespace: "\n"}), "spec.namespace", "control character"},
 		{placement(&pb.PlacementSpec{Instance: "\n"}), "spec.instance", "control character"},

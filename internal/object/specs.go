@@ -27,16 +27,16 @@ func checkExport(export *pb.Export) *FieldError {
 	case len(export.GetCallers()) == 0:
 		return flawed(".callers", "name at least one tenant, or remove the export")
 	}
-	return cmp.Or(
-		at(".job", limits.CheckOptional("glob", export.GetJob(), limits.Path)),
-		each(".locks", export.GetLocks(), checkLockGlob),
-		names(".callers", "tenant", export.GetCallers()),
-	)
+	target := each(".locks", export.GetLocks(), checkLockGlob)
+	if hasJob {
+		target = line(".job", "glob", export.GetJob(), limits.Path)
+	}
+	return cmp.Or(target, names(".callers", "tenant", export.GetCallers()))
 }
 
 func checkLockGlob(pattern string) *FieldError {
-	if r := limits.CheckLine("glob", pattern, limits.Path); r != nil {
-		return at("", r)
+	if flaw := line("", "glob", pattern, limits.Path); flaw != nil {
+		return flaw
 	}
 	if strings.Contains(pattern, "/") {
 		return flawed("", "the glob %q has a slash, so it matches no lock; give the bare name, without the owner", pattern)
@@ -61,8 +61,8 @@ func checkPlacement(spec *pb.PlacementSpec) *FieldError {
 }
 
 func checkSlot(tenant *pb.TenantSlot) *FieldError {
-	if r := limits.CheckLine("tenant", tenant.GetName(), limits.Name); r != nil {
-		return at(".name", r)
+	if flaw := line(".name", "tenant", tenant.GetName(), limits.Name); flaw != nil {
+		return flaw
 	}
 	slots := max(tenant.GetSlots(), 1)
 	if slots > limits.Slots {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -41,6 +42,19 @@ func at(path string, r *pb.Refusal) *FieldError {
 	return &FieldError{Path: path, Problem: r.GetMessage()}
 }
 
+// line checks a name or a glob, which the message calls what.
+func line(path, what, value string, limit int) *FieldError {
+	if r := limits.CheckLine(what, value, limit); r != nil {
+		return at(path, r)
+	}
+	// Pasted from a word processor. To YAML the quotes are letters, so the export would quietly
+	// grant nothing.
+	if strings.IndexAny(value, "“”‘’„") == 0 && strings.TrimRight(value, "“”‘’") != value {
+		return flawed(path, "the %s %q is in typographic quotes; use straight ones", what, value)
+	}
+	return nil
+}
+
 // each checks the items of the list at path. Check gives paths relative to the item.
 func each[T any](path string, items []T, check func(T) *FieldError) *FieldError {
 	for i, item := range items {
@@ -55,7 +69,7 @@ func each[T any](path string, items []T, check func(T) *FieldError) *FieldError 
 // names checks a list of names, which the message calls what.
 func names(path, what string, values []string) *FieldError {
 	return each(path, values, func(value string) *FieldError {
-		return at("", limits.CheckLine(what, value, limits.Name))
+		return line("", what, value, limits.Name)
 	})
 }
 
@@ -87,7 +101,7 @@ func check(o *pb.Object) *FieldError {
 		return flawed("", "it has %d bytes; the limit for one object is %d KiB", size, limits.Object>>10)
 	}
 	return cmp.Or(
-		at("metadata.name", limits.CheckLine("name", o.GetName(), limits.Name)),
+		line("metadata.name", "name", o.GetName(), limits.Name),
 		checkLabels(o.GetLabels()),
 		checkSpec(o),
 	)

@@ -1,0 +1,98 @@
+package manifest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// refusals pairs a manifest with how its error goes on after "standard input, ".
+func refusals() [][2]string {
+	exports := team + "spec:\n  pipelines:\n    exports:\n"
+	return [][2]string{
+		// Fields and kinds.
+		{"---\n---\n" + named("b") + "---\n" + exports + "    - job: a\n      caller: [b]\n",
+			`document 3, line 14: spec.pipelines.exports[0]: unknown field "caller" (did you mean "callers"?); the choices are job, locks, callers`},
+		{team + "spec:\n  exports: []", `document 1, line 5: spec: unknown field "exports" (did you mean "pipelines.exports"?); the choices are namespaces, pipelines`},
+		{team + "Spec: {}", `document 1, line 4: unknown field "Spec" (did you mean "spec"?); the choices are apiVersion, kind, metadata, spec`},
+		{named("a, lables: {}"), `document 1, line 3: metadata: unknown field "lables" (did you mean "labels"?); the choices are name, labels`},
+		{team + `"\e[2J": 1`, `document 1, line 4: unknown field "\x1b[2J"; the choices`},
+		{"kind: team", `document 1, line 1: kind: unknown kind "team" (did you mean "Team"?); the choices are Team, Placement, List`},
+		{"data: {}\nkind: ConfigMap", `document 1, line 2: kind: unknown kind "ConfigMap"; the choices`},
+		{"Kind: Team", `document 1, line 1: unknown field "Kind" (did you mean "kind"?)`},
+		{"spec: {}", "document 1, line 1: kind: it is missing; the choices are Team, Placement, List"},
+		{"kind: Team", "document 1, line 1: apiVersion: it is missing; write varroa.dev/v1alpha1"},
+		{"kind: Team\napiVersion: v1", `document 1, line 2: apiVersion: unknown version "v1"; write varroa.dev/v1alpha1`},
+		{"apiVersion: v1\nkind: List\nitems: 3", "document 1, line 3: items: expected a list of objects, but found the number 3"},
+		{"apiVersion: v1\nkind: List\nitems:\n- " + teamJSON + "\n- {}\n- kind: x", `document 1, line 6: items[2].kind: unknown kind "x"`},
+		{"[" + teamJSON + "]", "document 1, line 1: expected an object, but found a list; put it under the items of a kind: List"},
+		{"404: Not Found", "document 1, line 1: kind: it is missing"},
+		{"hello", `document 1, line 1: expected an object with apiVersion, kind, metadata and spec, but found the text "hello"`},
+
+		// Duplicates and aliases.
+		{team + named("b"), `document 1, line 4: duplicate key "apiVersion", first given on line 1; put a "---" line between two objects`},
+		{team + "status:\n  a: 1\n  a: 2", `document 1, line 6: status: duplicate key "a", first given on line 5`},
+		{teamJSON + "\n{\"spec\": {\"a\": 1,\n\"\\u0061\": 2}}", `document 2, line 3: spec: duplicate key "a", first given on line 2`},
+		{team + "---\n" + team, `document 2, line 7: Team "a" is already defined in standard input, document 1, line 3`},
+		{team + "spec: &s {<<: *s}", "document 1, line 4: spec.<<: the alias *s is inside its own anchor"},
+		{team + "spec: {<<: text}", "document 1, line 4: spec: << merges a mapping"},
+
+		// Values.
+		{named("007"), "document 1, line 3: metadata.name: expected text, but found the number 007; put it in quotes"},
+		{named("a, labels: {canary: true}"), "document 1, line 3: metadata.labels.canary: expected text, but found the boolean true; put it in quotes"},
+		{named("a, labels: [x]"), "document 1, line 3: metadata.labels: expected a mapping"},
+		{named("“a”"), `document 1, line 3: metadata.name: the name "“a”" is in typographic quotes`},
+		{named("!Ref a"), `document 1, line 3: metadata.name: the tag "!Ref" is not supported`},
+		{named("{{ .Values.name }}"), "document 1, line 3: metadata.name: a key must be text; if this is a {{ template }}, render it first"},
+		{team + "spec: {namespaces: a}", `document 1, line 4: spec.namespaces: expected a list, in [brackets]`},
+		{team + "spec:\n  namespaces:\n  - a\n  -\n", "document 1, line 7: spec.namespaces[1]: this item is empty"},
+		{placement + "spec: {tenants: [a]}", "document 1, line 4: spec.tenants[0]: expected a mapping with the fields name, slot, slots, standby"},
+		{placement + `spec: {generation: "1"}`, "document 1, line 4: spec.generation: expected a whole number, without quotes"},
+		{placement + "spec: {generation: 1.5}", "document 1, line 4: spec.generation: expected a whole number from 0 to 18446744073709551615, but found the number 1.5"},
+		{placement + "spec: {generation: -1}", "document 1, line 4: spec.generation: expected a whole number from 0"},
+		{placement + "spec: {generation: .inf}", "document 1, line 4: spec.generation: expected a whole number from 0"},
+		{placement + "spec: {generation: 18446744073709551616}", "document 1, line 4: spec.generation: expected a whole number from 0"},
+		{placement + "spec: {generation: 010}", "document 1, line 4: spec.generation: 010 is 8 to some YAML readers and 10 to others"},
+		{placement + "spec: {tenants: [{slot: 4294967296}]}", "document 1, line 4: spec.tenants[0].slot: expected a whole number from 0 to 4294967295"},
+		{placement + `spec: {tenants: [{standby: "false"}]}`, "document 1, line 4: spec.tenants[0].standby: expected true or false"},
+
+		// Rules of the objects, traced back to their lines.
+		{named(""), "document 1, line 3: metadata.name: the name is empty"},
+		{exports + "    - {job: a, callers: [b]}\n    - job: a\n", "document 1, line 8: spec.pipelines.exports[1].callers: name at least one tenant"},
+		{exports + "    - callers: [b]\n      locks:\n      - a\n      - a/b\n", `document 1, line 10: spec.pipelines.exports[0].locks[1]: the glob "a/b" has a slash`},
+		{placement + "spec:\n  tenants:\n  - name: b\n    slot: 0\n    slots: 17\n", "document 1, line 8: spec.tenants[0].slots: 17 is too many"},
+
+		// Syntax.
+		{team + "spec:\n\tnamespaces: []", "document 1, line 5: this line is indented with a tab"},
+		{team + "spec:\n  pipelines:\n    profile: a\n\texports: []", "document 1, line 7: this line is indented with a tab"},
+		{exports + "    - job: *-prod", "document 1, line 7: *-prod is an alias of no anchor; put a glob that starts with * in quotes"},
+		{exports + "    - job: **", "document 1, line 7: this is not valid YAML: did not find expected alphabetic or numeric character; put a glob"},
+		{"```yaml\n" + team + "```\n", "document 1, line 1: this is a Markdown fence"},
+		{"// a note\n" + team, "document 1, line 1: // starts no comment"},
+		{"apiVersion:\u00a0v1\nkind: List", "document 1, line 1: this line has a no-break space"},
+		{team + "# \x1b[0m\n", `document 1, line 4: YAML does not allow the character "\x1b"`},
+		{teamJSON + "\n{\"kind\": \"Team\"\n\"spec\": {}}", `document 2, line 3: this is not valid JSON: invalid character '"' after object key:value pair`},
+		{"{\n// a note\n\"kind\": \"Team\"}", "document 1, line 2: JSON has no comments"},
+		{teamJSON[:len(teamJSON)-1] + `, "spec": {"namespaces": [ // a note` + "\n\"b\"]}}", "document 1, line 1: JSON has no comments"},
+		{"// a note\n{\n\"kind\": \"Team\"}", "document 1, line 1: // starts no comment"},
+		{teamJSON[:40], "document 1, line 1: the JSON ends before its brackets or quotes are closed"},
+		{team + "# caf\xe9\n", "line 4: the byte 0xE9 is not UTF-8; save the file as UTF-8"},
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range refusals() {
+		objects, err := load(c[0])
+		if want := "standard input, " + c[1]; objects != nil || !strings.HasPrefix(fmt.Sprint(err), want) {
+			t.Errorf("%q\n got %v\nwant %s", c[0], err, want)
+		}
+	}
+}
+
+func TestBrokenUTF16IsRefused(t *testing.T) {
+	for _, text := range []string{"\xff\xfea\x00b", "\xff\xfea\x00\x00\xd8b\x00"} {
+		if _, err := load(text); !strings.Contains(fmt.Sprint(err), "it starts as UTF-16, but") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
