@@ -57,6 +57,13 @@ func (m *Command) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i -= size
 	}
+	if m.NeedsFormat != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.NeedsFormat))
+		i--
+		dAtA[i] = 0x6
+		i--
+		dAtA[i] = 0xa0
+	}
 	if m.Stamp != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Stamp))
 		i--
@@ -1232,6 +1239,9 @@ func (m *Command) SizeVT() (n int) {
 	}
 	if vtmsg, ok := m.Op.(interface{ SizeVT() int }); ok {
 		n += vtmsg.SizeVT()
+	}
+	if m.NeedsFormat != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.NeedsFormat))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2506,6 +2516,25 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 				m.Op = &Command_Note{Note: v}
 			}
 			iNdEx = postIndex
+		case 100:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field NeedsFormat", wireType)
+			}
+			m.NeedsFormat = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.NeedsFormat |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -916,7 +916,7 @@ func (x *Usage) GetClaims() uint32 {
 }
 
 // EndingPage holds consecutive endings of claims: for each, 16 bytes of the SHA-256 of the
-// claim's key and one byte of Ending.
+// claim's key, and one byte of Ending, with the top bit set if the claim had been granted.
 type EndingPage struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Records []byte                 `protobuf:"bytes,1,opt,name=records,proto3" json:"records,omitempty"`

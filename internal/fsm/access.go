@@ -1,0 +1,137 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/glob"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// checkLocks makes the checks that stand between a caller and locks, in their fixed order:
+// INVALID_NAME, NOT_READY, FENCED, NOT_HOME, CROSS_TENANT.
+func (m *Machine) checkLocks(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	for _, lock := range locks {
+		if r := limits.CheckLockName(lock.Name); r != nil {
+			return r
+		}
+	}
+	if r := m.checkPlace(caller); r != nil {
+		return r
+	}
+	for _, lock := range locks {
+		if !m.exportsLock(lock, caller.Tenant) {
+			return crossTenant(lock.Owner, "lock", lock.Name, caller.Tenant)
+		}
+	}
+	return nil
+}
+
+// checkPlace checks that a cell may act as its tenant. Other callers need no Placement.
+func (m *Machine) checkPlace(caller *stored.Caller) *pb.Refusal {
+	cell := caller.GetCell()
+	if cell == "" {
+		return nil
+	}
+	placement := m.placements.Get(cell).GetPlacement()
+	switch {
+	case placement == nil:
+		return refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
+	case caller.Generation > placement.Generation:
+		return refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
+	}
+	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	switch {
+	case i < 0:
+		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", cell, caller.Tenant)
+	case placement.Instance != "" && placement.Instance != caller.Instance:
+		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
+	}
+	if r := m.checkNotGone(caller); r != nil {
+		return r
+	}
+	return checkHome(caller, placement.Tenants[i])
+}
+
+func checkHome(caller *stored.Caller, slot *stored.TenantSlot) *pb.Refusal {
+	home := slot.Slot
+	if caller.Job != "" {
+		home = HomeSlot(caller.Job, slot.Slots)
+	}
+	var r *pb.Refusal
+	switch {
+	case slot.Standby:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is a standby of tenant %s; the home slot is %d", caller.Cell, caller.Tenant, home)
+	case home != slot.Slot:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is slot %d of tenant %s, and the home slot of job %s is %d", caller.Cell, slot.Slot, caller.Tenant, caller.Job, home)
+	default:
+		return nil
+	}
+	r.HomeSlot = home
+	return r
+}
+
+// HomeSlot returns the slot, below slots, where a job belongs. It is a stored format.
+//
+// Each slot draws a score from the job's path, and the highest wins. A new slot therefore takes
+// the jobs that it wins, its fair share, and moves no other.
+func HomeSlot(job string, slots uint32) uint32 {
+	var home uint32
+	var best uint64
+	input := append([]byte{0}, job...)
+	for slot := range slots {
+		input[0] = byte(slot)
+		digest := sha256.Sum256(input)
+		if score := binary.BigEndian.Uint64(digest[:]); score > best {
+			home, best = slot, score
+		}
+	}
+	return home
+}
+
+// exports reports whether tenant is the owner, or has an export of it that covers the target.
+func (m *Machine) exports(owner, tenant string, covers func(*stored.Export) bool) bool {
+	return owner == tenant || slices.ContainsFunc(m.teams.Get(owner).GetTeam().GetExports(), func(e *stored.Export) bool {
+		return slices.Contains(e.Callers, tenant) && covers(e)
+	})
+}
+
+func (m *Machine) exportsLock(lock *stored.LockName, tenant string) bool {
+	return m.exports(lock.Owner, tenant, func(e *stored.Export) bool {
+		return slices.ContainsFunc(e.Locks, func(pattern string) bool { return glob.Match(pattern, lock.Name) })
+	})
+}
+
+// crossTenant reads the same whether or not the owner exists, so that names do not leak.
+func crossTenant(owner, kind, name, tenant string) *pb.Refusal {
+	return refusal.New(pb.Code_CODE_CROSS_TENANT,
+		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports", owner, kind, name, tenant)
+}
+
+// CheckAdmin refuses a caller that is not an administrator. The message says that it may not act.
+func CheckAdmin(caller *stored.Caller, act string) *pb.Refusal {
+	if cell := caller.GetCell(); cell != "" {
+		return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "cell %s may not %s; that takes an administrator", cell, act)
+	}
+	return nil
+}
+
+// CheckLock returns nil if the caller may use the lock.
+func (v View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
+	return v.m.checkLocks(caller, lock)
+}
+
+// CheckJob returns nil if the caller may use the owner's job.
+func (v View) CheckJob(caller *stored.Caller, owner, job string) *pb.Refusal {
+	if r := v.m.checkPlace(caller); r != nil {
+		return r
+	}
+	if !v.m.exports(owner, caller.Tenant, func(e *stored.Export) bool { return e.Job != "" && glob.Match(e.Job, job) }) {
+		return crossTenant(owner, "job", job, caller.Tenant)
+	}
+	return nil
+}

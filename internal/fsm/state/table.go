@@ -1,0 +1,231 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/tidwall/btree"
+	"go.etcd.io/bbolt"
+)
+
+// cacheBytes bounds the encoded size of the rows that a cached table keeps decoded.
+const cacheBytes = 16 << 20
+
+// Row is a protobuf message. A row is never changed once it has been put or got: readers, and a
+// flush in progress, share it.
+type Row interface {
+	MarshalVT() ([]byte, error)
+	UnmarshalVT([]byte) error
+}
+
+// change is the unflushed state of one key.
+type change struct {
+	row Row // nil if the key was deleted
+	// fresh means that no older layer has the key, so that deleting it leaves nothing to record.
+	fresh bool
+}
+
+type layer = *btree.Map[string, change]
+
+func newLayer() layer { return new(btree.Map[string, change]) }
+
+// table is three layers, newest first: dirty, flushing, and the file.
+type table struct {
+	name   string
+	newRow func() Row
+
+	dirty, flushing layer
+	bucket          *bbolt.Bucket // nil until the file has one
+	finder          *bbolt.Cursor
+	scratch         []byte
+
+	cache  map[string]Row // nil unless the table is cached
+	cached int
+}
+
+// Table is a map from keys to rows of type R, ordered by the keys' bytes.
+type Table[R Row] struct{ t *table }
+
+// NewTable declares a table. All tables are declared before the store is first used.
+func NewTable[M any, R interface {
+	*M
+	Row
+}](s *Store, name string) Table[R] {
+	t := &table{name: name, newRow: func() Row { return R(new(M)) }}
+	t.reset()
+	t.bind(s.reader)
+	s.tables = append(s.tables, t)
+	return Table[R]{t}
+}
+
+// Cached makes the table keep rows decoded, for large rows that are read far more than written.
+func (t Table[R]) Cached() Table[R] {
+	t.t.cache = map[string]Row{}
+	return t
+}
+
+// Get returns the row of a key, or nil.
+func (t Table[R]) Get(key string) R {
+	row, _ := t.t.get(key).(R)
+	return row
+}
+
+// Put sets the row of a key.
+func (t Table[R]) Put(key string, row R) {
+	delete(t.t.cache, key)
+	if old, had := t.t.dirty.Set(key, change{row: row}); had && old.fresh {
+		t.t.dirty.Set(key, change{row: row, fresh: true})
+	}
+}
+
+// Insert is Put for a key that the caller knows to be absent.
+func (t Table[R]) Insert(key string, row R) {
+	if old, had := t.t.dirty.Set(key, change{row: row, fresh: true}); had && !old.fresh {
+		t.t.dirty.Set(key, change{row: row})
+	}
+}
+
+// Delete removes a key, if it is there.
+func (t Table[R]) Delete(key string) {
+	delete(t.t.cache, key)
+	if old, had := t.t.dirty.Delete(key); !had || !old.fresh {
+		t.t.dirty.Set(key, change{})
+	}
+}
+
+// Scan yields, in order, the rows whose keys have the prefix and do not sort before from. The
+// table must not be changed until the scan is over.
+func (t Table[R]) Scan(prefix, from string) iter.Seq2[string, R] {
+	return func(yield func(string, R) bool) {
+		t.t.scan(prefix, max(prefix, from), func(key string, row Row) bool { return yield(key, row.(R)) })
+	}
+}
+
+func (t *table) reset() {
+	t.dirty, t.flushing, t.cached = newLayer(), newLayer(), 0
+	clear(t.cache)
+}
+
+func (t *table) bind(reader *bbolt.Tx) {
+	t.bucket, t.finder = reader.Bucket([]byte(t.name)), nil
+	if t.bucket != nil {
+		t.finder = t.bucket.Cursor()
+	}
+}
+
+func (t *table) get(key string) Row {
+	if c, ok := t.dirty.Get(key); ok {
+		return c.row
+	}
+	if c, ok := t.flushing.Get(key); ok {
+		return c.row
+	}
+	if row, ok := t.cache[key]; ok || t.finder == nil {
+		return row
+	}
+	t.scratch = append(t.scratch[:0], key...)
+	found, value := t.finder.Seek(t.scratch)
+	if found == nil || !bytes.Equal(found, t.scratch) {
+		return nil
+	}
+	row := t.decode(key, value)
+	if t.cache != nil {
+		if t.cached += len(key) + len(value); t.cached > cacheBytes {
+			clear(t.cache)
+			t.cached = 0
+		}
+		t.cache[key] = row
+	}
+	return row
+}
+
+func (t *table) decode(key string, value []byte) Row {
+	row := t.newRow()
+	if err := row.UnmarshalVT(value); err != nil {
+		// The next start finds the damage by the checksum, and rebuilds the file.
+		panic(fmt.Sprintf("the state file is damaged: table %s, key %q: %v", t.name, key, err))
+	}
+	return row
+}
+
+// scan merges the layers. Where several have a key, the newest decides.
+func (t *table) scan(prefix, from string, yield func(string, Row) bool) {
+	layers := [...]btree.MapIter[string, change]{t.dirty.Iter(), t.flushing.Iter()}
+	var more [len(layers)]bool
+	for i := range layers {
+		more[i] = layers[i].Seek(from)
+	}
+	var file *bbolt.Cursor
+	var fileKey, fileValue []byte
+	if t.bucket != nil {
+		file = t.bucket.Cursor()
+		fileKey, fileValue = file.Seek([]byte(from))
+	}
+	for {
+		key, found := string(fileKey), fileKey != nil
+		for i := range layers {
+			if more[i] && (!found || layers[i].Key() < key) {
+				key, found = layers[i].Key(), true
+			}
+		}
+		if !found || !strings.HasPrefix(key, prefix) {
+			return
+		}
+		var row Row
+		decided := false
+		for i := range layers {
+			if more[i] && layers[i].Key() == key {
+				if !decided {
+					row, decided = layers[i].Value().row, true
+				}
+				more[i] = layers[i].Next()
+			}
+		}
+		if fileKey != nil && string(fileKey) == key {
+			if !decided {
+				row = t.decode(key, fileValue)
+			}
+			fileKey, fileValue = file.Next()
+		}
+		if row != nil && !yield(key, row) {
+			return
+		}
+	}
+}
+
+// writeOut writes the flushing layer into the file, and brings the summary along.
+func (t *table) writeOut(tx *bbolt.Tx, sum *summary) error {
+	if t.flushing.Len() == 0 {
+		return nil
+	}
+	bucket, err := tx.CreateBucketIfNotExists([]byte(t.name))
+	if err != nil {
+		return err
+	}
+	bucket.FillPercent = fillPercent
+	t.flushing.Scan(func(k string, c change) bool {
+		key := []byte(k)
+		if !c.fresh {
+			if old := bucket.Get(key); old != nil {
+				sum.remove(t.name, key, old)
+			}
+		}
+		if c.row == nil {
+			err = bucket.Delete(key)
+			return err == nil
+		}
+		var value []byte
+		if value, err = c.row.MarshalVT(); err != nil {
+			return false
+		}
+		if value == nil {
+			value = []byte{}
+		}
+		sum.add(t.name, key, value)
+		err = bucket.Put(key, value)
+		return err == nil
+	})
+	return err
+}
