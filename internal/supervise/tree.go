@@ -1,0 +1,17 @@
+package supervise
+
+import "syscall"
+
+// tree is the command and its descendants, as far as the system lets them be found.
+type tree struct {
+	// group is the command's pid and process group, or 0 until it has started.
+	group int
+	// spared are children that this process had before, such as the tee of 2> >(tee log).
+	spared map[int]bool
+}
+
+func (t *tree) signalGroup(sig syscall.Signal) {
+	if t.group > 0 {
+		_ = syscall.Kill(-t.group, sig)
+	}
+}
