@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/durable"
+	"github.com/varroa-fleet/recorder/internal/supervise"
+)
+
+type backupView struct {
+	File   string `json:"file"`
+	SHA256 string `json:"sha256"`
+	Size   uint64 `json:"size"`
+	Index  uint64 `json:"index"`
+}
+
+func (a *app) backupCommand() *cobra.Command {
+	save := &cobra.Command{
+		Use:   "save FILE|-",
+		Short: "Save a backup of the running cluster",
+		Long: `Save a backup that holds every write acknowledged so far, and print its SHA-256, its size
+in bytes and its log index. FILE is replaced only once the whole backup is on disk.
+With -, the backup goes to stdout and the summary to stderr.
+
+"varroad restore" seeds a new cluster from the file.`,
+		Example: `  varroactl backup save recorder.backup
+  varroactl backup save - | gpg --symmetric >recorder.backup.gpg`,
+		Args: arguments("FILE"),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return nil, cobra.ShellCompDirectiveDefault
+		},
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			view, summary := backupView{File: args[0]}, a.stdout
+			var err error
+			switch {
+			case view.File == "":
+				return usagef("FILE is empty")
+			case view.File != "-":
+				ctx, stop := supervise.UntilInterrupted(ctx)
+				err = replaceFile(view.File, func(w io.Writer) error { return a.copyBackup(ctx, c, w, &view) })
+				stop()
+			case isTerminal(a.stdout):
+				return usagef("a backup is binary, and stdout is a terminal; name a file, or redirect it")
+			default:
+				summary, err = a.stderr, a.copyBackup(ctx, c, a.stdout, &view)
+			}
+			if err != nil {
+				return err
+			}
+			return a.printTo(summary, view, table(
+				[]string{"FILE", "SIZE", "INDEX", "SHA256"},
+				[]string{view.File, figure(view.Size), figure(view.Index), view.SHA256}))
+		}),
+	}
+	return group("backup", "Back up the recorder's state", save)
+}
+
+// byteCount counts what is written to it.
+type byteCount uint64
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
+	return len(p), nil
+}
+
+func (a *app) copyBackup(ctx context.Context, c *client.Client, w io.Writer, view *backupView) (err error) {
+	var progress func(done, total uint64)
+	if isTerminal(a.stderr) {
+		bar := &progressBar{out: a.stderr}
+		defer bar.finish()
+		progress = bar.update
+	}
+	var size byteCount
+	hash := sha256.New()
+	view.Index, err = c.Cluster().Backup(ctx, io.MultiWriter(w, hash, &size), progress)
+	view.SHA256, view.Size = hex.EncodeToString(hash.Sum(nil)), uint64(size)
+	return err
+}
+
+// replaceFile gives path the new content, durably, or leaves it as it was. Only the owner may
+// read the new file.
+func replaceFile(path string, write func(io.Writer) error) (err error) {
+	// A rename would replace a link, or a device such as /dev/null, instead of writing to it.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; name one, or use - for stdout", path)
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".varroa-backup-*.tmp")
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot create a file in %s: %w", filepath.Dir(path), failed.Err)
+	} else if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = file.Close()
+			_ = os.Remove(file.Name())
+		}
+	}()
+	if err := write(file); err != nil {
+		return err
+	}
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return durable.Rename(file.Name(), path)
+}

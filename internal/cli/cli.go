@@ -1,0 +1,223 @@
+// Package cli is varroactl. It reaches the recorder only through the client package, and leaves
+// processes and signals to the supervise package.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/version"
+)
+
+const (
+	devEndpoints          = "127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420"
+	defaultRequestTimeout = 10 * time.Second
+	// slowRequestTimeout is the default for calls that copy or read a node's whole state.
+	slowRequestTimeout = 10 * time.Minute
+)
+
+// Main runs varroactl with the arguments that follow the program's name, and returns its status.
+func Main(args []string) int {
+	if supervise.IsGuard() {
+		return supervise.Guard()
+	}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, defaultEndpoints: devEndpoints}
+	return a.execute(context.Background(), args)
+}
+
+// app is one invocation: its surroundings, and the flags that all commands share.
+type app struct {
+	stdin            io.Reader
+	stdout, stderr   io.Writer
+	getenv           func(string) string
+	defaultEndpoints string
+
+	endpoints              string
+	tenant, cell, instance string
+	insecure               bool
+	requestTimeout         duration
+	format                 format
+
+	fromEnv []string // the command's own flags that variables have set
+	notes   *notes
+}
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	a.notes = newNotes(a.stderr)
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	a.notes.flush()
+	return a.conclude(cmd, err)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "varroactl",
+		Short: "Take fleet locks, and operate a Varroa recorder",
+		Long: `varroactl takes fleet locks from scripts, and operates a Varroa recorder.
+
+It exits with 0, with 1 after a failure or a refusal, whose code is on stderr, and
+with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`,
+		Example: `  varroad dev &
+  varroactl apply -f fleet.yaml
+  varroactl --tenant payments locks run deploy-prod --owner platform -- ./deploy.sh
+  varroactl locks list`,
+		Version:           version.String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.applyEnv(cmd) },
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("varroactl {{.Version}}\n")
+
+	a.format, a.requestTimeout = formatTable, duration{value: defaultRequestTimeout}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.endpoints, "endpoints", "", "`addresses` of nodes, with commas between; one live node is enough (default: those of varroad dev)")
+	flags.StringVar(&a.tenant, "tenant", "", "the `tenant` to act as")
+	flags.StringVar(&a.cell, "cell", "", "call as this `cell`")
+	flags.StringVar(&a.instance, "instance", "", "call as the instance of the cell with this `uid`")
+	flags.BoolVar(&a.insecure, "insecure", false, "allow plain text to addresses other than loopback")
+	flags.Var(&a.requestTimeout, "request-timeout", "how long to keep trying a call; not the wait for a lock")
+	flags.VarP(&a.format, "output", "o", "table, json or yaml")
+	completeFlag(root, "output", formats()...)
+
+	root.AddCommand(
+		a.locksCommand(), a.grantsCommand(), a.runsCommand(), a.cellsCommand(),
+		a.applyCommand(), a.getCommand(), a.deleteCommand(),
+		a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.versionCommand(),
+	)
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	finish(root)
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version of varroactl",
+		Long:    "Print the version of varroactl. For those of the nodes, see \"cluster status\".",
+		Example: "  varroactl version -o json",
+		Args:    arguments(),
+		RunE: func(*cobra.Command, []string) error {
+			view := struct {
+				Version string `json:"version"`
+			}{version.String()}
+			return a.print(view, sentence("varroactl %s", view.Version))
+		},
+	}
+}
+
+// action is the work of a command that calls the recorder.
+type action func(ctx context.Context, c *client.Client, args []string) error
+
+// connected gives an action a client. Closing it afterwards releases no lock.
+func (a *app) connected(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = c.Close() }()
+		return do(cmd.Context(), c, args)
+	}
+}
+
+// asTenant is connected for an action that needs a tenant.
+func (a *app) asTenant(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := a.needTenant(); err != nil {
+			return err
+		}
+		return a.connected(do)(cmd, args)
+	}
+}
+
+func (a *app) needTenant() error {
+	if a.tenant == "" {
+		return usagef("this command acts as a tenant; name one with --tenant or VARROA_TENANT")
+	}
+	return nil
+}
+
+func (a *app) connect() (*client.Client, error) {
+	if a.requestTimeout.value == 0 {
+		return nil, usagef("--request-timeout must be more than 0")
+	}
+	if a.instance != "" && a.cell == "" {
+		return nil, usagef("an instance belongs to a cell; name it with --cell or VARROA_CELL, or drop --instance and VARROA_INSTANCE")
+	}
+	endpoints := a.endpoints
+	if endpoints == "" {
+		endpoints = a.defaultEndpoints
+	}
+	return client.New(client.Config{
+		Endpoints:   strings.Split(endpoints, ","),
+		Tenant:      a.tenant,
+		Cell:        a.cell,
+		Instance:    a.instance,
+		Insecure:    a.insecure,
+		CallTimeout: a.requestTimeout.value,
+	})
+}
+
+// slow is connected with the longer default time-out. Only the call itself gets that long: a
+// cluster that cannot be reached is reported as soon as for any other command.
+func (a *app) slow(do action) func(*cobra.Command, []string) error {
+	return a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if a.requestTimeout.given {
+			return do(ctx, c, args)
+		}
+		if err := awaitLeader(ctx, c, a.requestTimeout.value); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, slowRequestTimeout)
+		defer cancel()
+		return do(ctx, c, args)
+	})
+}
+
+func awaitLeader(ctx context.Context, c *client.Client, patience time.Duration) error {
+	for giveUp := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		status, err := c.Cluster().Status(ctx)
+		if err != nil || status.Leader != "" {
+			return err
+		}
+		if time.Now().After(giveUp) {
+			return noLeader()
+		}
+	}
+}
+
+// conclude reports an error, and returns the exit status.
+func (a *app) conclude(cmd *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	status := statusUsage // what cobra itself refuses carries no status
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		if status = exit.status; exit.err == nil {
+			return status
+		}
+	}
+	message := remark(err.Error())
+	if status == statusUsage {
+		message += fmt.Sprintf("See %q.\n", cmd.CommandPath()+" --help")
+	} else if advice := a.advice(cmd, err); advice != "" {
+		message += advice + "\n"
+	}
+	_, _ = io.WriteString(a.stderr, message)
+	return status
+}

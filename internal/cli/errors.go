@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/supervise"
+)
+
+// Exit statuses. The last two belong to "locks run", and are those of timeout(1).
+const (
+	statusFailed   = 1
+	statusUsage    = 2
+	statusTimedOut = 124
+	statusNoLock   = 125
+)
+
+// exitError sets the exit status. With no err, nothing is printed.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+func usagef(format string, args ...any) error {
+	return &exitError{statusUsage, fmt.Errorf(format, args...)}
+}
+
+// withStatus gives an error the status, unless it brings one of its own.
+func withStatus(status int, err error) error {
+	if _, ok := errors.AsType[*exitError](err); ok || err == nil {
+		return err
+	}
+	if interrupted, ok := errors.AsType[*supervise.InterruptedError](err); ok {
+		return &exitError{interrupted.Status(), interrupted}
+	}
+	if unstarted, ok := errors.AsType[*supervise.StartError](err); ok {
+		status = unstarted.Status()
+	}
+	return &exitError{status, err}
+}
+
+func noLeader() error {
+	return &client.Error{Code: client.ErrUnavailable, Message: "the cluster has no leader"}
+}
+
+const devAdvice = `No endpoints were given, so those of a local dev cluster were tried. Start one with "varroad dev", or set --endpoints or VARROA_ENDPOINTS.`
+
+// advice says what to do about a refusal, in the terms of this program, or returns "".
+func (a *app) advice(cmd *cobra.Command, err error) string {
+	refused, ok := errors.AsType[*client.Error](err)
+	if !ok {
+		return ""
+	}
+	switch refused.Code {
+	case client.ErrUnavailable:
+		if a.endpoints == "" {
+			return devAdvice
+		}
+		if cmd.Name() == "status" {
+			return "More than half of the nodes must be running, and able to reach each other."
+		}
+		return `Check the endpoints, and see "varroactl cluster status".`
+	case client.ErrCrossTenant:
+		return `Check --owner. The owner's Team must name this tenant among the callers of an export; see "varroactl get team OWNER -o yaml".`
+	case client.ErrFenced, client.ErrNotHome:
+		return `See "varroactl get placements", and check --cell and --instance or their variables.`
+	case client.ErrRunEnded:
+		return "A run id is not used again; choose another with --run."
+	case client.ErrNotReleasing:
+		return `If the holder must go, first use "varroactl runs interrupt RUN".`
+	case client.ErrHolderLive:
+		return `If its pod no longer exists, use "varroactl cells confirm-gone CELL --instance UID".`
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"text/tabwriter"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+)
+
+// prose writes a result for people, which is what -o table stands for.
+type prose func(w io.Writer) error
+
+// sentence is a result of one line.
+func sentence(format string, args ...any) prose {
+	return func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, printable(fmt.Sprintf(format, args...)))
+		return err
+	}
+}
+
+// table is a result of rows, of which the first is the header.
+func table(rows ...[]string) prose {
+	return func(w io.Writer) error {
+		var text bytes.Buffer
+		aligned := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+		for _, row := range rows {
+			cells := make([]string, len(row))
+			for i, cell := range row {
+				if cells[i] = printable(cell); cell == "" {
+					cells[i] = "-" // so that awk counts the columns right
+				}
+			}
+			fmt.Fprintln(aligned, strings.Join(cells, "\t"))
+		}
+		_ = aligned.Flush() // into memory
+		_, err := text.WriteTo(w)
+		return err
+	}
+}
+
+// print writes a result in the chosen format. The view is a struct with json tags.
+func (a *app) print(view any, forPeople prose) error {
+	return a.printTo(a.stdout, view, forPeople)
+}
+
+func (a *app) printTo(w io.Writer, view any, forPeople prose) error {
+	if a.format == formatTable {
+		return printFailure(forPeople(w))
+	}
+	text, err := encode(a.format, view, "")
+	if err == nil {
+		_, err = w.Write(text)
+	}
+	return printFailure(err)
+}
+
+func printFailure(err error) error {
+	if err != nil {
+		return fmt.Errorf("print the result: %w", err)
+	}
+	return nil
+}
+
+// encode returns a view as YAML, or as JSON whose lines after the first start with indent.
+func encode(f format, view any, indent string) ([]byte, error) {
+	var plain, safe bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent(indent, "  ")
+	if err := encoder.Encode(view); err != nil {
+		return nil, err
+	}
+	// JSON lets DEL, the C1 controls and the bidirectional ones through. They occur only in strings.
+	for _, r := range plain.String() {
+		if r != '\n' && unsafe(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	if f == formatJSON {
+		return safe.Bytes(), nil
+	}
+	text, err := yaml.JSONToYAML(safe.Bytes())
+	if err == nil && bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && unsafe(r) }) {
+		// The YAML writer cannot be told to escape these, and JSON is YAML too.
+		compact := new(bytes.Buffer)
+		err = json.Compact(compact, safe.Bytes())
+		text = append(compact.Bytes(), '\n')
+	}
+	return text, err
+}
+
+// listing describes a list that may be too long to hold in memory.
+type listing[View any] struct {
+	key    string // of the list in JSON and YAML
+	header []string
+	row    func(View) []string
+	none   string // the remark for an empty table
+}
+
+// printList writes rows as they arrive. After an error the JSON is left unfinished, so that no
+// program takes a part for the whole.
+func printList[View any](a *app, l listing[View], views iter.Seq2[View, error]) error {
+	w := bufio.NewWriter(a.stdout)
+	rows, n := [][]string{l.header}, 0
+	for view, err := range views {
+		if err != nil {
+			return err
+		}
+		if a.format != formatTable {
+			err = l.writeItem(w, a.format, view, n == 0)
+		} else if rows = append(rows, l.row(view)); len(rows) > limits.Page {
+			err, rows = table(rows...)(w), nil
+		}
+		if err != nil {
+			return printFailure(err)
+		}
+		n++
+	}
+	switch {
+	case n == 0 && a.format == formatTable:
+		a.notes.add(l.none)
+	case n == 0:
+		return a.print(map[string][]View{l.key: {}}, nil)
+	case a.format == formatTable:
+		_ = table(rows...)(w) // Flush repeats the error
+	case a.format == formatJSON:
+		_, _ = w.WriteString("\n  ]\n}\n")
+	}
+	return printFailure(w.Flush())
+}
+
+func (l listing[View]) writeItem(w io.Writer, f format, view View, first bool) error {
+	const indent = "    "
+	text, err := encode(f, view, indent)
+	if err != nil {
+		return err
+	}
+	item := strings.TrimSuffix(string(text), "\n")
+	switch {
+	case f == formatJSON && first:
+		item = fmt.Sprintf("{\n  %q: [\n%s%s", l.key, indent, item)
+	case f == formatJSON:
+		item = ",\n" + indent + item
+	default:
+		if item = "- " + strings.ReplaceAll(item, "\n", "\n  ") + "\n"; first {
+			item = l.key + ":\n" + item
+		}
+	}
+	_, err = io.WriteString(w, item)
+	return err
+}
+
+// viewsOf turns the rows of a list into views, and leaves out those that convert does not keep.
+func viewsOf[Row, View any](rows iter.Seq2[*Row, error], convert func(*Row) (view View, keep bool)) iter.Seq2[View, error] {
+	return func(yield func(View, error) bool) {
+		for row, err := range rows {
+			if err != nil {
+				var none View
+				yield(none, err)
+				return
+			}
+			if view, keep := convert(row); keep && !yield(view, nil) {
+				return
+			}
+		}
+	}
+}

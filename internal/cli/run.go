@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/supervise"
+)
+
+// The variables that the command gets. No flag's variable starts with VARROA_LOCK_, so they do
+// not steer a varroactl that the command runs.
+const (
+	tokenVariable  = "VARROA_LOCK_TOKEN"
+	nameVariable   = "VARROA_LOCK_NAME"
+	tenantVariable = "VARROA_LOCK_TENANT"
+	runVariable    = "VARROA_LOCK_RUN"
+)
+
+// lostReleaseTimeout bounds the release of a lost lock. The cluster is probably out of reach.
+const lostReleaseTimeout = 2 * time.Second
+
+type runFlags struct {
+	acquireFlags
+	killAfter duration
+}
+
+func (a *app) runCommand() *cobra.Command {
+	flags := runFlags{killAfter: duration{value: 5 * time.Second}}
+	cmd := &cobra.Command{
+		Use:   "run NAME [flags] -- COMMAND [ARG...]",
+		Short: "Run a command under a lock",
+		Long: `Wait for a lock, run a command while renewing it, and release it afterwards.
+
+The command gets VARROA_LOCK_TOKEN (the fencing token), VARROA_LOCK_NAME,
+VARROA_LOCK_TENANT (the lock's owner) and VARROA_LOCK_RUN. Signals are passed on to
+it. If the lock is lost, the command and its descendants get TERM and then KILL,
+so that they are dead before the lease can lapse.
+
+The exit status is the command's, or:
+  124    the wait ran out
+  125    the lock was refused or lost
+  126    the command cannot be run
+  127    the command was not found
+  128+n  signal n ended the command or the wait`,
+		Example: `  varroactl --tenant payments locks run deploy-prod --owner platform -- ./deploy.sh
+
+  # Skip this turn if the last one is still running.
+  varroactl --tenant payments locks run nightly --timeout 0 -- ./report.sh
+
+  # Give the token to a resource that refuses late writers.
+  varroactl --tenant payments locks run db -- sh -c './migrate --fence "$VARROA_LOCK_TOKEN"'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			_, _, err := splitRunArguments(args, cmd.ArgsLenAtDash())
+			return err
+		},
+		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
+			return nil, cobra.ShellCompDirectiveDefault
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, argv, err := splitRunArguments(args, cmd.ArgsLenAtDash())
+			if err == nil {
+				err = a.runLocked(cmd.Context(), name, argv, &flags)
+			}
+			if errors.Is(err, client.ErrTimeout) {
+				return withStatus(statusTimedOut, err)
+			}
+			return withStatus(statusNoLock, err)
+		},
+	}
+	flags.register(cmd, "the `id` of the unit of work that holds the lock (default: a new one)")
+	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL; less if the lease ends sooner")
+	return cmd
+}
+
+// splitRunArguments takes the arguments and how many of them came before "--", or -1.
+func splitRunArguments(args []string, dash int) (name string, argv []string, err error) {
+	switch {
+	case dash == 0 && len(args) > 2 && args[1] == "--": // for a name that starts with a dash
+		return args[0], args[2:], nil
+	case dash == 0 || len(args) == 0:
+		return "", nil, usagef("NAME is missing")
+	case dash > 1:
+		return "", nil, usagef("unexpected argument %q before --", args[1])
+	case dash < 0 || len(args) == 1:
+		return "", nil, usagef("give the command after --, as in: locks run NAME -- ./deploy.sh")
+	}
+	return args[0], args[1:], nil
+}
+
+func (a *app) runLocked(ctx context.Context, name string, argv []string, flags *runFlags) error {
+	if err := a.needTenant(); err != nil {
+		return err
+	}
+	path, err := supervise.Find(argv[0])
+	if err != nil {
+		return err
+	}
+	waitCtx, signals := supervise.Catch(ctx, a.notes.add)
+	defer signals.Stop()
+	c, err := a.connect()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }()
+	lock, err := a.acquire(waitCtx, c, name, &flags.acquireFlags)
+	if err != nil {
+		return err
+	}
+	status, err := supervise.Run(lock, supervise.Command{
+		Path:  path,
+		Args:  argv,
+		Env:   commandEnv(os.Environ(), lock),
+		Grace: flags.killAfter.value,
+		// The lock's context ends about twice this early, which leaves the first half for TERM.
+		Margin: min(flags.ttl.value/10, 2*time.Second),
+	}, signals)
+	return a.letGo(ctx, lock, status, err)
+}
+
+// letGo releases the lock if that is safe, and decides how "locks run" ends.
+func (a *app) letGo(ctx context.Context, lock *client.Lock, status int, ended error) error {
+	name := fullName(lock.Owner(), lock.Name())
+	if errors.Is(ended, supervise.ErrSurvivors) {
+		return fmt.Errorf("%w: %w, so %s was not released\nStop them, and then use: %s", client.ErrLockLost, ended, name, a.releaseLine(lock))
+	}
+	var lost error
+	if lock.Context().Err() != nil {
+		lost = context.Cause(lock.Context())
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, lostReleaseTimeout)
+		defer cancel()
+	}
+	released := lock.Release(ctx)
+	if unconfirmed := unconfirmedRelease(released); unconfirmed != nil {
+		a.noteUnreleased(lock, unconfirmed)
+	}
+	if refused, ok := errors.AsType[*client.Error](released); ok && lost == nil && refused.Code == client.ErrLockLost {
+		lost = refused
+	}
+	switch stopped := errors.Is(ended, supervise.ErrStopped); {
+	case stopped && lost == nil:
+		return fmt.Errorf("%w: the lease of %s came too close to its end\n%w", client.ErrLockLost, name, ended)
+	case stopped:
+		return fmt.Errorf("%w\n%w", lost, ended)
+	case ended != nil:
+		return ended
+	case lost != nil:
+		return fmt.Errorf("%w\nthe command exited with status %d, but may have run in part without the lock", lost, status)
+	case status != 0:
+		return &exitError{status: status}
+	}
+	return nil
+}
+
+// unconfirmedRelease picks from the error of Release what is not the news of a loss.
+func unconfirmedRelease(err error) error {
+	parts := []error{err}
+	if _, single := err.(*client.Error); !single { //nolint:errorlint // about this very layer
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			parts = joined.Unwrap()
+		}
+	}
+	for _, part := range parts {
+		if !errors.Is(part, client.ErrLockLost) {
+			return part
+		}
+	}
+	return nil
+}
+
+// commandEnv returns env with this lock's variables in place of an outer lock's.
+func commandEnv(env []string, lock *client.Lock) []string {
+	for _, set := range [][2]string{
+		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
+		{nameVariable, lock.Name()},
+		{tenantVariable, lock.Owner()},
+		{runVariable, lock.Run()},
+	} {
+		prefix := set[0] + "="
+		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, prefix) }), prefix+set[1])
+	}
+	return env
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+func (a *app) runsCommand() *cobra.Command {
+	return group("runs", "Interrupt and end runs", a.interruptCommand(), a.endCommand())
+}
+
+// runView says what was done to a run's holds and waits.
+type runView struct {
+	Run    string `json:"run"`
+	Tenant string `json:"tenant"`
+	Result string `json:"result,omitempty"`
+	Holds  uint32 `json:"holds"`
+	Waits  uint32 `json:"waits"`
+}
+
+func (a *app) interruptCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "interrupt ID",
+		Short: "Make a run's holds releasing, and drop its waits",
+		Long: `Mark a run as interrupted. Its holds become releasing, and go on blocking others
+until it has stopped. --tenant is needed only if several tenants have a run of this id.`,
+		Example: "  varroactl runs interrupt build-7",
+		Args:    arguments("ID"),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			effect, err := c.InterruptRun(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			v := runView{Run: args[0], Tenant: effect.GetTenant(), Holds: effect.GetHolds(), Waits: effect.GetWaits()}
+			return a.print(v, sentence("run %s interrupted: %s now releasing, %s dropped", v.Run, count(v.Holds, "hold"), count(v.Waits, "wait")))
+		}),
+	}
+}
+
+func (a *app) endCommand() *cobra.Command {
+	var result runResult
+	cmd := &cobra.Command{
+		Use:   "end ID --result R",
+		Short: "End a run, which frees its locks",
+		Long: `End a run. Its locks are freed at once, so its work must have stopped. --tenant is
+needed only if several tenants have a run of this id.`,
+		Example: "  varroactl --tenant payments runs end build-7 --result success",
+		Args:    arguments("ID"),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			effect, err := c.EndRun(ctx, args[0], pb.RunResult(result))
+			if err != nil {
+				return err
+			}
+			v := runView{Run: args[0], Tenant: effect.GetTenant(), Result: result.String(), Holds: effect.GetHolds(), Waits: effect.GetWaits()}
+			return a.print(v, sentence("run %s ended: %s freed, %s dropped", v.Run, count(v.Holds, "hold"), count(v.Waits, "wait")))
+		}),
+	}
+	cmd.Flags().Var(&result, "result", oneOf(runResults())+", in any case")
+	completeFlag(cmd, "result", runResults()...)
+	require(cmd, "result")
+	return cmd
+}
+
+// runResult is the value of --result.
+type runResult pb.RunResult
+
+const resultPrefix = "RUN_RESULT_"
+
+func runResults() []string {
+	var names []string
+	for r := runResult(1); int(r) < len(pb.RunResult_name); r++ {
+		names = append(names, r.String())
+	}
+	return names
+}
+
+func (r *runResult) Type() string { return "result" }
+
+func (r *runResult) String() string {
+	if *r == 0 {
+		return ""
+	}
+	return strings.TrimPrefix(pb.RunResult(*r).String(), resultPrefix)
+}
+
+func (r *runResult) Set(text string) error {
+	value := pb.RunResult_value[resultPrefix+strings.ToUpper(strings.ReplaceAll(text, "-", "_"))]
+	if value == 0 {
+		return errors.New("use " + oneOf(runResults()))
+	}
+	*r = runResult(value)
+	return nil
+}
