@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// claim is a row of `varroactl locks list`.
+type claim struct {
+	State    string `json:"state"`
+	Run      string `json:"run"`
+	Token    uint64 `json:"token"`
+	Position int    `json:"position"`
+}
+
+// query reads the JSON of a varroactl command, and leaves it out of the transcript.
+func query[T any](ctx context.Context, s *shell, args string) (T, error) {
+	var result T
+	output, err := s.command(ctx, strings.Fields("varroactl -o json "+args)).Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %s", err, failed.Stderr)
+	}
+	if err == nil {
+		err = json.Unmarshal(output, &result)
+	}
+	if err != nil {
+		return result, fmt.Errorf("varroactl %s: %w", args, err)
+	}
+	return result, nil
+}
+
+// leader returns the leader's id. It fails during an election.
+func (d *demo) leader(ctx context.Context) (string, error) {
+	status, err := query[struct{ Leader string }](ctx, d.shell, "cluster status")
+	return status.Leader, err
+}
+
+// showLocks waits until the lock table is as wanted, and then prints it.
+func (d *demo) showLocks(ctx context.Context, want ...claim) error {
+	var got []claim
+	err := until(ctx, func() (bool, error) {
+		list, err := query[struct{ Locks []claim }](ctx, d.shell, "locks list")
+		if err == nil {
+			got = list.Locks
+		}
+		return err == nil && slices.Equal(got, want), err
+	})
+	if err != nil {
+		return fmt.Errorf("the locks are %+v, not %+v: %w", got, want, err)
+	}
+	return d.shell.run(ctx, strings.Fields("locks list"), 0)
+}
+
+// granted waits for a job to print its fencing token, and checks that it is the highest yet.
+func (d *demo) granted(ctx context.Context, j *job) error {
+	digits, err := j.expect(ctx, `fencing token (\d+)\n`)
+	if err != nil {
+		return err
+	}
+	token, err := strconv.ParseUint(digits, 10, 64)
+	if err != nil {
+		return err
+	}
+	if token <= d.token {
+		return fmt.Errorf("the token went from %d to %d", d.token, token)
+	}
+	if d.token != 0 {
+		d.shell.say("# The token rose from %d to %d.", d.token, token)
+	}
+	d.token = token
+	return nil
+}
