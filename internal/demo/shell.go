@@ -77,7 +77,8 @@ func (s *shell) command(ctx context.Context, argv []string) *exec.Cmd {
 
 // start prints a command and starts it. With a label it is shown as a background job.
 func (s *shell) start(ctx context.Context, label string, argv ...string) (*job, error) {
-	j := &job{shell: s, line: commandLine(argv), cmd: s.command(ctx, argv), done: make(chan struct{})}
+	// Only close stops a job, because the order matters.
+	j := &job{shell: s, line: commandLine(argv), cmd: s.command(context.WithoutCancel(ctx), argv), done: make(chan struct{})}
 	if label == "" {
 		s.say("$ %s", j.line)
 	} else {
