@@ -1,0 +1,168 @@
+package raftstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/durable"
+)
+
+const stagingDir = "seeding"
+
+// ErrNotEmpty means that seeding would replace a node's data, and was not told that it may.
+var ErrNotEmpty = errors.New("the data directory already holds a node's data")
+
+// Seed describes the first node of a new cluster that begins with existing state.
+type Seed[R any] struct {
+	Dir         string
+	OpenMachine OpenMachine[R]
+	// Prepare makes the last changes to the state, as the entry of the given index.
+	Prepare func(index uint64) error
+	Now     time.Time
+	Logger  *slog.Logger
+}
+
+// Seeded describes what seeding did.
+type Seeded struct {
+	Name string
+	// Index is the last log index of the old cluster that the state holds.
+	Index uint64
+	// Replaced is the directory to which the former data was moved, if there was any.
+	Replaced string
+}
+
+// Restore makes Dir a one-node cluster with the state of a dump.
+func (s Seed[R]) Restore(name string, kind LogKind, dump io.Reader, replace bool) (Seeded, error) {
+	id, err := newIdentity(name, kind)
+	if err != nil {
+		return Seeded{}, err
+	}
+	dir, err := lockDataDir(s.Dir)
+	if err != nil {
+		return Seeded{}, err
+	}
+	defer func() { _ = dir.close() }()
+	if !replace && (dir.has(identityFile) || dir.has(stateFile)) {
+		return Seeded{}, fmt.Errorf("%s: %w", s.Dir, ErrNotEmpty)
+	}
+	return s.build(dir, id, func(machine Machine[R]) error { return machine.Restore(dump) })
+}
+
+// Recover makes the surviving node in Dir a one-node cluster. It applies all of the node's log:
+// an entry that the node does not know to be committed may have been acknowledged all the same.
+func (s Seed[R]) Recover() (Seeded, error) {
+	if _, err := os.Stat(filepath.Join(s.Dir, identityFile)); err != nil {
+		return Seeded{}, fmt.Errorf("%s holds no node's data: %w", s.Dir, err)
+	}
+	dir, err := lockDataDir(s.Dir)
+	if err != nil {
+		return Seeded{}, err
+	}
+	defer func() { _ = dir.close() }()
+	if _, err := dir.load(); err != nil {
+		return Seeded{}, err
+	}
+	id, err := newIdentity(dir.current().ID.Name(), dir.current().Log)
+	if err != nil {
+		return Seeded{}, err
+	}
+	return s.build(dir, id, func(machine Machine[R]) error { return s.replay(dir, machine) })
+}
+
+// replay brings an empty machine to the end of a directory's log.
+func (s Seed[R]) replay(dir *dataDir, machine Machine[R]) error {
+	borrow := func(string) (Machine[R], error) { return unclosable[R]{machine}, nil }
+	old, err := openStorage(dir, "", borrow, raftLogger(s.Logger))
+	if err != nil {
+		return err
+	}
+	last, err := old.log.LastIndex()
+	for index := old.applied.Load() + 1; err == nil && index <= last; index++ {
+		var log raft.Log
+		if err = old.log.GetLog(index, &log); err == nil && log.Type == raft.LogCommand {
+			if _, err = old.apply(&log); errors.Is(err, ErrNotLeader) {
+				err = nil
+			}
+		}
+	}
+	if err == nil && machine.Applied() == 0 {
+		err = fmt.Errorf("the node in %s never received any data", dir.root)
+	}
+	return errors.Join(err, old.close())
+}
+
+type unclosable[R any] struct{ Machine[R] }
+
+func (unclosable[R]) Close() error { return nil }
+
+// build makes the new node beside the old data, and touches that only once all has gone well.
+func (s Seed[R]) build(dir *dataDir, id identity, fill func(Machine[R]) error) (Seeded, error) {
+	id.Cluster = randomHex(8)
+	staging := &dataDir{root: dir.path(stagingDir), identity: id}
+	if err := errors.Join(os.RemoveAll(staging.root), durable.MkdirAll(staging.root)); err != nil {
+		return Seeded{}, err
+	}
+	defer func() { _ = os.RemoveAll(staging.root) }()
+	fresh, err := openStorage(staging, staging.path(stateFile), s.OpenMachine, raftLogger(s.Logger))
+	if err != nil {
+		return Seeded{}, err
+	}
+	seeded := Seeded{Name: id.ID.Name()}
+	if err = fill(fresh.machine); err == nil {
+		seeded.Index = fresh.machine.Applied()
+		err = s.Prepare(seeded.Index + 1)
+	}
+	if err == nil {
+		err = fresh.writeFirstSnapshot(id.ID)
+	}
+	if err := errors.Join(err, fresh.close()); err != nil {
+		return Seeded{}, err
+	}
+
+	if dir.has(identityFile) || dir.has(raftFile) || dir.has(stateFile) {
+		if seeded.Replaced, err = os.MkdirTemp(dir.root, "replaced-"+s.Now.UTC().Format("20060102T150405Z")+"-"); err != nil {
+			return Seeded{}, err
+		}
+		// node.json leaves first and arrives last, so that a half-done swap never starts.
+		if err := move(dir.root, seeded.Replaced, identityFile, raftFile, walDir, stateFile, snapshotDir); err != nil {
+			return Seeded{}, err
+		}
+	}
+	return seeded, move(staging.root, dir.root, stateFile, snapshotDir, raftFile, walDir, identityFile)
+}
+
+// writeFirstSnapshot stores the state as a snapshot whose only member is this node.
+func (s *storage[R]) writeFirstSnapshot(id NodeID) error {
+	const term = 1
+	snapshot, err := s.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Release()
+	index := s.machine.Applied()
+	_, encoder := raft.NewInmemTransport("") // only to spell the members in a legacy field
+	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, index, term, raft.Configuration{Servers: []raft.Server{id.server()}}, index, encoder)
+	if err != nil {
+		return err
+	}
+	if err := snapshot.Persist(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return errors.Join(sink.Close(), s.log.SetUint64([]byte("CurrentTerm"), term))
+}
+
+func move(from, to string, names ...string) error {
+	for _, name := range names {
+		if err := durable.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return durable.SyncDir(from)
+}
