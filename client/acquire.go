@@ -116,6 +116,7 @@ func (a *acquisition) request() *pb.AcquireRequest {
 		TtlMs:        uint32((a.ttl + time.Millisecond - 1).Milliseconds()),
 		FreeOnExpiry: a.freeOnExpiry,
 		NoQueue:      a.once,
+		Queued:       a.queued,
 		ParkMs:       uint32(a.park().Milliseconds()),
 	}
 	if a.onWait != nil {

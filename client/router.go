@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -42,7 +43,7 @@ type router struct {
 
 	mu      sync.Mutex
 	links   []*link
-	changed chan struct{} // closed and replaced whenever a link changes
+	changed notify.Signal
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -50,7 +51,7 @@ type router struct {
 }
 
 func newRouter(endpoints []string, dial wire.DialFunc) *router {
-	r := &router{changed: make(chan struct{})}
+	r := &router{}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	for _, address := range endpoints {
 		r.links = append(r.links, &link{address: address, problem: "no answer yet"})
@@ -101,8 +102,7 @@ func (r *router) update(l *link, s *session, state *pb.NodeState, problem string
 	if ended != nil {
 		ended.end()
 	}
-	close(r.changed)
-	r.changed = make(chan struct{})
+	r.changed.Notify()
 }
 
 func (r *router) choose() {
@@ -121,20 +121,13 @@ func (r *router) choose() {
 	}
 }
 
-// watch returns a channel that closes at the next change of any link.
-func (r *router) watch() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.changed
-}
-
 // await returns the best route, waiting for one if need be, or nil once ctx or the router ends.
 func (r *router) await(ctx context.Context) *route {
 	if best := r.best.Load(); best != nil {
 		return best
 	}
 	for {
-		changed := r.watch()
+		changed := r.changed.Next()
 		if best := r.best.Load(); best != nil {
 			return best
 		}

@@ -32,7 +32,7 @@ func (m *Machine) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimS
 		Since:        m.now,
 	}
 	m.claims.Put(string(key), next)
-	m.events = append(m.events, Event{Key: key, Claim: next})
+	m.events = append(m.events, Event{Key: key, Claim: next, Dequeued: claim.Token == 0})
 }
 
 // end removes a claim in any state. Its locks pass on once the command is done, so that a command
@@ -61,7 +61,7 @@ func (m *Machine) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 		m.byInstance.Delete(instanceClaimKey(claim.Caller, key))
 	}
 	m.recordEnding(key, newEnding(how, claim.Token != 0))
-	m.events = append(m.events, Event{Key: key, Claim: claim, Ended: true})
+	m.events = append(m.events, Event{Key: key, Claim: claim, Ended: true, Dequeued: claim.Token == 0})
 }
 
 // keyedClaim is a claim that was read in order to change it once the scan is over.

@@ -34,6 +34,8 @@ type Event struct {
 	// Claim is the row after the change, or the last row of a claim that ended.
 	Claim *stored.Claim
 	Ended bool
+	// Dequeued means that it was waiting until now.
+	Dequeued bool
 }
 
 // Machine is one replica of the state.
@@ -45,7 +47,7 @@ type Machine struct {
 	counters *stored.Counters
 	endings  endings
 
-	observer func([]Event)
+	observer func(View, []Event)
 
 	// These belong to the entry that is being applied.
 	index     uint64
@@ -96,7 +98,7 @@ func (m *Machine) Apply(index uint64, now time.Time, encoded [][]byte) ([]Result
 		m.saveEndings()
 		m.saveCounters()
 		if m.observer != nil && len(m.events) > 0 {
-			m.observer(m.events)
+			m.observer(View{m}, m.events)
 		}
 		clear(m.events)
 		m.events = m.events[:0]
@@ -157,7 +159,7 @@ func (m *Machine) saveCounters() {
 
 // Observe sets the one function that hears of each entry's events, or with nil removes it. It
 // runs within the entry, so no View sees a change before it has, and must not keep the slice.
-func (m *Machine) Observe(observer func([]Event)) {
+func (m *Machine) Observe(observer func(View, []Event)) {
 	m.store.View(func() { m.observer = observer })
 }
 

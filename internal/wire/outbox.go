@@ -37,6 +37,13 @@ func (o *Outbox[M]) Put(m M) {
 	}
 }
 
+// Len returns how many messages are pending.
+func (o *Outbox[M]) Len() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.pending)
+}
+
 // Ready delivers a value when Flush has something to send.
 func (o *Outbox[M]) Ready() <-chan struct{} { return o.ready }
 

@@ -702,7 +702,7 @@ func (x *NodeHashResponse) GetHash() string {
 type TransferLeadershipRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	// The next leader. Empty means the voter that is most up to date.
+	// The next leader. If it leads already, nothing changes.
 	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -150,6 +150,8 @@ type AcquireRequest struct {
 	ParkMs uint32 `protobuf:"varint,8,opt,name=park_ms,json=parkMs,proto3" json:"park_ms,omitempty"`
 	// If set, a held-back answer also comes when the position in the queue differs from this.
 	KnownPosition *uint32 `protobuf:"varint,9,opt,name=known_position,json=knownPosition,proto3,oneof" json:"known_position,omitempty"`
+	// The last answer to this request was WAITING. The hint spares the recorder a write.
+	Queued        bool `protobuf:"varint,10,opt,name=queued,proto3" json:"queued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +247,13 @@ func (x *AcquireRequest) GetKnownPosition() uint32 {
 		return *x.KnownPosition
 	}
 	return 0
+}
+
+func (x *AcquireRequest) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
 }
 
 type AcquireResponse struct {
@@ -1154,7 +1163,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xea\x02\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x82\x03\n" +
 	"\x0eAcquireRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1164,7 +1173,9 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x0efree_on_expiry\x18\x06 \x01(\bR\ffreeOnExpiry\x12\x19\n" +
 	"\bno_queue\x18\a \x01(\bR\anoQueue\x12\x17\n" +
 	"\apark_ms\x18\b \x01(\rR\x06parkMs\x12*\n" +
-	"\x0eknown_position\x18\t \x01(\rH\x00R\rknownPosition\x88\x01\x01B\x11\n" +
+	"\x0eknown_position\x18\t \x01(\rH\x00R\rknownPosition\x88\x01\x01\x12\x16\n" +
+	"\x06queued\x18\n" +
+	" \x01(\bR\x06queuedB\x11\n" +
 	"\x0f_known_position\"\x92\x01\n" +
 	"\x0fAcquireResponse\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x14\n" +

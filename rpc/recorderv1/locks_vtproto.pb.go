@@ -97,6 +97,16 @@ func (m *AcquireRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Queued {
+		i--
+		if m.Queued {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x50
+	}
 	if m.KnownPosition != nil {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.KnownPosition))
 		i--
@@ -1055,6 +1065,9 @@ func (m *AcquireRequest) SizeVT() (n int) {
 	if m.KnownPosition != nil {
 		n += 1 + protohelpers.SizeOfVarint(uint64(*m.KnownPosition))
 	}
+	if m.Queued {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1757,6 +1770,26 @@ func (m *AcquireRequest) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.KnownPosition = &v
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Queued", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Queued = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

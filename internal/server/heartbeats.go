@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const maxLiveInstances = 100_000
+
+// heartbeats times the instances that the state records as live. Only the first heartbeat and the
+// silence are written to the log.
+type heartbeats struct {
+	leader *leader
+	mu     sync.Mutex
+	last   map[fsm.Instance]time.Time
+}
+
+// newHeartbeats counts from now for the instances that were live under earlier leaders.
+func newHeartbeats(l *leader) *heartbeats {
+	h := &heartbeats{leader: l, last: map[fsm.Instance]time.Time{}}
+	l.Machine.View(func(v fsm.View) {
+		for _, instance := range v.LiveInstances() {
+			h.last[instance] = time.Now()
+		}
+	})
+	return h
+}
+
+// Heartbeat implements the gRPC method.
+func (s *Server) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
+	l, r := s.leading()
+	if r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name), r); r == nil {
+		r = l.heartbeats.beat(ctx, fsm.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance})
+	}
+	return &pb.HeartbeatResponse{}, refusal.Err(r)
+}
+
+func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusal {
+	h.mu.Lock()
+	_, timed := h.last[instance]
+	if !timed && len(h.last) >= maxLiveInstances {
+		h.mu.Unlock()
+		return refusal.Throttled(limits.Liveness, "the recorder has reached its limit of %d live instances", maxLiveInstances)
+	}
+	h.last[instance] = time.Now()
+	h.mu.Unlock()
+	// If it was not timed, its silence may be on the way to the log, and only a later write undoes that.
+	if timed {
+		live := false
+		if r := h.leader.read(ctx, func(v fsm.View) *pb.Refusal { live = v.Live(instance); return nil }); r != nil || live {
+			return r
+		}
+	}
+	cmd := &stored.Command{Caller: &stored.Caller{Cell: instance.Cell, Instance: instance.UID}, Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}}
+	return h.leader.write(ctx, cmd, raftstore.Essential).Refusal
+}
+
+func (h *heartbeats) expire(now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for instance, last := range h.last {
+		if now.Sub(last) <= limits.Liveness {
+			continue
+		}
+		cmd := &stored.Command{Op: &stored.Command_MarkSilent{MarkSilent: &stored.MarkSilent{Cell: instance.Cell, Instance: instance.UID}}}
+		if h.leader.tryPropose(cmd, raftstore.Ordinary, func(fsm.Result) {}) == nil {
+			delete(h.last, instance)
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	busyRetry     = 50 * time.Millisecond
+	pruneInterval = time.Minute
+)
+
+// leader is all that this node knows only as the leader of one term. None of it outlives the term.
+type leader struct {
+	*Config
+	term       *raftstore.Leadership[fsm.Result]
+	keeper     *keeper
+	heartbeats *heartbeats
+	rates      *rates
+}
+
+// lead serves one term.
+func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
+	ctx := term.Context()
+	l := &leader{Config: &s.cfg, term: term, rates: newRates(s.cfg.TenantRate)}
+	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
+	l.Machine.Observe(l.keeper.observe)
+	defer l.keeper.close()
+	defer l.Machine.Observe(nil)
+
+	// Commands are applied in order, so no call needs to wait for this one.
+	l.propose(&stored.Command{Op: &stored.Command_Open{Open: &stored.Open{MinToken: l.MinToken}}}, raftstore.Essential, func(fsm.Result) {})
+	s.leader.Store(l)
+	s.changed.Notify()
+
+	var loops sync.WaitGroup
+	loops.Go(func() { l.keeper.adoptAll(ctx) })
+	loops.Go(func() { every(ctx, expiryInterval, l.keeper.expire) })
+	loops.Go(func() { every(ctx, renumberInterval, l.keeper.renumberMoved) })
+	loops.Go(func() { every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
+	loops.Go(func() { every(ctx, pruneInterval, func() { l.prune(ctx) }) })
+	<-ctx.Done()
+	s.leader.Store(nil)
+	s.changed.Notify()
+	loops.Wait()
+}
+
+func every(ctx context.Context, interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *leader) prune(ctx context.Context) {
+	for {
+		var due bool
+		l.Machine.View(func(v fsm.View) { due = v.PruneDue(l.Now()) })
+		if !due || l.write(ctx, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}}, raftstore.Ordinary).Refusal != nil {
+			return
+		}
+	}
+}
+
+// tryPropose queues a command. Unless it returns a refusal, done gets the result, in which a
+// failure to commit is a refusal too.
+func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done func(fsm.Result)) *pb.Refusal {
+	data, err := cmd.MarshalVT()
+	if err != nil {
+		return refusal.New(pb.Code_CODE_INTERNAL, "encode the command: %v", err)
+	}
+	return storeRefusal(l.term.Propose(data, urgency, func(result fsm.Result, err error) {
+		if err != nil {
+			result.Refusal = storeRefusal(err)
+		}
+		done(result)
+	}))
+}
+
+// propose is tryPropose with every outcome passed to done.
+func (l *leader) propose(cmd *stored.Command, urgency raftstore.Urgency, done func(fsm.Result)) {
+	if r := l.tryPropose(cmd, urgency, done); r != nil {
+		done(fsm.Result{Refusal: r})
+	}
+}
+
+// write is propose for a caller that waits.
+func (l *leader) write(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) fsm.Result {
+	result, r := wait(ctx, func(reply replyFunc[fsm.Result]) {
+		l.propose(cmd, urgency, func(result fsm.Result) { reply(result, result.Refusal) })
+	})
+	result.Refusal = r
+	return result
+}
+
+// confirm runs read on the state once that is proven current, or else calls refuse.
+func (l *leader) confirm(read func(fsm.View), refuse func(*pb.Refusal)) {
+	done := func(err error) {
+		if err != nil {
+			refuse(storeRefusal(err))
+			return
+		}
+		l.Machine.View(read)
+	}
+	if err := l.term.Confirm(done); err != nil {
+		done(err)
+	}
+}
+
+// read is confirm for a caller that waits. The read runs on the caller's goroutine.
+func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.Refusal {
+	_, r := wait(ctx, func(reply replyFunc[struct{}]) {
+		l.confirm(func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
+	})
+	if r == nil {
+		l.Machine.View(func(v fsm.View) { r = read(v) })
+	}
+	return r
+}
+
+// replyFunc answers a call, once, with a response or a refusal. It does not block.
+type replyFunc[R any] func(R, *pb.Refusal)
+
+// wait starts a call and waits for its reply.
+func wait[R any](ctx context.Context, start func(replyFunc[R])) (response R, r *pb.Refusal) {
+	type answer struct {
+		response R
+		refusal  *pb.Refusal
+	}
+	answers := make(chan answer, 1)
+	start(func(response R, r *pb.Refusal) { answers <- answer{response, r} })
+	select {
+	case a := <-answers:
+		return a.response, a.refusal
+	case <-ctx.Done():
+		return response, refusal.Unavailable("the call ended before a quorum confirmed it")
+	}
+}
+
+func storeRefusal(err error) *pb.Refusal {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raftstore.ErrNotLeader), errors.Is(err, raftstore.ErrInDoubt):
+		return refusal.Unavailable("%v", err)
+	case errors.Is(err, raftstore.ErrBusy):
+		return refusal.Throttled(busyRetry, "%v", err)
+	case errors.Is(err, raftstore.ErrNoSuchNode):
+		return refusal.New(pb.Code_CODE_NOT_FOUND, "%v", err)
+	case errors.Is(err, raftstore.ErrUnsafe):
+		return refusal.Invalid("%v", err)
+	default:
+		return refusal.Unavailable("%v", err)
+	}
+}
+
+// checkRoom refuses new work while the disk is short.
+func (l *leader) checkRoom() *pb.Refusal {
+	if problem := l.DiskProblem(); problem != "" {
+		return refusal.Throttled(time.Second, "the leader takes no new work: %s", problem)
+	}
+	return nil
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// InterruptRun implements the gRPC method.
+func (s *Server) InterruptRun(ctx context.Context, req *pb.InterruptRunRequest) (*pb.InterruptRunResponse, error) {
+	if r := checkRun(req.Run); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_InterruptRun{InterruptRun: &stored.InterruptRun{Run: req.Run}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.InterruptRunResponse{Effect: effect(receipt)}, err
+}
+
+// EndRun implements the gRPC method.
+func (s *Server) EndRun(ctx context.Context, req *pb.EndRunRequest) (*pb.EndRunResponse, error) {
+	r := checkRun(req.Run)
+	if _, known := pb.RunResult_name[int32(req.Result)]; !known || req.Result == pb.RunResult_RUN_RESULT_UNSPECIFIED {
+		r = refusal.Invalid("the result must be SUCCESS, UNSTABLE, FAILURE, ABORTED, NOT_BUILT, INTERRUPTED or TRIGGER_FAILED")
+	}
+	if r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_EndRun{EndRun: &stored.EndRun{Run: req.Run, Result: stored.RunResult(req.Result)}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.EndRunResponse{Effect: effect(receipt)}, err
+}
+
+// ConfirmGone implements the gRPC method.
+func (s *Server) ConfirmGone(ctx context.Context, req *pb.ConfirmGoneRequest) (*pb.ConfirmGoneResponse, error) {
+	if r := refusal.First(limits.CheckLine("cell", req.Cell, limits.Name), limits.CheckLine("instance", req.Instance, limits.Name)); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_ConfirmGone{ConfirmGone: &stored.ConfirmGone{Cell: req.Cell, Instance: req.Instance}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.ConfirmGoneResponse{Effect: effect(receipt)}, err
+}
+
+func effect(receipt *stored.Receipt) *pb.Effect {
+	return &pb.Effect{Tenant: receipt.GetTenant(), Holds: receipt.GetHolds(), Waits: receipt.GetWaits()}
+}

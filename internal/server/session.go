@@ -1,0 +1,189 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/wire"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// maxUnsent bounds the replies that a client has not read. Past it, its calls are not read either.
+const maxUnsent = 1 << 16
+
+// session serves one client's stream. No call on it has a goroutine: each is handed to the leader
+// with a callback that puts its reply in the outbox.
+type session struct {
+	server *Server
+	stream pb.RecorderService_SessionServer
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	outbox *wire.Outbox[*pb.Reply]
+	// relay is the stream to the leader, on a node that is not it. Only receive touches it.
+	relay *relay
+}
+
+type relay struct {
+	to     upstream
+	stream pb.RecorderService_SessionClient
+	close  context.CancelFunc
+}
+
+// Session implements the gRPC method.
+func (s *Server) Session(stream pb.RecorderService_SessionServer) error {
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	c := &session{server: s, stream: stream, ctx: ctx, end: end, outbox: wire.NewOutbox[*pb.Reply]()}
+	go func() { end(c.receive()) }()
+	if err := c.send(); !errors.Is(err, io.EOF) {
+		return refusal.Err(refusal.From(err))
+	}
+	return nil
+}
+
+func (s *Server) state() *pb.NodeState {
+	state := &pb.NodeState{Stamp: s.cfg.Store.Committed()}
+	if l := s.leader.Load(); l != nil {
+		state.Reach, state.Term = pb.Reach_REACH_DIRECT, l.term.Term()
+		return state
+	}
+	var address string
+	if state.Term, address = s.cfg.Store.RemoteLeader(); address != "" && state.Stamp > 0 {
+		state.Reach = pb.Reach_REACH_FORWARD
+	}
+	return state
+}
+
+func (c *session) send() error {
+	pulse := time.NewTicker(wire.Pulse)
+	defer pulse.Stop()
+	frame := func(replies []*pb.Reply) error { return c.stream.Send(&pb.SessionResponse{Replies: replies}) }
+	var changed <-chan struct{}
+	sendState := func() error {
+		changed = c.server.changed.Next()
+		// Replies first: news of another term makes the client give up on its open calls.
+		return errors.Join(c.outbox.Flush(frame), c.stream.Send(&pb.SessionResponse{State: c.server.state()}))
+	}
+	err := sendState()
+	for err == nil {
+		select {
+		case <-c.outbox.Ready():
+			err = c.outbox.Flush(frame)
+		case <-changed:
+			err = sendState()
+		case <-pulse.C:
+			err = sendState()
+		case <-c.ctx.Done():
+			err = context.Cause(c.ctx)
+		case <-c.server.ctx.Done():
+			err = errors.New("this node is shutting down")
+		}
+	}
+	return err
+}
+
+func (c *session) receive() error {
+	for {
+		for c.outbox.Len() > maxUnsent && c.ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+		frame, err := c.stream.Recv()
+		if err != nil {
+			return err
+		}
+		if l := c.server.leader.Load(); l != nil {
+			for _, call := range frame.Calls {
+				c.dispatch(l, call)
+			}
+		} else if r := c.forward(frame); r != nil {
+			for _, call := range frame.Calls {
+				c.reply(&pb.Reply{Id: call.Id}, r)
+			}
+		}
+	}
+}
+
+func (c *session) dispatch(l *leader, call *pb.Call) {
+	id := call.Id
+	switch req := call.Request.(type) {
+	case *pb.Call_Acquire:
+		l.acquire(c.ctx, req.Acquire, func(response *pb.AcquireResponse, r *pb.Refusal) {
+			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_Acquire{Acquire: response}}, r)
+		})
+	case *pb.Call_Renew:
+		l.renew(req.Renew, func(response *pb.RenewResponse, r *pb.Refusal) {
+			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_Renew{Renew: response}}, r)
+		})
+	case *pb.Call_Withdraw:
+		l.withdraw(req.Withdraw, func(response *pb.WithdrawResponse, r *pb.Refusal) {
+			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_Withdraw{Withdraw: response}}, r)
+		})
+	case *pb.Call_CheckGrant:
+		l.checkGrant(req.CheckGrant, func(response *pb.CheckGrantResponse, r *pb.Refusal) {
+			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_CheckGrant{CheckGrant: response}}, r)
+		})
+	default:
+		c.reply(&pb.Reply{Id: id}, refusal.Invalid("the call has no request that this recorder knows"))
+	}
+}
+
+func (c *session) reply(reply *pb.Reply, r *pb.Refusal) {
+	if r != nil {
+		reply.Response = &pb.Reply_Refusal{Refusal: r}
+	}
+	c.outbox.Put(reply)
+}
+
+// forward passes a frame to the leader, on a stream that belongs to this session, so that the
+// leader sees the client go when it does.
+func (c *session) forward(frame *pb.SessionRequest) *pb.Refusal {
+	var to upstream
+	if to.term, to.address = c.server.cfg.Store.RemoteLeader(); to.address == "" || forwarded(c.ctx) {
+		return noLeader()
+	}
+	if c.relay == nil || c.relay.to != to {
+		if err := c.openRelay(to); err != nil {
+			return refusal.Unavailable("reach the leader at %s: %s", to.address, refusal.From(err).Message)
+		}
+	}
+	if c.relay.stream.Send(frame) != nil {
+		c.relay.close()
+		c.relay = nil
+		return refusal.Unavailable("the connection to the leader at %s broke", to.address)
+	}
+	return nil
+}
+
+func (c *session) openRelay(to upstream) error {
+	if c.relay != nil {
+		c.relay.close()
+		c.relay = nil
+	}
+	conn, ctx, cancel, err := c.server.connect(c.ctx, to)
+	if err != nil {
+		return err
+	}
+	stream, err := pb.NewRecorderServiceClient(conn).Session(ctx)
+	if err != nil {
+		cancel()
+		return err
+	}
+	c.relay = &relay{to: to, stream: stream, close: cancel}
+	go func() {
+		for {
+			frame, err := stream.Recv()
+			if err != nil {
+				// Replies may be lost. Ending the session makes the client send those calls again.
+				c.end(errors.New("the connection to the leader ended"))
+				return
+			}
+			for _, reply := range frame.Replies {
+				c.outbox.Put(reply)
+			}
+		}
+	}()
+	return nil
+}
