@@ -1,0 +1,36 @@
+package node
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/varroa-fleet/recorder/internal/durable"
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/fsm/state"
+	"github.com/varroa-fleet/recorder/internal/raftstore"
+)
+
+// machine is the state machine as the store wants it.
+type machine struct{ *fsm.Machine }
+
+func (m machine) Snapshot() (raftstore.Snapshot, error) {
+	snapshot, err := m.Machine.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+// openMachine sets a damaged state file aside and starts an empty one, which the store then
+// rebuilds from its snapshot and its log.
+func openMachine(path string, logger *slog.Logger) (machine, error) {
+	opened, err := fsm.Open(path)
+	if errors.Is(err, state.ErrDamaged) {
+		kept := path + ".damaged"
+		logger.Warn("the state file is damaged; rebuilding it from the snapshot and the log", "error", err, "kept_as", kept)
+		if err = durable.Rename(path, kept); err == nil {
+			opened, err = fsm.Open(path)
+		}
+	}
+	return machine{opened}, err
+}

@@ -1,0 +1,172 @@
+// Package node puts one recorder node together: its store, its state machine, its two servers,
+// and the loops that flush the state and watch the disk.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/varroa-fleet/recorder/internal/diskspace"
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/internal/server"
+	"github.com/varroa-fleet/recorder/internal/version"
+	"github.com/varroa-fleet/recorder/internal/wallclock"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// flushInterval bounds how much of the log a restart replays. It has no bearing on durability.
+	flushInterval = time.Second
+	checkInterval = 100 * time.Millisecond
+	// stopGrace bounds the handing over of the lead, and then the wait for calls in progress.
+	stopGrace = 2 * time.Second
+)
+
+type node struct {
+	logger  *slog.Logger
+	disk    *diskspace.Guard
+	machine *fsm.Machine
+	store   *raftstore.Store[fsm.Result]
+	server  *server.Server
+	health  *health.Server
+	grpc    *grpc.Server
+	http    *http.Server
+}
+
+// Run serves until ctx ends, and then hands over the lead and closes the files. After an error
+// the process must exit: what failed may still be running. cfg must be complete.
+func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
+	apiListener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
+	if err != nil {
+		return fmt.Errorf("open the gRPC port: %w", err)
+	}
+	defer func() { _ = apiListener.Close() }()
+	httpListener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.HTTPListen)
+	if err != nil {
+		return fmt.Errorf("open the HTTP port: %w", err)
+	}
+	defer func() { _ = httpListener.Close() }()
+
+	n, err := open(cfg, logger)
+	if err != nil {
+		return err
+	}
+	status := n.store.Status()
+	logger.Info("started", "version", version.String(), "incarnation", status.ID.Incarnation(), "log_store", status.Log, "applied", status.Applied,
+		"grpc", cfg.Listen, "raft", cfg.RaftListen, "gossip", cfg.GossipListen, "http", cfg.HTTPListen)
+
+	var loops sync.WaitGroup
+	loops.Go(func() { n.failOn(n.grpc.Serve(apiListener), grpc.ErrServerStopped) })
+	loops.Go(func() { n.failOn(n.http.Serve(httpListener), http.ErrServerClosed) })
+	loops.Go(func() { every(ctx, flushInterval, func() { n.failOn(n.machine.Flush(), nil) }) })
+	loops.Go(func() { every(ctx, checkInterval, n.disk.Check) })
+	loops.Go(func() { every(ctx, checkInterval, n.reportHealth) })
+	select {
+	case err := <-n.store.Failed():
+		return fmt.Errorf("stopping, because going on could lose or fork data: %w", err)
+	case <-ctx.Done():
+	}
+	n.stopServing(context.WithoutCancel(ctx))
+	loops.Wait()
+	return n.store.Close()
+}
+
+func open(cfg Config, logger *slog.Logger) (*node, error) {
+	n := &node{logger: logger, disk: diskspace.New(cfg.DataDir, cfg.MinFreeDisk, logger), health: health.NewServer()}
+	// Before the first write, which may need the reserve.
+	n.disk.Check()
+	var err error
+	n.store, err = raftstore.Open(raftstore.Config[fsm.Result]{
+		Name: cfg.ID,
+		Dir:  cfg.DataDir,
+		Log:  cfg.LogStore,
+		OpenMachine: func(path string) (raftstore.Machine[fsm.Result], error) {
+			opened, err := openMachine(path, logger)
+			n.machine = opened.Machine
+			return opened, err
+		},
+		RaftListen:      cfg.RaftListen,
+		RaftAdvertise:   cfg.RaftAdvertise,
+		GossipListen:    cfg.GossipListen,
+		GossipAdvertise: cfg.GossipAdvertise,
+		APIAdvertise:    cfg.Advertise,
+		Join:            cfg.Join,
+		Expect:          cfg.BootstrapExpect,
+		ElectionTimeout: cfg.ElectionTimeout,
+		SnapshotBytes:   int64(cfg.SnapshotBytes),
+		MaySnapshot:     n.disk.Fits,
+		Now:             wallclock.Now,
+		Logger:          logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.disk.Check()
+	n.server = server.New(server.Config{
+		Store: n.store, Machine: n.machine, Policy: cfg.Policy, DiskProblem: n.disk.Problem, Now: wallclock.Now, Logger: logger,
+	})
+	n.grpc = n.server.GRPC()
+	n.reportHealth()
+	grpc_health_v1.RegisterHealthServer(n.grpc, n.health)
+	reflection.Register(n.grpc)
+	n.http = &http.Server{Handler: n.routes(cfg.Pprof), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+	return n, nil
+}
+
+func (n *node) failOn(err, expected error) {
+	if err != nil && !errors.Is(err, expected) {
+		n.store.Fail(err)
+	}
+}
+
+func (n *node) reportHealth() {
+	status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if n.store.Status().Ready {
+		status = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	for _, service := range []string{"", pb.RecorderService_ServiceDesc.ServiceName, pb.ClusterService_ServiceDesc.ServiceName} {
+		n.health.SetServingStatus(service, status)
+	}
+}
+
+// stopServing hands over the lead first, so that the calls in progress can finish on the next
+// leader.
+func (n *node) stopServing(ctx context.Context) {
+	n.logger.Info("stopping")
+	n.health.Shutdown()
+	ctx, cancel := context.WithTimeout(ctx, stopGrace)
+	defer cancel()
+	if err := n.store.StepDown(ctx); err != nil {
+		n.logger.Warn("could not hand over the lead", "error", err)
+	}
+	n.server.Drain()
+	defer time.AfterFunc(stopGrace, n.grpc.Stop).Stop()
+	n.grpc.GracefulStop()
+	n.server.Close()
+	_ = n.http.Close()
+}
+
+func every(ctx context.Context, interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-ctx.Done():
+			return
+		}
+	}
+}

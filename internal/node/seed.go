@@ -1,0 +1,57 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/varroa-fleet/recorder/internal/backup"
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/internal/wallclock"
+)
+
+// Restore seeds cfg's data directory, as the first node of a new and paused cluster, from a backup
+// file. It changes nothing unless the whole backup is sound.
+func Restore(path string, cfg Config, replace bool, logger *slog.Logger) (raftstore.Seeded, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return raftstore.Seeded{}, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return raftstore.Seeded{}, err
+	}
+	if !info.Mode().IsRegular() {
+		return raftstore.Seeded{}, fmt.Errorf("%s is not a regular file", path)
+	}
+	dump, err := backup.Open(file, info.Size())
+	if err != nil {
+		return raftstore.Seeded{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return seed(cfg, "a backup", logger).Restore(cfg.ID, cfg.LogStore, dump, replace)
+}
+
+// Recover turns the surviving node in cfg's data directory into the first node of a new and paused
+// cluster.
+func Recover(cfg Config, logger *slog.Logger) (raftstore.Seeded, error) {
+	return seed(cfg, "a surviving node", logger).Recover()
+}
+
+func seed(cfg Config, source string, logger *slog.Logger) raftstore.Seed[fsm.Result] {
+	now := wallclock.Now()
+	var opened machine
+	return raftstore.Seed[fsm.Result]{
+		Dir: cfg.DataDir,
+		OpenMachine: func(path string) (_ raftstore.Machine[fsm.Result], err error) {
+			opened, err = openMachine(path, logger)
+			return opened, err
+		},
+		Prepare: func(index uint64) error {
+			return opened.Reseed(index, now.UnixMicro(), cfg.MinToken, fmt.Sprintf("%s, at index %d", source, index-1))
+		},
+		Now:    now,
+		Logger: logger,
+	}
+}
