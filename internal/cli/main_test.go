@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/testcluster"
+)
+
+func TestMain(m *testing.M) {
+	if supervise.IsGuard() {
+		os.Exit(Main(os.Args[1:]))
+	}
+	if strings.HasSuffix(os.Args[0], ".test") && signal.Ignored(syscall.SIGINT) {
+		// A test run in a script's background must not pass that on.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	}
+	testscript.Main(m, map[string]func(){"varroactl": func() { os.Exit(Main(os.Args[1:])) }})
+}
+
+func TestOffline(t *testing.T) {
+	runScripts(t, "testdata/offline", fmt.Sprintf("127.0.0.1:%d", refusingPort(t)))
+}
+
+// TestHealthyCluster holds all that can share one cluster. Each part has tenants of its own.
+func TestHealthyCluster(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t)
+	t.Run("scripts", func(t *testing.T) { runScripts(t, "testdata/cluster", strings.Join(cluster.Endpoints(), ",")) })
+	for name, test := range map[string]func(*user){
+		"queue":            testQueueIsReportedAndLeftOnASignal,
+		"forwarding":       testSignalEndsTheCommandAndReleases,
+		"unprintable":      testAcquireThatCannotPrintLeavesNothing,
+		"blocked-stderr":   testBlockedStderrHoldsNothingUp,
+		"interrupted-run":  testInterruptedRunIsStoppedBeforeTheNextStarts,
+		"cut-off":          testCutOffHolderIsDeadBeforeTheNextStarts,
+		"frozen":           testFrozenHolderIsDeadBeforeTheNextStarts,
+		"killed":           testKilledHolderTakesItsCommandAlong,
+		"unconfirmed":      testUnconfirmedReleaseKeepsTheStatus,
+		"terminal":         testCommandUsesTheTerminal,
+		"backup-on-screen": testBackupOnATerminal,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newUser(t, cluster, name))
+		})
+	}
+}
+
+// refusingPort returns a port that refuses connections, and that nobody else can take meanwhile.
+func refusingPort(t *testing.T) int {
+	t.Helper()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Close(fd) })
+	syscall.CloseOnExec(fd)
+	if err := syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		t.Fatal(err)
+	}
+	address, err := syscall.Getsockname(fd)
+	bound, ok := address.(*syscall.SockaddrInet4)
+	if !ok {
+		t.Fatal(err)
+	}
+	return bound.Port
+}
+
+func TestEndpoints(t *testing.T) {
+	port := strconv.Itoa(refusingPort(t))
+	for _, c := range []struct {
+		args         string
+		status       int
+		want, unless string
+	}{
+		{"locks list", 1, "varroad dev", ""},
+		{"--tenant t locks run db --timeout 0.1 -- true", 125, "varroad dev", ""},
+		{"locks list --endpoints localhost:" + port, 1, "UNAVAILABLE", "varroad dev"},
+		{"locks list --endpoints 0.0.0.0:" + port, 1, "--insecure", "UNAVAILABLE"},
+		{"locks list --insecure --endpoints 0.0.0.0:" + port, 1, "UNAVAILABLE", "--insecure"},
+		{"locks list --endpoints http://localhost:" + port, 1, "host:port", ""},
+	} {
+		var stdout, stderr bytes.Buffer
+		a := &app{stdout: &stdout, stderr: &stderr, getenv: func(string) string { return "" }, defaultEndpoints: "127.0.0.1:" + port}
+		status := a.execute(t.Context(), strings.Fields("--request-timeout 0.1 "+c.args))
+		if said := stderr.String(); status != c.status || !strings.Contains(said, c.want) || c.unless != "" && strings.Contains(said, c.unless) {
+			t.Errorf("%s: status %d, want %d and %q in:\n%s", c.args, status, c.status, c.want, said)
+		}
+	}
+}
+
+func runScripts(t *testing.T, dir, endpoints string) {
+	t.Helper()
+	testscript.Run(t, testscript.Params{
+		Dir:                 dir,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("VARROA_ENDPOINTS", endpoints)
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits, "await": scriptAwait, "capture": scriptCapture},
+	})
+}
+
+// exits STATUS PROGRAM ARG...
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want status %s", err, args[0])
+	}
+}
+
+// await TEXT PROGRAM ARG... runs the program until it prints the text.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	for giveUp := time.Now().Add(testcluster.Patience); time.Now().Before(giveUp); time.Sleep(20 * time.Millisecond) {
+		if ts.Check(ts.Exec(args[1], args[2:]...)); strings.Contains(ts.ReadFile("stdout"), args[0]) {
+			return
+		}
+	}
+	ts.Fatalf("%q never came", args[0])
+}
+
+// capture VARIABLE PATTERN sets the variable to the pattern's group in stdout.
+func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("stdout does not match %s", args[1])
+		return
+	}
+	ts.Setenv(args[0], match[1])
+}
