@@ -187,25 +187,31 @@ func TestBackgroundCommandReadsAfterFg(t *testing.T) {
 
 func TestTerminalIsUsableAfterwards(t *testing.T) {
 	t.Parallel()
+	commands := map[string]string{
+		"plain": `sh -c 'stty raw -echo; echo $PPID >guard.pid; sleep 600'`,
+		// This one has passed the terminal on to a job of its own.
+		"shell": `bash --norc -ic 'g=$PPID sh -c "stty raw -echo; echo \$g >guard.pid; sleep 600"; :'`,
+	}
 	for name, end := range map[string]func(c *console){
 		"loss":         func(c *console) { c.write("revoked", "") },
 		"killed guard": func(c *console) { c.kill(c.pid("guard.pid"), syscall.SIGKILL) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			// A script has no job control, so nothing but the holder can put things right. The
-			// command is a shell that has, and that has passed the terminal on.
-			c := newConsole(t, "sh", "-c", `holder bash --norc -ic 'g=$PPID sh -c "stty raw -echo; echo \$g >guard.pid; sleep 600"; :'; `+ask)
-			c.pid("guard.pid")
-			if c.echoes() {
-				t.Fatal("the command did not change the terminal's modes")
-			}
-			end(c)
-			c.answer("usable")
-			c.wantStatus(0)
-			if !c.echoes() {
-				t.Error("the terminal does not echo")
-			}
-		})
+		for kind, command := range commands {
+			t.Run(name+" of "+kind, func(t *testing.T) {
+				// A script has no job control, so nothing but the holder can put things right.
+				c := newConsole(t, "sh", "-c", "holder "+command+"; "+ask)
+				c.pid("guard.pid")
+				if c.echoes() {
+					t.Fatal("the command did not change the terminal's modes")
+				}
+				end(c)
+				c.answer("usable")
+				c.wantStatus(0)
+				if !c.echoes() {
+					t.Error("the terminal does not echo")
+				}
+			})
+		}
 	}
 }
 
