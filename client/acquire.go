@@ -1,8 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -12,6 +14,9 @@ import (
 
 // Acquire waits in the queue of the named lock until it is granted. The context bounds the wait,
 // not the hold, which lasts until [Lock.Release] or until it is lost.
+//
+// If ctx comes from a lock's, the acquire runs inside that hold. Taking the same lock again then
+// succeeds at once with the same token, and a wait that could never end fails with [ErrDeadlock].
 //
 // If the deadline passes, the error matches [ErrTimeout], or [ErrUnavailable] when the cluster
 // did not answer. Either way the request is withdrawn, even if its grant commits later.
@@ -51,7 +56,8 @@ type acquisition struct {
 	*options
 	client *Client
 	caller *pb.Caller
-	name   *pb.LockName
+	names  []*pb.LockName
+	scope  []enclosing
 
 	key      *pb.RequestKey // nil until the current request is first sent
 	inDoubt  bool           // the current request may have left a wait or a hold behind
@@ -60,18 +66,19 @@ type acquisition struct {
 }
 
 func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, error) {
-	a := &acquisition{options: o, client: c, caller: c.caller, name: &pb.LockName{Owner: o.owner, Name: name}}
-	if o.owner == "" {
-		a.name.Owner = c.caller.Tenant
+	a := &acquisition{options: o, client: c, caller: c.caller}
+	owner := cmp.Or(o.owner, c.caller.Tenant)
+	a.names = []*pb.LockName{{Owner: owner, Name: name}}
+	for _, also := range o.also {
+		also := &pb.LockName{Owner: cmp.Or(also.Owner, owner), Name: also.Name}
+		if !slices.ContainsFunc(a.names, Hold{Owner: also.Owner, Name: also.Name}.on) {
+			a.names = append(a.names, also)
+		}
 	}
 	if o.job != "" || o.generation != 0 {
 		a.caller = &pb.Caller{Tenant: c.caller.Tenant, Cell: c.caller.Cell, Instance: c.caller.Instance, Job: o.job, Generation: o.generation}
 	}
-	if o.run == "" {
-		o.run = c.newID()
-	}
-	// Checked here too, because a huge value would break the session for every call on it.
-	if r := refusal.First(limits.CheckAcquire(a.request()), limits.CheckLease(o.ttl)); r != nil {
+	if r := refusal.First(a.nest(ctx), a.check()); r != nil {
 		return nil, newError(r)
 	}
 	if !c.beginAcquire() {
@@ -87,6 +94,18 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 	}
 	c.renewer.add(lock)
 	return lock, nil
+}
+
+// check repeats the server's checks, because a huge value would break the session for every call
+// on it.
+func (a *acquisition) check() *pb.Refusal {
+	switch {
+	case a.counted && (a.limit < 1 || a.limit > limits.Holders):
+		return refusal.Invalid("a lock's limit must be from 1 to %d holders, not %d", limits.Holders, a.limit)
+	case a.priority != int(int32(a.priority)):
+		return refusal.Invalid("the priority %d does not fit in 32 bits", a.priority)
+	}
+	return refusal.First(limits.CheckAcquire(a.request()), limits.CheckLease(a.ttl))
 }
 
 // waitContext returns a context that ends with ctx, with the time allowed, or with the client.
@@ -111,7 +130,13 @@ func (a *acquisition) request() *pb.AcquireRequest {
 	req := &pb.AcquireRequest{
 		Caller:       a.caller,
 		Key:          a.key,
-		Lock:         a.name,
+		Lock:         a.names[0],
+		Also:         a.names[1:],
+		Shared:       a.shared,
+		Limit:        uint32(a.limit),
+		Priority:     int32(a.priority),
+		Note:         a.note,
+		Within:       a.enclosingHolds(),
 		Run:          a.run,
 		TtlMs:        uint32((a.ttl + time.Millisecond - 1).Milliseconds()),
 		FreeOnExpiry: a.freeOnExpiry,
@@ -199,11 +224,11 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 		a.report(Wait{Position: int(answer.GetPosition()), Reason: answer.GetBlocker()})
 		return nil, nil
 	}
-	if time.Since(sent) > a.ttl/2 {
+	if time.Since(sent) > leaseOf(answer)/2 {
 		// Too little of the lease is sure. Asking again renews it, or tells that it has lapsed.
 		return nil, nil
 	}
-	return newLock(parent, a, answer.Token, sent), nil
+	return newLock(parent, a, answer, sent), nil
 }
 
 func (a *acquisition) report(w Wait) {
@@ -258,5 +283,5 @@ func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
 	default:
 		return newError(r, causes...)
 	}
-	return newError(refusal.New(pb.Code_CODE_TIMEOUT, "%s/%s was not granted in time: %s", a.name.Owner, a.name.Name, reason), causes...)
+	return newError(refusal.New(pb.Code_CODE_TIMEOUT, "%s was not granted in time: %s", describe(a.names), reason), causes...)
 }

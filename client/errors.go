@@ -49,6 +49,8 @@ const (
 	ErrUnavailable Code = "UNAVAILABLE"
 	// ErrNotFound: what the call names does not exist.
 	ErrNotFound Code = "NOT_FOUND"
+	// ErrTooSlow: a watch fell too far behind. List again, and watch from there.
+	ErrTooSlow Code = "TOO_SLOW"
 	// ErrInternal: a fault in the recorder.
 	ErrInternal Code = "INTERNAL"
 )

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"iter"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,7 +12,9 @@ import (
 
 // Hold identifies a hold that another process took, or that outlives its [Lock].
 type Hold struct {
-	// Owner is the lock's tenant. Empty means the client's.
+	// Tenant is the holder's tenant. Only [Within] reads it, and empty means the client's.
+	Tenant string
+	// Owner is the lock's tenant. Empty means the holder's.
 	Owner string
 	Name  string
 	Run   string
@@ -62,18 +63,12 @@ func (c *Client) ForceRelease(ctx context.Context, owner, name, run, reason stri
 	return response.GetToken(), err
 }
 
-// LockFilter narrows a list of locks. An empty field matches all.
-type LockFilter struct {
-	Owner string
-	Name  string
-}
-
-// Locks yields holds and waits, by lock, holders first. Each page of 1,000 is read at one moment.
-func (c *Client) Locks(ctx context.Context, filter LockFilter) iter.Seq2[*pb.LockEntry, error] {
-	return pages(func(page *pb.Page) ([]*pb.LockEntry, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListLocksResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListLocks(ctx, &pb.ListLocksRequest{Caller: c.caller, Page: page, Owner: filter.Owner, Name: filter.Name})
-		})
-		return response.GetEntries(), response.GetNextCursor(), err
+// Validate returns nil if the token is that of a current holder of the lock, and otherwise an error
+// that matches [ErrLockLost]. The answer can be outdated by the time it arrives; a resource that
+// must not be raced keeps the highest token itself, as package fence does.
+func (c *Client) Validate(ctx context.Context, owner, name string, token uint64) error {
+	_, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ValidateTokenResponse, error) {
+		return pb.NewRecorderServiceClient(conn).ValidateToken(ctx, &pb.ValidateTokenRequest{Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Token: token})
 	})
+	return err
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +16,14 @@ var ErrReleased = errors.New("the lock was released")
 
 // Lock is a hold on a fleet lock. The client renews it until it is released or lost.
 type Lock struct {
-	client     *Client
-	hold       *pb.Hold
+	client *Client
+	names  []*pb.LockName
+	// hold is what is renewed: the acquire's own claim, or the enclosing one that it re-entered.
+	hold *pb.Hold
+	// withdrawal is nil for a re-entry.
 	withdrawal *pb.WithdrawRequest
+	outer      []enclosing
+	reliesOn   []*Lock
 	ttl        time.Duration
 	ctx        context.Context
 	end        context.CancelCauseFunc
@@ -31,28 +37,42 @@ type Lock struct {
 	heapIndex int
 }
 
-func newLock(parent context.Context, a *acquisition, token uint64, sent time.Time) *Lock {
+func leaseOf(answer *pb.AcquireResponse) time.Duration {
+	return time.Duration(answer.TtlMs) * time.Millisecond
+}
+
+func newLock(parent context.Context, a *acquisition, answer *pb.AcquireResponse, sent time.Time) *Lock {
 	l := &Lock{
-		client:     a.client,
-		hold:       &pb.Hold{Lock: a.name, Run: a.run, Token: token},
-		withdrawal: a.withdrawal(),
-		ttl:        a.ttl,
-		confirmed:  sent,
-		renewAt:    sent.Add(a.ttl / 3),
-		heapIndex:  unscheduled,
+		client:    a.client,
+		names:     a.names,
+		hold:      &pb.Hold{Lock: a.names[0], Run: a.run, Token: answer.Token},
+		outer:     a.scope,
+		ttl:       leaseOf(answer),
+		confirmed: sent,
+		renewAt:   sent.Add(leaseOf(answer) / 3),
+		heapIndex: unscheduled,
+	}
+	if !answer.Reentered {
+		l.withdrawal = a.withdrawal()
+		for _, l.hold.Lock = range a.names {
+			if _, covered := l.covering(l.hold.Lock); !covered {
+				break
+			}
+		}
 	}
 	l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(parent))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.alarm = time.AfterFunc(l.timeLeft(), l.checkLease)
+	l.followCovering()
 	return l
 }
 
-// Name returns the lock's bare name.
-func (l *Lock) Name() string { return l.hold.Lock.Name }
+// Name returns the bare name of the lock, or of the first of several.
+func (l *Lock) Name() string { return l.names[0].Name }
 
-// Owner returns the tenant that owns the lock.
-func (l *Lock) Owner() string { return l.hold.Lock.Owner }
+// Owner returns the tenant that owns that lock.
+func (l *Lock) Owner() string { return l.names[0].Owner }
 
 // Run returns the run that holds the lock.
 func (l *Lock) Run() string { return l.hold.Run }
@@ -103,7 +123,10 @@ func (l *Lock) Renew(ctx context.Context) error {
 func (l *Lock) Release(ctx context.Context) error {
 	l.checkLease()
 	l.stop(ErrReleased)
-	response, err := l.client.withdrawer.now(ctx, l.withdrawal)
+	response, err := &pb.WithdrawResponse{Ending: pb.Ending_ENDING_RELEASED}, error(nil)
+	if !l.Reentered() {
+		response, err = l.client.withdrawer.now(ctx, l.withdrawal)
+	}
 	if cause := context.Cause(l.ctx); errors.Is(cause, ErrLockLost) {
 		return errors.Join(cause, err)
 	}
@@ -126,6 +149,11 @@ func (l *Lock) checkLease() {
 	if over && l.ctx.Err() == nil {
 		l.stop(l.lost("the recorder did not confirm its lease in time", ErrUnavailable))
 	}
+	for _, outer := range l.reliesOn {
+		if outer.Context().Err() != nil && l.ctx.Err() == nil {
+			l.outerEnded(outer)
+		}
+	}
 }
 
 // renewed takes the outcome of a renew that was sent at the given time.
@@ -147,7 +175,15 @@ func (l *Lock) renewed(sent time.Time, r *pb.Refusal) {
 }
 
 func (l *Lock) lost(why string, causes ...error) error {
-	return newError(refusal.New(pb.Code_CODE_LOCK_LOST, "%s/%s was lost: %s", l.Owner(), l.Name(), why), causes...)
+	return newError(refusal.New(pb.Code_CODE_LOCK_LOST, "%s was lost: %s", describe(l.names), why), causes...)
+}
+
+func describe(names []*pb.LockName) string {
+	words := make([]string, len(names))
+	for i, name := range names {
+		words[i] = name.Owner + "/" + name.Name
+	}
+	return strings.Join(words, ", ")
 }
 
 // stop ends the context and the renewals. The first cause stands.
@@ -178,6 +214,16 @@ func (c leaseContext) Err() error {
 	return c.Context.Err()
 }
 
+func (c leaseContext) Value(key any) any { return c.lock.value(c.Context, key) }
+
+// value makes the lock the innermost hold of a context.
+func (l *Lock) value(ctx context.Context, key any) any {
+	if key == (lockKey{}) {
+		return l
+	}
+	return ctx.Value(key)
+}
+
 // workContext does the same for a context that has another parent.
 type workContext struct {
 	context.Context
@@ -191,3 +237,5 @@ func (c workContext) Err() error {
 	}
 	return c.Context.Err()
 }
+
+func (c workContext) Value(key any) any { return c.lock.value(c.Context, key) }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // Option adjusts an acquire.
@@ -17,6 +18,13 @@ type options struct {
 	once            bool
 	maxWait         time.Duration
 	onWait          func(Wait)
+
+	also            []*pb.LockName
+	shared, counted bool
+	limit, priority int
+	note            string
+	within          []Hold
+	outside         bool
 }
 
 func newOptions(opts []Option) *options {
@@ -31,7 +39,8 @@ func newOptions(opts []Option) *options {
 // export the lock to it.
 func Owner(tenant string) Option { return func(o *options) { o.owner = tenant } }
 
-// Run names the unit of work that holds the lock. By default each acquire is a run of its own.
+// Run names the unit of work that holds the lock. By default that is the run of the hold that the
+// acquire runs inside, or else a new one.
 func Run(id string) Option { return func(o *options) { o.run = id } }
 
 // TTL sets the lease, from 1 s to 24 h. The default is 30 s. With 10 s or more, an election alone
@@ -41,6 +50,35 @@ func TTL(lease time.Duration) Option { return func(o *options) { o.ttl = lease }
 // FreeOnExpiry frees the lock when its lease lapses. Without it the lock stays releasing, and
 // blocks everyone, until someone confirms that the holder has stopped.
 func FreeOnExpiry() Option { return func(o *options) { o.freeOnExpiry = true } }
+
+// Also adds a lock, up to 16 in all. They are granted together or not at all, in whatever order
+// callers name them, and share one token. An empty owner means that of the first lock.
+func Also(owner, name string) Option {
+	return func(o *options) { o.also = append(o.also, &pb.LockName{Owner: owner, Name: name}) }
+}
+
+// Shared holds the lock together with other shared holders. A waiting exclusive acquire keeps later
+// shared ones out.
+func Shared() Option { return func(o *options) { o.shared = true } }
+
+// Limit holds the lock as one of at most n holders, 1 to 1,000. Callers that are on the lock at the
+// same time must agree on n.
+func Limit(n int) Option { return func(o *options) { o.counted, o.limit = true, n } }
+
+// Priority passes the waiters of a lower priority, but never a holder. The default is 0.
+func Priority(n int) Option { return func(o *options) { o.priority = n } }
+
+// Note attaches one line for people, such as "deploying 1.4.0", of at most 512 bytes.
+func Note(text string) Option { return func(o *options) { o.note = text } }
+
+// Within names holds that the acquire runs inside, besides those of its context. It is for a
+// process that was given another's [Lock.Scope].
+func Within(holds ...Hold) Option {
+	return func(o *options) { o.within = append(o.within, holds...) }
+}
+
+// Outside ignores the holds of the context, for work that the holder starts and does not wait for.
+func Outside() Option { return func(o *options) { o.outside = true } }
 
 // MaxWait bounds the wait and nothing else, which matters to [Client.WithLock], whose context
 // also covers the work. Zero or less means one try.

@@ -160,7 +160,7 @@ func (s *schedule) Swap(i, j int) {
 }
 
 func (s *schedule) Push(x any) {
-	l := x.(*Lock)
+	l, _ := x.(*Lock)
 	l.heapIndex = len(*s)
 	*s = append(*s, l)
 }

@@ -120,6 +120,9 @@ func CheckAdmin(caller *stored.Caller, act string) *pb.Refusal {
 	return nil
 }
 
+// CheckPlace returns nil if the caller may act as its tenant.
+func (v View) CheckPlace(caller *stored.Caller) *pb.Refusal { return v.m.checkPlace(caller) }
+
 // CheckLock returns nil if the caller may use the lock.
 func (v View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
 	return v.m.checkLocks(caller, lock)

@@ -18,6 +18,8 @@ type Standing struct {
 	Claim *stored.Claim
 	// Position is the place in the queue of a claim that has just joined it, and otherwise 0.
 	Position uint32
+	// Reentered means that the claim is an enclosing hold, and the acquire made none of its own.
+	Reentered bool
 }
 
 func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
@@ -29,42 +31,77 @@ func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
 	if cmd.Stamp != 0 && cmd.Stamp < m.counters.EndingsFloor {
 		return Result{Refusal: staleRequest()}
 	}
-	if r := refusal.First(m.checkRunOpen(caller.Tenant, op.Run), m.checkGranting()); r != nil {
+	if r := m.checkRunOpen(caller.Tenant, op.Run); r != nil {
 		return Result{Refusal: r}
 	}
-
-	name := keyOfLock(op.Locks[0])
-	lock := m.locks.Get(string(name))
-	used := m.usage.Get(caller.Tenant).GetClaims()
-	switch {
-	case used >= op.MaxClaims:
-		return Result{Refusal: refusal.Throttled(quotaRetry, "tenant %s has reached its limit of %d holds and waits", caller.Tenant, op.MaxClaims)}
-	case lock != nil && op.NoQueue:
-		return Result{Refusal: refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", name, m.describeBlocker(name))}
-	case lock != nil && lock.Waiters >= op.MaxWaiters:
-		return Result{Refusal: refusal.Throttled(quotaRetry, "%s has reached its limit of %d waiters", name, op.MaxWaiters)}
-	}
-
-	m.counters.Arrival++
 	claim := &stored.Claim{
 		Caller:       caller,
 		Run:          op.Run,
 		Locks:        op.Locks,
-		Arrival:      m.counters.Arrival,
+		State:        stored.ClaimState_CLAIM_STATE_WAITING,
+		Arrival:      m.counters.Arrival + 1,
 		TtlMs:        op.TtlMs,
 		FreeOnExpiry: op.FreeOnExpiry,
+		Shared:       op.Shared && op.Limit == 0,
+		Limit:        op.Limit,
+		Priority:     op.Priority,
+		Note:         op.Note,
 		Since:        m.now,
+		Asked:        m.now,
 	}
-	standing := Standing{Key: key, Claim: claim}
-	if lock == nil {
-		claim.State, claim.Token = stored.ClaimState_CLAIM_STATE_HELD, m.nextToken()
-		m.locks.Insert(string(name), &stored.Lock{Holders: []*stored.Holder{{Token: claim.Token, Claim: string(key)}}})
-	} else {
-		claim.State = stored.ClaimState_CLAIM_STATE_WAITING
-		standing.Position = m.enqueue(name, key, claim)
+	if len(op.Within) > 0 {
+		outer, r := m.nest(claim, op.Within)
+		if r != nil {
+			return Result{Refusal: r}
+		}
+		if len(claim.Locks) == 0 {
+			return Result{Standing: Standing{Key: outer.key, Claim: outer.Claim, Reentered: true}}
+		}
 	}
-	m.begin(key, claim, used)
-	return Result{Standing: standing}
+	standing, r := m.admit(keyedClaim{key, claim}, op)
+	return Result{Standing: standing, Refusal: r}
+}
+
+// admit grants a new claim, queues it, or refuses it.
+func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal) {
+	if r := m.checkGranting(); r != nil {
+		return Standing{}, r
+	}
+	used := m.usage.Get(c.Caller.Tenant).GetClaims()
+	if used >= op.MaxClaims {
+		return Standing{}, refusal.Throttled(quotaRetry, "tenant %s has reached its limit of %d holds and waits", c.Caller.Tenant, op.MaxClaims)
+	}
+	locks := m.editLocks(c.Claim)
+	for _, lock := range locks {
+		if c.Limit != 0 && lock.Counted > 0 && lock.Limit != c.Limit {
+			return Standing{}, refusal.Invalid("%s is in use with a limit of %d holders, and this acquire says %d; its callers must agree", lock.name, lock.Limit, c.Limit)
+		}
+	}
+	standing := Standing{Key: c.key, Claim: c.Claim}
+	if m.grantable(c.Claim, locks) {
+		c.State, c.Token, c.Granted = stored.ClaimState_CLAIM_STATE_HELD, m.nextToken(), m.now
+		m.begin(c, locks, used, nil)
+		return standing, nil
+	}
+
+	if op.NoQueue {
+		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), m.describeBlocker(c.Claim))
+	}
+	positions := make([]uint32, len(locks))
+	passes := false
+	for i, lock := range locks {
+		if lock.Waiters >= op.MaxWaiters {
+			return Standing{}, refusal.Throttled(quotaRetry, "%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
+		}
+		positions[i] = m.positionFor(c.Claim, lock)
+		passes = passes || positions[i] <= lock.Waiters
+	}
+	if r := m.checkDeadlock(c, passes); r != nil {
+		return Standing{}, r
+	}
+	m.begin(c, locks, used, positions)
+	standing.Position = positions[0]
+	return standing, nil
 }
 
 // recall answers an acquire that must not become a new claim: one that the caller may not make,
@@ -82,8 +119,8 @@ func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire
 			result.Refusal = end.refusal(keyOfLock(op.Locks[0]))
 		}
 		return result, ended
-	case !slices.EqualFunc(claim.Locks, op.Locks, sameLock):
-		result.Refusal = refusal.Invalid("this request id was already used for %s", keyOfLock(claim.Locks[0]))
+	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(op.Locks, lock) }):
+		result.Refusal = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
 	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
 		result.Refusal = m.releasingRefusal(claim)
 	default:
@@ -92,7 +129,9 @@ func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire
 	return result, true
 }
 
-func sameLock(a, b *stored.LockName) bool { return a.Owner == b.Owner && a.Name == b.Name }
+func hasLock(locks []*stored.LockName, lock *stored.LockName) bool {
+	return slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name })
+}
 
 // Recall gives the answer to a copy of an acquire, with no need for the log. It reports false if
 // the request is not known.
@@ -113,7 +152,7 @@ func (m *Machine) withdraw(cmd *stored.Command, op *stored.Withdraw) Result {
 			m.recordEnding(key, newEnding(stored.Ending_ENDING_WITHDRAWN, false))
 		}
 	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING:
-		response.Blocker = m.describeBlocker(keyOfLock(claim.Locks[0]))
+		response.Blocker = m.describeBlocker(claim)
 		m.end(key, claim, stored.Ending_ENDING_WITHDRAWN)
 	default:
 		response.Ending = pb.Ending_ENDING_RELEASED

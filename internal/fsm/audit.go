@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"strings"
@@ -10,7 +11,7 @@ import (
 
 // audit adds a row in the same entry as the act that it records.
 func (m *Machine) audit(caller *stored.Caller, row *stored.Audit) {
-	row.Time, row.Actor = m.now, "admin"
+	row.Time, row.Actor = m.now, cmp.Or(row.Actor, "admin")
 	if cell := caller.GetCell(); cell != "" {
 		row.Actor = "cell:" + cell
 	}

@@ -3,53 +3,70 @@ package fsm
 import (
 	"fmt"
 	"iter"
-	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 )
 
-// begin stores a new claim that its lock already lists. used is its tenant's count until now.
-func (m *Machine) begin(key ClaimKey, claim *stored.Claim, used uint32) {
-	m.claims.Insert(string(key), claim)
-	m.usage.Put(claim.Caller.Tenant, &stored.Usage{Claims: used + 1})
-	if claim.Caller.Instance != "" {
-		m.byInstance.Insert(instanceClaimKey(claim.Caller, key), &stored.Ref{})
+// begin stores a new claim: a hold, or else a wait at the given positions. used is its tenant's
+// count of claims until now.
+func (m *Machine) begin(c keyedClaim, locks []lockEdit, used uint32, positions []uint32) {
+	event := Event{Key: c.key, Claim: c.Claim}
+	for i, lock := range locks {
+		if c.Limit != 0 {
+			lock.Limit, lock.Counted = c.Limit, lock.Counted+1
+		}
+		if c.Token != 0 {
+			lock.addHolder(c)
+		} else {
+			event.Passed = event.Passed || positions[i] <= lock.Waiters
+			m.enqueue(lock, c, positions[i], i > 0)
+		}
+		m.saveLock(lock)
 	}
-	m.events = append(m.events, Event{Key: key, Claim: claim})
+	m.counters.Arrival = c.Arrival
+	m.claims.Insert(string(c.key), c.Claim)
+	m.usage.Put(c.Caller.Tenant, &stored.Usage{Claims: used + 1})
+	if c.Caller.Instance != "" {
+		m.byInstance.Insert(instanceClaimKey(c.Caller, c.key), &stored.Ref{})
+	}
+	if c.Token == 0 {
+		m.linkToParents(c)
+	}
+	m.emit(event, stored.Ending_ENDING_UNSPECIFIED)
 }
 
-// advance stores a claim in its next state.
-func (m *Machine) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimState, token uint64) {
-	next := &stored.Claim{
-		Caller:       claim.Caller,
-		Run:          claim.Run,
-		Locks:        claim.Locks,
-		State:        state,
-		Token:        token,
-		Arrival:      claim.Arrival,
-		TtlMs:        claim.TtlMs,
-		FreeOnExpiry: claim.FreeOnExpiry,
-		Since:        m.now,
+// advance stores a claim in its next state, and returns that row.
+func (m *Machine) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimState, token uint64) keyedClaim {
+	next := proto.CloneOf(claim)
+	next.State, next.Token, next.Since = state, token, m.now
+	if claim.Token == 0 {
+		next.Granted = m.now
+		m.unlinkFromParents(keyedClaim{key, claim})
 	}
 	m.claims.Put(string(key), next)
-	m.events = append(m.events, Event{Key: key, Claim: next, Dequeued: claim.Token == 0})
+	m.emit(Event{Key: key, Claim: next, Dequeued: claim.Token == 0}, stored.Ending_ENDING_UNSPECIFIED)
+	return keyedClaim{key, next}
 }
 
 // end removes a claim in any state. Its locks pass on once the command is done, so that a command
 // that ends several claims never grants to one of them on the way.
 func (m *Machine) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
-	for _, lock := range claim.Locks {
-		name := keyOfLock(lock)
-		row := m.editLock(name)
-		if claim.State == stored.ClaimState_CLAIM_STATE_WAITING {
-			m.dequeue(name, row, claim)
+	for _, name := range claim.Locks {
+		lock := m.editLock(keyOfLock(name))
+		if claim.Token == 0 {
+			m.dequeue(lock, claim)
 		} else {
-			row.Holders = slices.DeleteFunc(slices.Clone(row.Holders), func(h *stored.Holder) bool { return h.Token == claim.Token })
+			lock.removeHolder(claim.Token)
 		}
-		m.saveLock(name, row)
-		if row.Waiters > 0 {
-			m.unsettled = append(m.unsettled, name)
+		if claim.Limit != 0 {
+			if lock.Counted--; lock.Counted == 0 {
+				lock.Limit = 0
+			}
 		}
+		m.saveLock(lock)
+		m.unsettle(lock)
 	}
 	m.claims.Delete(string(key))
 	if tenant, used := claim.Caller.Tenant, m.usage.Get(claim.Caller.Tenant).Claims; used > 1 {
@@ -60,8 +77,17 @@ func (m *Machine) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 	if claim.Caller.Instance != "" {
 		m.byInstance.Delete(instanceClaimKey(claim.Caller, key))
 	}
+	if claim.Token == 0 {
+		m.unlinkFromParents(keyedClaim{key, claim})
+	}
 	m.recordEnding(key, newEnding(how, claim.Token != 0))
-	m.events = append(m.events, Event{Key: key, Claim: claim, Ended: true, Dequeued: claim.Token == 0})
+	m.emit(Event{Key: key, Claim: claim, Ended: true, Dequeued: claim.Token == 0}, how)
+}
+
+// emit tells the observer and the journal of a change.
+func (m *Machine) emit(e Event, how stored.Ending) {
+	m.events = append(m.events, e)
+	m.journalClaim(e, how)
 }
 
 // keyedClaim is a claim that was read in order to change it once the scan is over.

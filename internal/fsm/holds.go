@@ -26,8 +26,8 @@ func (v View) CheckRenew(caller *stored.Caller, lock *stored.LockName, run strin
 	if !found {
 		return Standing{}, refusal.New(pb.Code_CODE_LOCK_LOST, "run %s does not hold %s with token %d", run, keyOfLock(lock), token)
 	}
-	// Whoever sends the renew, the hold itself must still have its place.
-	if r := v.m.checkPlace(hold.Caller); r != nil {
+	// Whoever sends the renew, the hold itself must still have its place, and all its grants.
+	if r := v.m.checkLocks(hold.Caller, hold.Locks...); r != nil {
 		return Standing{}, r
 	}
 	if hold.State != stored.ClaimState_CLAIM_STATE_HELD {
@@ -41,7 +41,7 @@ func (m *Machine) releasingRefusal(claim *stored.Claim) *pb.Refusal {
 	if m.checkRunOpen(claim.Caller.Tenant, claim.Run) != nil {
 		why = pb.Ending_ENDING_RUN_ENDED
 	}
-	r := refusal.New(pb.Code_CODE_LOCK_LOST, "%s is releasing: %s", keyOfLock(claim.Locks[0]), refusal.Ended(why))
+	r := refusal.New(pb.Code_CODE_LOCK_LOST, "%s is releasing: %s", describeLocks(claim.Locks), refusal.Ended(why))
 	r.Ending = why
 	return r
 }
@@ -85,7 +85,7 @@ func (m *Machine) forceRelease(caller *stored.Caller, op *stored.ForceRelease) (
 	m.end(hold.key, hold.Claim, stored.Ending_ENDING_FORCED)
 	m.audit(caller, &stored.Audit{
 		Action: "fleetlock.force_released",
-		Target: keyOfLock(op.Lock).String(),
+		Target: describeLocks(hold.Locks),
 		Tenant: hold.Caller.Tenant,
 		Run:    op.Run,
 		Token:  hold.Token,
@@ -94,18 +94,40 @@ func (m *Machine) forceRelease(caller *stored.Caller, op *stored.ForceRelease) (
 	return &stored.Receipt{Token: hold.Token}, nil
 }
 
+// findReleasing returns the run's first releasing hold on a lock.
 func (m *Machine) findReleasing(name lockKey, run string) (keyedClaim, *pb.Refusal) {
 	holders := m.locks.Get(string(name)).GetHolders()
 	if len(holders) == 0 {
 		return keyedClaim{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no one holds %s", name)
 	}
-	hold := m.mustClaim(ClaimKey(holders[0].Claim))
-	switch {
-	case hold.Run != run:
-		return keyedClaim{}, refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, m.describeBlocker(name))
-	case hold.State != stored.ClaimState_CLAIM_STATE_RELEASING:
-		return keyedClaim{}, refusal.New(pb.Code_CODE_NOT_RELEASING,
-			"run %s holds %s and its lease has not lapsed; stop its work, and interrupt the run first", run, name)
+	r := refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, m.describeHolders(holders))
+	for _, holder := range holders {
+		switch hold := m.mustClaim(ClaimKey(holder.Claim)); {
+		case hold.Run != run:
+		case hold.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+			return hold, nil
+		default:
+			r = refusal.New(pb.Code_CODE_NOT_RELEASING, "run %s holds %s and its lease has not lapsed; stop its work, and interrupt the run first", run, name)
+		}
 	}
-	return hold, nil
+	return keyedClaim{}, r
+}
+
+// CheckToken returns nil if the token is that of a holder whose state is held. An administrator
+// that names no tenant needs no export.
+func (v View) CheckToken(caller *stored.Caller, lock *stored.LockName, token uint64) *pb.Refusal {
+	if caller.Tenant != "" || caller.Cell != "" {
+		if r := v.m.checkLocks(caller, lock); r != nil {
+			return r
+		}
+	}
+	// Only the claim counts here, not whose it is.
+	switch hold, _ := v.m.findHold(lock, "", "", token); hold.GetState() {
+	case stored.ClaimState_CLAIM_STATE_HELD:
+		return nil
+	case stored.ClaimState_CLAIM_STATE_RELEASING:
+		return v.m.releasingRefusal(hold.Claim)
+	default:
+		return refusal.New(pb.Code_CODE_LOCK_LOST, "no holder of %s has token %d", keyOfLock(lock), token)
+	}
 }

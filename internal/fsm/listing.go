@@ -21,17 +21,19 @@ type LockQuery struct {
 	Limit int
 }
 
-// LockEntry is one claim on one lock.
+// LockEntry is one claim on one lock, or its freeze.
 type LockEntry struct {
-	Lock  *stored.LockName
-	Claim *stored.Claim
+	Lock   *stored.LockName
+	Claim  *stored.Claim
+	Freeze *stored.Freeze
 	// Position is the place in this lock's queue, or 0 for a holder.
 	Position uint32
 }
 
 // A cursor is a lock's key, a separator, and then how far into that lock the list has come:
-// a holder's token after markHolder, a waiter's place after markWaiter, or markDone.
+// markFreeze, a holder's token after markHolder, a waiter's place after markWaiter, or markDone.
 const (
+	markFreeze = "f"
 	markHolder = "h"
 	markWaiter = "q"
 	markDone   = "z"
@@ -45,8 +47,7 @@ type lockLister struct {
 	reached string // the cursor of the last row looked at
 }
 
-// Locks returns a page, and the cursor of the next, or "" after the last. An administrator sees
-// all; a cell sees its tenant's locks, and its tenant's claims on others.
+// Locks returns a page, and the cursor of the next, or "" after the last.
 func (v View) Locks(q LockQuery) (entries []LockEntry, next string, r *pb.Refusal) {
 	if r := v.m.checkPlace(q.Caller); r != nil {
 		return nil, "", r
@@ -73,29 +74,31 @@ func (v View) Locks(q LockQuery) (entries []LockEntry, next string, r *pb.Refusa
 
 // list adds one lock's rows, and reports whether the page had room for them all.
 func (l *lockLister) list(key lockKey, row *stored.Lock) bool {
-	owner, name, _ := strings.Cut(string(key), sep)
-	if l.Name != "" && name != l.Name {
-		return l.visit(queuePrefix(key)+markDone, nil, "", 0)
+	lock, prefix := key.lock(), queuePrefix(key)
+	if l.Name != "" && lock.Name != l.Name {
+		return l.visit(prefix+markDone, LockEntry{}, "")
 	}
-	lock := &stored.LockName{Owner: owner, Name: name}
+	if row.Freeze != nil && !l.visit(prefix+markFreeze, LockEntry{Lock: lock, Freeze: row.Freeze}, "") {
+		return false
+	}
 	for _, holder := range row.Holders {
-		if !l.visit(queuePrefix(key)+markHolder+number(holder.Token), lock, ClaimKey(holder.Claim), 0) {
+		if !l.visit(prefix+markHolder+number(holder.Token), LockEntry{Lock: lock}, ClaimKey(holder.Claim)) {
 			return false
 		}
 	}
 	var position uint32
-	for place, claim := range l.waiters(key, row) {
+	for place, waiter := range l.waiters(lockEdit{name: key, Lock: row}) {
 		position++
-		if !l.visit(queuePrefix(key)+markWaiter+place, lock, claim, position) {
+		if !l.visit(prefix+markWaiter+place, LockEntry{Lock: lock, Position: position}, ClaimKey(waiter.Claim)) {
 			return false
 		}
 	}
 	return true
 }
 
-// visit looks at one row, or with a nil lock only passes the cursor. It reports false if the
-// page is full.
-func (l *lockLister) visit(cursor string, lock *stored.LockName, key ClaimKey, position uint32) bool {
+// visit adds an entry, with the claim of the key if there is one. For an empty entry it only moves
+// the cursor. It reports false if the page is full.
+func (l *lockLister) visit(cursor string, entry LockEntry, key ClaimKey) bool {
 	if cursor <= l.After {
 		return true
 	}
@@ -104,12 +107,17 @@ func (l *lockLister) visit(cursor string, lock *stored.LockName, key ClaimKey, p
 	}
 	l.work++
 	l.reached = cursor
-	if lock == nil {
-		return true
+	if key != "" {
+		entry.Claim = l.mustClaim(key).Claim
 	}
-	claim := l.mustClaim(key).Claim
-	if tenant := l.Caller.GetTenant(); l.Caller.GetCell() == "" || lock.Owner == tenant || claim.Caller.Tenant == tenant {
-		l.entries = append(l.entries, LockEntry{lock, claim, position})
+	if entry.Lock != nil && MaySee(l.Caller, entry.Lock.Owner, entry.Claim.GetCaller().GetTenant()) {
+		l.entries = append(l.entries, entry)
 	}
 	return true
+}
+
+// MaySee reports whether a caller may see a tenant's claim on an owner's lock. An administrator
+// sees all; a cell sees its tenant's locks, and its tenant's claims on others.
+func MaySee(caller *stored.Caller, owner, tenant string) bool {
+	return caller.GetCell() == "" || owner == caller.Tenant || tenant == caller.Tenant
 }

@@ -36,6 +36,8 @@ type Event struct {
 	Ended bool
 	// Dequeued means that it was waiting until now.
 	Dequeued bool
+	// Passed means that it has joined a queue ahead of others.
+	Passed bool
 }
 
 // Machine is one replica of the state.
@@ -46,6 +48,7 @@ type Machine struct {
 	// These are derived from the tables by load.
 	counters *stored.Counters
 	endings  endings
+	journal  journalTail
 
 	observer func(View, []Event)
 
@@ -74,6 +77,7 @@ func (m *Machine) load() {
 		m.counters = proto.CloneOf(saved)
 	}
 	m.loadEndings()
+	m.loadJournal()
 }
 
 // Apply applies the commands of one log entry, in order. After an error the node must stop.
@@ -96,6 +100,7 @@ func (m *Machine) Apply(index uint64, now time.Time, encoded [][]byte) ([]Result
 			m.settle()
 		}
 		m.saveEndings()
+		m.saveJournal()
 		m.saveCounters()
 		if m.observer != nil && len(m.events) > 0 {
 			m.observer(View{m}, m.events)
@@ -120,6 +125,8 @@ func (m *Machine) execute(cmd *stored.Command) Result {
 		m.markSilent(op.MarkSilent)
 	case *stored.Command_Open:
 		m.open(op.Open)
+	case *stored.Command_ThawDue:
+		m.thawDue()
 	case *stored.Command_Prune:
 		m.prune()
 	case *stored.Command_Note:
@@ -137,6 +144,12 @@ func (m *Machine) executeKeyed(cmd *stored.Command) (*stored.Receipt, *pb.Refusa
 		return m.release(cmd.Caller, op.Release), nil
 	case *stored.Command_ForceRelease:
 		return m.forceRelease(cmd.Caller, op.ForceRelease)
+	case *stored.Command_Freeze:
+		return m.freeze(cmd.Caller, op.Freeze)
+	case *stored.Command_Thaw:
+		return m.thaw(cmd.Caller, op.Thaw)
+	case *stored.Command_DropWaiter:
+		return m.dropWaiter(cmd.Caller, op.DropWaiter)
 	case *stored.Command_InterruptRun:
 		return m.interruptRun(cmd.Caller, op.InterruptRun)
 	case *stored.Command_EndRun:

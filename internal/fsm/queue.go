@@ -1,96 +1,124 @@
 package fsm
 
 import (
+	"encoding/binary"
 	"fmt"
 	"iter"
+	"math"
+	"slices"
 
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// placeOf returns what a claim sorts by in a queue.
-func placeOf(claim *stored.Claim) string { return number(claim.Arrival) }
+// placeOf returns what a claim sorts by in a queue: higher priorities first, then by arrival.
+func placeOf(claim *stored.Claim) string {
+	var place [12]byte
+	binary.BigEndian.PutUint32(place[:], uint32(math.MaxInt32-int64(claim.Priority)))
+	binary.BigEndian.PutUint64(place[4:], claim.Arrival)
+	return string(place[:])
+}
 
 func queuePrefix(name lockKey) string { return string(name) + sep }
 
-// editLock returns a copy of a lock's row to change and save. The slices in it are shared.
-func (m *Machine) editLock(name lockKey) *stored.Lock {
-	row := m.locks.Get(string(name))
-	return &stored.Lock{Holders: row.GetHolders(), Waiters: row.GetWaiters(), QueueStart: row.GetQueueStart()}
-}
-
-func (m *Machine) saveLock(name lockKey, row *stored.Lock) {
-	if len(row.Holders) == 0 && row.Waiters == 0 {
-		m.locks.Delete(string(name))
-		return
+// positionFor returns the position that a new claim would get in a lock's queue.
+func (m *Machine) positionFor(claim *stored.Claim, lock lockEdit) uint32 {
+	if claim.Priority <= lock.LeastPriority {
+		return lock.Waiters + 1
 	}
-	m.locks.Put(string(name), row)
-}
-
-// enqueue puts a claim in a lock's queue, and returns its position.
-func (m *Machine) enqueue(name lockKey, key ClaimKey, claim *stored.Claim) uint32 {
-	row, place := m.editLock(name), placeOf(claim)
-	if row.Waiters == 0 {
-		row.QueueStart = []byte(place)
+	position, own := uint32(1), placeOf(claim)
+	for place := range m.waiters(lock) {
+		if place > own {
+			break
+		}
+		position++
 	}
-	row.Waiters++
-	m.queue.Insert(queuePrefix(name)+place, &stored.Ref{Key: []byte(key)})
-	m.saveLock(name, row)
-	return row.Waiters
+	return position
 }
 
-// dequeue takes a claim out of a lock's queue. The caller saves the row.
-func (m *Machine) dequeue(name lockKey, row *stored.Lock, claim *stored.Claim) {
-	m.queue.Delete(queuePrefix(name) + placeOf(claim))
-	if row.Waiters--; row.Waiters == 0 {
-		row.QueueStart = nil
+// enqueue puts a claim at its position in a lock's queue. The caller saves the lock.
+func (m *Machine) enqueue(lock lockEdit, c keyedClaim, position uint32, secondary bool) {
+	place := placeOf(c.Claim)
+	if position == 1 || place < string(lock.QueueStart) {
+		lock.QueueStart = []byte(place)
+	}
+	if lock.Waiters++; position == lock.Waiters {
+		lock.LeastPriority = c.Priority
+	}
+	m.queue.Insert(queuePrefix(lock.name)+place, &stored.Place{Claim: string(c.key), Secondary: secondary})
+}
+
+// dequeue takes a claim out of a lock's queue. The caller saves the lock.
+func (m *Machine) dequeue(lock lockEdit, claim *stored.Claim) {
+	m.queue.Delete(queuePrefix(lock.name) + placeOf(claim))
+	if lock.Waiters--; lock.Waiters == 0 {
+		lock.QueueStart, lock.LeastPriority = nil, 0
 	}
 }
 
-// waiters yields the place and the key of each claim in a lock's queue, in order.
-func (m *Machine) waiters(name lockKey, row *stored.Lock) iter.Seq2[string, ClaimKey] {
-	return func(yield func(string, ClaimKey) bool) {
-		if row.GetWaiters() == 0 {
+// waiters yields the places of a lock's queue, in order.
+func (m *Machine) waiters(lock lockEdit) iter.Seq2[string, *stored.Place] {
+	return func(yield func(string, *stored.Place) bool) {
+		if lock.Waiters == 0 {
 			return
 		}
-		prefix := queuePrefix(name)
-		for key, ref := range m.queue.Scan(prefix, prefix+string(row.QueueStart)) {
-			if !yield(key[len(prefix):], ClaimKey(ref.Key)) {
+		prefix := queuePrefix(lock.name)
+		for key, waiter := range m.queue.Scan(prefix, prefix+string(lock.QueueStart)) {
+			if !yield(key[len(prefix):], waiter) {
 				return
 			}
 		}
 	}
 }
 
+// firstWaiter returns the head of a queue that is not empty.
+func (m *Machine) firstWaiter(lock lockEdit) (place string, key ClaimKey) {
+	for place, waiter := range m.waiters(lock) {
+		return place, ClaimKey(waiter.Claim)
+	}
+	panic(fmt.Sprintf("%s counts %d waiters, and its queue is empty", lock.name, lock.Waiters))
+}
+
+// unsettle notes that a lock's queue may be able to move.
+func (m *Machine) unsettle(lock lockEdit) {
+	if lock.Waiters > 0 {
+		m.unsettled = append(m.unsettled, lock.name)
+	}
+}
+
 // settle hands on the locks that the last command may have freed.
 func (m *Machine) settle() {
 	for i := 0; i < len(m.unsettled); i++ {
-		m.handOn(m.unsettled[i])
+		m.handOn(m.editLock(m.unsettled[i]))
 	}
 	m.unsettled = m.unsettled[:0]
 }
 
-// handOn gives a free lock to its first waiter. A waiter that may no longer have it is dropped,
-// which marks the lock as unsettled again.
-func (m *Machine) handOn(name lockKey) {
-	row := m.editLock(name)
-	if len(row.Holders) > 0 || row.Waiters == 0 || m.checkGranting() != nil {
+// handOn grants a lock's first waiter if it can, or drops it if it may no longer have the lock.
+// Either unsettles that waiter's locks again, for the next in line.
+func (m *Machine) handOn(lock lockEdit) {
+	heldAlone := len(lock.Holders) > 0 && !lock.HeldShared && lock.HeldLimit == 0
+	if lock.Waiters == 0 || heldAlone || m.checkGranting() != nil {
 		return
 	}
-	var first keyedClaim
-	for place, key := range m.waiters(name, row) {
-		first, row.QueueStart = m.mustClaim(key), []byte(place)
-		break
+	place, key := m.firstWaiter(lock)
+	first := m.mustClaim(key)
+	locks := m.editLocks(first.Claim)
+	if !m.grantable(first.Claim, locks) {
+		return
 	}
 	if r := m.checkLocks(first.Caller, first.Locks...); r != nil {
-		m.end(first.key, first.Claim, endingFor(r))
+		m.end(key, first.Claim, endingFor(r))
 		return
 	}
-	token := m.nextToken()
-	m.dequeue(name, row, first.Claim)
-	row.Holders = []*stored.Holder{{Token: token, Claim: string(first.key)}}
-	m.saveLock(name, row)
-	m.advance(first.key, first.Claim, stored.ClaimState_CLAIM_STATE_HELD, token)
+	granted := m.advance(key, first.Claim, stored.ClaimState_CLAIM_STATE_HELD, m.nextToken())
+	for _, lock := range locks {
+		lock.QueueStart = []byte(place)
+		m.dequeue(lock, first.Claim)
+		lock.addHolder(granted)
+		m.saveLock(lock)
+		m.unsettle(lock)
+	}
 }
 
 func endingFor(r *pb.Refusal) stored.Ending {
@@ -103,45 +131,23 @@ func endingFor(r *pb.Refusal) stored.Ending {
 // dropRevoked drops the waiters on an owner's locks whose tenants have lost the export.
 func (m *Machine) dropRevoked(owner string) {
 	var revoked []keyedClaim
-	for _, ref := range m.queue.Scan(owner+sep, "") {
-		if c := m.mustClaim(ClaimKey(ref.Key)); !m.exportsLock(c.Locks[0], c.Caller.Tenant) {
-			revoked = append(revoked, c)
+	seen := map[string]bool{} // a claim may be in several of the queues
+	for _, waiter := range m.queue.Scan(owner+sep, "") {
+		c := m.mustClaim(ClaimKey(waiter.Claim))
+		lost := func(lock *stored.LockName) bool { return lock.Owner == owner && !m.exportsLock(lock, c.Caller.Tenant) }
+		if !seen[waiter.Claim] && slices.ContainsFunc(c.Locks, lost) {
+			seen[waiter.Claim], revoked = true, append(revoked, c)
 		}
 	}
 	m.endAll(revoked, stored.Ending_ENDING_REVOKED)
 }
 
-// describeBlocker says, for people, what keeps a waiter from a lock.
-func (m *Machine) describeBlocker(name lockKey) string {
-	holders := m.locks.Get(string(name)).GetHolders()
-	if len(holders) == 0 {
-		if r := m.checkGranting(); r != nil {
-			return r.Message
-		}
-		return "others are ahead in the queue"
-	}
-	holder := m.mustClaim(ClaimKey(holders[0].Claim))
-	who := fmt.Sprintf("run %s of tenant %s", holder.Run, holder.Caller.Tenant)
-	if holder.Caller.Cell != "" {
-		who += " on cell " + holder.Caller.Cell
-	}
-	if holder.State == stored.ClaimState_CLAIM_STATE_RELEASING {
-		return "releasing, last held by " + who + "; it stays blocked until that run ends or an operator forces the release"
-	}
-	return "held by " + who
-}
-
-// Blocker says, for people, what keeps a waiting claim from its lock.
-func (v View) Blocker(claim *stored.Claim) string {
-	return v.m.describeBlocker(keyOfLock(claim.Locks[0]))
-}
-
-// Queue yields the claims that wait for a lock, in order.
-func (v View) Queue(owner, name string) iter.Seq[ClaimKey] {
-	return func(yield func(ClaimKey) bool) {
-		lock := keyOfLock(&stored.LockName{Owner: owner, Name: name})
-		for _, key := range v.m.waiters(lock, v.m.locks.Get(string(lock))) {
-			if !yield(key) {
+// Queue yields the position and the key of each claim that waits with this lock as its first.
+func (v View) Queue(owner, name string) iter.Seq2[uint32, ClaimKey] {
+	return func(yield func(uint32, ClaimKey) bool) {
+		var position uint32
+		for _, waiter := range v.m.waiters(v.m.editLock(keyOfLock(&stored.LockName{Owner: owner, Name: name}))) {
+			if position++; !waiter.Secondary && !yield(position, ClaimKey(waiter.Claim)) {
 				return
 			}
 		}

@@ -54,10 +54,13 @@ func (m *Machine) prune() {
 	for _, key := range audits {
 		m.audits.Delete(key)
 	}
+	for i := 0; i < pruneStep && m.journalOverdue(m.now); i++ {
+		m.dropJournalPage()
+	}
 }
 
 // PruneDue reports whether a Prune at the given time would delete anything.
 func (v View) PruneDue(now time.Time) bool {
 	aged, audits := v.m.overdue(now.UnixMicro(), 1)
-	return len(aged)+len(audits) > 0
+	return len(aged)+len(audits) > 0 || v.m.journalOverdue(now.UnixMicro())
 }

@@ -14,13 +14,16 @@ type tables struct {
 
 	claims     state.Table[*stored.Claim] // run, tenant, request id
 	locks      state.Table[*stored.Lock]  // owner, name
-	queue      state.Table[*stored.Ref]   // owner, name, place → claim
+	queue      state.Table[*stored.Place] // owner, name, place
+	nested     state.Table[*stored.Ref]   // enclosing claim, waiting claim → nothing
+	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing
 	byInstance state.Table[*stored.Ref]   // cell, instance, claim → nothing
 	usage      state.Table[*stored.Usage] // tenant
 
-	endingPages  state.Table[*stored.EndingPage] // page number
-	receipts     state.Table[*stored.Receipt]    // fingerprint of the request
-	receiptOrder state.Table[*stored.Ref]        // receipt number → fingerprint
+	journalPages state.Table[*stored.JournalPage] // page number
+	endingPages  state.Table[*stored.EndingPage]  // page number
+	receipts     state.Table[*stored.Receipt]     // fingerprint of the request
+	receiptOrder state.Table[*stored.Ref]         // receipt number → fingerprint
 
 	teams      state.Table[*stored.Object]   // name
 	placements state.Table[*stored.Object]   // cell
@@ -35,7 +38,10 @@ func declareTables(s *state.Store) tables {
 		singletons:   state.NewTable[stored.Counters](s, "counters"),
 		claims:       state.NewTable[stored.Claim](s, "claims"),
 		locks:        state.NewTable[stored.Lock](s, "locks"),
-		queue:        state.NewTable[stored.Ref](s, "queue"),
+		queue:        state.NewTable[stored.Place](s, "queue"),
+		nested:       state.NewTable[stored.Ref](s, "nested"),
+		thaws:        state.NewTable[stored.Ref](s, "thaws"),
+		journalPages: state.NewTable[stored.JournalPage](s, "journal"),
 		byInstance:   state.NewTable[stored.Ref](s, "claims_by_instance"),
 		usage:        state.NewTable[stored.Usage](s, "usage"),
 		endingPages:  state.NewTable[stored.EndingPage](s, "endings"),
@@ -68,6 +74,11 @@ func KeyOf(run, tenant, requestID string) ClaimKey {
 type lockKey string
 
 func keyOfLock(lock *stored.LockName) lockKey { return lockKey(lock.Owner + sep + lock.Name) }
+
+func (k lockKey) lock() *stored.LockName {
+	owner, name, _ := strings.Cut(string(k), sep)
+	return &stored.LockName{Owner: owner, Name: name}
+}
 
 // String returns the lock as users see it: owner/name.
 func (k lockKey) String() string { return strings.Replace(string(k), sep, "/", 1) }

@@ -125,7 +125,32 @@ func CheckHold(hold *pb.Hold) *pb.Refusal {
 
 // CheckAcquire checks the form of all of an acquire but its key and its lease.
 func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
-	return refusal.First(CheckLock(req.GetLock()), CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name))
+	r := CheckLock(req.GetLock())
+	for _, lock := range req.GetAlso() {
+		r = refusal.First(r, CheckLock(lock))
+	}
+	r = refusal.First(r, CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name), CheckOptional("note", req.GetNote(), Note))
+	switch {
+	case r != nil:
+	case len(req.Also) >= Locks:
+		r = refusal.Invalid("an acquire of %d locks is past the limit of %d", len(req.Also)+1, Locks)
+	case len(req.Within) > Nesting:
+		r = refusal.Invalid("an acquire inside %d holds is past the limit of %d", len(req.Within), Nesting)
+	case req.Limit > Holders:
+		r = refusal.Invalid("a lock's limit must be from 1 to %d holders", Holders)
+	}
+	for _, hold := range req.GetWithin() {
+		r = refusal.First(r, CheckHold(hold))
+	}
+	return r
+}
+
+// CheckFilter checks the owner and the name that narrow a list. Each may be absent.
+func CheckFilter(owner, name string) *pb.Refusal {
+	if name == "" {
+		return CheckOptional("owner", owner, Name)
+	}
+	return CheckLock(&pb.LockName{Owner: owner, Name: name})
 }
 
 // CheckGrant checks the form of a grant check.

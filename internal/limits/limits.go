@@ -12,6 +12,8 @@ const (
 	Path = 1024
 	// Text bounds a reason.
 	Text = 1024
+	// Note bounds a hold's note.
+	Note = 512
 	// Object bounds one configuration object.
 	Object = 256 << 10
 	// Apply bounds the objects of one apply.
@@ -40,6 +42,17 @@ const (
 	Claims = 200_000
 	// Page bounds the rows of one page, and the holds of one renew.
 	Page = 1000
+	// Locks bounds the locks of one acquire, and Nesting the holds that it runs inside.
+	Locks   = 16
+	Nesting = 64
+	// Holders bounds the holders of a shared or counted lock.
+	Holders = 1000
+	// Freezes bounds the locks that are frozen at one time.
+	Freezes = 10_000
+	// WatchLag is how many events a watch may fall behind.
+	WatchLag = 200_000
+	// HistoryHolds is how many ended holds the history keeps.
+	HistoryHolds = 1_000_000
 	// Slots and Standbys bound one tenant's places on cells.
 	Slots    = 16
 	Standbys = 8
@@ -49,5 +62,10 @@ const (
 	MinToken = Token - 1<<50
 )
 
-// Retention is how long ended runs, gone instances and audit rows are kept.
-const Retention = 365 * 24 * time.Hour
+// Ages.
+const (
+	// Retention is how long ended runs, gone instances and audit rows are kept.
+	Retention = 365 * 24 * time.Hour
+	// HistoryRetention is how long the history of locks is kept.
+	HistoryRetention = 30 * 24 * time.Hour
+)

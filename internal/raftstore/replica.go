@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/klauspost/compress/s2"
+
+	"github.com/varroa-fleet/recorder/internal/notify"
 )
 
 // Machine is the state that the log drives. R is the result of one command.
@@ -41,6 +43,7 @@ type storage[R any] struct {
 	fail      func(error)
 
 	applied      atomic.Uint64
+	advanced     notify.Signal
 	snapshotSize atomic.Uint64
 	broken       error // only Raft's FSM goroutine touches it
 }
@@ -83,6 +86,7 @@ func (s *storage[R]) apply(log *raft.Log) ([]R, error) {
 		return nil, err
 	}
 	s.applied.Store(log.Index)
+	s.advanced.Notify()
 	if outdated {
 		return nil, ErrNotLeader
 	}

@@ -68,6 +68,9 @@ func caughtUp(applied, leader uint64) bool { return applied > 0 && applied+caugh
 // Applied returns the index that this node's state has reached.
 func (s *Store[R]) Applied() uint64 { return s.storage.applied.Load() }
 
+// Advanced returns a channel that closes when this node next applies an entry.
+func (s *Store[R]) Advanced() <-chan struct{} { return s.storage.advanced.Next() }
+
 // Committed returns an index that is known to be committed, even if this node is behind.
 func (s *Store[R]) Committed() uint64 { return max(s.Applied(), s.transport.leaderCommit.Load()) }
 

@@ -21,6 +21,8 @@ func Ended(ending pb.Ending) string {
 		return "the owner no longer exports the lock to this tenant"
 	case pb.Ending_ENDING_DISPLACED:
 		return "its cell no longer hosts it"
+	case pb.Ending_ENDING_DROPPED:
+		return "an operator dropped it from the queue"
 	default:
 		return "it has ended"
 	}

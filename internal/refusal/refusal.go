@@ -98,6 +98,8 @@ func grpcCode(code pb.Code) codes.Code {
 		return codes.Aborted
 	case pb.Code_CODE_THROTTLED:
 		return codes.ResourceExhausted
+	case pb.Code_CODE_TOO_SLOW:
+		return codes.OutOfRange
 	case pb.Code_CODE_TIMEOUT:
 		return codes.DeadlineExceeded
 	case pb.Code_CODE_UNAUTHENTICATED:

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/fsm"
@@ -49,13 +50,20 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 		cmd:           keyedCommand(req.Caller, req.Key),
 	}
 	call.cmd.Op = &stored.Command_Acquire{Acquire: &stored.Acquire{
-		Locks:        []*stored.LockName{storedLock(req.Lock, req.Caller)},
+		Locks:        storedLocks(req),
 		Run:          req.Run,
 		TtlMs:        uint32(ttl.Milliseconds()),
 		FreeOnExpiry: req.FreeOnExpiry,
 		NoQueue:      req.NoQueue,
 		MaxWaiters:   l.MaxWaiters,
 		MaxClaims:    l.MaxClaims,
+		Shared:       req.Shared,
+		Limit:        req.Limit,
+		Priority:     req.Priority,
+		Note:         req.Note,
+		Within: convertAll(req.Within, func(hold *pb.Hold) *stored.Enclosing {
+			return &stored.Enclosing{Lock: storedLock(hold.Lock, req.Caller), Run: hold.Run, Token: hold.Token}
+		}),
 	}}
 	// A copy of a known request is no new work: it needs no write, and is never throttled.
 	if req.Queued {
@@ -67,6 +75,18 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 	} else if r := l.submit(call); r != nil {
 		l.recallOr(call, func() { reply(nil, r) })
 	}
+}
+
+// storedLocks returns each lock of an acquire once.
+func storedLocks(req *pb.AcquireRequest) []*stored.LockName {
+	locks := []*stored.LockName{storedLock(req.Lock, req.Caller)}
+	for _, also := range req.Also {
+		lock := storedLock(also, req.Caller)
+		if !slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name }) {
+			locks = append(locks, lock)
+		}
+	}
+	return locks
 }
 
 // submit proposes an acquire, unless new work is being turned away.
@@ -132,7 +152,7 @@ func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
 	}
 	key, claim := result.Standing.Key, result.Standing.Claim
 	if claim.Token != 0 {
-		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token}, nil)
+		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs, Reentered: result.Standing.Reentered}, nil)
 		return
 	}
 	if older := k.unpark(key); older != nil {
@@ -193,9 +213,7 @@ func (k *keeper) renumberMoved() {
 
 func (k *keeper) renumber(v fsm.View, queue queueName) {
 	delete(k.moved, queue)
-	var position uint32
-	for key := range v.Queue(queue.owner, queue.name) {
-		position++
+	for position, key := range v.Queue(queue.owner, queue.name) {
 		timer := k.leases.Get(string(key))
 		if timer == nil {
 			continue

@@ -68,6 +68,11 @@ func checkKey(key *pb.RequestKey) *pb.Refusal {
 
 func checkRun(run string) *pb.Refusal { return limits.CheckLine("run id", run, limits.Name) }
 
+// checkOwnedLock checks a lock of a call that need not act as a tenant, and so may lack an owner.
+func checkOwnedLock(lock *stored.LockName) *pb.Refusal {
+	return refusal.First(limits.CheckLockName(lock.Name), limits.CheckLine("lock's owner", lock.Owner, limits.Name))
+}
+
 func checkAdmin(caller *pb.Caller, act string) *pb.Refusal {
 	return refusal.First(limits.CheckCaller(caller), fsm.CheckAdmin(storedCaller(caller), act))
 }

@@ -71,16 +71,24 @@ func (s *Server) Release(ctx context.Context, req *pb.ReleaseRequest) (*pb.Relea
 // ForceRelease implements the gRPC method.
 func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) (*pb.ForceReleaseResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
-	if r := refusal.First(
-		limits.CheckLockName(lock.Name), limits.CheckLine("owner", lock.Owner, limits.Name),
-		checkRun(req.Run), limits.CheckText("reason", req.Reason),
-	); r != nil {
+	if r := refusal.First(checkOwnedLock(lock), checkRun(req.Run), limits.CheckText("reason", req.Reason)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_ForceRelease{ForceRelease: &stored.ForceRelease{Lock: lock, Run: req.Run, Reason: req.Reason}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.ForceReleaseResponse{Token: receipt.GetToken()}, err
+}
+
+// ValidateToken implements the gRPC method.
+func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest) (*pb.ValidateTokenResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	if r := checkOwnedLock(lock); r != nil {
+		return nil, refusal.Err(r)
+	}
+	return &pb.ValidateTokenResponse{}, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
+		return v.CheckToken(storedCaller(req.Caller), lock, req.Token)
+	})
 }
 
 // Withdraw implements the gRPC method.

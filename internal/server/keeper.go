@@ -65,7 +65,7 @@ func (k *keeper) observe(v fsm.View, events []fsm.Event) {
 		}
 	}
 	for _, e := range events {
-		if !e.Dequeued {
+		if !e.Dequeued && !e.Passed {
 			continue
 		}
 		for _, lock := range e.Claim.Locks {

@@ -16,6 +16,7 @@ import (
 const (
 	busyRetry     = 50 * time.Millisecond
 	pruneInterval = time.Minute
+	thawInterval  = 200 * time.Millisecond
 )
 
 // leader is all that this node knows only as the leader of one term. None of it outlives the term.
@@ -46,7 +47,12 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	loops.Go(func() { every(ctx, expiryInterval, l.keeper.expire) })
 	loops.Go(func() { every(ctx, renumberInterval, l.keeper.renumberMoved) })
 	loops.Go(func() { every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
-	loops.Go(func() { every(ctx, pruneInterval, func() { l.prune(ctx) }) })
+	loops.Go(func() {
+		l.whenDue(pruneInterval, fsm.View.PruneDue, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}})
+	})
+	loops.Go(func() {
+		l.whenDue(thawInterval, fsm.View.ThawDue, &stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}})
+	})
 	<-ctx.Done()
 	s.leader.Store(nil)
 	s.changed.Notify()
@@ -66,14 +72,14 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 	}
 }
 
-func (l *leader) prune(ctx context.Context) {
-	for {
-		var due bool
-		l.Machine.View(func(v fsm.View) { due = v.PruneDue(l.Now()) })
-		if !due || l.write(ctx, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}}, raftstore.Ordinary).Refusal != nil {
-			return
+// whenDue commits a command, which does a bounded step, for as long as the state has work for it.
+func (l *leader) whenDue(interval time.Duration, isDue func(fsm.View, time.Time) bool, cmd *stored.Command) {
+	ctx := l.term.Context()
+	every(ctx, interval, func() {
+		for due := true; due; due = due && l.write(ctx, cmd, raftstore.Ordinary).Refusal == nil {
+			l.Machine.View(func(v fsm.View) { due = isDue(v, l.Now()) })
 		}
-	}
+	})
 }
 
 // tryPropose queues a command. Unless it returns a refusal, done gets the result, in which a

@@ -17,19 +17,18 @@ import (
 // ListLocks implements the gRPC method.
 func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.ListLocksResponse, error) {
 	page, r := parsePage(req.Page)
-	if req.Name != "" {
-		r = refusal.First(limits.CheckLockName(req.Name), r)
-	}
-	if r = refusal.First(r, limits.CheckOptional("owner", req.Owner, limits.Name)); r != nil {
+	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), r); r != nil {
 		return nil, refusal.Err(r)
 	}
 	var entries []fsm.LockEntry
 	var next string
+	var revision uint64
 	err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
+		revision = v.Revision()
 		entries, next, r = v.Locks(fsm.LockQuery{Caller: storedCaller(req.Caller), Owner: req.Owner, Name: req.Name, After: page.cursor, Limit: page.limit})
 		return r
 	})
-	response := &pb.ListLocksResponse{NextCursor: encodeCursor(next)}
+	response := &pb.ListLocksResponse{NextCursor: encodeCursor(next), Revision: revision}
 	for _, entry := range entries {
 		response.Entries = append(response.Entries, publicEntry(entry))
 	}
@@ -37,9 +36,12 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 }
 
 func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
-	claim := entry.Claim
+	lock, claim := &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name}, entry.Claim
+	if f := entry.Freeze; f != nil {
+		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: optionalTimestamp(f.Until)}
+	}
 	return &pb.LockEntry{
-		Lock:         &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name},
+		Lock:         lock,
 		State:        pb.LockState(claim.State),
 		Tenant:       claim.Caller.Tenant,
 		Run:          claim.Run,
@@ -51,6 +53,10 @@ func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
 		TtlMs:        claim.TtlMs,
 		FreeOnExpiry: claim.FreeOnExpiry,
 		Since:        timestamp(claim.Since),
+		Shared:       claim.Shared,
+		Limit:        claim.Limit,
+		Priority:     claim.Priority,
+		Note:         claim.Note,
 	}
 }
 
@@ -81,3 +87,10 @@ func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.L
 }
 
 func timestamp(micros int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMicro(micros)) }
+
+func optionalTimestamp(micros int64) *timestamppb.Timestamp {
+	if micros == 0 {
+		return nil
+	}
+	return timestamp(micros)
+}

@@ -50,8 +50,8 @@ type Server struct {
 	leader  atomic.Pointer[leader]
 	changed notify.Signal
 	peers   peerConns
-	// detached and backups hold a value for each such piece of work in progress.
-	detached, backups chan struct{}
+	// Each of these holds a value for each such piece of work in progress.
+	detached, backups, watches chan struct{}
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -60,7 +60,12 @@ type Server struct {
 
 // New returns a server, and sets the store running.
 func New(cfg Config) *Server {
-	s := &Server{cfg: cfg, detached: make(chan struct{}, maxDetached), backups: make(chan struct{}, maxBackups)}
+	s := &Server{
+		cfg:      cfg,
+		detached: make(chan struct{}, maxDetached),
+		backups:  make(chan struct{}, maxBackups),
+		watches:  make(chan struct{}, maxWatches),
+	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(func() {
 		for s.ctx.Err() == nil {

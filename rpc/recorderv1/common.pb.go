@@ -64,6 +64,8 @@ const (
 	Code_CODE_INTERNAL Code = 18
 	// The RequestKey's stamp is too old to tell a new request from a copy. This copy did nothing.
 	Code_CODE_STALE_REQUEST Code = 19
+	// A watch has fallen too far behind. List again, and watch from that list's revision.
+	Code_CODE_TOO_SLOW Code = 20
 )
 
 // Enum value maps for Code.
@@ -89,6 +91,7 @@ var (
 		17: "CODE_NOT_FOUND",
 		18: "CODE_INTERNAL",
 		19: "CODE_STALE_REQUEST",
+		20: "CODE_TOO_SLOW",
 	}
 	Code_value = map[string]int32{
 		"CODE_UNSPECIFIED":       0,
@@ -111,6 +114,7 @@ var (
 		"CODE_NOT_FOUND":         17,
 		"CODE_INTERNAL":          18,
 		"CODE_STALE_REQUEST":     19,
+		"CODE_TOO_SLOW":          20,
 	}
 )
 
@@ -162,6 +166,8 @@ const (
 	Ending_ENDING_REVOKED Ending = 7
 	// The waiter's cell lost its place for the tenant.
 	Ending_ENDING_DISPLACED Ending = 8
+	// An operator dropped the waiter.
+	Ending_ENDING_DROPPED Ending = 9
 )
 
 // Enum value maps for Ending.
@@ -176,6 +182,7 @@ var (
 		6: "ENDING_INSTANCE_GONE",
 		7: "ENDING_REVOKED",
 		8: "ENDING_DISPLACED",
+		9: "ENDING_DROPPED",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -187,6 +194,7 @@ var (
 		"ENDING_INSTANCE_GONE": 6,
 		"ENDING_REVOKED":       7,
 		"ENDING_DISPLACED":     8,
+		"ENDING_DROPPED":       9,
 	}
 )
 
@@ -517,7 +525,7 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x06ending\x18\x05 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\"4\n" +
 	"\x04Page\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor*\xb7\x03\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor*\xca\x03\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CODE_INVALID_NAME\x10\x01\x12\x12\n" +
@@ -539,7 +547,8 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x10CODE_UNAVAILABLE\x10\x10\x12\x12\n" +
 	"\x0eCODE_NOT_FOUND\x10\x11\x12\x11\n" +
 	"\rCODE_INTERNAL\x10\x12\x12\x16\n" +
-	"\x12CODE_STALE_REQUEST\x10\x13*\xcb\x01\n" +
+	"\x12CODE_STALE_REQUEST\x10\x13\x12\x11\n" +
+	"\rCODE_TOO_SLOW\x10\x14*\xdf\x01\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -549,7 +558,8 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x10ENDING_RUN_ENDED\x10\x05\x12\x18\n" +
 	"\x14ENDING_INSTANCE_GONE\x10\x06\x12\x12\n" +
 	"\x0eENDING_REVOKED\x10\a\x12\x14\n" +
-	"\x10ENDING_DISPLACED\x10\bB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x10ENDING_DISPLACED\x10\b\x12\x12\n" +
+	"\x0eENDING_DROPPED\x10\tB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_common_proto_rawDescOnce sync.Once

@@ -33,6 +33,8 @@ const (
 	LockState_LOCK_STATE_WAITING LockState = 2
 	// The holder's lease lapsed or its run was interrupted. The lock still blocks everyone.
 	LockState_LOCK_STATE_RELEASING LockState = 3
+	// Not a claim, but an operator's freeze: no one new gets the lock.
+	LockState_LOCK_STATE_FROZEN LockState = 4
 )
 
 // Enum value maps for LockState.
@@ -42,12 +44,14 @@ var (
 		1: "LOCK_STATE_HELD",
 		2: "LOCK_STATE_WAITING",
 		3: "LOCK_STATE_RELEASING",
+		4: "LOCK_STATE_FROZEN",
 	}
 	LockState_value = map[string]int32{
 		"LOCK_STATE_UNSPECIFIED": 0,
 		"LOCK_STATE_HELD":        1,
 		"LOCK_STATE_WAITING":     2,
 		"LOCK_STATE_RELEASING":   3,
+		"LOCK_STATE_FROZEN":      4,
 	}
 )
 
@@ -151,7 +155,20 @@ type AcquireRequest struct {
 	// If set, a held-back answer also comes when the position in the queue differs from this.
 	KnownPosition *uint32 `protobuf:"varint,9,opt,name=known_position,json=knownPosition,proto3,oneof" json:"known_position,omitempty"`
 	// The last answer to this request was WAITING. The hint spares the recorder a write.
-	Queued        bool `protobuf:"varint,10,opt,name=queued,proto3" json:"queued,omitempty"`
+	Queued bool `protobuf:"varint,10,opt,name=queued,proto3" json:"queued,omitempty"`
+	// More locks, up to 16 in all. They are granted together, under one token, or not at all.
+	Also []*LockName `protobuf:"bytes,11,rep,name=also,proto3" json:"also,omitempty"`
+	// Hold the lock together with other shared holders, up to 1,000.
+	Shared bool `protobuf:"varint,12,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Hold the lock as one of at most this many, 1 to 1,000. All who give a limit must agree.
+	Limit uint32 `protobuf:"varint,13,opt,name=limit,proto3" json:"limit,omitempty"`
+	// A higher priority passes the waiters of a lower one.
+	Priority int32 `protobuf:"varint,14,opt,name=priority,proto3" json:"priority,omitempty"`
+	// One line for people, of at most 512 bytes.
+	Note string `protobuf:"bytes,15,opt,name=note,proto3" json:"note,omitempty"`
+	// The holds of the caller's tenant that this acquire runs inside, up to 64. Each must be held.
+	// A lock that one of them has for the same run is not claimed again.
+	Within        []*Hold `protobuf:"bytes,16,rep,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,16 +273,63 @@ func (x *AcquireRequest) GetQueued() bool {
 	return false
 }
 
+func (x *AcquireRequest) GetAlso() []*LockName {
+	if x != nil {
+		return x.Also
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *AcquireRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *AcquireRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *AcquireRequest) GetWithin() []*Hold {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
 type AcquireResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// HELD, or WAITING: then send the same request again before the lease runs out.
 	State LockState `protobuf:"varint,1,opt,name=state,proto3,enum=varroa.recorder.v1.LockState" json:"state,omitempty"`
 	// With HELD: the fencing token.
 	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
-	// With WAITING: the place in the queue, from 1.
+	// With WAITING: the place, from 1, in the queue of the first lock that is claimed.
 	Position uint32 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	// With WAITING: what is in the way, for people.
-	Blocker       string `protobuf:"bytes,4,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	Blocker string `protobuf:"bytes,4,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	// With HELD: the enclosing holds have all the locks, and the token is that of the first lock's.
+	// There is nothing to release.
+	Reentered bool `protobuf:"varint,5,opt,name=reentered,proto3" json:"reentered,omitempty"`
+	// With HELD: the lease, which for a re-entry is the enclosing hold's.
+	TtlMs         uint32 `protobuf:"varint,6,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -326,6 +390,20 @@ func (x *AcquireResponse) GetBlocker() string {
 		return x.Blocker
 	}
 	return ""
+}
+
+func (x *AcquireResponse) GetReentered() bool {
+	if x != nil {
+		return x.Reentered
+	}
+	return false
+}
+
+func (x *AcquireResponse) GetTtlMs() uint32 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
 }
 
 // Hold identifies a granted lock.
@@ -844,10 +922,12 @@ func (x *ListLocksRequest) GetName() string {
 
 type ListLocksResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// By owner and name; within a lock, holders and then the queue. A page may be short, even
-	// empty, and still have a cursor.
-	Entries       []*LockEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	NextCursor    string       `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
+	// By owner and name; within a lock, its freeze, its holders and its queue. A page may be short,
+	// even empty, and still have a cursor.
+	Entries    []*LockEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	NextCursor string       `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
+	// The revision of the last LockEvent that this page reflects.
+	Revision      uint64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -896,7 +976,14 @@ func (x *ListLocksResponse) GetNextCursor() string {
 	return ""
 }
 
-// LockEntry is one hold or one wait.
+func (x *ListLocksResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// LockEntry is one hold, one wait or a freeze.
 type LockEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lock  *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
@@ -914,7 +1001,14 @@ type LockEntry struct {
 	TtlMs        uint32 `protobuf:"varint,10,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	FreeOnExpiry bool   `protobuf:"varint,11,opt,name=free_on_expiry,json=freeOnExpiry,proto3" json:"free_on_expiry,omitempty"`
 	// When it entered its present state.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=since,proto3" json:"since,omitempty"`
+	Since    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=since,proto3" json:"since,omitempty"`
+	Shared   bool                   `protobuf:"varint,13,opt,name=shared,proto3" json:"shared,omitempty"`
+	Limit    uint32                 `protobuf:"varint,14,opt,name=limit,proto3" json:"limit,omitempty"`
+	Priority int32                  `protobuf:"varint,15,opt,name=priority,proto3" json:"priority,omitempty"`
+	// The holder's note, or the reason for a freeze.
+	Note string `protobuf:"bytes,16,opt,name=note,proto3" json:"note,omitempty"`
+	// When a freeze ends by itself, if it does.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1029,6 +1123,41 @@ func (x *LockEntry) GetFreeOnExpiry() bool {
 func (x *LockEntry) GetSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Since
+	}
+	return nil
+}
+
+func (x *LockEntry) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *LockEntry) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *LockEntry) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *LockEntry) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *LockEntry) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
 	}
 	return nil
 }
@@ -1156,6 +1285,444 @@ func (x *ForceReleaseResponse) GetToken() uint64 {
 	return 0
 }
 
+type ValidateTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An administrator needs no tenant if the lock has its owner.
+	Caller        *Caller   `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Lock          *LockName `protobuf:"bytes,2,opt,name=lock,proto3" json:"lock,omitempty"`
+	Token         uint64    `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValidateTokenRequest) Reset() {
+	*x = ValidateTokenRequest{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValidateTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValidateTokenRequest) ProtoMessage() {}
+
+func (x *ValidateTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValidateTokenRequest.ProtoReflect.Descriptor instead.
+func (*ValidateTokenRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ValidateTokenRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ValidateTokenRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *ValidateTokenRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+type ValidateTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ValidateTokenResponse) Reset() {
+	*x = ValidateTokenResponse{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ValidateTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ValidateTokenResponse) ProtoMessage() {}
+
+func (x *ValidateTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ValidateTokenResponse.ProtoReflect.Descriptor instead.
+func (*ValidateTokenResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{17}
+}
+
+type FreezeRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Lock   *LockName              `protobuf:"bytes,3,opt,name=lock,proto3" json:"lock,omitempty"`
+	// Why, for waiters and the audit log; 1 to 1,024 bytes.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// If set, the freeze ends then, by the leader's clock.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FreezeRequest) Reset() {
+	*x = FreezeRequest{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FreezeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FreezeRequest) ProtoMessage() {}
+
+func (x *FreezeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FreezeRequest.ProtoReflect.Descriptor instead.
+func (*FreezeRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *FreezeRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *FreezeRequest) GetKey() *RequestKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *FreezeRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *FreezeRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *FreezeRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+type FreezeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FreezeResponse) Reset() {
+	*x = FreezeResponse{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FreezeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FreezeResponse) ProtoMessage() {}
+
+func (x *FreezeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FreezeResponse.ProtoReflect.Descriptor instead.
+func (*FreezeResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{19}
+}
+
+type ThawRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key           *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Lock          *LockName              `protobuf:"bytes,3,opt,name=lock,proto3" json:"lock,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThawRequest) Reset() {
+	*x = ThawRequest{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThawRequest) ProtoMessage() {}
+
+func (x *ThawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
+func (*ThawRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ThawRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ThawRequest) GetKey() *RequestKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ThawRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+type ThawResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the lock was not frozen.
+	Thawed        bool `protobuf:"varint,1,opt,name=thawed,proto3" json:"thawed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThawResponse) Reset() {
+	*x = ThawResponse{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThawResponse) ProtoMessage() {}
+
+func (x *ThawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThawResponse.ProtoReflect.Descriptor instead.
+func (*ThawResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ThawResponse) GetThawed() bool {
+	if x != nil {
+		return x.Thawed
+	}
+	return false
+}
+
+type DropWaiterRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Lock   *LockName              `protobuf:"bytes,3,opt,name=lock,proto3" json:"lock,omitempty"`
+	Run    string                 `protobuf:"bytes,4,opt,name=run,proto3" json:"run,omitempty"`
+	// Why, for the audit log; up to 1,024 bytes.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropWaiterRequest) Reset() {
+	*x = DropWaiterRequest{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropWaiterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropWaiterRequest) ProtoMessage() {}
+
+func (x *DropWaiterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropWaiterRequest.ProtoReflect.Descriptor instead.
+func (*DropWaiterRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *DropWaiterRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *DropWaiterRequest) GetKey() *RequestKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *DropWaiterRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *DropWaiterRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *DropWaiterRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type DropWaiterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many waits of that run were dropped.
+	Dropped       uint32 `protobuf:"varint,1,opt,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropWaiterResponse) Reset() {
+	*x = DropWaiterResponse{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropWaiterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropWaiterResponse) ProtoMessage() {}
+
+func (x *DropWaiterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropWaiterResponse.ProtoReflect.Descriptor instead.
+func (*DropWaiterResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DropWaiterResponse) GetDropped() uint32 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
 var File_varroa_recorder_v1_locks_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
@@ -1163,7 +1730,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x82\x03\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc4\x04\n" +
 	"\x0eAcquireRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1175,13 +1742,21 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\apark_ms\x18\b \x01(\rR\x06parkMs\x12*\n" +
 	"\x0eknown_position\x18\t \x01(\rH\x00R\rknownPosition\x88\x01\x01\x12\x16\n" +
 	"\x06queued\x18\n" +
-	" \x01(\bR\x06queuedB\x11\n" +
-	"\x0f_known_position\"\x92\x01\n" +
+	" \x01(\bR\x06queued\x120\n" +
+	"\x04also\x18\v \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x04also\x12\x16\n" +
+	"\x06shared\x18\f \x01(\bR\x06shared\x12\x14\n" +
+	"\x05limit\x18\r \x01(\rR\x05limit\x12\x1a\n" +
+	"\bpriority\x18\x0e \x01(\x05R\bpriority\x12\x12\n" +
+	"\x04note\x18\x0f \x01(\tR\x04note\x120\n" +
+	"\x06within\x18\x10 \x03(\v2\x18.varroa.recorder.v1.HoldR\x06withinB\x11\n" +
+	"\x0f_known_position\"\xc7\x01\n" +
 	"\x0fAcquireResponse\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\rR\bposition\x12\x18\n" +
-	"\ablocker\x18\x04 \x01(\tR\ablocker\"`\n" +
+	"\ablocker\x18\x04 \x01(\tR\ablocker\x12\x1c\n" +
+	"\treentered\x18\x05 \x01(\bR\treentered\x12\x15\n" +
+	"\x06ttl_ms\x18\x06 \x01(\rR\x05ttlMs\"`\n" +
 	"\x04Hold\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
@@ -1213,11 +1788,12 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"m\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\x89\x01\n" +
 	"\x11ListLocksResponse\x127\n" +
 	"\aentries\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\xff\x02\n" +
+	"nextCursor\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8f\x04\n" +
 	"\tLockEntry\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x123\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x16\n" +
@@ -1231,7 +1807,12 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x06ttl_ms\x18\n" +
 	" \x01(\rR\x05ttlMs\x12$\n" +
 	"\x0efree_on_expiry\x18\v \x01(\bR\ffreeOnExpiry\x120\n" +
-	"\x05since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xd7\x01\n" +
+	"\x05since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06shared\x18\r \x01(\bR\x06shared\x12\x14\n" +
+	"\x05limit\x18\x0e \x01(\rR\x05limit\x12\x1a\n" +
+	"\bpriority\x18\x0f \x01(\x05R\bpriority\x12\x12\n" +
+	"\x04note\x18\x10 \x01(\tR\x04note\x120\n" +
+	"\x05until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xd7\x01\n" +
 	"\x13ForceReleaseRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1239,12 +1820,39 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x03run\x18\x04 \x01(\tR\x03run\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\",\n" +
 	"\x14ForceReleaseResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\x04R\x05token*n\n" +
+	"\x05token\x18\x01 \x01(\x04R\x05token\"\x92\x01\n" +
+	"\x14ValidateTokenRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
+	"\x04lock\x18\x02 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\"\x17\n" +
+	"\x15ValidateTokenResponse\"\xf1\x01\n" +
+	"\rFreezeRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
+	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
+	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x120\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x10\n" +
+	"\x0eFreezeResponse\"\xa5\x01\n" +
+	"\vThawRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
+	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
+	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\"&\n" +
+	"\fThawResponse\x12\x16\n" +
+	"\x06thawed\x18\x01 \x01(\bR\x06thawed\"\xd5\x01\n" +
+	"\x11DropWaiterRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
+	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
+	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x10\n" +
+	"\x03run\x18\x04 \x01(\tR\x03run\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\".\n" +
+	"\x12DropWaiterResponse\x12\x18\n" +
+	"\adropped\x18\x01 \x01(\rR\adropped*\x85\x01\n" +
 	"\tLockState\x12\x1a\n" +
 	"\x16LOCK_STATE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fLOCK_STATE_HELD\x10\x01\x12\x16\n" +
 	"\x12LOCK_STATE_WAITING\x10\x02\x12\x18\n" +
-	"\x14LOCK_STATE_RELEASING\x10\x03B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x14LOCK_STATE_RELEASING\x10\x03\x12\x15\n" +
+	"\x11LOCK_STATE_FROZEN\x10\x04B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_locks_proto_rawDescOnce sync.Once
@@ -1259,7 +1867,7 @@ func file_varroa_recorder_v1_locks_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_recorder_v1_locks_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varroa_recorder_v1_locks_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_varroa_recorder_v1_locks_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_varroa_recorder_v1_locks_proto_goTypes = []any{
 	(LockState)(0),                // 0: varroa.recorder.v1.LockState
 	(*LockName)(nil),              // 1: varroa.recorder.v1.LockName
@@ -1278,42 +1886,65 @@ var file_varroa_recorder_v1_locks_proto_goTypes = []any{
 	(*LockEntry)(nil),             // 14: varroa.recorder.v1.LockEntry
 	(*ForceReleaseRequest)(nil),   // 15: varroa.recorder.v1.ForceReleaseRequest
 	(*ForceReleaseResponse)(nil),  // 16: varroa.recorder.v1.ForceReleaseResponse
-	(*Caller)(nil),                // 17: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),            // 18: varroa.recorder.v1.RequestKey
-	(*Refusal)(nil),               // 19: varroa.recorder.v1.Refusal
-	(Ending)(0),                   // 20: varroa.recorder.v1.Ending
-	(*Page)(nil),                  // 21: varroa.recorder.v1.Page
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*ValidateTokenRequest)(nil),  // 17: varroa.recorder.v1.ValidateTokenRequest
+	(*ValidateTokenResponse)(nil), // 18: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeRequest)(nil),         // 19: varroa.recorder.v1.FreezeRequest
+	(*FreezeResponse)(nil),        // 20: varroa.recorder.v1.FreezeResponse
+	(*ThawRequest)(nil),           // 21: varroa.recorder.v1.ThawRequest
+	(*ThawResponse)(nil),          // 22: varroa.recorder.v1.ThawResponse
+	(*DropWaiterRequest)(nil),     // 23: varroa.recorder.v1.DropWaiterRequest
+	(*DropWaiterResponse)(nil),    // 24: varroa.recorder.v1.DropWaiterResponse
+	(*Caller)(nil),                // 25: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),            // 26: varroa.recorder.v1.RequestKey
+	(*Refusal)(nil),               // 27: varroa.recorder.v1.Refusal
+	(Ending)(0),                   // 28: varroa.recorder.v1.Ending
+	(*Page)(nil),                  // 29: varroa.recorder.v1.Page
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
 }
 var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
-	17, // 0: varroa.recorder.v1.AcquireRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // 1: varroa.recorder.v1.AcquireRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	25, // 0: varroa.recorder.v1.AcquireRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 1: varroa.recorder.v1.AcquireRequest.key:type_name -> varroa.recorder.v1.RequestKey
 	1,  // 2: varroa.recorder.v1.AcquireRequest.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 3: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
-	1,  // 4: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
-	17, // 5: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
-	4,  // 6: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
-	7,  // 7: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
-	19, // 8: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
-	17, // 9: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // 10: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	4,  // 11: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
-	17, // 12: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	20, // 13: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
-	17, // 14: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
-	21, // 15: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
-	14, // 16: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
-	1,  // 17: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 18: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
-	22, // 19: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
-	17, // 20: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // 21: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 22: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	1,  // 3: varroa.recorder.v1.AcquireRequest.also:type_name -> varroa.recorder.v1.LockName
+	4,  // 4: varroa.recorder.v1.AcquireRequest.within:type_name -> varroa.recorder.v1.Hold
+	0,  // 5: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
+	1,  // 6: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 7: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
+	4,  // 8: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
+	7,  // 9: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
+	27, // 10: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
+	25, // 11: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 12: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	4,  // 13: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
+	25, // 14: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 15: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
+	25, // 16: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 17: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
+	14, // 18: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
+	1,  // 19: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
+	0,  // 20: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
+	30, // 21: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
+	30, // 22: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
+	25, // 23: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 24: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 25: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 26: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 27: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 28: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 29: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 30: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
+	30, // 31: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 32: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 33: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 34: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 35: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 36: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 37: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_locks_proto_init() }
@@ -1329,7 +1960,7 @@ func file_varroa_recorder_v1_locks_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_locks_proto_rawDesc), len(file_varroa_recorder_v1_locks_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

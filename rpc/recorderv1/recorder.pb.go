@@ -24,14 +24,21 @@ var File_varroa_recorder_v1_recorder_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\n" +
-	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto2\xa9\v\n" +
+	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto2\xb8\x0f\n" +
 	"\x0fRecorderService\x12R\n" +
 	"\aAcquire\x12\".varroa.recorder.v1.AcquireRequest\x1a#.varroa.recorder.v1.AcquireResponse\x12L\n" +
 	"\x05Renew\x12 .varroa.recorder.v1.RenewRequest\x1a!.varroa.recorder.v1.RenewResponse\x12R\n" +
 	"\aRelease\x12\".varroa.recorder.v1.ReleaseRequest\x1a#.varroa.recorder.v1.ReleaseResponse\x12U\n" +
 	"\bWithdraw\x12#.varroa.recorder.v1.WithdrawRequest\x1a$.varroa.recorder.v1.WithdrawResponse\x12X\n" +
 	"\tListLocks\x12$.varroa.recorder.v1.ListLocksRequest\x1a%.varroa.recorder.v1.ListLocksResponse\x12a\n" +
-	"\fForceRelease\x12'.varroa.recorder.v1.ForceReleaseRequest\x1a(.varroa.recorder.v1.ForceReleaseResponse\x12a\n" +
+	"\fForceRelease\x12'.varroa.recorder.v1.ForceReleaseRequest\x1a(.varroa.recorder.v1.ForceReleaseResponse\x12d\n" +
+	"\rValidateToken\x12(.varroa.recorder.v1.ValidateTokenRequest\x1a).varroa.recorder.v1.ValidateTokenResponse\x12O\n" +
+	"\x06Freeze\x12!.varroa.recorder.v1.FreezeRequest\x1a\".varroa.recorder.v1.FreezeResponse\x12I\n" +
+	"\x04Thaw\x12\x1f.varroa.recorder.v1.ThawRequest\x1a .varroa.recorder.v1.ThawResponse\x12[\n" +
+	"\n" +
+	"DropWaiter\x12%.varroa.recorder.v1.DropWaiterRequest\x1a&.varroa.recorder.v1.DropWaiterResponse\x12^\n" +
+	"\vListHistory\x12&.varroa.recorder.v1.ListHistoryRequest\x1a'.varroa.recorder.v1.ListHistoryResponse\x12N\n" +
+	"\x05Watch\x12 .varroa.recorder.v1.WatchRequest\x1a!.varroa.recorder.v1.WatchResponse0\x01\x12a\n" +
 	"\fInterruptRun\x12'.varroa.recorder.v1.InterruptRunRequest\x1a(.varroa.recorder.v1.InterruptRunResponse\x12O\n" +
 	"\x06EndRun\x12!.varroa.recorder.v1.EndRunRequest\x1a\".varroa.recorder.v1.EndRunResponse\x12X\n" +
 	"\tHeartbeat\x12$.varroa.recorder.v1.HeartbeatRequest\x1a%.varroa.recorder.v1.HeartbeatResponse\x12^\n" +
@@ -45,38 +52,50 @@ const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\aSession\x12\".varroa.recorder.v1.SessionRequest\x1a#.varroa.recorder.v1.SessionResponse(\x010\x01B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var file_varroa_recorder_v1_recorder_proto_goTypes = []any{
-	(*AcquireRequest)(nil),       // 0: varroa.recorder.v1.AcquireRequest
-	(*RenewRequest)(nil),         // 1: varroa.recorder.v1.RenewRequest
-	(*ReleaseRequest)(nil),       // 2: varroa.recorder.v1.ReleaseRequest
-	(*WithdrawRequest)(nil),      // 3: varroa.recorder.v1.WithdrawRequest
-	(*ListLocksRequest)(nil),     // 4: varroa.recorder.v1.ListLocksRequest
-	(*ForceReleaseRequest)(nil),  // 5: varroa.recorder.v1.ForceReleaseRequest
-	(*InterruptRunRequest)(nil),  // 6: varroa.recorder.v1.InterruptRunRequest
-	(*EndRunRequest)(nil),        // 7: varroa.recorder.v1.EndRunRequest
-	(*HeartbeatRequest)(nil),     // 8: varroa.recorder.v1.HeartbeatRequest
-	(*ConfirmGoneRequest)(nil),   // 9: varroa.recorder.v1.ConfirmGoneRequest
-	(*ApplyRequest)(nil),         // 10: varroa.recorder.v1.ApplyRequest
-	(*ListObjectsRequest)(nil),   // 11: varroa.recorder.v1.ListObjectsRequest
-	(*DeleteObjectRequest)(nil),  // 12: varroa.recorder.v1.DeleteObjectRequest
-	(*CheckGrantRequest)(nil),    // 13: varroa.recorder.v1.CheckGrantRequest
-	(*ListAuditRequest)(nil),     // 14: varroa.recorder.v1.ListAuditRequest
-	(*SessionRequest)(nil),       // 15: varroa.recorder.v1.SessionRequest
-	(*AcquireResponse)(nil),      // 16: varroa.recorder.v1.AcquireResponse
-	(*RenewResponse)(nil),        // 17: varroa.recorder.v1.RenewResponse
-	(*ReleaseResponse)(nil),      // 18: varroa.recorder.v1.ReleaseResponse
-	(*WithdrawResponse)(nil),     // 19: varroa.recorder.v1.WithdrawResponse
-	(*ListLocksResponse)(nil),    // 20: varroa.recorder.v1.ListLocksResponse
-	(*ForceReleaseResponse)(nil), // 21: varroa.recorder.v1.ForceReleaseResponse
-	(*InterruptRunResponse)(nil), // 22: varroa.recorder.v1.InterruptRunResponse
-	(*EndRunResponse)(nil),       // 23: varroa.recorder.v1.EndRunResponse
-	(*HeartbeatResponse)(nil),    // 24: varroa.recorder.v1.HeartbeatResponse
-	(*ConfirmGoneResponse)(nil),  // 25: varroa.recorder.v1.ConfirmGoneResponse
-	(*ApplyResponse)(nil),        // 26: varroa.recorder.v1.ApplyResponse
-	(*ListObjectsResponse)(nil),  // 27: varroa.recorder.v1.ListObjectsResponse
-	(*DeleteObjectResponse)(nil), // 28: varroa.recorder.v1.DeleteObjectResponse
-	(*CheckGrantResponse)(nil),   // 29: varroa.recorder.v1.CheckGrantResponse
-	(*ListAuditResponse)(nil),    // 30: varroa.recorder.v1.ListAuditResponse
-	(*SessionResponse)(nil),      // 31: varroa.recorder.v1.SessionResponse
+	(*AcquireRequest)(nil),        // 0: varroa.recorder.v1.AcquireRequest
+	(*RenewRequest)(nil),          // 1: varroa.recorder.v1.RenewRequest
+	(*ReleaseRequest)(nil),        // 2: varroa.recorder.v1.ReleaseRequest
+	(*WithdrawRequest)(nil),       // 3: varroa.recorder.v1.WithdrawRequest
+	(*ListLocksRequest)(nil),      // 4: varroa.recorder.v1.ListLocksRequest
+	(*ForceReleaseRequest)(nil),   // 5: varroa.recorder.v1.ForceReleaseRequest
+	(*ValidateTokenRequest)(nil),  // 6: varroa.recorder.v1.ValidateTokenRequest
+	(*FreezeRequest)(nil),         // 7: varroa.recorder.v1.FreezeRequest
+	(*ThawRequest)(nil),           // 8: varroa.recorder.v1.ThawRequest
+	(*DropWaiterRequest)(nil),     // 9: varroa.recorder.v1.DropWaiterRequest
+	(*ListHistoryRequest)(nil),    // 10: varroa.recorder.v1.ListHistoryRequest
+	(*WatchRequest)(nil),          // 11: varroa.recorder.v1.WatchRequest
+	(*InterruptRunRequest)(nil),   // 12: varroa.recorder.v1.InterruptRunRequest
+	(*EndRunRequest)(nil),         // 13: varroa.recorder.v1.EndRunRequest
+	(*HeartbeatRequest)(nil),      // 14: varroa.recorder.v1.HeartbeatRequest
+	(*ConfirmGoneRequest)(nil),    // 15: varroa.recorder.v1.ConfirmGoneRequest
+	(*ApplyRequest)(nil),          // 16: varroa.recorder.v1.ApplyRequest
+	(*ListObjectsRequest)(nil),    // 17: varroa.recorder.v1.ListObjectsRequest
+	(*DeleteObjectRequest)(nil),   // 18: varroa.recorder.v1.DeleteObjectRequest
+	(*CheckGrantRequest)(nil),     // 19: varroa.recorder.v1.CheckGrantRequest
+	(*ListAuditRequest)(nil),      // 20: varroa.recorder.v1.ListAuditRequest
+	(*SessionRequest)(nil),        // 21: varroa.recorder.v1.SessionRequest
+	(*AcquireResponse)(nil),       // 22: varroa.recorder.v1.AcquireResponse
+	(*RenewResponse)(nil),         // 23: varroa.recorder.v1.RenewResponse
+	(*ReleaseResponse)(nil),       // 24: varroa.recorder.v1.ReleaseResponse
+	(*WithdrawResponse)(nil),      // 25: varroa.recorder.v1.WithdrawResponse
+	(*ListLocksResponse)(nil),     // 26: varroa.recorder.v1.ListLocksResponse
+	(*ForceReleaseResponse)(nil),  // 27: varroa.recorder.v1.ForceReleaseResponse
+	(*ValidateTokenResponse)(nil), // 28: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeResponse)(nil),        // 29: varroa.recorder.v1.FreezeResponse
+	(*ThawResponse)(nil),          // 30: varroa.recorder.v1.ThawResponse
+	(*DropWaiterResponse)(nil),    // 31: varroa.recorder.v1.DropWaiterResponse
+	(*ListHistoryResponse)(nil),   // 32: varroa.recorder.v1.ListHistoryResponse
+	(*WatchResponse)(nil),         // 33: varroa.recorder.v1.WatchResponse
+	(*InterruptRunResponse)(nil),  // 34: varroa.recorder.v1.InterruptRunResponse
+	(*EndRunResponse)(nil),        // 35: varroa.recorder.v1.EndRunResponse
+	(*HeartbeatResponse)(nil),     // 36: varroa.recorder.v1.HeartbeatResponse
+	(*ConfirmGoneResponse)(nil),   // 37: varroa.recorder.v1.ConfirmGoneResponse
+	(*ApplyResponse)(nil),         // 38: varroa.recorder.v1.ApplyResponse
+	(*ListObjectsResponse)(nil),   // 39: varroa.recorder.v1.ListObjectsResponse
+	(*DeleteObjectResponse)(nil),  // 40: varroa.recorder.v1.DeleteObjectResponse
+	(*CheckGrantResponse)(nil),    // 41: varroa.recorder.v1.CheckGrantResponse
+	(*ListAuditResponse)(nil),     // 42: varroa.recorder.v1.ListAuditResponse
+	(*SessionResponse)(nil),       // 43: varroa.recorder.v1.SessionResponse
 }
 var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.RecorderService.Acquire:input_type -> varroa.recorder.v1.AcquireRequest
@@ -85,34 +104,46 @@ var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	3,  // 3: varroa.recorder.v1.RecorderService.Withdraw:input_type -> varroa.recorder.v1.WithdrawRequest
 	4,  // 4: varroa.recorder.v1.RecorderService.ListLocks:input_type -> varroa.recorder.v1.ListLocksRequest
 	5,  // 5: varroa.recorder.v1.RecorderService.ForceRelease:input_type -> varroa.recorder.v1.ForceReleaseRequest
-	6,  // 6: varroa.recorder.v1.RecorderService.InterruptRun:input_type -> varroa.recorder.v1.InterruptRunRequest
-	7,  // 7: varroa.recorder.v1.RecorderService.EndRun:input_type -> varroa.recorder.v1.EndRunRequest
-	8,  // 8: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
-	9,  // 9: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
-	10, // 10: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
-	11, // 11: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
-	12, // 12: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
-	13, // 13: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
-	14, // 14: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
-	15, // 15: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
-	16, // 16: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
-	17, // 17: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
-	18, // 18: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
-	19, // 19: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
-	20, // 20: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
-	21, // 21: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
-	22, // 22: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
-	23, // 23: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
-	24, // 24: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
-	25, // 25: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
-	26, // 26: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
-	27, // 27: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
-	28, // 28: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
-	29, // 29: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
-	30, // 30: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
-	31, // 31: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
-	16, // [16:32] is the sub-list for method output_type
-	0,  // [0:16] is the sub-list for method input_type
+	6,  // 6: varroa.recorder.v1.RecorderService.ValidateToken:input_type -> varroa.recorder.v1.ValidateTokenRequest
+	7,  // 7: varroa.recorder.v1.RecorderService.Freeze:input_type -> varroa.recorder.v1.FreezeRequest
+	8,  // 8: varroa.recorder.v1.RecorderService.Thaw:input_type -> varroa.recorder.v1.ThawRequest
+	9,  // 9: varroa.recorder.v1.RecorderService.DropWaiter:input_type -> varroa.recorder.v1.DropWaiterRequest
+	10, // 10: varroa.recorder.v1.RecorderService.ListHistory:input_type -> varroa.recorder.v1.ListHistoryRequest
+	11, // 11: varroa.recorder.v1.RecorderService.Watch:input_type -> varroa.recorder.v1.WatchRequest
+	12, // 12: varroa.recorder.v1.RecorderService.InterruptRun:input_type -> varroa.recorder.v1.InterruptRunRequest
+	13, // 13: varroa.recorder.v1.RecorderService.EndRun:input_type -> varroa.recorder.v1.EndRunRequest
+	14, // 14: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
+	15, // 15: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
+	16, // 16: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
+	17, // 17: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
+	18, // 18: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
+	19, // 19: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
+	20, // 20: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
+	21, // 21: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
+	22, // 22: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
+	23, // 23: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
+	24, // 24: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
+	25, // 25: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
+	26, // 26: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
+	27, // 27: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
+	28, // 28: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
+	29, // 29: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
+	30, // 30: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
+	31, // 31: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
+	32, // 32: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
+	33, // 33: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
+	34, // 34: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
+	35, // 35: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
+	36, // 36: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
+	37, // 37: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
+	38, // 38: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
+	39, // 39: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
+	40, // 40: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
+	41, // 41: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
+	42, // 42: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
+	43, // 43: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
+	22, // [22:44] is the sub-list for method output_type
+	0,  // [0:22] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -124,6 +155,7 @@ func file_varroa_recorder_v1_recorder_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_audit_proto_init()
+	file_varroa_recorder_v1_journal_proto_init()
 	file_varroa_recorder_v1_locks_proto_init()
 	file_varroa_recorder_v1_objects_proto_init()
 	file_varroa_recorder_v1_runs_proto_init()

@@ -19,22 +19,28 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RecorderService_Acquire_FullMethodName      = "/varroa.recorder.v1.RecorderService/Acquire"
-	RecorderService_Renew_FullMethodName        = "/varroa.recorder.v1.RecorderService/Renew"
-	RecorderService_Release_FullMethodName      = "/varroa.recorder.v1.RecorderService/Release"
-	RecorderService_Withdraw_FullMethodName     = "/varroa.recorder.v1.RecorderService/Withdraw"
-	RecorderService_ListLocks_FullMethodName    = "/varroa.recorder.v1.RecorderService/ListLocks"
-	RecorderService_ForceRelease_FullMethodName = "/varroa.recorder.v1.RecorderService/ForceRelease"
-	RecorderService_InterruptRun_FullMethodName = "/varroa.recorder.v1.RecorderService/InterruptRun"
-	RecorderService_EndRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/EndRun"
-	RecorderService_Heartbeat_FullMethodName    = "/varroa.recorder.v1.RecorderService/Heartbeat"
-	RecorderService_ConfirmGone_FullMethodName  = "/varroa.recorder.v1.RecorderService/ConfirmGone"
-	RecorderService_Apply_FullMethodName        = "/varroa.recorder.v1.RecorderService/Apply"
-	RecorderService_ListObjects_FullMethodName  = "/varroa.recorder.v1.RecorderService/ListObjects"
-	RecorderService_DeleteObject_FullMethodName = "/varroa.recorder.v1.RecorderService/DeleteObject"
-	RecorderService_CheckGrant_FullMethodName   = "/varroa.recorder.v1.RecorderService/CheckGrant"
-	RecorderService_ListAudit_FullMethodName    = "/varroa.recorder.v1.RecorderService/ListAudit"
-	RecorderService_Session_FullMethodName      = "/varroa.recorder.v1.RecorderService/Session"
+	RecorderService_Acquire_FullMethodName       = "/varroa.recorder.v1.RecorderService/Acquire"
+	RecorderService_Renew_FullMethodName         = "/varroa.recorder.v1.RecorderService/Renew"
+	RecorderService_Release_FullMethodName       = "/varroa.recorder.v1.RecorderService/Release"
+	RecorderService_Withdraw_FullMethodName      = "/varroa.recorder.v1.RecorderService/Withdraw"
+	RecorderService_ListLocks_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListLocks"
+	RecorderService_ForceRelease_FullMethodName  = "/varroa.recorder.v1.RecorderService/ForceRelease"
+	RecorderService_ValidateToken_FullMethodName = "/varroa.recorder.v1.RecorderService/ValidateToken"
+	RecorderService_Freeze_FullMethodName        = "/varroa.recorder.v1.RecorderService/Freeze"
+	RecorderService_Thaw_FullMethodName          = "/varroa.recorder.v1.RecorderService/Thaw"
+	RecorderService_DropWaiter_FullMethodName    = "/varroa.recorder.v1.RecorderService/DropWaiter"
+	RecorderService_ListHistory_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListHistory"
+	RecorderService_Watch_FullMethodName         = "/varroa.recorder.v1.RecorderService/Watch"
+	RecorderService_InterruptRun_FullMethodName  = "/varroa.recorder.v1.RecorderService/InterruptRun"
+	RecorderService_EndRun_FullMethodName        = "/varroa.recorder.v1.RecorderService/EndRun"
+	RecorderService_Heartbeat_FullMethodName     = "/varroa.recorder.v1.RecorderService/Heartbeat"
+	RecorderService_ConfirmGone_FullMethodName   = "/varroa.recorder.v1.RecorderService/ConfirmGone"
+	RecorderService_Apply_FullMethodName         = "/varroa.recorder.v1.RecorderService/Apply"
+	RecorderService_ListObjects_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListObjects"
+	RecorderService_DeleteObject_FullMethodName  = "/varroa.recorder.v1.RecorderService/DeleteObject"
+	RecorderService_CheckGrant_FullMethodName    = "/varroa.recorder.v1.RecorderService/CheckGrant"
+	RecorderService_ListAudit_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListAudit"
+	RecorderService_Session_FullMethodName       = "/varroa.recorder.v1.RecorderService/Session"
 )
 
 // RecorderServiceClient is the client API for RecorderService service.
@@ -57,6 +63,19 @@ type RecorderServiceClient interface {
 	ListLocks(ctx context.Context, in *ListLocksRequest, opts ...grpc.CallOption) (*ListLocksResponse, error)
 	// ForceRelease frees a releasing lock whose holder cannot. It is audited.
 	ForceRelease(ctx context.Context, in *ForceReleaseRequest, opts ...grpc.CallOption) (*ForceReleaseResponse, error)
+	// ValidateToken succeeds if the token is that of a holder in the state HELD.
+	ValidateToken(ctx context.Context, in *ValidateTokenRequest, opts ...grpc.CallOption) (*ValidateTokenResponse, error)
+	// Freeze lets a lock's holders finish, and lets no one new in. It is audited.
+	Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error)
+	// Thaw ends a freeze. It is audited.
+	Thaw(ctx context.Context, in *ThawRequest, opts ...grpc.CallOption) (*ThawResponse, error)
+	// DropWaiter takes a run out of a lock's queue. It is audited.
+	DropWaiter(ctx context.Context, in *DropWaiterRequest, opts ...grpc.CallOption) (*DropWaiterResponse, error)
+	// ListHistory lists holds that have ended.
+	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
+	// Watch streams committed changes from the called node's replica. It ends in UNAVAILABLE when
+	// that node has no leader, and can then be resumed on any node.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// InterruptRun makes a run's holds releasing and drops its waits.
 	InterruptRun(ctx context.Context, in *InterruptRunRequest, opts ...grpc.CallOption) (*InterruptRunResponse, error)
 	// EndRun frees a run's holds and drops its waits.
@@ -147,6 +166,75 @@ func (c *recorderServiceClient) ForceRelease(ctx context.Context, in *ForceRelea
 	}
 	return out, nil
 }
+
+func (c *recorderServiceClient) ValidateToken(ctx context.Context, in *ValidateTokenRequest, opts ...grpc.CallOption) (*ValidateTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ValidateTokenResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ValidateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FreezeResponse)
+	err := c.cc.Invoke(ctx, RecorderService_Freeze_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) Thaw(ctx context.Context, in *ThawRequest, opts ...grpc.CallOption) (*ThawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ThawResponse)
+	err := c.cc.Invoke(ctx, RecorderService_Thaw_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) DropWaiter(ctx context.Context, in *DropWaiterRequest, opts ...grpc.CallOption) (*DropWaiterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropWaiterResponse)
+	err := c.cc.Invoke(ctx, RecorderService_DropWaiter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListHistoryResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RecorderService_ServiceDesc.Streams[0], RecorderService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RecorderService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
 
 func (c *recorderServiceClient) InterruptRun(ctx context.Context, in *InterruptRunRequest, opts ...grpc.CallOption) (*InterruptRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -240,7 +328,7 @@ func (c *recorderServiceClient) ListAudit(ctx context.Context, in *ListAuditRequ
 
 func (c *recorderServiceClient) Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &RecorderService_ServiceDesc.Streams[0], RecorderService_Session_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &RecorderService_ServiceDesc.Streams[1], RecorderService_Session_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -271,6 +359,19 @@ type RecorderServiceServer interface {
 	ListLocks(context.Context, *ListLocksRequest) (*ListLocksResponse, error)
 	// ForceRelease frees a releasing lock whose holder cannot. It is audited.
 	ForceRelease(context.Context, *ForceReleaseRequest) (*ForceReleaseResponse, error)
+	// ValidateToken succeeds if the token is that of a holder in the state HELD.
+	ValidateToken(context.Context, *ValidateTokenRequest) (*ValidateTokenResponse, error)
+	// Freeze lets a lock's holders finish, and lets no one new in. It is audited.
+	Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error)
+	// Thaw ends a freeze. It is audited.
+	Thaw(context.Context, *ThawRequest) (*ThawResponse, error)
+	// DropWaiter takes a run out of a lock's queue. It is audited.
+	DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error)
+	// ListHistory lists holds that have ended.
+	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
+	// Watch streams committed changes from the called node's replica. It ends in UNAVAILABLE when
+	// that node has no leader, and can then be resumed on any node.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// InterruptRun makes a run's holds releasing and drops its waits.
 	InterruptRun(context.Context, *InterruptRunRequest) (*InterruptRunResponse, error)
 	// EndRun frees a run's holds and drops its waits.
@@ -319,6 +420,24 @@ func (UnimplementedRecorderServiceServer) ListLocks(context.Context, *ListLocksR
 }
 func (UnimplementedRecorderServiceServer) ForceRelease(context.Context, *ForceReleaseRequest) (*ForceReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ForceRelease not implemented")
+}
+func (UnimplementedRecorderServiceServer) ValidateToken(context.Context, *ValidateTokenRequest) (*ValidateTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ValidateToken not implemented")
+}
+func (UnimplementedRecorderServiceServer) Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Freeze not implemented")
+}
+func (UnimplementedRecorderServiceServer) Thaw(context.Context, *ThawRequest) (*ThawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Thaw not implemented")
+}
+func (UnimplementedRecorderServiceServer) DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropWaiter not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListHistory not implemented")
+}
+func (UnimplementedRecorderServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
 }
 func (UnimplementedRecorderServiceServer) InterruptRun(context.Context, *InterruptRunRequest) (*InterruptRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InterruptRun not implemented")
@@ -478,6 +597,107 @@ func _RecorderService_ForceRelease_Handler(srv interface{}, ctx context.Context,
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _RecorderService_ValidateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ValidateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ValidateToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ValidateToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ValidateToken(ctx, req.(*ValidateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_Freeze_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FreezeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).Freeze(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_Freeze_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).Freeze(ctx, req.(*FreezeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_Thaw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ThawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).Thaw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_Thaw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).Thaw(ctx, req.(*ThawRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_DropWaiter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropWaiterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).DropWaiter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_DropWaiter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).DropWaiter(ctx, req.(*DropWaiterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListHistory(ctx, req.(*ListHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(RecorderServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RecorderService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
 
 func _RecorderService_InterruptRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(InterruptRunRequest)
@@ -680,6 +900,26 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecorderService_ForceRelease_Handler,
 		},
 		{
+			MethodName: "ValidateToken",
+			Handler:    _RecorderService_ValidateToken_Handler,
+		},
+		{
+			MethodName: "Freeze",
+			Handler:    _RecorderService_Freeze_Handler,
+		},
+		{
+			MethodName: "Thaw",
+			Handler:    _RecorderService_Thaw_Handler,
+		},
+		{
+			MethodName: "DropWaiter",
+			Handler:    _RecorderService_DropWaiter_Handler,
+		},
+		{
+			MethodName: "ListHistory",
+			Handler:    _RecorderService_ListHistory_Handler,
+		},
+		{
 			MethodName: "InterruptRun",
 			Handler:    _RecorderService_InterruptRun_Handler,
 		},
@@ -717,6 +957,11 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _RecorderService_Watch_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Session",
 			Handler:       _RecorderService_Session_Handler,

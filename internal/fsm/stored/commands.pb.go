@@ -50,6 +50,10 @@ type Command struct {
 	//	*Command_Resume
 	//	*Command_Prune
 	//	*Command_Note
+	//	*Command_Freeze
+	//	*Command_Thaw
+	//	*Command_ThawDue
+	//	*Command_DropWaiter
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -264,6 +268,42 @@ func (x *Command) GetNote() *Note {
 	return nil
 }
 
+func (x *Command) GetFreeze() *FreezeLock {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Freeze); ok {
+			return x.Freeze
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetThaw() *Thaw {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Thaw); ok {
+			return x.Thaw
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetThawDue() *ThawDue {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ThawDue); ok {
+			return x.ThawDue
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDropWaiter() *DropWaiter {
+	if x != nil {
+		if x, ok := x.Op.(*Command_DropWaiter); ok {
+			return x.DropWaiter
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -332,6 +372,22 @@ type Command_Note struct {
 	Note *Note `protobuf:"bytes,19,opt,name=note,proto3,oneof"`
 }
 
+type Command_Freeze struct {
+	Freeze *FreezeLock `protobuf:"bytes,20,opt,name=freeze,proto3,oneof"`
+}
+
+type Command_Thaw struct {
+	Thaw *Thaw `protobuf:"bytes,21,opt,name=thaw,proto3,oneof"`
+}
+
+type Command_ThawDue struct {
+	ThawDue *ThawDue `protobuf:"bytes,22,opt,name=thaw_due,json=thawDue,proto3,oneof"`
+}
+
+type Command_DropWaiter struct {
+	DropWaiter *DropWaiter `protobuf:"bytes,23,opt,name=drop_waiter,json=dropWaiter,proto3,oneof"`
+}
+
 func (*Command_Acquire) isCommand_Op() {}
 
 func (*Command_Withdraw) isCommand_Op() {}
@@ -364,16 +420,30 @@ func (*Command_Prune) isCommand_Op() {}
 
 func (*Command_Note) isCommand_Op() {}
 
+func (*Command_Freeze) isCommand_Op() {}
+
+func (*Command_Thaw) isCommand_Op() {}
+
+func (*Command_ThawDue) isCommand_Op() {}
+
+func (*Command_DropWaiter) isCommand_Op() {}
+
 type Acquire struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Locks        []*LockName            `protobuf:"bytes,1,rep,name=locks,proto3" json:"locks,omitempty"`
-	Run          string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
-	TtlMs        uint32                 `protobuf:"varint,3,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
-	FreeOnExpiry bool                   `protobuf:"varint,4,opt,name=free_on_expiry,json=freeOnExpiry,proto3" json:"free_on_expiry,omitempty"`
-	NoQueue      bool                   `protobuf:"varint,5,opt,name=no_queue,json=noQueue,proto3" json:"no_queue,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No lock twice.
+	Locks        []*LockName `protobuf:"bytes,1,rep,name=locks,proto3" json:"locks,omitempty"`
+	Run          string      `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	TtlMs        uint32      `protobuf:"varint,3,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	FreeOnExpiry bool        `protobuf:"varint,4,opt,name=free_on_expiry,json=freeOnExpiry,proto3" json:"free_on_expiry,omitempty"`
+	NoQueue      bool        `protobuf:"varint,5,opt,name=no_queue,json=noQueue,proto3" json:"no_queue,omitempty"`
 	// The leader's quotas travel in the command, so that replicas with other flags still agree.
-	MaxWaiters    uint32 `protobuf:"varint,6,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
-	MaxClaims     uint32 `protobuf:"varint,7,opt,name=max_claims,json=maxClaims,proto3" json:"max_claims,omitempty"`
+	MaxWaiters    uint32       `protobuf:"varint,6,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
+	MaxClaims     uint32       `protobuf:"varint,7,opt,name=max_claims,json=maxClaims,proto3" json:"max_claims,omitempty"`
+	Shared        bool         `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
+	Limit         uint32       `protobuf:"varint,9,opt,name=limit,proto3" json:"limit,omitempty"`
+	Priority      int32        `protobuf:"varint,10,opt,name=priority,proto3" json:"priority,omitempty"`
+	Note          string       `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
+	Within        []*Enclosing `protobuf:"bytes,12,rep,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +527,102 @@ func (x *Acquire) GetMaxClaims() uint32 {
 	return 0
 }
 
+func (x *Acquire) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Acquire) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Acquire) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Acquire) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Acquire) GetWithin() []*Enclosing {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+// Enclosing names a hold of the caller's tenant that an acquire runs inside.
+type Enclosing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	Token         uint64                 `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Enclosing) Reset() {
+	*x = Enclosing{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Enclosing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Enclosing) ProtoMessage() {}
+
+func (x *Enclosing) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Enclosing.ProtoReflect.Descriptor instead.
+func (*Enclosing) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Enclosing) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *Enclosing) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Enclosing) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
 // Withdraw ends the claim of the command's request id.
 type Withdraw struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -467,7 +633,7 @@ type Withdraw struct {
 
 func (x *Withdraw) Reset() {
 	*x = Withdraw{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[2]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -479,7 +645,7 @@ func (x *Withdraw) String() string {
 func (*Withdraw) ProtoMessage() {}
 
 func (x *Withdraw) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[2]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -492,7 +658,7 @@ func (x *Withdraw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Withdraw.ProtoReflect.Descriptor instead.
 func (*Withdraw) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{2}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Withdraw) GetRun() string {
@@ -513,7 +679,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[3]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +691,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[3]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +704,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{3}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Release) GetLock() *LockName {
@@ -576,7 +742,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[4]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +754,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[4]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +767,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{4}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Expire) GetClaim() string {
@@ -636,7 +802,7 @@ type ForceRelease struct {
 
 func (x *ForceRelease) Reset() {
 	*x = ForceRelease{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +814,7 @@ func (x *ForceRelease) String() string {
 func (*ForceRelease) ProtoMessage() {}
 
 func (x *ForceRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +827,7 @@ func (x *ForceRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForceRelease.ProtoReflect.Descriptor instead.
 func (*ForceRelease) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ForceRelease) GetLock() *LockName {
@@ -685,6 +851,207 @@ func (x *ForceRelease) GetReason() string {
 	return ""
 }
 
+type FreezeLock struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Until         int64                  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FreezeLock) Reset() {
+	*x = FreezeLock{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FreezeLock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FreezeLock) ProtoMessage() {}
+
+func (x *FreezeLock) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FreezeLock.ProtoReflect.Descriptor instead.
+func (*FreezeLock) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FreezeLock) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *FreezeLock) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *FreezeLock) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+type Thaw struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Thaw) Reset() {
+	*x = Thaw{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Thaw) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Thaw) ProtoMessage() {}
+
+func (x *Thaw) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
+func (*Thaw) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Thaw) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+// ThawDue ends a bounded number of the freezes whose time is up.
+type ThawDue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThawDue) Reset() {
+	*x = ThawDue{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThawDue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThawDue) ProtoMessage() {}
+
+func (x *ThawDue) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThawDue.ProtoReflect.Descriptor instead.
+func (*ThawDue) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
+}
+
+type DropWaiter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Run           string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropWaiter) Reset() {
+	*x = DropWaiter{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropWaiter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropWaiter) ProtoMessage() {}
+
+func (x *DropWaiter) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropWaiter.ProtoReflect.Descriptor instead.
+func (*DropWaiter) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DropWaiter) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *DropWaiter) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *DropWaiter) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type InterruptRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -694,7 +1061,7 @@ type InterruptRun struct {
 
 func (x *InterruptRun) Reset() {
 	*x = InterruptRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +1073,7 @@ func (x *InterruptRun) String() string {
 func (*InterruptRun) ProtoMessage() {}
 
 func (x *InterruptRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +1086,7 @@ func (x *InterruptRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptRun.ProtoReflect.Descriptor instead.
 func (*InterruptRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InterruptRun) GetRun() string {
@@ -739,7 +1106,7 @@ type EndRun struct {
 
 func (x *EndRun) Reset() {
 	*x = EndRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1118,7 @@ func (x *EndRun) String() string {
 func (*EndRun) ProtoMessage() {}
 
 func (x *EndRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +1131,7 @@ func (x *EndRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndRun.ProtoReflect.Descriptor instead.
 func (*EndRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EndRun) GetRun() string {
@@ -790,7 +1157,7 @@ type MarkLive struct {
 
 func (x *MarkLive) Reset() {
 	*x = MarkLive{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +1169,7 @@ func (x *MarkLive) String() string {
 func (*MarkLive) ProtoMessage() {}
 
 func (x *MarkLive) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +1182,7 @@ func (x *MarkLive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkLive.ProtoReflect.Descriptor instead.
 func (*MarkLive) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 // MarkSilent reports a minute without a heartbeat.
@@ -829,7 +1196,7 @@ type MarkSilent struct {
 
 func (x *MarkSilent) Reset() {
 	*x = MarkSilent{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +1208,7 @@ func (x *MarkSilent) String() string {
 func (*MarkSilent) ProtoMessage() {}
 
 func (x *MarkSilent) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +1221,7 @@ func (x *MarkSilent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkSilent.ProtoReflect.Descriptor instead.
 func (*MarkSilent) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MarkSilent) GetCell() string {
@@ -881,7 +1248,7 @@ type ConfirmGone struct {
 
 func (x *ConfirmGone) Reset() {
 	*x = ConfirmGone{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +1260,7 @@ func (x *ConfirmGone) String() string {
 func (*ConfirmGone) ProtoMessage() {}
 
 func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +1273,7 @@ func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmGone.ProtoReflect.Descriptor instead.
 func (*ConfirmGone) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ConfirmGone) GetCell() string {
@@ -932,7 +1299,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1311,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1324,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Apply) GetObjects() []*Object {
@@ -977,7 +1344,7 @@ type Delete struct {
 
 func (x *Delete) Reset() {
 	*x = Delete{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1356,7 @@ func (x *Delete) String() string {
 func (*Delete) ProtoMessage() {}
 
 func (x *Delete) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1369,7 @@ func (x *Delete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delete.ProtoReflect.Descriptor instead.
 func (*Delete) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Delete) GetKind() Kind {
@@ -1030,7 +1397,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1409,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1422,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Open) GetMinToken() uint64 {
@@ -1073,7 +1440,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1452,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1465,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 // Prune deletes a bounded number of rows that are past their retention.
@@ -1110,7 +1477,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1489,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1502,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 // Note writes an audit row for an act outside the state machine, such as a change of members.
@@ -1149,7 +1516,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1528,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1541,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Note) GetAction() string {
@@ -1195,7 +1562,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1bvarroa/stored/v1/rows.proto\"\x9e\b\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1bvarroa/stored/v1/rows.proto\"\xfd\t\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -1219,8 +1586,13 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x04open\x18\x10 \x01(\v2\x16.varroa.stored.v1.OpenH\x00R\x04open\x122\n" +
 	"\x06resume\x18\x11 \x01(\v2\x18.varroa.stored.v1.ResumeH\x00R\x06resume\x12/\n" +
 	"\x05prune\x18\x12 \x01(\v2\x17.varroa.stored.v1.PruneH\x00R\x05prune\x12,\n" +
-	"\x04note\x18\x13 \x01(\v2\x16.varroa.stored.v1.NoteH\x00R\x04noteB\x04\n" +
-	"\x02op\"\xe5\x01\n" +
+	"\x04note\x18\x13 \x01(\v2\x16.varroa.stored.v1.NoteH\x00R\x04note\x126\n" +
+	"\x06freeze\x18\x14 \x01(\v2\x1c.varroa.stored.v1.FreezeLockH\x00R\x06freeze\x12,\n" +
+	"\x04thaw\x18\x15 \x01(\v2\x16.varroa.stored.v1.ThawH\x00R\x04thaw\x126\n" +
+	"\bthaw_due\x18\x16 \x01(\v2\x19.varroa.stored.v1.ThawDueH\x00R\athawDue\x12?\n" +
+	"\vdrop_waiter\x18\x17 \x01(\v2\x1c.varroa.stored.v1.DropWaiterH\x00R\n" +
+	"dropWaiterB\x04\n" +
+	"\x02op\"\xf8\x02\n" +
 	"\aAcquire\x120\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1a.varroa.stored.v1.LockNameR\x05locks\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x15\n" +
@@ -1230,7 +1602,17 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\vmax_waiters\x18\x06 \x01(\rR\n" +
 	"maxWaiters\x12\x1d\n" +
 	"\n" +
-	"max_claims\x18\a \x01(\rR\tmaxClaims\"\x1c\n" +
+	"max_claims\x18\a \x01(\rR\tmaxClaims\x12\x16\n" +
+	"\x06shared\x18\b \x01(\bR\x06shared\x12\x14\n" +
+	"\x05limit\x18\t \x01(\rR\x05limit\x12\x1a\n" +
+	"\bpriority\x18\n" +
+	" \x01(\x05R\bpriority\x12\x12\n" +
+	"\x04note\x18\v \x01(\tR\x04note\x123\n" +
+	"\x06within\x18\f \x03(\v2\x1b.varroa.stored.v1.EnclosingR\x06within\"c\n" +
+	"\tEnclosing\x12.\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\"\x1c\n" +
 	"\bWithdraw\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\"a\n" +
 	"\aRelease\x12.\n" +
@@ -1242,6 +1624,19 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06unsent\x18\x03 \x01(\bR\x06unsent\"h\n" +
 	"\fForceRelease\x12.\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"j\n" +
+	"\n" +
+	"FreezeLock\x12.\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\"6\n" +
+	"\x04Thaw\x12.\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\"\t\n" +
+	"\aThawDue\"f\n" +
+	"\n" +
+	"DropWaiter\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\" \n" +
@@ -1284,60 +1679,74 @@ func file_varroa_stored_v1_commands_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_commands_proto_rawDescData
 }
 
-var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*Command)(nil),      // 0: varroa.stored.v1.Command
 	(*Acquire)(nil),      // 1: varroa.stored.v1.Acquire
-	(*Withdraw)(nil),     // 2: varroa.stored.v1.Withdraw
-	(*Release)(nil),      // 3: varroa.stored.v1.Release
-	(*Expire)(nil),       // 4: varroa.stored.v1.Expire
-	(*ForceRelease)(nil), // 5: varroa.stored.v1.ForceRelease
-	(*InterruptRun)(nil), // 6: varroa.stored.v1.InterruptRun
-	(*EndRun)(nil),       // 7: varroa.stored.v1.EndRun
-	(*MarkLive)(nil),     // 8: varroa.stored.v1.MarkLive
-	(*MarkSilent)(nil),   // 9: varroa.stored.v1.MarkSilent
-	(*ConfirmGone)(nil),  // 10: varroa.stored.v1.ConfirmGone
-	(*Apply)(nil),        // 11: varroa.stored.v1.Apply
-	(*Delete)(nil),       // 12: varroa.stored.v1.Delete
-	(*Open)(nil),         // 13: varroa.stored.v1.Open
-	(*Resume)(nil),       // 14: varroa.stored.v1.Resume
-	(*Prune)(nil),        // 15: varroa.stored.v1.Prune
-	(*Note)(nil),         // 16: varroa.stored.v1.Note
-	(*Caller)(nil),       // 17: varroa.stored.v1.Caller
-	(*LockName)(nil),     // 18: varroa.stored.v1.LockName
-	(RunResult)(0),       // 19: varroa.stored.v1.RunResult
-	(*Object)(nil),       // 20: varroa.stored.v1.Object
-	(Kind)(0),            // 21: varroa.stored.v1.Kind
+	(*Enclosing)(nil),    // 2: varroa.stored.v1.Enclosing
+	(*Withdraw)(nil),     // 3: varroa.stored.v1.Withdraw
+	(*Release)(nil),      // 4: varroa.stored.v1.Release
+	(*Expire)(nil),       // 5: varroa.stored.v1.Expire
+	(*ForceRelease)(nil), // 6: varroa.stored.v1.ForceRelease
+	(*FreezeLock)(nil),   // 7: varroa.stored.v1.FreezeLock
+	(*Thaw)(nil),         // 8: varroa.stored.v1.Thaw
+	(*ThawDue)(nil),      // 9: varroa.stored.v1.ThawDue
+	(*DropWaiter)(nil),   // 10: varroa.stored.v1.DropWaiter
+	(*InterruptRun)(nil), // 11: varroa.stored.v1.InterruptRun
+	(*EndRun)(nil),       // 12: varroa.stored.v1.EndRun
+	(*MarkLive)(nil),     // 13: varroa.stored.v1.MarkLive
+	(*MarkSilent)(nil),   // 14: varroa.stored.v1.MarkSilent
+	(*ConfirmGone)(nil),  // 15: varroa.stored.v1.ConfirmGone
+	(*Apply)(nil),        // 16: varroa.stored.v1.Apply
+	(*Delete)(nil),       // 17: varroa.stored.v1.Delete
+	(*Open)(nil),         // 18: varroa.stored.v1.Open
+	(*Resume)(nil),       // 19: varroa.stored.v1.Resume
+	(*Prune)(nil),        // 20: varroa.stored.v1.Prune
+	(*Note)(nil),         // 21: varroa.stored.v1.Note
+	(*Caller)(nil),       // 22: varroa.stored.v1.Caller
+	(*LockName)(nil),     // 23: varroa.stored.v1.LockName
+	(RunResult)(0),       // 24: varroa.stored.v1.RunResult
+	(*Object)(nil),       // 25: varroa.stored.v1.Object
+	(Kind)(0),            // 26: varroa.stored.v1.Kind
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
-	17, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
+	22, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
 	1,  // 1: varroa.stored.v1.Command.acquire:type_name -> varroa.stored.v1.Acquire
-	2,  // 2: varroa.stored.v1.Command.withdraw:type_name -> varroa.stored.v1.Withdraw
-	3,  // 3: varroa.stored.v1.Command.release:type_name -> varroa.stored.v1.Release
-	4,  // 4: varroa.stored.v1.Command.expire:type_name -> varroa.stored.v1.Expire
-	5,  // 5: varroa.stored.v1.Command.force_release:type_name -> varroa.stored.v1.ForceRelease
-	6,  // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
-	7,  // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
-	8,  // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
-	9,  // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
-	10, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
-	11, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
-	12, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
-	13, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
-	14, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
-	15, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
-	16, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
-	18, // 17: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	18, // 18: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	18, // 19: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	19, // 20: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	20, // 21: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	21, // 22: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	3,  // 2: varroa.stored.v1.Command.withdraw:type_name -> varroa.stored.v1.Withdraw
+	4,  // 3: varroa.stored.v1.Command.release:type_name -> varroa.stored.v1.Release
+	5,  // 4: varroa.stored.v1.Command.expire:type_name -> varroa.stored.v1.Expire
+	6,  // 5: varroa.stored.v1.Command.force_release:type_name -> varroa.stored.v1.ForceRelease
+	11, // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
+	12, // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
+	13, // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
+	14, // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
+	15, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
+	16, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
+	17, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
+	18, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
+	19, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
+	20, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
+	21, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
+	7,  // 17: varroa.stored.v1.Command.freeze:type_name -> varroa.stored.v1.FreezeLock
+	8,  // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
+	9,  // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
+	10, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
+	23, // 21: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 22: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	23, // 23: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	23, // 24: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	23, // 25: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	23, // 26: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	23, // 27: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	23, // 28: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	24, // 29: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	25, // 30: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	26, // 31: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -1363,6 +1772,10 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_Resume)(nil),
 		(*Command_Prune)(nil),
 		(*Command_Note)(nil),
+		(*Command_Freeze)(nil),
+		(*Command_Thaw)(nil),
+		(*Command_ThawDue)(nil),
+		(*Command_DropWaiter)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1370,7 +1783,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_commands_proto_rawDesc), len(file_varroa_stored_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

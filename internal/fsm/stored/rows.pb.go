@@ -88,6 +88,7 @@ const (
 	Ending_ENDING_INSTANCE_GONE Ending = 6
 	Ending_ENDING_REVOKED       Ending = 7
 	Ending_ENDING_DISPLACED     Ending = 8
+	Ending_ENDING_DROPPED       Ending = 9
 )
 
 // Enum value maps for Ending.
@@ -102,6 +103,7 @@ var (
 		6: "ENDING_INSTANCE_GONE",
 		7: "ENDING_REVOKED",
 		8: "ENDING_DISPLACED",
+		9: "ENDING_DROPPED",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -113,6 +115,7 @@ var (
 		"ENDING_INSTANCE_GONE": 6,
 		"ENDING_REVOKED":       7,
 		"ENDING_DISPLACED":     8,
+		"ENDING_DROPPED":       9,
 	}
 )
 
@@ -374,6 +377,13 @@ type Counters struct {
 	EndingsFloor  uint64 `protobuf:"varint,7,opt,name=endings_floor,json=endingsFloor,proto3" json:"endings_floor,omitempty"`
 	Receipts      uint64 `protobuf:"varint,8,opt,name=receipts,proto3" json:"receipts,omitempty"`
 	ReceiptsFloor uint64 `protobuf:"varint,9,opt,name=receipts_floor,json=receiptsFloor,proto3" json:"receipts_floor,omitempty"`
+	// The journal's last revision, its oldest page, and the ended holds in its full pages.
+	Revision     uint64 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	JournalStart uint64 `protobuf:"varint,11,opt,name=journal_start,json=journalStart,proto3" json:"journal_start,omitempty"`
+	JournalHolds uint64 `protobuf:"varint,12,opt,name=journal_holds,json=journalHolds,proto3" json:"journal_holds,omitempty"`
+	// How many locks are frozen, and how many waiters are nested in a hold.
+	Freezes       uint32 `protobuf:"varint,13,opt,name=freezes,proto3" json:"freezes,omitempty"`
+	NestedWaits   uint32 `protobuf:"varint,14,opt,name=nested_waits,json=nestedWaits,proto3" json:"nested_waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +477,41 @@ func (x *Counters) GetReceipts() uint64 {
 func (x *Counters) GetReceiptsFloor() uint64 {
 	if x != nil {
 		return x.ReceiptsFloor
+	}
+	return 0
+}
+
+func (x *Counters) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Counters) GetJournalStart() uint64 {
+	if x != nil {
+		return x.JournalStart
+	}
+	return 0
+}
+
+func (x *Counters) GetJournalHolds() uint64 {
+	if x != nil {
+		return x.JournalHolds
+	}
+	return 0
+}
+
+func (x *Counters) GetFreezes() uint32 {
+	if x != nil {
+		return x.Freezes
+	}
+	return 0
+}
+
+func (x *Counters) GetNestedWaits() uint32 {
+	if x != nil {
+		return x.NestedWaits
 	}
 	return 0
 }
@@ -612,7 +657,17 @@ type Claim struct {
 	TtlMs        uint32                 `protobuf:"varint,7,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	FreeOnExpiry bool                   `protobuf:"varint,8,opt,name=free_on_expiry,json=freeOnExpiry,proto3" json:"free_on_expiry,omitempty"`
 	// When it entered its state.
-	Since         int64 `protobuf:"varint,9,opt,name=since,proto3" json:"since,omitempty"`
+	Since int64 `protobuf:"varint,9,opt,name=since,proto3" json:"since,omitempty"`
+	// With neither of these it is exclusive. A claim with a limit is not marked as shared.
+	Shared   bool   `protobuf:"varint,10,opt,name=shared,proto3" json:"shared,omitempty"`
+	Limit    uint32 `protobuf:"varint,11,opt,name=limit,proto3" json:"limit,omitempty"`
+	Priority int32  `protobuf:"varint,12,opt,name=priority,proto3" json:"priority,omitempty"`
+	Note     string `protobuf:"bytes,13,opt,name=note,proto3" json:"note,omitempty"`
+	// The keys of all the holds that it runs inside, however far out, sorted.
+	Parents []string `protobuf:"bytes,14,rep,name=parents,proto3" json:"parents,omitempty"`
+	// When it arrived, and when it was granted.
+	Asked         int64 `protobuf:"varint,15,opt,name=asked,proto3" json:"asked,omitempty"`
+	Granted       int64 `protobuf:"varint,16,opt,name=granted,proto3" json:"granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,13 +765,71 @@ func (x *Claim) GetSince() int64 {
 	return 0
 }
 
-// Lock exists while anyone holds it or waits for it. Its key is owner, name.
+func (x *Claim) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Claim) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Claim) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Claim) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Claim) GetParents() []string {
+	if x != nil {
+		return x.Parents
+	}
+	return nil
+}
+
+func (x *Claim) GetAsked() int64 {
+	if x != nil {
+		return x.Asked
+	}
+	return 0
+}
+
+func (x *Claim) GetGranted() int64 {
+	if x != nil {
+		return x.Granted
+	}
+	return 0
+}
+
+// Lock exists while it is held, awaited or frozen. Its key is owner, name.
 type Lock struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Holders []*Holder              `protobuf:"bytes,1,rep,name=holders,proto3" json:"holders,omitempty"`
 	Waiters uint32                 `protobuf:"varint,2,opt,name=waiters,proto3" json:"waiters,omitempty"`
 	// No place in the queue sorts before this one. It lets a search skip the places just vacated.
-	QueueStart    []byte `protobuf:"bytes,3,opt,name=queue_start,json=queueStart,proto3" json:"queue_start,omitempty"`
+	QueueStart []byte `protobuf:"bytes,3,opt,name=queue_start,json=queueStart,proto3" json:"queue_start,omitempty"`
+	// No waiter has a lower priority than this.
+	LeastPriority int32 `protobuf:"varint,4,opt,name=least_priority,json=leastPriority,proto3" json:"least_priority,omitempty"`
+	// The mode of the holders, who all have the same.
+	HeldShared bool   `protobuf:"varint,5,opt,name=held_shared,json=heldShared,proto3" json:"held_shared,omitempty"`
+	HeldLimit  uint32 `protobuf:"varint,6,opt,name=held_limit,json=heldLimit,proto3" json:"held_limit,omitempty"`
+	// The limit that its counted holders and waiters agree on, and how many of them there are.
+	Limit         uint32  `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	Counted       uint32  `protobuf:"varint,8,opt,name=counted,proto3" json:"counted,omitempty"`
+	Freeze        *Freeze `protobuf:"bytes,9,opt,name=freeze,proto3" json:"freeze,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +885,227 @@ func (x *Lock) GetQueueStart() []byte {
 	return nil
 }
 
+func (x *Lock) GetLeastPriority() int32 {
+	if x != nil {
+		return x.LeastPriority
+	}
+	return 0
+}
+
+func (x *Lock) GetHeldShared() bool {
+	if x != nil {
+		return x.HeldShared
+	}
+	return false
+}
+
+func (x *Lock) GetHeldLimit() uint32 {
+	if x != nil {
+		return x.HeldLimit
+	}
+	return 0
+}
+
+func (x *Lock) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Lock) GetCounted() uint32 {
+	if x != nil {
+		return x.Counted
+	}
+	return 0
+}
+
+func (x *Lock) GetFreeze() *Freeze {
+	if x != nil {
+		return x.Freeze
+	}
+	return nil
+}
+
+type Freeze struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Since  int64                  `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	// 0 for a freeze with no end.
+	Until         int64 `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Freeze) Reset() {
+	*x = Freeze{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Freeze) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Freeze) ProtoMessage() {}
+
+func (x *Freeze) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
+func (*Freeze) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Freeze) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Freeze) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Freeze) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+// Place is a row of a queue.
+type Place struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The claim's key.
+	Claim string `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
+	// The lock is not the claim's first.
+	Secondary     bool `protobuf:"varint,2,opt,name=secondary,proto3" json:"secondary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Place) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+func (x *Place) GetSecondary() bool {
+	if x != nil {
+		return x.Secondary
+	}
+	return false
+}
+
+// JournalPage holds consecutive lock events, in the encoding of package journal.
+type JournalPage struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records []byte                 `protobuf:"bytes,1,opt,name=records,proto3" json:"records,omitempty"`
+	// How many of them end a hold.
+	Holds uint32 `protobuf:"varint,2,opt,name=holds,proto3" json:"holds,omitempty"`
+	// The time of the last.
+	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalPage) Reset() {
+	*x = JournalPage{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalPage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalPage) ProtoMessage() {}
+
+func (x *JournalPage) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalPage.ProtoReflect.Descriptor instead.
+func (*JournalPage) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *JournalPage) GetRecords() []byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *JournalPage) GetHolds() uint32 {
+	if x != nil {
+		return x.Holds
+	}
+	return 0
+}
+
+func (x *JournalPage) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 type Holder struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token uint64                 `protobuf:"varint,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -783,7 +1117,7 @@ type Holder struct {
 
 func (x *Holder) Reset() {
 	*x = Holder{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +1129,7 @@ func (x *Holder) String() string {
 func (*Holder) ProtoMessage() {}
 
 func (x *Holder) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +1142,7 @@ func (x *Holder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holder.ProtoReflect.Descriptor instead.
 func (*Holder) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Holder) GetToken() uint64 {
@@ -835,7 +1169,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1181,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1194,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ref) GetKey() []byte {
@@ -880,7 +1214,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1226,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +1239,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Usage) GetClaims() uint32 {
@@ -928,7 +1262,7 @@ type EndingPage struct {
 
 func (x *EndingPage) Reset() {
 	*x = EndingPage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1274,7 @@ func (x *EndingPage) String() string {
 func (*EndingPage) ProtoMessage() {}
 
 func (x *EndingPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1287,7 @@ func (x *EndingPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndingPage.ProtoReflect.Descriptor instead.
 func (*EndingPage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndingPage) GetRecords() []byte {
@@ -987,7 +1321,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1333,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1346,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Receipt) GetIndex() uint64 {
@@ -1076,7 +1410,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1422,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1435,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Run) GetState() RunState {
@@ -1139,7 +1473,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1485,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1498,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Instance) GetLive() bool {
@@ -1207,7 +1541,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1553,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1566,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Object) GetName() string {
@@ -1314,7 +1648,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1660,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1673,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Label) GetKey() string {
@@ -1368,7 +1702,7 @@ type Team struct {
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1714,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1727,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -1435,7 +1769,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1781,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1794,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Export) GetJob() string {
@@ -1497,7 +1831,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1843,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1856,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -1572,7 +1906,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1918,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1931,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -1645,7 +1979,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1991,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +2004,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -1733,7 +2067,7 @@ var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\"\x82\x02\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\"\xa5\x03\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -1743,7 +2077,13 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\aendings\x18\x06 \x01(\x04R\aendings\x12#\n" +
 	"\rendings_floor\x18\a \x01(\x04R\fendingsFloor\x12\x1a\n" +
 	"\breceipts\x18\b \x01(\x04R\breceipts\x12%\n" +
-	"\x0ereceipts_floor\x18\t \x01(\x04R\rreceiptsFloor\"4\n" +
+	"\x0ereceipts_floor\x18\t \x01(\x04R\rreceiptsFloor\x12\x1a\n" +
+	"\brevision\x18\n" +
+	" \x01(\x04R\brevision\x12#\n" +
+	"\rjournal_start\x18\v \x01(\x04R\fjournalStart\x12#\n" +
+	"\rjournal_holds\x18\f \x01(\x04R\fjournalHolds\x12\x18\n" +
+	"\afreezes\x18\r \x01(\rR\afreezes\x12!\n" +
+	"\fnested_waits\x18\x0e \x01(\rR\vnestedWaits\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x82\x01\n" +
@@ -1754,7 +2094,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03job\x18\x05 \x01(\tR\x03job\"\xb4\x02\n" +
+	"\x03job\x18\x05 \x01(\tR\x03job\"\xdc\x03\n" +
 	"\x05Claim\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x120\n" +
@@ -1764,12 +2104,39 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\aarrival\x18\x06 \x01(\x04R\aarrival\x12\x15\n" +
 	"\x06ttl_ms\x18\a \x01(\rR\x05ttlMs\x12$\n" +
 	"\x0efree_on_expiry\x18\b \x01(\bR\ffreeOnExpiry\x12\x14\n" +
-	"\x05since\x18\t \x01(\x03R\x05since\"u\n" +
+	"\x05since\x18\t \x01(\x03R\x05since\x12\x16\n" +
+	"\x06shared\x18\n" +
+	" \x01(\bR\x06shared\x12\x14\n" +
+	"\x05limit\x18\v \x01(\rR\x05limit\x12\x1a\n" +
+	"\bpriority\x18\f \x01(\x05R\bpriority\x12\x12\n" +
+	"\x04note\x18\r \x01(\tR\x04note\x12\x18\n" +
+	"\aparents\x18\x0e \x03(\tR\aparents\x12\x14\n" +
+	"\x05asked\x18\x0f \x01(\x03R\x05asked\x12\x18\n" +
+	"\agranted\x18\x10 \x01(\x03R\agranted\"\xbe\x02\n" +
 	"\x04Lock\x122\n" +
 	"\aholders\x18\x01 \x03(\v2\x18.varroa.stored.v1.HolderR\aholders\x12\x18\n" +
 	"\awaiters\x18\x02 \x01(\rR\awaiters\x12\x1f\n" +
 	"\vqueue_start\x18\x03 \x01(\fR\n" +
-	"queueStart\"4\n" +
+	"queueStart\x12%\n" +
+	"\x0eleast_priority\x18\x04 \x01(\x05R\rleastPriority\x12\x1f\n" +
+	"\vheld_shared\x18\x05 \x01(\bR\n" +
+	"heldShared\x12\x1d\n" +
+	"\n" +
+	"held_limit\x18\x06 \x01(\rR\theldLimit\x12\x14\n" +
+	"\x05limit\x18\a \x01(\rR\x05limit\x12\x18\n" +
+	"\acounted\x18\b \x01(\rR\acounted\x120\n" +
+	"\x06freeze\x18\t \x01(\v2\x18.varroa.stored.v1.FreezeR\x06freeze\"L\n" +
+	"\x06Freeze\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\";\n" +
+	"\x05Place\x12\x14\n" +
+	"\x05claim\x18\x01 \x01(\tR\x05claim\x12\x1c\n" +
+	"\tsecondary\x18\x02 \x01(\bR\tsecondary\"Q\n" +
+	"\vJournalPage\x12\x18\n" +
+	"\arecords\x18\x01 \x01(\fR\arecords\x12\x14\n" +
+	"\x05holds\x18\x02 \x01(\rR\x05holds\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"4\n" +
 	"\x06Holder\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x14\n" +
 	"\x05claim\x18\x02 \x01(\tR\x05claim\"\x17\n" +
@@ -1848,7 +2215,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10CLAIM_STATE_HELD\x10\x01\x12\x17\n" +
 	"\x13CLAIM_STATE_WAITING\x10\x02\x12\x19\n" +
-	"\x15CLAIM_STATE_RELEASING\x10\x03*\xcb\x01\n" +
+	"\x15CLAIM_STATE_RELEASING\x10\x03*\xdf\x01\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -1858,7 +2225,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x10ENDING_RUN_ENDED\x10\x05\x12\x18\n" +
 	"\x14ENDING_INSTANCE_GONE\x10\x06\x12\x12\n" +
 	"\x0eENDING_REVOKED\x10\a\x12\x14\n" +
-	"\x10ENDING_DISPLACED\x10\b*a\n" +
+	"\x10ENDING_DISPLACED\x10\b\x12\x12\n" +
+	"\x0eENDING_DROPPED\x10\t*a\n" +
 	"\x06Change\x12\x16\n" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +
@@ -1895,52 +2263,56 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
-	(ClaimState)(0),    // 0: varroa.stored.v1.ClaimState
-	(Ending)(0),        // 1: varroa.stored.v1.Ending
-	(Change)(0),        // 2: varroa.stored.v1.Change
-	(RunState)(0),      // 3: varroa.stored.v1.RunState
-	(RunResult)(0),     // 4: varroa.stored.v1.RunResult
-	(Kind)(0),          // 5: varroa.stored.v1.Kind
-	(*Counters)(nil),   // 6: varroa.stored.v1.Counters
-	(*LockName)(nil),   // 7: varroa.stored.v1.LockName
-	(*Caller)(nil),     // 8: varroa.stored.v1.Caller
-	(*Claim)(nil),      // 9: varroa.stored.v1.Claim
-	(*Lock)(nil),       // 10: varroa.stored.v1.Lock
-	(*Holder)(nil),     // 11: varroa.stored.v1.Holder
-	(*Ref)(nil),        // 12: varroa.stored.v1.Ref
-	(*Usage)(nil),      // 13: varroa.stored.v1.Usage
-	(*EndingPage)(nil), // 14: varroa.stored.v1.EndingPage
-	(*Receipt)(nil),    // 15: varroa.stored.v1.Receipt
-	(*Run)(nil),        // 16: varroa.stored.v1.Run
-	(*Instance)(nil),   // 17: varroa.stored.v1.Instance
-	(*Object)(nil),     // 18: varroa.stored.v1.Object
-	(*Label)(nil),      // 19: varroa.stored.v1.Label
-	(*Team)(nil),       // 20: varroa.stored.v1.Team
-	(*Export)(nil),     // 21: varroa.stored.v1.Export
-	(*Placement)(nil),  // 22: varroa.stored.v1.Placement
-	(*TenantSlot)(nil), // 23: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),      // 24: varroa.stored.v1.Audit
+	(ClaimState)(0),     // 0: varroa.stored.v1.ClaimState
+	(Ending)(0),         // 1: varroa.stored.v1.Ending
+	(Change)(0),         // 2: varroa.stored.v1.Change
+	(RunState)(0),       // 3: varroa.stored.v1.RunState
+	(RunResult)(0),      // 4: varroa.stored.v1.RunResult
+	(Kind)(0),           // 5: varroa.stored.v1.Kind
+	(*Counters)(nil),    // 6: varroa.stored.v1.Counters
+	(*LockName)(nil),    // 7: varroa.stored.v1.LockName
+	(*Caller)(nil),      // 8: varroa.stored.v1.Caller
+	(*Claim)(nil),       // 9: varroa.stored.v1.Claim
+	(*Lock)(nil),        // 10: varroa.stored.v1.Lock
+	(*Freeze)(nil),      // 11: varroa.stored.v1.Freeze
+	(*Place)(nil),       // 12: varroa.stored.v1.Place
+	(*JournalPage)(nil), // 13: varroa.stored.v1.JournalPage
+	(*Holder)(nil),      // 14: varroa.stored.v1.Holder
+	(*Ref)(nil),         // 15: varroa.stored.v1.Ref
+	(*Usage)(nil),       // 16: varroa.stored.v1.Usage
+	(*EndingPage)(nil),  // 17: varroa.stored.v1.EndingPage
+	(*Receipt)(nil),     // 18: varroa.stored.v1.Receipt
+	(*Run)(nil),         // 19: varroa.stored.v1.Run
+	(*Instance)(nil),    // 20: varroa.stored.v1.Instance
+	(*Object)(nil),      // 21: varroa.stored.v1.Object
+	(*Label)(nil),       // 22: varroa.stored.v1.Label
+	(*Team)(nil),        // 23: varroa.stored.v1.Team
+	(*Export)(nil),      // 24: varroa.stored.v1.Export
+	(*Placement)(nil),   // 25: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),  // 26: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),       // 27: varroa.stored.v1.Audit
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	8,  // 0: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
 	7,  // 1: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
 	0,  // 2: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	11, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	2,  // 4: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	3,  // 5: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
-	4,  // 6: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
-	19, // 7: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	20, // 8: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	22, // 9: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	21, // 10: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	23, // 11: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	14, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	11, // 4: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	2,  // 5: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
+	3,  // 6: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
+	4,  // 7: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
+	22, // 8: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	23, // 9: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	25, // 10: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	24, // 11: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	26, // 12: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -1948,7 +2320,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 	if File_varroa_stored_v1_rows_proto != nil {
 		return
 	}
-	file_varroa_stored_v1_rows_proto_msgTypes[12].OneofWrappers = []any{
+	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
 	}
@@ -1958,7 +2330,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,128 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// lockKey is the context key of the innermost Lock.
+type lockKey struct{}
+
+// enclosing is a hold that an acquire runs inside.
+type enclosing struct {
+	Hold
+	// lock is nil for a hold that was named with Within.
+	lock *Lock
+}
+
+func (e enclosing) released() bool {
+	return e.lock != nil && errors.Is(context.Cause(e.lock.ctx), ErrReleased)
+}
+
+func (h Hold) on(lock *pb.LockName) bool { return h.Owner == lock.Owner && h.Name == lock.Name }
+
+// nest finds the holds that the acquire runs inside, outermost first, and its run.
+func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
+	tenant := a.caller.Tenant
+	if outer, ok := ctx.Value(lockKey{}).(*Lock); ok && !a.outside {
+		a.scope = slices.DeleteFunc(outer.scope(), enclosing.released)
+	}
+	for _, hold := range a.within {
+		if hold.Tenant == "" {
+			hold.Tenant = tenant
+		}
+		if hold.Owner == "" {
+			hold.Owner = hold.Tenant
+		}
+		if !slices.ContainsFunc(a.scope, func(e enclosing) bool { return e.Hold == hold }) {
+			a.scope = append(a.scope, enclosing{Hold: hold})
+		}
+	}
+	for _, e := range slices.Backward(a.scope) {
+		if e.Tenant == tenant && a.run == "" {
+			a.run = e.Run
+		}
+		if e.Tenant != tenant && slices.ContainsFunc(a.names, e.on) {
+			return refusal.Invalid("%s/%s is held further out by tenant %s, so tenant %s would wait for itself", e.Owner, e.Name, e.Tenant, tenant)
+		}
+	}
+	if a.run == "" {
+		a.run = a.client.newID()
+	}
+	return nil
+}
+
+// enclosingHolds returns the holds that the recorder is told of: a tenant may name only its own.
+func (a *acquisition) enclosingHolds() []*pb.Hold {
+	var holds []*pb.Hold
+	for _, e := range a.scope {
+		if e.Tenant == a.caller.Tenant {
+			holds = append(holds, e.message())
+		}
+	}
+	return holds
+}
+
+// covering returns the enclosing hold that already has a lock for this run, if one has.
+func (l *Lock) covering(name *pb.LockName) (enclosing, bool) {
+	i := slices.IndexFunc(l.outer, func(e enclosing) bool { return e.Run == l.Run() && e.on(name) })
+	if i < 0 {
+		return enclosing{}, false
+	}
+	return l.outer[i], true
+}
+
+// followCovering ends the lock when an enclosing Lock that it relies on ends.
+func (l *Lock) followCovering() {
+	for _, name := range l.names {
+		if e, ok := l.covering(name); ok && e.lock != nil {
+			stop := context.AfterFunc(e.lock.ctx, func() { l.outerEnded(e.lock) })
+			context.AfterFunc(l.ctx, func() { stop() })
+			l.reliesOn = append(l.reliesOn, e.lock)
+		}
+	}
+}
+
+func (l *Lock) outerEnded(outer *Lock) {
+	l.stop(l.lost("the enclosing hold has ended: " + context.Cause(outer.ctx).Error()))
+}
+
+// Reentered reports whether enclosing holds already had all the locks. Release then frees nothing.
+func (l *Lock) Reentered() bool { return l.withdrawal == nil }
+
+// Holds returns each lock of the acquire with its token. They differ only where an enclosing hold
+// already had a lock, which keeps that hold's token.
+func (l *Lock) Holds() []Hold {
+	holds := make([]Hold, len(l.names))
+	for i, name := range l.names {
+		holds[i] = Hold{Tenant: l.client.caller.Tenant, Owner: name.Owner, Name: name.Name, Run: l.Run(), Token: l.Token()}
+		if e, ok := l.covering(name); ok {
+			holds[i] = e.Hold
+		}
+	}
+	return holds
+}
+
+// Scope returns every hold that work under this lock runs inside, outermost first. Another process
+// that does part of the work passes them to [Within].
+func (l *Lock) Scope() []Hold {
+	var holds []Hold
+	for _, e := range slices.DeleteFunc(l.scope(), enclosing.released) {
+		holds = append(holds, e.Hold)
+	}
+	return holds
+}
+
+func (l *Lock) scope() []enclosing {
+	scope := slices.Clone(l.outer)
+	for i, hold := range l.Holds() {
+		if _, covered := l.covering(l.names[i]); !covered {
+			scope = append(scope, enclosing{hold, l})
+		}
+	}
+	return scope
+}

@@ -1,0 +1,189 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/fsm/journal"
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/wire"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// historyWork bounds the journal pages that one page of history looks through.
+	historyWork = 256
+	maxWatches  = 1024
+	// watchPace is the least time between two looks at a journal that has been read to its end.
+	watchPace = 10 * time.Millisecond
+)
+
+// journalReader reads this replica's journal for one caller.
+type journalReader struct {
+	machine     *fsm.Machine
+	caller      *stored.Caller
+	owner, name string
+	records     []journal.Record
+}
+
+// page returns the records of the page that has a revision, none if there is no such page, and the
+// revision of the page's first. They are valid until the next call.
+func (j *journalReader) page(revision uint64) (records []journal.Record, first uint64, r *pb.Refusal) {
+	var encoded []byte
+	j.machine.View(func(v fsm.View) { encoded, first = v.JournalPage(revision) })
+	var err error
+	if j.records, err = journal.Decode(j.records[:0], encoded); err != nil {
+		r = refusal.New(pb.Code_CODE_INTERNAL, "%v", err)
+	}
+	return j.records, first, r
+}
+
+func (j *journalReader) matches(r *journal.Record) bool {
+	return (j.owner == "" || r.Owner == j.owner) && (j.name == "" || r.Name == j.name) && fsm.MaySee(j.caller, r.Owner, r.Tenant)
+}
+
+// ListHistory implements the gRPC method.
+func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*pb.ListHistoryResponse, error) {
+	page, r := parsePage(req.Page)
+	next, err := strconv.ParseUint(cmp.Or(page.cursor, strconv.Itoa(math.MaxInt)), 10, 64)
+	if err != nil {
+		r = badCursor()
+	}
+	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), r); r != nil {
+		return nil, refusal.Err(r)
+	}
+	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
+	if err := s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
+		next = min(next, v.Revision())
+		return v.CheckPlace(reader.caller)
+	}); err != nil {
+		return nil, err
+	}
+	events, next, r := reader.history(next, page.limit, s.cfg.Now().Add(-limits.HistoryRetention))
+	response := &pb.ListHistoryResponse{Events: events}
+	if next > 0 {
+		response.NextCursor = encodeCursor(strconv.FormatUint(next, 10))
+	}
+	return response, refusal.Err(r)
+}
+
+// history reads backwards from a revision, and returns where to go on, or 0 at the start.
+func (j *journalReader) history(from uint64, limit int, oldest time.Time) (events []*pb.LockEvent, next uint64, r *pb.Refusal) {
+	for work := 0; from > 0 && work < historyWork; work++ {
+		records, first, r := j.page(from)
+		if r != nil || len(records) == 0 {
+			return events, 0, r
+		}
+		for i := range slices.Backward(records[:from-first+1]) {
+			// Age is checked here too, since a page stays until its newest record is old.
+			if record := &records[i]; record.Kind == journal.Ended && record.Token != 0 && record.Time >= oldest.UnixMicro() && j.matches(record) {
+				if len(events) == limit {
+					return events, from, nil
+				}
+				events = append(events, publicEvent(from, record))
+			}
+			from--
+		}
+	}
+	return events, from, nil
+}
+
+// Watch implements the gRPC method. It reads the local replica: what any replica has applied is
+// committed, and has the same revision everywhere.
+func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServer) error {
+	if r := refusal.First(limits.CheckFilter(req.Owner, req.Name), limits.CheckCaller(req.Caller)); r != nil {
+		return refusal.Err(r)
+	}
+	select {
+	case s.watches <- struct{}{}:
+		defer func() { <-s.watches }()
+	default:
+		return refusal.Err(refusal.Throttled(time.Second, "this node has reached its limit of %d watches", maxWatches))
+	}
+	cluster := s.cfg.Store.Status().Cluster
+	if req.ClusterId != "" && cluster != "" && req.ClusterId != cluster {
+		return refusal.Err(refusal.New(pb.Code_CODE_TOO_SLOW, "the cluster was restored or replaced since this watch began; list again, and watch from there"))
+	}
+	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
+	var lastSent time.Time
+	for after := req.After; stream.Context().Err() == nil; {
+		advanced := s.cfg.Store.Advanced()
+		if s.ctx.Err() != nil || s.state().Reach == pb.Reach_REACH_UNSPECIFIED {
+			return refusal.Err(noLeader())
+		}
+		events, reached, more, r := reader.follow(after)
+		if r != nil {
+			return refusal.Err(r)
+		}
+		if after = reached; len(events) > 0 || time.Since(lastSent) >= wire.Pulse {
+			if err := stream.Send(&pb.WatchResponse{Events: events, Revision: after, ClusterId: cluster}); err != nil {
+				return err
+			}
+			lastSent = time.Now()
+		}
+		if !more {
+			time.Sleep(watchPace)
+			select {
+			case <-advanced:
+			case <-time.After(wire.Pulse):
+			}
+		}
+	}
+	return nil
+}
+
+// follow returns up to a page of the events after a revision, the revision that it has reached,
+// and whether there are more.
+func (j *journalReader) follow(after uint64) (events []*pb.LockEvent, reached uint64, more bool, r *pb.Refusal) {
+	var newest uint64
+	j.machine.View(func(v fsm.View) { newest, r = v.Revision(), v.CheckPlace(j.caller) })
+	if r != nil || after >= newest {
+		return nil, after, false, r
+	}
+	records, first, r := j.page(after + 1)
+	if r == nil && (len(records) == 0 || newest-after > limits.WatchLag) {
+		r = refusal.New(pb.Code_CODE_TOO_SLOW,
+			"the watch is %d events behind, past the limit of %d or past what is kept; list again, and watch from there", newest-after, limits.WatchLag)
+	}
+	if r != nil {
+		return nil, after, false, r
+	}
+	for i := after + 1 - first; i < uint64(len(records)); i++ {
+		if j.matches(&records[i]) {
+			events = append(events, publicEvent(first+i, &records[i]))
+		}
+	}
+	reached = first + uint64(len(records)) - 1
+	return events, reached, reached < newest, nil
+}
+
+func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
+	entry := &pb.LockEntry{
+		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
+		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
+		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time),
+		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: optionalTimestamp(r.Until),
+	}
+	switch r.Kind {
+	case journal.Queued:
+		entry.State = pb.LockState_LOCK_STATE_WAITING
+	case journal.Granted:
+		entry.State = pb.LockState_LOCK_STATE_HELD
+	case journal.Releasing:
+		entry.State = pb.LockState_LOCK_STATE_RELEASING
+	case journal.Frozen:
+		entry.State = pb.LockState_LOCK_STATE_FROZEN
+	case journal.Ended, journal.Thawed:
+	}
+	return &pb.LockEvent{
+		Revision: revision, Kind: pb.EventKind(r.Kind), Entry: entry, Ending: pb.Ending(r.Ending),
+		WaitedUs: uint64(r.Waited), HeldUs: uint64(r.Held), Claim: uint64(r.Arrival),
+	}
+}
