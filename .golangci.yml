@@ -54,13 +54,14 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "${base-path}/internal/{limits,refusal,version,wire}/**", "!$test"]
+          files: ["${base-path}/client/**", "${base-path}/internal/{limits,notify,refusal,version,wire}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
             - google.golang.org/
             - github.com/varroa-fleet/recorder/rpc/
             - github.com/varroa-fleet/recorder/internal/limits
+            - github.com/varroa-fleet/recorder/internal/notify
             - github.com/varroa-fleet/recorder/internal/refusal
             - github.com/varroa-fleet/recorder/internal/version
             - github.com/varroa-fleet/recorder/internal/wire

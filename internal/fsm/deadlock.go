@@ -119,7 +119,7 @@ func (g *waitGraph) holder(key ClaimKey) *claimNode {
 
 // explore fills in each lock, which may find more. It reports false if the graph is too large.
 func (g *waitGraph) explore() bool {
-	for i := 0; i < len(g.order); i++ {
+	for i := 0; i < len(g.order); i++ { //nolint:intrange // the list grows meanwhile
 		lock := g.order[i]
 		for _, h := range lock.Holders {
 			holder := g.holder(ClaimKey(h.Claim))

@@ -88,7 +88,7 @@ func (m *Machine) unsettle(lock lockEdit) {
 
 // settle hands on the locks that the last command may have freed.
 func (m *Machine) settle() {
-	for i := 0; i < len(m.unsettled); i++ {
+	for i := 0; i < len(m.unsettled); i++ { //nolint:intrange // the list grows meanwhile
 		m.handOn(m.editLock(m.unsettled[i]))
 	}
 	m.unsettled = m.unsettled[:0]

@@ -120,7 +120,7 @@ func (h *timeline) Swap(i, j int) {
 }
 
 func (h *timeline) Push(x any) {
-	l := x.(*Lease)
+	l, _ := x.(*Lease)
 	l.index = int32(len(*h))
 	*h = append(*h, l)
 }

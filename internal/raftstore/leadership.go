@@ -129,8 +129,8 @@ func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index u
 		meanwhile = func() {}
 		switch err := future.Error(); {
 		case err == nil:
-			applied := future.Response().(outcome[R])
-			if applied.err != nil && !errors.Is(applied.err, ErrNotLeader) {
+			applied, ok := future.Response().(outcome[R])
+			if !ok || applied.err != nil && !errors.Is(applied.err, ErrNotLeader) {
 				return nil, 0, ErrInDoubt // this replica failed, but the entry is committed
 			}
 			return applied.results, future.Index(), applied.err

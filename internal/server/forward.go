@@ -131,7 +131,11 @@ func newResponse(method string) (proto.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.(protoreflect.MethodDescriptor).Output().FullName())
+	signature, ok := descriptor.(protoreflect.MethodDescriptor)
+	if !ok {
+		return nil, protoregistry.NotFound
+	}
+	response, err := protoregistry.GlobalTypes.FindMessageByName(signature.Output().FullName())
 	if err != nil {
 		return nil, err
 	}

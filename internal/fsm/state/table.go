@@ -99,7 +99,10 @@ func (t Table[R]) Delete(key string) {
 // table must not be changed until the scan is over.
 func (t Table[R]) Scan(prefix, from string) iter.Seq2[string, R] {
 	return func(yield func(string, R) bool) {
-		t.t.scan(prefix, max(prefix, from), func(key string, row Row) bool { return yield(key, row.(R)) })
+		t.t.scan(prefix, max(prefix, from), func(key string, row Row) bool {
+			typed, _ := row.(R)
+			return yield(key, typed)
+		})
 	}
 }
 
