@@ -3,6 +3,7 @@ package testcluster
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +33,13 @@ func build() (dir string, err error) {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
 	root := filepath.Dir(strings.TrimSpace(string(module)))
+	// The test cache watches only what this process reads, and would otherwise repeat a pass after
+	// the programs have changed.
+	for _, sources := range []string{"client", "cmd", "internal", "rpc"} {
+		if err := filepath.WalkDir(filepath.Join(root, sources), func(string, fs.DirEntry, error) error { return nil }); err != nil {
+			return "", err
+		}
+	}
 	dir = filepath.Join(root, "bin", "test")
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return "", err

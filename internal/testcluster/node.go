@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -147,4 +148,19 @@ func (n *Node) Wipe() {
 func (n *Node) Log() string {
 	data, _ := os.ReadFile(n.logPath) // none if it never ran
 	return string(data)
+}
+
+// Pause stops the process with SIGSTOP, and returns once it has stopped answering. SIGCONT
+// resumes it.
+func (n *Node) Pause() {
+	n.cluster.t.Helper()
+	n.Signal(syscall.SIGSTOP)
+	// The kernel reports the stop once the last thread has stopped.
+	var status syscall.WaitStatus
+	Eventually(n.cluster.t, func() error {
+		if pid, err := syscall.Wait4(n.cmd.Process.Pid, &status, syscall.WUNTRACED|syscall.WNOHANG, nil); pid <= 0 || !status.Stopped() {
+			return errors.Join(fmt.Errorf("%s has not stopped", n.ID), err)
+		}
+		return nil
+	})
 }
