@@ -61,6 +61,7 @@ type acquisition struct {
 
 	key      *pb.RequestKey // nil until the current request is first sent
 	inDoubt  bool           // the current request may have left a wait or a hold behind
+	pause    backoff
 	reported Wait
 	queued   bool // the last answer was "waiting"
 }
@@ -108,18 +109,29 @@ func (a *acquisition) check() *pb.Refusal {
 	return refusal.First(limits.CheckAcquire(a.request()), limits.CheckLease(a.ttl))
 }
 
-// waitContext returns a context that ends with ctx, with the time allowed, or with the client.
+// waitContext returns a context that ends with ctx or with the time allowed.
 func (a *acquisition) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	var cancel context.CancelFunc
-	if _, bounded := ctx.Deadline(); a.once && !bounded {
-		ctx, cancel = context.WithTimeout(ctx, a.client.callTimeout)
-	} else if a.maxWait > 0 {
-		ctx, cancel = context.WithTimeout(ctx, a.maxWait)
-	} else {
-		ctx, cancel = context.WithCancel(ctx)
+	switch {
+	case a.once:
+		return a.client.bounded(ctx)
+	case a.maxWait > 0:
+		return context.WithTimeout(ctx, a.maxWait)
 	}
+	return ctx, func() {}
+}
+
+// whileOpen returns a context that also ends with the client. It is made only when there is some
+// waiting to do, since it costs as much as the rest of an acquire.
+func (a *acquisition) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(a.client.open, cancel)
 	return ctx, func() { stop(); cancel() }
+}
+
+func (a *acquisition) backOff(ctx context.Context, via *route, r *pb.Refusal) {
+	ctx, cancel := a.whileOpen(ctx)
+	defer cancel()
+	a.pause.wait(ctx, via, r)
 }
 
 // park is how long the server may hold an answer back. Asking again that often renews the wait,
@@ -153,9 +165,8 @@ func (a *acquisition) request() *pb.AcquireRequest {
 // await asks until the lock is granted or refused, or ctx ends. The lock's context gets the
 // values of parent.
 func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
-	var pause backoff
 	var last *pb.Refusal
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && a.client.open.Err() == nil {
 		via := a.awaitRoute(ctx)
 		if via == nil {
 			a.queued = false
@@ -171,17 +182,17 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		last = r
 		switch {
 		case r == nil:
-			pause = backoff{}
+			a.pause = backoff{}
 		case r.Code == pb.Code_CODE_STALE_REQUEST, r.Ending == pb.Ending_ENDING_LAPSED, r.Ending == pb.Ending_ENDING_DISPLACED:
 			a.abandon()
 			last = refusal.Unavailable("%s", r.Message)
-			pause.wait(ctx, via, last)
+			a.backOff(ctx, via, last)
 		case r.Code == pb.Code_CODE_UNAVAILABLE:
-			pause.wait(ctx, via, r)
+			a.backOff(ctx, via, r)
 		case temporary(r) && !a.once:
 			a.queued = false
 			a.report(Wait{Reason: newError(r).Error()})
-			pause.wait(ctx, via, r)
+			a.backOff(ctx, via, r)
 		default:
 			return nil, r
 		}
@@ -195,7 +206,12 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 // awaitRoute is router.await, with a report if the outage lasts longer than an election.
 func (a *acquisition) awaitRoute(ctx context.Context) *route {
 	router := a.client.router
-	if a.onWait != nil && router.best.Load() == nil {
+	if best := router.best.Load(); best != nil {
+		return best
+	}
+	ctx, cancel := a.whileOpen(ctx)
+	defer cancel()
+	if a.onWait != nil {
 		patience, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		if router.await(patience) == nil && ctx.Err() == nil {
@@ -211,7 +227,7 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 		a.key = &pb.RequestKey{Id: a.client.newID(), Stamp: via.stamp.Load()}
 	}
 	sent := time.Now()
-	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: a.request()}}, a.park())
+	reply, r := via.exchangeParked(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: a.request()}}, a.park(), a.client.open.Done())
 	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.Code == pb.Code_CODE_LOCK_LOST {
 		a.inDoubt = true
 	}
@@ -238,50 +254,4 @@ func (a *acquisition) report(w Wait) {
 			a.onWait(w)
 		}
 	}
-}
-
-func (a *acquisition) withdrawal() *pb.WithdrawRequest {
-	return &pb.WithdrawRequest{Caller: a.caller, Run: a.run, RequestId: a.key.Id}
-}
-
-// abandon drops the current request. If it led to a hold that lapsed unused, this frees the lock.
-func (a *acquisition) abandon() {
-	a.client.withdrawer.later(a.withdrawal())
-	a.key, a.inDoubt, a.queued = nil, false, false
-	a.reported.Position = 0
-}
-
-// giveUp withdraws the request, and returns the error for the last refusal.
-func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
-	// Even a final refusal may answer only the second copy of a request whose first is in doubt.
-	var withdrawn *pb.WithdrawResponse
-	if a.inDoubt {
-		withdrawn = a.client.withdrawer.briefly(a.withdrawal())
-	}
-	switch {
-	case !temporary(r):
-		return newError(r)
-	case a.client.open.Err() != nil:
-		return ErrClosed
-	case errors.Is(ctx.Err(), context.Canceled):
-		return canceled(ctx)
-	}
-	var causes []error
-	if ctx.Err() != nil {
-		causes = append(causes, ctx.Err())
-	}
-	reason := withdrawn.GetBlocker()
-	switch {
-	case r.Code != pb.Code_CODE_UNAVAILABLE:
-		cause := newError(r)
-		reason, causes = cause.Error(), append(causes, cause)
-	case reason != "":
-	case a.queued && (withdrawn != nil || a.client.router.best.Load() != nil):
-		reason = a.reported.Reason
-	case withdrawn != nil || a.key == nil && a.client.router.best.Load() != nil:
-		reason = "the deadline passed before the answer came"
-	default:
-		return newError(r, causes...)
-	}
-	return newError(refusal.New(pb.Code_CODE_TIMEOUT, "%s was not granted in time: %s", describe(a.names), reason), causes...)
 }

@@ -32,8 +32,8 @@ func (c *Client) CheckGrant(ctx context.Context, grant Grant) error {
 	if r := limits.CheckGrant(req); r != nil {
 		return newError(r)
 	}
-	return c.call(ctx, func(ctx context.Context, via *route) *pb.Refusal {
-		_, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_CheckGrant{CheckGrant: req}}, 0)
+	return c.callOnSession(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+		_, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_CheckGrant{CheckGrant: req}})
 		return r
 	})
 }

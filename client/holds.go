@@ -32,7 +32,7 @@ func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error
 		return 0, newError(r)
 	}
 	var ttl time.Duration
-	err := c.call(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+	err := c.callOnSession(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		renewals, r := c.renew(ctx, via, []*pb.Hold{message})
 		if r != nil {
 			return r

@@ -100,7 +100,7 @@ func (l *Lock) Renew(ctx context.Context) error {
 	if l.Context().Err() != nil {
 		return context.Cause(l.ctx)
 	}
-	err := l.client.call(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+	err := l.client.callOnSession(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		sent := time.Now()
 		renewals, r := l.client.renew(ctx, via, []*pb.Hold{l.hold})
 		if r == nil {

@@ -139,7 +139,7 @@ func (r *renewer) renewBatch(locks []*Lock) {
 
 // renew makes one try. On success it returns one renewal for each hold.
 func (c *Client) renew(ctx context.Context, via *route, holds []*pb.Hold) ([]*pb.Renewal, *pb.Refusal) {
-	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Renew{Renew: &pb.RenewRequest{Caller: c.caller, Holds: holds}}}, 0)
+	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Renew{Renew: &pb.RenewRequest{Caller: c.caller, Holds: holds}}})
 	renewals := reply.GetRenew().GetRenewals()
 	if r == nil && len(renewals) != len(holds) {
 		r = refusal.New(pb.Code_CODE_INTERNAL, "%s answered %d of %d renews", via.address, len(renewals), len(holds))

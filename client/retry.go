@@ -64,6 +64,22 @@ func (c *Client) call(ctx context.Context, attempt attemptFunc) error {
 	return c.failure(ctx, c.persist(ctx, attempt))
 }
 
+// callOnSession is call for an attempt that is one exchange. The session bounds that by itself, so
+// the usual call, which needs only one, is spared a timer.
+func (c *Client) callOnSession(ctx context.Context, attempt attemptFunc) error {
+	via := c.router.best.Load()
+	if _, bounded := ctx.Deadline(); bounded || via == nil || c.callTimeout < 2*attemptTimeout || ctx.Err() != nil || c.open.Err() != nil {
+		return c.call(ctx, attempt)
+	}
+	began := time.Now()
+	if r := attempt(ctx, via); !temporary(r) {
+		return c.failure(ctx, r)
+	}
+	ctx, cancel := context.WithDeadline(ctx, began.Add(c.callTimeout))
+	defer cancel()
+	return c.call(ctx, attempt)
+}
+
 func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return ctx, func() {}

@@ -18,10 +18,10 @@ import (
 // when that claim is outdated, which sends the calls on it elsewhere at once.
 type route struct {
 	*session
-	reach pb.Reach
-	term  uint64
-	ctx   context.Context
-	end   context.CancelFunc
+	reach  pb.Reach
+	term   uint64
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 func (r *route) betterThan(other *route) bool {
@@ -95,7 +95,7 @@ func (r *router) update(l *link, s *session, state *pb.NodeState, problem string
 	l.session, l.route = s, nil
 	if reach != pb.Reach_REACH_UNSPECIFIED {
 		l.route = &route{session: s, reach: reach, term: state.GetTerm()}
-		l.route.ctx, l.route.end = context.WithCancel(r.ctx)
+		l.route.ctx, l.route.cancel = context.WithCancel(r.ctx)
 	}
 	r.choose()
 	// Only now, so that the calls that this wakes find the new choice.

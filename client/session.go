@@ -40,9 +40,13 @@ type session struct {
 }
 
 type pendingCall struct {
-	reply    chan *pb.Reply // gets nil if the deadline passes
+	reply    chan *pb.Reply // gets nil if the deadline passes or the route ends
 	deadline time.Time
+	via      *route
 }
+
+// replyChannels spares each call the making of one. A channel in it is empty.
+var replyChannels = sync.Pool{New: func() any { return make(chan *pb.Reply, 1) }}
 
 // runSession connects and serves calls until the connection fails, and returns why it did. Each
 // session has a connection of its own, so that a black-holed one is never used again.
@@ -134,36 +138,57 @@ func (s *session) sweep(ctx context.Context, fail context.CancelCauseFunc) {
 			return
 		}
 		now := time.Now()
-		s.mu.Lock()
-		for id, call := range s.pending {
-			if now.After(call.deadline) {
-				delete(s.pending, id)
-				call.reply <- nil
-			}
-		}
-		s.mu.Unlock()
+		s.abandon(func(call pendingCall) bool { return now.After(call.deadline) })
 	}
 }
 
-// exchange sends one call and waits for its reply, for attemptTimeout more than the server may
-// park it. The call must not be changed afterwards, because it may still be in the outbox.
-func (r *route) exchange(ctx context.Context, call *pb.Call, park time.Duration) (*pb.Reply, *pb.Refusal) {
-	replies := make(chan *pb.Reply, 1)
+// abandon answers some of the pending calls with nothing.
+func (s *session) abandon(which func(pendingCall) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, call := range s.pending {
+		if which(call) {
+			delete(s.pending, id)
+			call.reply <- nil
+		}
+	}
+}
+
+// end outdates the route, and wakes the calls on it.
+func (r *route) end() {
+	r.cancel()
+	r.abandon(func(call pendingCall) bool { return call.via == r })
+}
+
+// exchange sends one call and waits for its reply. The call must not be changed afterwards, because
+// it may still be in the outbox.
+func (r *route) exchange(ctx context.Context, call *pb.Call) (*pb.Reply, *pb.Refusal) {
+	return r.exchangeParked(ctx, call, 0, nil)
+}
+
+// exchangeParked is exchange for a call that the server may hold back for park. It also gives up
+// when stop closes.
+func (r *route) exchangeParked(ctx context.Context, call *pb.Call, park time.Duration, stop <-chan struct{}) (*pb.Reply, *pb.Refusal) {
+	replies, _ := replyChannels.Get().(chan *pb.Reply)
 	deadline := time.Now().Add(park + attemptTimeout)
 	r.mu.Lock()
+	if r.ctx.Err() != nil {
+		r.mu.Unlock()
+		return nil, refusal.Unavailable("%s no longer reaches the leader", r.address)
+	}
 	r.lastID++
 	call.Id = r.lastID
-	r.pending[call.Id] = pendingCall{replies, deadline}
+	r.pending[call.Id] = pendingCall{replies, deadline, r}
 	r.mu.Unlock()
 	r.outbox.Put(call)
 
 	select {
 	case reply := <-replies:
-		if reply != nil {
+		if replyChannels.Put(replies); reply != nil {
 			return reply, reply.GetRefusal()
 		}
 	case <-ctx.Done():
-	case <-r.ctx.Done():
+	case <-stop:
 	}
 	r.mu.Lock()
 	delete(r.pending, call.Id)

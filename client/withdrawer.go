@@ -39,27 +39,24 @@ func newWithdrawer(c *Client) *withdrawer {
 	return w
 }
 
-func (w *withdrawer) send(ctx context.Context, req *pb.WithdrawRequest) (response *pb.WithdrawResponse, r *pb.Refusal) {
-	r = w.client.persist(ctx, func(ctx context.Context, via *route) *pb.Refusal {
-		reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Withdraw{Withdraw: req}}, 0)
-		response = reply.GetWithdraw()
+// attempt returns one try of a withdrawal, which leaves its answer in response.
+func (*withdrawer) attempt(req *pb.WithdrawRequest, response **pb.WithdrawResponse) attemptFunc {
+	return func(ctx context.Context, via *route) *pb.Refusal {
+		reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Withdraw{Withdraw: req}})
+		*response = reply.GetWithdraw()
 		return r
-	})
-	return response, r
+	}
 }
 
 // now withdraws before ctx ends, or else returns an error and goes on in the background.
-func (w *withdrawer) now(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
-	ctx, cancel := w.client.bounded(ctx)
-	defer cancel()
-	response, r := w.send(ctx, req)
-	if temporary(r) {
+func (w *withdrawer) now(ctx context.Context, req *pb.WithdrawRequest) (response *pb.WithdrawResponse, err error) {
+	if err = w.client.callOnSession(ctx, w.attempt(req, &response)); err != nil {
 		w.later(req)
 	}
-	return response, w.client.failure(ctx, r)
+	return response, err
 }
 
-// briefly is now under withdrawGrace. It returns nil if the recorder did not answer.
+// briefly withdraws within withdrawGrace, or else in the background. It returns nil if the recorder did not answer.
 func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
 	if w.client.router.best.Load() == nil {
 		w.later(req)
@@ -67,7 +64,11 @@ func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, withdrawGrace)
 	defer cancel()
-	response, _ := w.now(ctx, req)
+	// Not through now, which refuses once Close has begun.
+	var response *pb.WithdrawResponse
+	if temporary(w.client.persist(ctx, w.attempt(req, &response))) {
+		w.later(req)
+	}
 	return response
 }
 
@@ -80,7 +81,7 @@ func (w *withdrawer) later(req *pb.WithdrawRequest) {
 	}
 	w.backlog[req.RequestId] = req
 	w.running.Go(func() {
-		if _, r := w.send(w.ctx, req); !temporary(r) {
+		if !temporary(w.client.persist(w.ctx, w.attempt(req, new(*pb.WithdrawResponse)))) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			delete(w.backlog, req.RequestId)

@@ -102,7 +102,7 @@ func (s *Store) Update(index uint64, write func()) error {
 	s.applied = index
 	dirty := 0
 	for _, t := range s.tables {
-		dirty += t.dirty.Len()
+		dirty += len(t.dirty.changes)
 	}
 	s.mu.Unlock()
 	if dirty > maxDirty {
@@ -127,7 +127,7 @@ func (s *Store) flush() error {
 	next.applied = s.applied
 	idle := next == s.onDisk
 	for _, t := range s.tables {
-		idle = idle && t.dirty.Len() == 0
+		idle = idle && len(t.dirty.changes) == 0
 		t.flushing, t.dirty = t.dirty, newLayer()
 	}
 	s.mu.Unlock()

@@ -20,23 +20,12 @@ type Row interface {
 	UnmarshalVT([]byte) error
 }
 
-// change is the unflushed state of one key.
-type change struct {
-	row Row // nil if the key was deleted
-	// fresh means that no older layer has the key, so that deleting it leaves nothing to record.
-	fresh bool
-}
-
-type layer = *btree.Map[string, change]
-
-func newLayer() layer { return new(btree.Map[string, change]) }
-
 // table is three layers, newest first: dirty, flushing, and the file.
 type table struct {
 	name   string
 	newRow func() Row
 
-	dirty, flushing layer
+	dirty, flushing *layer
 	bucket          *bbolt.Bucket // nil until the file has one
 	finder          *bbolt.Cursor
 	scratch         []byte
@@ -75,24 +64,16 @@ func (t Table[R]) Get(key string) R {
 // Put sets the row of a key.
 func (t Table[R]) Put(key string, row R) {
 	delete(t.t.cache, key)
-	if old, had := t.t.dirty.Set(key, change{row: row}); had && old.fresh {
-		t.t.dirty.Set(key, change{row: row, fresh: true})
-	}
+	t.t.dirty.set(key, row, false)
 }
 
 // Insert is Put for a key that the caller knows to be absent.
-func (t Table[R]) Insert(key string, row R) {
-	if old, had := t.t.dirty.Set(key, change{row: row, fresh: true}); had && !old.fresh {
-		t.t.dirty.Set(key, change{row: row})
-	}
-}
+func (t Table[R]) Insert(key string, row R) { t.t.dirty.set(key, row, true) }
 
 // Delete removes a key, if it is there.
 func (t Table[R]) Delete(key string) {
 	delete(t.t.cache, key)
-	if old, had := t.t.dirty.Delete(key); !had || !old.fresh {
-		t.t.dirty.Set(key, change{})
-	}
+	t.t.dirty.set(key, nil, false)
 }
 
 // Scan yields, in order, the rows whose keys have the prefix and do not sort before from. The
@@ -119,10 +100,10 @@ func (t *table) bind(reader *bbolt.Tx) {
 }
 
 func (t *table) get(key string) Row {
-	if c, ok := t.dirty.Get(key); ok {
+	if c, ok := t.dirty.changes[key]; ok {
 		return c.row
 	}
-	if c, ok := t.flushing.Get(key); ok {
+	if c, ok := t.flushing.changes[key]; ok {
 		return c.row
 	}
 	if row, ok := t.cache[key]; ok || t.finder == nil {
@@ -155,7 +136,8 @@ func (t *table) decode(key string, value []byte) Row {
 
 // scan merges the layers. Where several have a key, the newest decides.
 func (t *table) scan(prefix, from string, yield func(string, Row) bool) {
-	layers := [...]btree.MapIter[string, change]{t.dirty.Iter(), t.flushing.Iter()}
+	changes := [...]map[string]change{t.dirty.changes, t.flushing.changes}
+	layers := [...]btree.SetIter[string]{t.dirty.ordered(), t.flushing.ordered()}
 	var more [len(layers)]bool
 	for i := range layers {
 		more[i] = layers[i].Seek(from)
@@ -181,7 +163,7 @@ func (t *table) scan(prefix, from string, yield func(string, Row) bool) {
 		for i := range layers {
 			if more[i] && layers[i].Key() == key {
 				if !decided {
-					row, decided = layers[i].Value().row, true
+					row, decided = changes[i][key].row, true
 				}
 				more[i] = layers[i].Next()
 			}
@@ -200,7 +182,7 @@ func (t *table) scan(prefix, from string, yield func(string, Row) bool) {
 
 // writeOut writes the flushing layer into the file, and brings the summary along.
 func (t *table) writeOut(tx *bbolt.Tx, sum *summary) error {
-	if t.flushing.Len() == 0 {
+	if len(t.flushing.changes) == 0 {
 		return nil
 	}
 	bucket, err := tx.CreateBucketIfNotExists([]byte(t.name))
@@ -208,27 +190,30 @@ func (t *table) writeOut(tx *bbolt.Tx, sum *summary) error {
 		return err
 	}
 	bucket.FillPercent = fillPercent
-	t.flushing.Scan(func(k string, c change) bool {
-		key := []byte(k)
-		if !c.fresh {
-			if old := bucket.Get(key); old != nil {
-				sum.remove(t.name, key, old)
-			}
+	for _, key := range t.flushing.sortedKeys() {
+		if err := t.writeChange(bucket, []byte(key), t.flushing.changes[key], sum); err != nil {
+			return err
 		}
-		if c.row == nil {
-			err = bucket.Delete(key)
-			return err == nil
+	}
+	return nil
+}
+
+func (t *table) writeChange(bucket *bbolt.Bucket, key []byte, c change, sum *summary) error {
+	if !c.fresh {
+		if old := bucket.Get(key); old != nil {
+			sum.remove(t.name, key, old)
 		}
-		var value []byte
-		if value, err = c.row.MarshalVT(); err != nil {
-			return false
-		}
-		if value == nil {
-			value = []byte{}
-		}
-		sum.add(t.name, key, value)
-		err = bucket.Put(key, value)
-		return err == nil
-	})
-	return err
+	}
+	if c.row == nil {
+		return bucket.Delete(key)
+	}
+	value, err := c.row.MarshalVT()
+	if err != nil {
+		return err
+	}
+	if value == nil {
+		value = []byte{}
+	}
+	sum.add(t.name, key, value)
+	return bucket.Put(key, value)
 }
