@@ -170,7 +170,7 @@ func (r *dumpReader) loadBatch(tx *bbolt.Tx) error {
 		case mark == markTable && string(name) > max(r.table, summaryName):
 			r.table, r.lastKey, bucket = string(name), "", nil
 			continue
-		case mark != markRow || r.table == "" || string(name) <= r.lastKey:
+		case mark != markRow || r.table == "" || string(name) <= r.lastKey || max(len(name), len(r.table)) > bbolt.MaxKeySize:
 			return fmt.Errorf("%w: a record is out of place", ErrDamaged)
 		}
 		value, err := r.field()

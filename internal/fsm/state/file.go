@@ -163,21 +163,20 @@ func verifyFile(path string) (err error) {
 }
 
 func verifyContent(tx *bbolt.Tx) error {
-	if info, err := os.Stat(tx.DB().Path()); err != nil || info.Size() < tx.Size() {
+	file, err := os.Open(tx.DB().Path())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || info.Size() < tx.Size() {
 		return errors.Join(fmt.Errorf("%w: it is cut short", ErrDamaged), err)
+	}
+	if err := checkPages(file, tx.DB().Info().PageSize, tx.ID()); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	want, err := readSummary(tx)
 	if err != nil {
 		return err
 	}
-	// The rows come first, on this goroutine, where a fault is only a panic. Check has its own.
-	if err := eachRow(tx, want, func(string, []byte, []byte) error { return nil }); err != nil {
-		return err
-	}
-	for problem := range tx.Check() {
-		if err == nil {
-			err = fmt.Errorf("%w: %w", ErrDamaged, problem)
-		}
-	}
-	return err
+	return eachRow(tx, want, func(string, []byte, []byte) error { return nil })
 }
