@@ -1,0 +1,152 @@
+//go:build linux
+
+// Package build compiles the programs that the suite runs. It changes no source: the shim and the
+// mutants enter by "go build -overlay".
+package build
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+//go:embed glue
+var glue embed.FS
+
+// Edit replaces the one occurrence of Old in a file, whose path is relative to the module.
+type Edit struct{ File, Old, New string }
+
+// Programs holds the paths of what was built.
+type Programs struct{ Varroad, Varroactl string }
+
+// Source says where the module and the Go installation are.
+type Source struct{ module, goroot string }
+
+// Find locates the module that the working directory is in.
+func Find(ctx context.Context) (Source, error) {
+	output, err := exec.CommandContext(ctx, "go", "env", "GOMOD", "GOROOT").Output()
+	if err != nil {
+		return Source{}, fmt.Errorf("the suite builds what it runs, and so needs the go command: %w", err)
+	}
+	gomod, goroot, _ := strings.Cut(strings.TrimSuffix(string(output), "\n"), "\n")
+	if filepath.Base(gomod) != "go.mod" {
+		return Source{}, errors.New("the suite builds what it runs; start it inside the recorder's source tree")
+	}
+	return Source{filepath.Dir(gomod), goroot}, nil
+}
+
+// Check reports an edit that no longer matches the source.
+func (s Source) Check(edits []Edit) error { return overlay{}.apply(s.module, edits) }
+
+// Build compiles both programs into dir, an absolute path, with the shim and the edits.
+func (s Source) Build(ctx context.Context, dir string, edits []Edit) (Programs, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return Programs{}, err
+	}
+	// An overlay may not touch the module cache, which is where a downloaded toolchain lives.
+	goroot := filepath.Join(dir, "goroot")
+	if err := os.Symlink(s.goroot, goroot); err != nil {
+		return Programs{}, err
+	}
+	defer func() { _ = os.Remove(goroot) }()
+
+	files := overlay{}
+	if err := errors.Join(files.apply(s.module, edits), files.addShim(s.module, filepath.Join(goroot, "src"))); err != nil {
+		return Programs{}, err
+	}
+	index, err := files.write(dir)
+	if err != nil {
+		return Programs{}, err
+	}
+	cmd := exec.CommandContext(ctx, filepath.Join(goroot, "bin", "go"),
+		"build", "-buildvcs=false", "-ldflags=-w", "-overlay", index, "-o", dir, "./cmd/varroad", "./cmd/varroactl")
+	cmd.Dir, cmd.Env = s.module, append(os.Environ(), "GOROOT="+goroot, "GOTOOLCHAIN=local", "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return Programs{}, fmt.Errorf("build the programs: %w\n%s", errors.Join(err, ctx.Err()), output)
+	}
+	return Programs{filepath.Join(dir, "varroad"), filepath.Join(dir, "varroactl")}, nil
+}
+
+// overlay maps the paths that the compiler sees to their content.
+type overlay map[string]string
+
+func (o overlay) apply(root string, edits []Edit) error {
+	for _, edit := range edits {
+		path := filepath.Join(root, edit.File)
+		text, edited := o[path]
+		if !edited {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return fmt.Errorf("a file that the suite edits has gone: %w", err)
+			}
+			text = string(data)
+		}
+		if n := strings.Count(text, edit.Old); n != 1 {
+			return fmt.Errorf("%s has %q %d times instead of once; bring the edit up to date", edit.File, edit.Old, n)
+		}
+		o[path] = strings.Replace(text, edit.Old, edit.New, 1)
+	}
+	return nil
+}
+
+// addShim routes the standard library's calls to the disk and the clock through package shim.
+func (o overlay) addShim(module, std string) error {
+	edits := []Edit{
+		{"syscall/syscall_unix.go", "\nfunc Connect(", "\nfunc realConnect("},
+		{"time/time.go", "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n", "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n\tsec += ChaosSkew()\n"},
+	}
+	for _, name := range []string{"write", "pwrite", "Ftruncate", "Fallocate", "Fsync", "Fdatasync", "openat", "Mkdirat", "Renameat", "Statfs"} {
+		edits = append(edits, Edit{"syscall/zsyscall_linux_" + runtime.GOARCH + ".go", "\nfunc " + name + "(", "\nfunc real" + name + "("})
+	}
+	if err := o.apply(std, edits); err != nil {
+		return fmt.Errorf("the shim does not fit this version of Go: %w", err)
+	}
+	for name, dir := range map[string]string{
+		"syscall": filepath.Join(std, "syscall"), "time": filepath.Join(std, "time"), "varroad": filepath.Join(module, "cmd", "varroad"),
+	} {
+		data, err := glue.ReadFile("glue/" + name + ".txt")
+		if err != nil {
+			return err
+		}
+		o[filepath.Join(dir, "chaos.go")] = string(data)
+	}
+	// cmd/varroad may not import from chaos/internal, so the package appears at a second path.
+	shim := filepath.Join(module, "chaos", "internal", "shim")
+	entries, err := os.ReadDir(shim)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(shim, entry.Name()))
+		if err != nil {
+			return err
+		}
+		o[filepath.Join(module, "internal", "chaosshim", entry.Name())] = string(data)
+	}
+	return nil
+}
+
+// write stores the overlay under dir, and returns the file to give to the go command.
+func (o overlay) write(dir string) (string, error) {
+	index := struct{ Replace map[string]string }{map[string]string{}}
+	for path, text := range o {
+		index.Replace[path] = filepath.Join(dir, "overlay-"+strconv.Itoa(len(index.Replace))+".txt")
+		if err := os.WriteFile(index.Replace[path], []byte(text), 0o600); err != nil {
+			return "", err
+		}
+	}
+	data, err := json.Marshal(index)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "overlay.json")
+	return path, os.WriteFile(path, data, 0o600)
+}

@@ -1,0 +1,170 @@
+//go:build linux
+
+// Package cluster runs three varroad processes on a network and machines that can fail. It reaches
+// them only as an operator would: by signals, their logs, and the client.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/build"
+	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/chaos/internal/shim"
+	"github.com/varroa-fleet/recorder/client"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Tenant is the tenant of the operator's own locks, which the workload never touches.
+const Tenant = "harness"
+
+// SnapshotBytes is small so that snapshots are frequent, logs short, and installs needed.
+const SnapshotBytes = 256 << 10
+
+// Config describes a cluster.
+type Config struct {
+	Programs build.Programs
+	Network  network.Network
+	LogStore string
+	// Dir receives a directory and a log for each node. It is absolute, with no symbolic link.
+	Dir string
+	// OnExit is told of each node that exits with no fault to explain it.
+	OnExit func(detail string)
+}
+
+// Cluster is three nodes and an operator's client.
+type Cluster struct {
+	Config
+	Nodes    []*Node
+	Operator *client.Client
+}
+
+// Start starts the nodes, and does not wait for them.
+func Start(cfg Config) (_ *Cluster, err error) {
+	c := &Cluster{Config: cfg}
+	for party := range network.Party(network.Nodes) {
+		n := &Node{Party: party, Machine: shim.Dir(filepath.Join(cfg.Dir, party.String())), cluster: c}
+		if n.Panel, err = n.Machine.OpenPanel(); err != nil {
+			return nil, err
+		}
+		c.Nodes = append(c.Nodes, n)
+	}
+	c.Operator, err = client.New(client.Config{Endpoints: c.Endpoints(), Tenant: Tenant, Insecure: true, Dial: cfg.Network.Dial(network.Operator)})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Revive(); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close kills the nodes.
+func (c *Cluster) Close() {
+	_ = c.Operator.Close()
+	Kill(c.Nodes...)
+}
+
+// Endpoints returns the nodes' gRPC addresses.
+func (c *Cluster) Endpoints() []string {
+	var endpoints []string
+	for _, n := range c.Nodes {
+		endpoints = append(endpoints, c.Network.Addresses(n.Party).API.String())
+	}
+	return endpoints
+}
+
+// Revive starts each node that is not running.
+func (c *Cluster) Revive() (err error) {
+	for _, n := range c.Nodes {
+		err = errors.Join(err, n.Start())
+	}
+	return err
+}
+
+// Command prepares a process that Ctrl-C does not reach, and that dies with this one.
+func Command(path string, args ...string) *exec.Cmd {
+	cmd := exec.Command(path, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") })
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+// Leader returns the node that a quorum confirms as leader just now, or nil.
+func (c *Cluster) Leader(ctx context.Context) *Node {
+	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
+	defer cancel()
+	status, _ := c.Operator.Cluster().Status(ctx)
+	if i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.String() == status.GetLeader() }); i >= 0 {
+		return c.Nodes[i]
+	}
+	return nil
+}
+
+// AwaitWhole waits until there is a leader, and every node votes and has caught up.
+func (c *Cluster) AwaitWhole(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
+		status, err := c.Operator.Cluster().Status(ctx)
+		if err != nil {
+			return err
+		}
+		ailing := func(n *pb.Node) bool { return !n.Ready || !n.Voter || n.Problem != "" }
+		if status.Leader == "" || len(status.Nodes) != len(c.Nodes) || slices.ContainsFunc(status.Nodes, ailing) {
+			return fmt.Errorf("the status is %v", status)
+		}
+		return nil
+	})
+}
+
+// Diverged has every replica hash its state at one index, and describes a difference, if any.
+func (c *Cluster) Diverged(ctx context.Context) (difference string, err error) {
+	err = retry(ctx, func(ctx context.Context) error {
+		verified, err := c.Operator.Cluster().Verify(ctx)
+		if err != nil {
+			return err
+		}
+		hashes := map[string]bool{}
+		for _, replica := range verified.Replicas {
+			hashes[replica.Hash] = true
+		}
+		// A node that has just been sent a snapshot has no hash, which another try cures.
+		incomplete := hashes[""] || len(verified.Replicas) != len(c.Nodes)
+		if delete(hashes, ""); len(hashes) > 1 {
+			difference = fmt.Sprintf("the replicas differ at index %d: %v", verified.Index, verified.Replicas)
+		} else if incomplete {
+			return fmt.Errorf("not every replica has a hash: %v", verified.Replicas)
+		}
+		return nil
+	})
+	return difference, err
+}
+
+// retry returns the last failure that the end of ctx did not cause.
+func retry(ctx context.Context, try func(context.Context) error) error {
+	var last error
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err := try(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return last
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,238 @@
+//go:build linux
+
+package faults
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
+	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/client"
+)
+
+// The checks that the faults of holders make.
+const (
+	CheckFencing = "fencing"
+	CheckHolder  = "holder-stopped"
+)
+
+const (
+	holderLease    = 3 * time.Second
+	holderPatience = 30 * time.Second
+	// statusLockLost is what "locks run" exits with after a loss.
+	statusLockLost = 125
+	// holderScript sends its token to the resource at its start, and whenever it is prompted.
+	// It ignores TERM, as a careless deployment would.
+	holderScript = `trap '' TERM; while echo $$ "$VARROA_LOCK_TOKEN"; read -r prompt; do :; done`
+)
+
+// resource is what the lock guards. It refuses a token below the highest that it has seen.
+type resource struct{ highest uint64 }
+
+func (r *resource) write(token uint64) (accepted bool) {
+	r.highest = max(r.highest, token)
+	return token == r.highest
+}
+
+// holder is a "varroactl locks run" and its command.
+type holder struct {
+	lock    string
+	cmd     *exec.Cmd
+	exited  chan struct{}
+	prompts io.WriteCloser
+	writes  *os.File
+	reader  *bufio.Reader
+	// pid and token are the command's.
+	pid   int
+	token uint64
+}
+
+// withHolder runs a scenario once a holder's command has written to the resource.
+func (s *scene) withHolder(ctx context.Context, scenario func(context.Context, *holder, *resource) (Outcome, error)) (Outcome, error) {
+	h := &holder{lock: "guarded-" + strconv.FormatUint(s.random.Uint64(), 36), exited: make(chan struct{})}
+	h.cmd = cluster.Command(s.Programs.Varroactl, "--insecure", "--endpoints", strings.Join(s.Endpoints(), ","), "--tenant", cluster.Tenant,
+		"locks", "run", h.lock, "--ttl", holderLease.String(), "--free-on-expiry", "--", "sh", "-c", holderScript)
+	if err := h.start(s.Cluster); err != nil {
+		return Outcome{}, fmt.Errorf("start a holder: %w", err)
+	}
+	defer h.close()
+	ctx, cancel := context.WithTimeout(ctx, holderPatience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = h.writes.SetReadDeadline(time.Now()) })()
+	fenced := &resource{}
+	if _, err := h.write(fenced); err != nil {
+		return Outcome{false, "the holder never got its lock"}, nil
+	}
+	return scenario(ctx, h, fenced)
+}
+
+func (h *holder) start(c *cluster.Cluster) error {
+	log, err := os.OpenFile(filepath.Join(c.Dir, "holders.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	// Not the pipes of exec, which close when varroactl exits and would so end a surviving command.
+	input, prompts, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = input.Close() }()
+	writes, output, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = output.Close() }()
+	h.prompts, h.writes, h.reader = prompts, writes, bufio.NewReader(writes)
+	h.cmd.Stdin, h.cmd.Stdout, h.cmd.Stderr = input, output, log
+	if err := c.Network.Start(network.Holder, h.cmd); err != nil {
+		return err
+	}
+	go func() {
+		defer close(h.exited)
+		_ = h.cmd.Wait() // ProcessState has the outcome
+	}()
+	return nil
+}
+
+func (h *holder) close() {
+	_ = h.prompts.Close() // ends the command
+	_ = h.cmd.Process.Kill()
+	<-h.exited
+	_ = h.writes.Close()
+}
+
+// write passes the command's next write on to the resource.
+func (h *holder) write(to *resource) (accepted bool, err error) {
+	if _, err := fmt.Fscanln(h.reader, &h.pid, &h.token); err != nil {
+		return false, err
+	}
+	return to.write(h.token), nil
+}
+
+// succeed waits for the holder's lock, calls granted the moment it has it, and releases it.
+func (s *scene) succeed(ctx context.Context, h *holder, granted func(token uint64)) (ok bool) {
+	for !ok && Pause(ctx, 10*time.Millisecond) {
+		// Another fault may end the wait or the hold, so only the grant counts.
+		_ = s.Operator.WithLock(ctx, h.lock, func(_ context.Context, token uint64) error {
+			ok = true
+			granted(token)
+			return nil
+		}, client.TTL(holderLease), client.FreeOnExpiry())
+	}
+	return ok
+}
+
+// expectLoss checks that varroactl tells its caller that the lock was lost.
+func (s *scene) expectLoss(ctx context.Context, h *holder) {
+	select {
+	case <-h.exited:
+		if h.cmd.ProcessState.ExitCode() != statusLockLost {
+			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and ended with %s instead of status %d", h.lock, h.cmd.ProcessState, statusLockLost))
+		}
+	case <-ctx.Done():
+		if state, _ := inspect(h.pid); alive(state) && context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // this very deadline
+			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and never stopped its command", h.lock))
+		}
+	}
+}
+
+func (s *scene) cutHolder(ctx context.Context) (Outcome, error) {
+	return s.withHolder(ctx, func(ctx context.Context, h *holder, fenced *resource) (Outcome, error) {
+		heal, err := s.Network.Cut(network.Sever(network.Holder, parties(s.Nodes)...))
+		if err != nil {
+			return Outcome{}, err
+		}
+		began := time.Now()
+		succeeded := s.succeed(ctx, h, func(token uint64) {
+			if state, _ := inspect(h.pid); alive(state) {
+				s.violate(CheckHolder, fmt.Sprintf("%s was granted with token %d while the command with token %d was still running", h.lock, token, h.token))
+			}
+			if !fenced.write(token) {
+				s.violate(CheckFencing, fmt.Sprintf("the resource refused token %d of %s, having seen the earlier holder's %d", token, h.lock, h.token))
+			}
+		})
+		took := time.Since(began).Round(time.Millisecond)
+		stopped, err := heal()
+		if !succeeded {
+			return Outcome{false, "no one got the lock after the holder"}, err
+		}
+		s.expectLoss(ctx, h)
+		return Outcome{stopped > 0, fmt.Sprintf("the holder's lock went to another after %s; %d packets stopped", took, stopped)}, err
+	})
+}
+
+// pauseHolder freezes varroactl, its guard and the command, as a suspended machine would. The
+// command wakes first, and writes before anything can stop it.
+func (s *scene) pauseHolder(ctx context.Context) (Outcome, error) {
+	return s.withHolder(ctx, func(ctx context.Context, h *holder, fenced *resource) (Outcome, error) {
+		family := lineage(h.cmd.Process.Pid, h.pid)
+		wake := func() {
+			for _, p := range slices.Backward(family) {
+				_ = p.Signal(syscall.SIGCONT) // it may have exited
+				_ = p.Release()
+			}
+			family = nil
+		}
+		defer wake()
+		frozen := len(family) > 0
+		for _, p := range family {
+			frozen = frozen && p.Signal(syscall.SIGSTOP) == nil &&
+				await(ctx, time.Second, func() bool { state, _ := inspect(p.Pid); return state == 'T' })
+		}
+		var successor uint64
+		if !frozen || !s.succeed(ctx, h, func(token uint64) { successor = token; fenced.write(token) }) {
+			return Outcome{false, "the holder was not frozen, or no one got the lock after it"}, nil
+		}
+		_, _ = io.WriteString(h.prompts, "\n")
+		_ = family[len(family)-1].Signal(syscall.SIGCONT)
+		accepted, err := h.write(fenced)
+		if err != nil {
+			return Outcome{false, "the holder made no late write"}, nil
+		}
+		if accepted {
+			s.violate(CheckFencing, fmt.Sprintf("the resource took a late write with token %d of %s, after the successor's with %d", h.token, h.lock, successor))
+		}
+		wake()
+		s.expectLoss(ctx, h)
+		return Outcome{true, fmt.Sprintf("a late write with token %d came after one with %d", h.token, successor)}, nil
+	})
+}
+
+// lineage returns the processes from an ancestor down to a descendant, or none if they are not that.
+func lineage(ancestor, descendant int) []*os.Process {
+	pids := []int{descendant}
+	for pids[0] != ancestor {
+		_, parent := inspect(pids[0])
+		if parent <= 1 {
+			return nil
+		}
+		pids = slices.Insert(pids, 0, parent)
+	}
+	family := make([]*os.Process, len(pids))
+	for i, pid := range pids {
+		family[i], _ = os.FindProcess(pid) // never fails on Unix
+	}
+	return family
+}
+
+// inspect returns a process's state, as ps shows it, and its parent; or zeros if it has gone.
+func inspect(pid int) (state rune, parent int) {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	_, _ = fmt.Sscanf(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " %c %d", &state, &parent)
+	return state, parent
+}
+
+func alive(state rune) bool { return state != 0 && state != 'Z' && state != 'X' }

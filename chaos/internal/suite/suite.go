@@ -1,0 +1,257 @@
+//go:build linux
+
+// Package suite is one run: a cluster, the workload, a schedule of faults, and the verdict.
+package suite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/build"
+	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
+	"github.com/varroa-fleet/recorder/chaos/internal/faults"
+	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/chaos/internal/workload"
+)
+
+// The checks that the suite makes itself. The workload and the faults have more.
+const (
+	CheckReplicas = "replicas"
+	CheckExit     = "node-exit"
+	CheckRecovery = "recovery"
+	CheckEffect   = "fault-effect"
+)
+
+const (
+	// recoveryLimit is how long a cluster may take to be whole once every fault has ended.
+	recoveryLimit = time.Minute
+	// fruitlessLimit is how often a fault may be tried without ever taking effect.
+	fruitlessLimit = 4
+)
+
+// NetworkKind names a kind of network.
+type NetworkKind string
+
+// The kinds of network.
+const (
+	Namespaces NetworkKind = "namespaces"
+	Proxies    NetworkKind = "proxies"
+)
+
+// Config describes a run.
+type Config struct {
+	Seed uint64
+	// Duration is for how long rounds begin.
+	Duration time.Duration
+	Faults   []faults.Fault
+	Mix      bool
+	Network  NetworkKind
+	LogStore string
+	Clients  int
+	Programs build.Programs
+	// Dir receives the summary, the logs and, unless the run passes, all other evidence.
+	Dir string
+	// Progress gets a line for each fault.
+	Progress io.Writer
+}
+
+type run struct {
+	Config
+	cluster *cluster.Cluster
+	logger  *slog.Logger
+	began   time.Time
+	// halt ends the faults.
+	halt context.CancelFunc
+
+	mu      sync.Mutex
+	summary Summary
+}
+
+// Run runs the suite. An error means that there is no verdict.
+func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
+	if cfg.Dir, err = prepare(cfg.Dir); err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(cfg.Dir, "suite.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	r := &run{Config: cfg, logger: slog.New(slog.NewTextHandler(log, nil)), summary: Summary{
+		Seed: cfg.Seed, Network: cfg.Network, LogStore: cfg.LogStore, Clients: cfg.Clients, Dir: cfg.Dir,
+		Faults: map[string]int{}, Fruitless: map[string]int{}, Violations: []Violation{},
+	}}
+	if err := r.run(ctx); err != nil {
+		return nil, err
+	}
+	for _, n := range r.cluster.Nodes {
+		r.summary.countSnapshots(n.LogSince(0))
+		if r.summary.Passed() {
+			err = errors.Join(err, os.RemoveAll(string(n.Machine)))
+		}
+	}
+	return &r.summary, errors.Join(err, r.summary.save())
+}
+
+// prepare makes a directory, and returns its path as the kernel would give it to the shim.
+func prepare(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o750)
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+func (r *run) run(ctx context.Context) error {
+	open := network.Proxies
+	if r.Network == Namespaces {
+		open = network.Namespaces
+	}
+	links, err := open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = links.Close() }()
+
+	var faulting context.Context
+	faulting, r.halt = context.WithCancel(ctx)
+	defer r.halt()
+	r.cluster, err = cluster.Start(cluster.Config{
+		Programs: r.Programs, Network: links, LogStore: r.LogStore, Dir: r.Dir,
+		OnExit: func(detail string) { r.violate(CheckExit, detail) },
+	})
+	if err != nil {
+		return err
+	}
+	defer r.cluster.Close()
+	if r.settle(faulting); faulting.Err() != nil {
+		return ctx.Err()
+	}
+
+	working, stopWork := context.WithCancel(ctx)
+	defer stopWork()
+	work, err := workload.Start(working, workload.Config{
+		Seed: r.Seed, Endpoints: r.cluster.Endpoints(), Clients: r.Clients, Dir: r.Dir, Logger: r.logger,
+		Dial: func(client int) network.DialFunc { return links.Dial(network.ClientHost(client)) },
+	})
+	if err != nil {
+		return fmt.Errorf("start the workload: %w", err)
+	}
+	if err := errors.Join(r.injectAll(faulting), ctx.Err()); err != nil {
+		return err
+	}
+	return r.finish(ctx, work)
+}
+
+// injectAll stops at the first violation, so that the evidence is fresh.
+func (r *run) injectAll(ctx context.Context) error {
+	r.began = time.Now()
+	defer func() { r.summary.Seconds = time.Since(r.began).Seconds() }()
+	schedule := faults.NewSchedule(r.Seed, r.Faults, r.Mix)
+	for time.Since(r.began) < r.Duration && ctx.Err() == nil {
+		round := schedule.Next()
+		var injections errgroup.Group
+		for _, in := range round.Injections {
+			injections.Go(func() error { return r.inject(ctx, round.Calm, in) })
+		}
+		if err := injections.Wait(); err != nil {
+			return err
+		}
+		r.settle(ctx)
+	}
+	return nil
+}
+
+func (r *run) inject(ctx context.Context, calm time.Duration, in faults.Injection) error {
+	if !faults.Pause(ctx, calm+in.Delay) {
+		return nil
+	}
+	at := time.Since(r.began)
+	r.logger.Info("a fault begins", "fault", in.Name)
+	outcome, err := in.Inject(ctx, r.cluster, r.violate)
+	if err != nil {
+		return fmt.Errorf("inject %s: %w", in.Name, err)
+	}
+	r.logger.Info("a fault has ended", "fault", in.Name, "effective", outcome.Effective, "detail", outcome.Detail)
+	r.mu.Lock()
+	if outcome.Effective {
+		r.summary.Faults[in.Name]++
+	} else {
+		r.summary.Fruitless[in.Name]++
+		outcome.Detail = "no effect: " + outcome.Detail
+	}
+	useless := r.summary.Faults[in.Name] == 0 && r.summary.Fruitless[in.Name] >= fruitlessLimit
+	_, _ = fmt.Fprintf(r.Progress, "%7.1fs  %-17s %s\n", at.Seconds(), in.Name, outcome.Detail)
+	r.mu.Unlock()
+	if useless {
+		r.violate(CheckEffect, fmt.Sprintf("%s was tried %d times and never took effect", in.Name, fruitlessLimit))
+	}
+	return nil
+}
+
+// settle waits for the cluster to be whole, and compares the replicas. That is done after every
+// round, because the next install of a snapshot would hide a difference.
+func (r *run) settle(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, recoveryLimit)
+	defer cancel()
+	var difference string
+	err := r.cluster.AwaitWhole(limited)
+	if err == nil {
+		difference, err = r.cluster.Diverged(limited)
+	}
+	switch {
+	case difference != "":
+		r.violate(CheckReplicas, difference)
+	case err == nil:
+		r.summary.Comparisons++
+	case ctx.Err() == nil:
+		r.violate(CheckRecovery, fmt.Sprintf("the cluster was not whole after %s without a fault: %v", recoveryLimit, err))
+	}
+}
+
+func (r *run) finish(ctx context.Context, work *workload.Workload) error {
+	// After a violation the history is still worth checking, and that needs a cluster.
+	if err := r.cluster.Revive(); err != nil {
+		return err
+	}
+	report, err := work.Finish(ctx)
+	r.summary.Operations, r.summary.LongestOutageSeconds = report.Operations, report.LongestOutage.Seconds()
+	for _, v := range report.Violations {
+		r.violate(v.Check, v.Detail)
+	}
+	if r.passing() {
+		if err != nil {
+			return fmt.Errorf("finish the workload: %w", err)
+		}
+		r.settle(ctx)
+	} else if err != nil {
+		r.logger.Error("the workload did not finish", "error", err)
+	}
+	return ctx.Err()
+}
+
+func (r *run) passing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.summary.Passed()
+}
+
+func (r *run) violate(check, detail string) {
+	r.logger.Error("a violation", "check", check, "detail", detail)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.summary.Violations = append(r.summary.Violations, Violation{check, detail})
+	r.halt()
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package suite
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// shownViolations bounds what is printed. The JSON copy has them all.
+const shownViolations = 10
+
+// Violation is one failure of one check.
+type Violation struct {
+	Check  string `json:"check"`
+	Detail string `json:"detail"`
+}
+
+// Summary is the verdict on a run, and what the run consisted of.
+type Summary struct {
+	Seed     uint64      `json:"seed"`
+	Network  NetworkKind `json:"network"`
+	LogStore string      `json:"logStore"`
+	Clients  int         `json:"clients"`
+	// Seconds is the time under faults, without the start and the checking.
+	Seconds              float64 `json:"seconds"`
+	Operations           int     `json:"operations"`
+	LongestOutageSeconds float64 `json:"longestOutageSeconds"`
+	// Faults counts the injections that took effect, and Fruitless the others.
+	Faults      map[string]int `json:"faults"`
+	Fruitless   map[string]int `json:"fruitless"`
+	Snapshots   int            `json:"snapshots"`
+	Installs    int            `json:"installs"`
+	Comparisons int            `json:"replicaComparisons"`
+	Violations  []Violation    `json:"violations"`
+	Dir         string         `json:"-"`
+}
+
+// Passed reports whether every check held.
+func (s *Summary) Passed() bool { return len(s.Violations) == 0 }
+
+func (s *Summary) countSnapshots(nodeLog string) {
+	s.Snapshots += strings.Count(nodeLog, "took a snapshot")
+	s.Installs += strings.Count(nodeLog, "Installed remote snapshot")
+}
+
+func (s *Summary) save() error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.Dir, "summary.json"), append(data, '\n'), 0o600)
+}
+
+// String lays the summary out for people.
+func (s *Summary) String() string {
+	var text strings.Builder
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(&text, "%-16s%s\n", label, fmt.Sprintf(format, args...))
+	}
+	row("seed", "%d (%s, %s log, %d clients, %.0f s)", s.Seed, s.Network, s.LogStore, s.Clients, s.Seconds)
+	row("operations", "%d", s.Operations)
+	row("faults", "%s", byKind(s.Faults))
+	if len(s.Fruitless) > 0 {
+		row("without effect", "%s", byKind(s.Fruitless))
+	}
+	row("longest outage", "%.1f s", s.LongestOutageSeconds)
+	row("snapshots", "%d taken, %d installed", s.Snapshots, s.Installs)
+	row("replicas", "identical at %d indexes", s.Comparisons)
+	for _, v := range s.Violations[:min(len(s.Violations), shownViolations)] {
+		row("VIOLATION", "%s: %s", v.Check, v.Detail)
+	}
+	if s.Passed() {
+		row("result", "passed; the summary and the logs are in %s", s.Dir)
+	} else {
+		row("result", "FAILED, violations: %d; the evidence is in %s", len(s.Violations), s.Dir)
+	}
+	return text.String()
+}
+
+func byKind(counts map[string]int) string {
+	total, lines := 0, ""
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		total += counts[name]
+		lines += fmt.Sprintf("\n%16s%-18s%d", "", name, counts[name])
+	}
+	return fmt.Sprint(total, lines)
+}
