@@ -1,92 +1,209 @@
-// Package workload drives a recorder through the real client and checks what the clients saw.
+// Package workload drives a recorder through the real client, records what every client saw, and
+// has package model judge it. It reaches the cluster only at the endpoints that it is given.
 package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	tenants = 3
+	// A lane is a few actors that share one group of locks after another.
+	lanes         = 24
+	actorsPerLane = 4
+	// pace is the actors' calls a second, and burst what they may make up after an outage.
+	pace  = 1200
+	burst = 3 * pace
+	// forever stands in for no deadline, which the client does not offer.
+	forever = 24 * time.Hour
 )
 
 // Config says what to drive.
 type Config struct {
 	Seed      uint64
 	Endpoints []string
-	Clients   int
-	// Dial, if set, gives the dialer of each client, from 0 to Clients-1.
+	// Clients is the number of long-lived clients that the actors share, at least 3.
+	Clients int
+	// Dial, if set, gives the dialer of each client, from 0 to Clients-1. Watchers, probes and
+	// short-lived clients borrow these.
 	Dial func(client int) func(context.Context, string) (net.Conn, error)
 	// Dir receives the evidence of a violation.
 	Dir    string
 	Logger *slog.Logger
 }
 
-// Violation is one failure of one check.
-type Violation struct{ Check, Detail string }
-
-// Report is the outcome of a run.
-type Report struct {
-	Operations    int
-	LongestOutage time.Duration
-	Violations    []Violation
-}
-
 // Workload is a running set of clients.
 type Workload struct {
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	mu      sync.Mutex
-	last    time.Time
-	token   uint64
-	report  Report
+	cfg     Config
+	names   names
+	log     *history.Log
+	limiter *rate.Limiter
+	// clients[i] acts as tenant i%tenants. admin has no tenant.
+	clients []*client.Client
+	admin   *client.Client
+	opened  []*client.Client
+
+	lastGroup, lastRun atomic.Int64
+	// slid is the number of the last Slide that was acknowledged.
+	slid     atomic.Int64
+	watchers []*watcher
+
+	// Actors start no turn once draining is set. Ending ctx cuts their calls short.
+	draining atomic.Bool
+	ctx      context.Context
+	abort    context.CancelFunc
+	actors   sync.WaitGroup
+	// The janitor, the probes and the watchers outlive the actors.
+	stopBackground context.CancelFunc
+	background     sync.WaitGroup
+
+	mu    sync.Mutex
+	stuck []history.ID
 }
 
-// Start runs the clients until Finish.
+// Start sets up tenants, which waits for the cluster, and runs the clients until Finish or the
+// end of ctx.
 func Start(ctx context.Context, cfg Config) (*Workload, error) {
-	w := &Workload{last: time.Now()}
-	ctx, w.stop = context.WithCancel(ctx)
-	for i := range cfg.Clients {
-		config := client.Config{Endpoints: cfg.Endpoints, Tenant: "chaos", Insecure: true}
-		if cfg.Dial != nil {
-			config.Dial = cfg.Dial(i)
+	if cfg.Clients < tenants || len(cfg.Endpoints) == 0 {
+		return nil, fmt.Errorf("the workload needs an endpoint and at least %d clients", tenants)
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(pace, burst)}
+	revision, err := w.setUp(ctx)
+	if err != nil {
+		w.closeClients()
+		return nil, fmt.Errorf("set up the workload: %w", err)
+	}
+	w.log = history.NewLog()
+	w.limiter.AllowN(time.Now(), burst)
+	w.ctx, w.abort = context.WithCancel(ctx)
+	ctx, w.stopBackground = context.WithCancel(ctx)
+	for _, watcher := range w.watchers {
+		watcher.After = revision
+		w.background.Go(func() { watcher.follow(ctx, w) })
+	}
+	w.background.Go(func() { w.sweepFreezes(ctx) })
+	w.background.Go(func() { w.slide(ctx) })
+	for i := range cfg.Endpoints {
+		w.background.Go(func() { w.probeNode(ctx, i) })
+	}
+	for l := range lanes {
+		shared := &lane{}
+		for i := range actorsPerLane {
+			id := l*actorsPerLane + i
+			a := &actor{Workload: w, seat: i, lane: shared, rand: rand.New(rand.NewPCG(cfg.Seed, uint64(id)))}
+			w.actors.Go(a.run)
 		}
-		c, err := client.New(config)
-		if err != nil {
-			w.stop()
-			return nil, err
-		}
-		w.running.Go(func() {
-			defer c.Close()
-			for ctx.Err() == nil {
-				_ = c.WithLock(ctx, "lock", w.note, client.TTL(time.Second), client.FreeOnExpiry())
-				time.Sleep(20 * time.Millisecond)
-			}
-		})
 	}
 	return w, nil
 }
 
-func (w *Workload) note(ctx context.Context, token uint64) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if ctx.Err() != nil {
-		return nil
+func (w *Workload) setUp(ctx context.Context) (revision uint64, err error) {
+	open := func(cfg client.Config) *client.Client {
+		c, failed := client.New(cfg)
+		if err = errors.Join(err, failed); failed == nil {
+			w.opened = append(w.opened, c)
+		}
+		return c
 	}
-	if token <= w.token {
-		w.report.Violations = append(w.report.Violations, Violation{"tokens", fmt.Sprintf("%d came after %d", token, w.token)})
+	for i := range w.cfg.Clients {
+		w.clients = append(w.clients, open(w.clientConfig(i)))
 	}
-	w.report.Operations++
-	w.report.LongestOutage = max(w.report.LongestOutage, time.Since(w.last))
-	w.token, w.last = token, time.Now()
-	return nil
+	w.admin = open(w.config(0, "", w.cfg.Endpoints))
+	w.watchers = []*watcher{{client: w.admin}, {client: open(w.config(1, "", w.cfg.Endpoints[len(w.cfg.Endpoints)-1:]))}}
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	placement := &pb.PlacementSpec{Generation: 1, Namespace: "chaos"}
+	objects := []*pb.Object{{Name: w.names.cell(), Spec: &pb.Object_Placement{Placement: placement}}}
+	for t := range tenants {
+		placement.Tenants = append(placement.Tenants, &pb.TenantSlot{Name: w.names.tenant(t)})
+		objects = append(objects, w.names.team(w.names.tenant(t), "*"))
+	}
+	if _, err := w.admin.Apply(ctx, objects...); err != nil {
+		return 0, err
+	}
+	_, revision, err = w.admin.LocksAt(ctx, client.LockFilter{})
+	return revision, err
 }
 
-// Finish stops the clients and reports.
-func (w *Workload) Finish(context.Context) (Report, error) {
-	w.stop()
-	w.running.Wait()
-	return w.report, nil
+// clientConfig gives every fourth client one endpoint only, so that it stays with a deposed leader.
+func (w *Workload) clientConfig(i int) client.Config {
+	endpoints := w.cfg.Endpoints
+	if i%4 == 3 {
+		endpoints = []string{endpoints[i/4%len(endpoints)]}
+	}
+	return w.config(i, w.names.tenant(i%tenants), endpoints)
+}
+
+func (w *Workload) config(dialer int, tenant string, endpoints []string) client.Config {
+	cfg := client.Config{Endpoints: endpoints, Tenant: tenant, Insecure: true, CallTimeout: forever}
+	if w.cfg.Dial != nil {
+		cfg.Dial = w.cfg.Dial(dialer % w.cfg.Clients)
+	}
+	return cfg
+}
+
+func (w *Workload) closeClients() {
+	var closing sync.WaitGroup
+	for _, c := range w.opened {
+		closing.Go(func() { _ = c.Close() })
+	}
+	closing.Wait()
+}
+
+// record makes one call and notes its outcome.
+func (w *Workload) record(ctx context.Context, op history.Op, call func(context.Context, *history.Op) error) *history.Op {
+	recorded := w.log.Begin(op)
+	err := call(ctx, recorded)
+	recorded.Return = w.log.Now()
+	if recorded.Outcome = outcome(err); err != nil {
+		recorded.Error = err.Error()
+	}
+	return recorded
+}
+
+// outcome tells a refusal by the recorder from a call that the client gave up.
+func outcome(err error) history.Outcome {
+	if err == nil {
+		return history.OK
+	}
+	for _, gaveUp := range []error{context.DeadlineExceeded, context.Canceled, client.ErrUnavailable, client.ErrThrottled, client.ErrNotReady} {
+		if errors.Is(err, gaveUp) {
+			return history.Unknown
+		}
+	}
+	if refused, ok := errors.AsType[*client.Error](err); ok {
+		return history.Outcome(refused.Code)
+	}
+	return history.Unknown
+}
+
+// sleep waits for d, and reports false if ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
