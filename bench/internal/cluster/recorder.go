@@ -1,0 +1,204 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/load"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// caller is the tenant that the load acts as.
+const caller = "bench"
+
+// Recorder is a cluster of varroad.
+type Recorder struct{ group }
+
+// NewRecorder lays out a cluster, and starts none of it.
+func NewRecorder(cfg Config) (*Recorder, error) {
+	g, err := newGroup(cfg)
+	for _, n := range g.nodes {
+		n.profiles = n.address(3)
+		n.args = []string{
+			"recorder", "--id", n.Name, "--data-dir", n.dir, "--listen", n.address(0), "--insecure",
+			"--bootstrap-expect", "3", "--join", strings.Join(g.addresses(2), ","), "--log-format", "json", "--pprof",
+		}
+	}
+	return &Recorder{g}, err
+}
+
+// WithClients lends clients that know all three endpoints.
+func (r *Recorder) WithClients(n int, use func([]*client.Client) error) error {
+	clients := make([]*client.Client, n)
+	for i := range clients {
+		c, err := client.New(client.Config{Endpoints: r.addresses(0), Tenant: caller})
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		clients[i] = c
+	}
+	return use(clients)
+}
+
+// as lends a client for setting up, which may be slow.
+func (r *Recorder) as(tenant string, use func(*client.Client) error) error {
+	c, err := client.New(client.Config{Endpoints: r.addresses(0), Tenant: tenant, CallTimeout: Patience})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return use(c)
+}
+
+func (r *Recorder) Settle(ctx context.Context) (*Node, error) {
+	leader, _, err := r.Term(ctx)
+	return leader, err
+}
+
+// Term is Settle, and also returns the leader's term, which every election raises.
+func (r *Recorder) Term(ctx context.Context) (leader *Node, term uint64, err error) {
+	err = r.Await(ctx, func(ctx context.Context) error {
+		// A new client each time, since one that met a closed port waits before it dials again.
+		return r.as("", func(c *client.Client) error {
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+			for _, n := range r.nodes {
+				if n.running() {
+					if err := n.Ready(ctx); err != nil {
+						return err
+					}
+				}
+			}
+			status, err := c.Cluster().Status(ctx)
+			if err == nil {
+				leader, term, err = r.settled(status)
+			}
+			return err
+		})
+	})
+	return leader, term, err
+}
+
+func (r *Recorder) settled(status *pb.StatusResponse) (leader *Node, term uint64, err error) {
+	for _, n := range r.nodes {
+		if !n.running() {
+			continue
+		}
+		i := slices.IndexFunc(status.Nodes, func(s *pb.Node) bool { return s.Id == n.Name && s.Ready && s.Voter })
+		if i < 0 {
+			return nil, 0, fmt.Errorf("%s is not ready", n.Name)
+		}
+		if n.Name == status.Leader {
+			leader, term = n, status.Nodes[i].Term
+		}
+	}
+	if leader == nil {
+		return nil, 0, errors.New("there is no leader")
+	}
+	return leader, term, leader.tookOver(term)
+}
+
+func (r *Recorder) Load(ctx context.Context, workload load.Workload, workers, clients int, plan load.Plan) (load.Result, error) {
+	var owners []string
+	if workload == load.Checks {
+		// A check of the caller's own lock would look up no export.
+		owners = Tenants(1)
+		if err := r.Export(ctx, owners, 1); err != nil {
+			return load.Result{}, err
+		}
+	}
+	return r.LoadOn(ctx, owners, workload, workers, clients, plan)
+}
+
+// LoadOn is Load on locks that the owners have exported, or, with none, on the caller's own.
+func (r *Recorder) LoadOn(ctx context.Context, owners []string, workload load.Workload, workers, clients int, plan load.Plan) (result load.Result, err error) {
+	err = r.WithClients(clients, func(clients []*client.Client) (err error) {
+		result, err = load.Spec{Workload: workload, Workers: workers, Prefix: "load-", Owners: owners}.Run(ctx, clients, plan)
+		return err
+	})
+	return result, err
+}
+
+func (r *Recorder) Probe(ctx context.Context, plan load.Plan) (load.Result, error) {
+	return r.Load(ctx, load.Locks, 1, 1, plan)
+}
+
+// Tenants returns so many names.
+func Tenants(n int) []string {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = "tenant-" + strconv.Itoa(i)
+	}
+	return names
+}
+
+// Export gives each tenant so many exports to the caller. Only the last matches the load's locks.
+func (r *Recorder) Export(ctx context.Context, tenants []string, exports int) error {
+	team := &pb.TeamSpec{}
+	for i := range exports {
+		team.Exports = append(team.Exports, &pb.Export{Locks: []string{fmt.Sprintf("export-%d-*", i)}, Callers: []string{caller}})
+	}
+	team.Exports[exports-1].Locks = []string{"load-*"}
+	return r.as("", func(c *client.Client) error {
+		for chunk := range slices.Chunk(tenants, 50) {
+			var objects []*pb.Object
+			for _, name := range chunk {
+				objects = append(objects, &pb.Object{Name: name, Spec: &pb.Object_Team{Team: team}})
+			}
+			if _, err := c.Apply(ctx, objects...); err != nil {
+				return fmt.Errorf("apply the teams: %w", err)
+			}
+		}
+		return nil
+	})
+}
+
+func (r *Recorder) Fill(ctx context.Context, locks int) error {
+	return r.FillOver(ctx, []string{caller}, locks)
+}
+
+// FillOver leaves locks held in equal shares by the tenants. Each batch has a client of its own,
+// whose end takes the locks out of this process and leaves them held.
+func (r *Recorder) FillOver(ctx context.Context, tenants []string, locks int) error {
+	size := min(max(locks/len(tenants), 1), 1000)
+	batches, ctx := errgroup.WithContext(ctx)
+	batches.SetLimit(4) // 4,000 calls at once, half of what the leader queues
+	for first := 0; first < locks && ctx.Err() == nil; first += size {
+		batches.Go(func() error {
+			return r.as(tenants[first/size%len(tenants)], func(c *client.Client) error {
+				var calls errgroup.Group
+				for i := first; i < min(first+size, locks); i++ {
+					calls.Go(func() error {
+						_, err := c.Acquire(ctx, "held-"+strconv.Itoa(i), client.TTL(limits.MaxLease), client.MaxWait(Patience))
+						return err
+					})
+				}
+				return calls.Wait()
+			})
+		})
+	}
+	return batches.Wait()
+}
+
+func (r *Recorder) Held(ctx context.Context) (held int, err error) {
+	err = r.as("", func(c *client.Client) error {
+		for _, err := range c.Locks(ctx, client.LockFilter{}) {
+			if err != nil {
+				return err
+			}
+			held++
+		}
+		return nil
+	})
+	return held, err
+}

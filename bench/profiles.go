@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime/pprof"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varroa-fleet/recorder/bench/internal/cluster"
+	"github.com/varroa-fleet/recorder/internal/load"
+)
+
+// inRound keeps profiles to the last round.
+func (o options) inRound(round int) options {
+	o.Profiles = o.Profiles && round == o.Rounds-1
+	return o
+}
+
+// profiled is plan, with CPU profiles of the window if they were asked for.
+func (o options) profiled(ctx context.Context, c cluster.Cluster, label string) (load.Plan, error) {
+	plan := o.plan()
+	if !o.Profiles {
+		return plan, nil
+	}
+	leader, err := c.Settle(ctx)
+	length := max(int(o.Seconds), 1) // the servers take whole seconds
+	plan.During = func(ctx context.Context, _ func() uint64) error {
+		var all errgroup.Group
+		for role, profile := range map[string]func(io.Writer) error{
+			"leader":   func(w io.Writer) error { return download(ctx, w, leader.ProfileURL(length)) },
+			"follower": func(w io.Writer) error { return download(ctx, w, cluster.Follower(c, leader).ProfileURL(length)) },
+			"load":     func(w io.Writer) error { return profileSelf(ctx, w, time.Duration(length)*time.Second) },
+		} {
+			all.Go(func() error {
+				file, err := os.Create(filepath.Join(o.Out, label+"-"+role+".prof"))
+				if err != nil {
+					return err
+				}
+				return errors.Join(profile(file), file.Close())
+			})
+		}
+		return all.Wait()
+	}
+	return plan, err
+}
+
+func profileSelf(ctx context.Context, w io.Writer, length time.Duration) error {
+	if err := pprof.StartCPUProfile(w); err != nil {
+		return err
+	}
+	defer pprof.StopCPUProfile()
+	return load.Sleep(ctx, length)
+}
+
+func download(ctx context.Context, w io.Writer, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", url, response.Status)
+	}
+	_, err = io.Copy(w, response.Body)
+	return err
+}

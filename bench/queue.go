@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/varroa-fleet/recorder/bench/internal/cluster"
+	"github.com/varroa-fleet/recorder/bench/internal/stats"
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/load"
+)
+
+const (
+	shortQueue = 100
+	// queueCost is the most that a hand-off may cost in the long queue, against the short one.
+	queueCost = 2
+)
+
+type queueResult struct {
+	System string       `json:"system"`
+	Short  stats.Spread `json:"short_ms_per_handoff"`
+	Long   stats.Spread `json:"long_ms_per_handoff"`
+	Ratio  stats.Spread `json:"ratio"`
+}
+
+func runQueue(ctx context.Context, o options, s system, r *report) error {
+	if o.Workers > limits.Waiters {
+		return fmt.Errorf("-workers must not pass the limit of %d waiters on one lock", limits.Waiters)
+	}
+	lengths := [2]int{shortQueue, o.Workers}
+	var costs [2][]float64
+	for round := range o.Rounds {
+		for _, i := range rotated([]int{0, 1}, round) {
+			err := s.withRecorder(ctx, func(c *cluster.Recorder) error {
+				plan, err := o.inRound(round).profiled(ctx, c, fmt.Sprintf("queue%d-%s", lengths[i], s.name))
+				if err != nil {
+					return err
+				}
+				result, err := handOffs(ctx, c, lengths[i], plan)
+				costs[i] = append(costs[i], 1000/result.Rate())
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			progress("round %d  %d waiters  %s ms a hand-off", round+1, lengths[i], stats.Figure(costs[i][round]))
+		}
+	}
+	result := queueResult{s.name, stats.Of(costs[0]), stats.Of(costs[1]), stats.Ratio(costs[1], costs[0])}
+	r.table([][]string{
+		{"Waiters", "One hand-off, ms", "Ratio: median (range)", "Target", "Met"},
+		{stats.Count(lengths[0]), stats.Figure(result.Short.Median), "", "", ""},
+		{
+			stats.Count(lengths[1]), stats.Figure(result.Long.Median), result.Ratio.Times(),
+			fmt.Sprintf("≤ %d×", queueCost), r.judge("the long queue on "+s.name, result.Ratio.Median <= queueCost),
+		},
+	})
+	r.Queue = append(r.Queue, result)
+	return nil
+}
+
+// handOffs holds the lock until every worker is in its queue. Each joins again after its turn, so
+// the queue keeps its length.
+func handOffs(ctx context.Context, c *cluster.Recorder, waiters int, plan load.Plan) (result load.Result, err error) {
+	spec := load.Spec{Workload: load.Handoff, Workers: waiters, Prefix: "queue-"}
+	err = c.WithClients(1, func(clients []*client.Client) error {
+		_, name := spec.Lock(0)
+		gate, err := clients[0].TryAcquire(ctx, name)
+		if err != nil {
+			return err
+		}
+		plan.Abandon = true
+		plan.Before = func(ctx context.Context) error {
+			if err := c.Await(ctx, func(ctx context.Context) error { return checkHeld(ctx, c, waiters+1) }); err != nil {
+				return err
+			}
+			return gate.Release(ctx)
+		}
+		result, err = spec.Run(ctx, clients, plan)
+		return err
+	})
+	return result, err
+}
