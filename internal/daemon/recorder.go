@@ -86,6 +86,9 @@ func newLogger(w io.Writer, level, format string) *slog.Logger {
 func serve(ctx context.Context, cfg node.Config, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if os.Getenv("GOGC") == "" {
+		go paceGC(ctx)
+	}
 	done := make(chan error, 1)
 	go func() { done <- node.Run(ctx, cfg, logger) }()
 	select {
