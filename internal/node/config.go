@@ -104,6 +104,9 @@ func (c *Config) completeAddresses() error {
 	if _, _, err := splitAddress("--raft-advertise", c.RaftAdvertise); err != nil {
 		return err
 	}
+	if _, _, err := splitAddress("--gossip-advertise", cmp.Or(c.GossipAdvertise, c.GossipListen)); err != nil {
+		return err
+	}
 	var join []string
 	for _, address := range c.Join {
 		if address = strings.TrimSpace(address); address == "" {

@@ -130,6 +130,8 @@ func (d *dataDir) load() (found bool, err error) {
 	switch {
 	case d.identity.Format != dirFormat:
 		return false, fmt.Errorf("%s has format %d, and this varroad reads format %d; run a newer varroad", d.root, d.identity.Format, dirFormat)
+	case d.identity.Log != LogBolt && d.identity.Log != LogWAL:
+		return false, d.incomplete(fmt.Sprintf("%s names the log store %q, which this varroad does not know", identityFile, d.identity.Log))
 	case d.identity.Log == LogWAL && !d.has(walDir):
 		return false, d.incomplete(walDir + " is missing")
 	}
