@@ -167,13 +167,14 @@ func (c *checker) explanation(op *history.Op) func(table) bool {
 	case history.Acquire:
 		locks, _, weak := c.split(op)
 		w := claim{op: op, locks: locks}
-		switch {
-		case op.Outcome == history.Invalid:
+		switch op.Outcome {
+		case history.Invalid:
 			return func(t table) bool { return t.disagrees(claim{op: op, locks: op.Locks}) }
-		case op.Outcome == history.Busy:
+		case history.Busy:
 			return func(t table) bool { t, i := t.enqueue(w); return t.obstacle(i) != "" }
-		case op.Outcome == history.Deadlock:
+		case history.Deadlock:
 			return func(t table) bool { t, i := t.enqueue(w); return weak || t.doomed(i, c.nested) }
+		default:
 		}
 	default:
 	}

@@ -252,7 +252,6 @@ func (a *actor) goSilent() {
 		}
 		if a.chance(50) {
 			a.releaseHold(t)
-			return
 		}
 	}
 	a.onRun(a.client, history.EndRun, run)
