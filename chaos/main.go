@@ -19,6 +19,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/build"
 	"github.com/varroa-fleet/recorder/chaos/internal/faults"
+	"github.com/varroa-fleet/recorder/chaos/internal/mutants"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/suite"
 )
@@ -60,7 +61,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 type options struct {
 	suite.Config
-	out string
+	out     string
+	mutants []mutants.Mutant
 }
 
 func parse(args []string, stderr io.Writer) (*options, error) {
@@ -75,6 +77,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	flags.StringVar(&o.LogStore, "log", "bolt", "the Raft log: bolt or wal")
 	flags.IntVar(&o.Clients, "clients", 12, "how many clients the workload has")
 	flags.StringVar(&o.out, "out", filepath.Join("out", "chaos"), "the `directory` in which each run makes its own")
+	mutantList := flags.String("mutants", "", "instead of a run, hunt the planted bugs with these `names`, or all")
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {
 		flags.SetOutput(stderr)
@@ -97,6 +100,11 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	}
 	if o.Faults, err = faults.Select(*faultList); err != nil {
 		return nil, err
+	}
+	if *mutantList != "" {
+		if o.mutants, err = mutants.Select(*mutantList); err != nil {
+			return nil, err
+		}
 	}
 	o.Network, err = chooseNetwork(suite.NetworkKind(*kind), stderr)
 	return o, err
@@ -136,12 +144,14 @@ func (o *options) execute(ctx context.Context, stdout io.Writer) (passed bool, e
 		return false, err
 	}
 	_, _ = fmt.Fprintf(stdout, "Seed %d, in %s. The first build takes a minute or two.\n", o.Seed, o.Dir)
+	if o.Progress = stdout; o.mutants != nil {
+		return mutants.Hunt(ctx, source, o.mutants, o.Config)
+	}
 	programs := filepath.Join(o.Dir, "bin")
 	defer func() { err = errors.Join(err, os.RemoveAll(programs)) }()
 	if o.Programs, err = source.Build(ctx, programs, nil); err != nil {
 		return false, err
 	}
-	o.Progress = stdout
 	summary, err := suite.Run(ctx, o.Config)
 	if err != nil {
 		return false, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -129,6 +130,17 @@ func (n *Node) LogSince(size int64) string {
 	defer func() { _ = f.Close() }()
 	data, _ := io.ReadAll(io.NewSectionReader(f, size, 1<<62))
 	return string(data)
+}
+
+var snapshotLine = regexp.MustCompile(`msg="took a snapshot".* index=(\d+)`)
+
+// SnapshotsSince returns the index of each snapshot in LogSince.
+func (n *Node) SnapshotsSince(size int64) (indexes []uint64) {
+	for _, match := range snapshotLine.FindAllStringSubmatch(n.LogSince(size), -1) {
+		index, _ := strconv.ParseUint(match[1], 10, 64)
+		indexes = append(indexes, index)
+	}
+	return indexes
 }
 
 // current returns the process that is running, or nil.

@@ -146,10 +146,7 @@ func (s *scene) crashInInstall(ctx context.Context) (Outcome, error) {
 	cluster.Kill(n)
 	logged := []int64{nodes[0].LogSize(), nodes[1].LogSize()}
 	stopPadding := s.padLog(ctx)
-	await(ctx, trapPatience, func() bool {
-		snapshots := func(i int) int { return strings.Count(nodes[i].LogSince(logged[i]), "took a snapshot") }
-		return min(snapshots(0), snapshots(1)) >= 3
-	})
+	await(ctx, trapPatience, func() bool { return movedOn(nodes[0], logged[0]) && movedOn(nodes[1], logged[1]) })
 	stopPadding()
 	if err := n.Start(); err != nil {
 		return Outcome{}, err
@@ -157,11 +154,24 @@ func (s *scene) crashInInstall(ctx context.Context) (Outcome, error) {
 	return s.trap(ctx, n, shim.InInstall, 1+s.random.Int64N(installFuse))
 }
 
+// movedOn reports whether a node has dropped the entries that were its last when its log had the
+// given size. A snapshot leaves 64 entries, or half of those since the one before.
+func movedOn(n *cluster.Node, logged int64) bool {
+	const leftOrInFlight = 128
+	indexes := n.SnapshotsSince(logged)
+	return len(indexes) >= 2 && indexes[len(indexes)-1] > indexes[0]+leftOrInFlight
+}
+
 func (s *scene) trap(ctx context.Context, n *cluster.Node, trap shim.Trap, fuse int64) (Outcome, error) {
+	if !n.Running() {
+		return Outcome{false, n.String() + " was not running"}, nil
+	}
 	n.Panel.Fuse.Store(fuse)
 	n.Excuse(func(exit cluster.Exit) bool { return exit.Status.Signal() == syscall.SIGKILL })
 	n.Panel.Trap.Store(int64(trap))
-	await(ctx, trapPatience, func() bool { return !n.Running() })
+	installs := n.Panel.Installs.Load()
+	await(ctx, trapPatience, func() bool { return !n.Running() || trap == shim.InInstall && n.Panel.Installs.Load() > installs })
+	await(ctx, 200*time.Millisecond, func() bool { return !n.Running() }) // the last steps of an install
 	n.Panel.Trap.Store(int64(shim.NoTrap))
 	if n.Panel.Fuse.Add(disarmed) > disarmed {
 		n.Excuse(nil)

@@ -231,6 +231,9 @@ func (m *Machine) changeName(call Call, do func() error) error {
 			must(errors.New("a rename from one directory to another is not modelled"))
 		}
 		must(m.dir.recordRename(inodeOf(parent), call.Path, call.Target))
+		if filepath.Base(call.Target) == "state.db" {
+			m.panel.Installs.Add(1)
+		}
 		return do()
 	}
 	if m.lacksRoom(1) {

@@ -44,6 +44,8 @@ type Panel struct {
 	Capacity, Shortages atomic.Int64
 	// Trap is a Trap. Each change to the disk within it shortens Fuse, and at 0 the node is killed.
 	Trap, Fuse atomic.Int64
+	// Installs counts the times that the state file was replaced, which only a snapshot does.
+	Installs atomic.Int64
 }
 
 // OpenPanel prepares the directory, and maps its panel for the rest of the process's life.

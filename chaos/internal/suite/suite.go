@@ -62,6 +62,8 @@ type Config struct {
 	Dir string
 	// Progress gets a line for each fault.
 	Progress io.Writer
+	// Decisive lists checks after whose violation the history is not looked at.
+	Decisive []string
 }
 
 type run struct {
@@ -94,10 +96,12 @@ func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
 		return nil, err
 	}
 	for _, n := range r.cluster.Nodes {
-		r.summary.countSnapshots(n.LogSince(0))
-		if r.summary.Passed() {
-			err = errors.Join(err, os.RemoveAll(string(n.Machine)))
-		}
+		r.summary.Snapshots += len(n.SnapshotsSince(0))
+		r.summary.Installs += int(n.Panel.Installs.Load())
+		r.summary.machines = append(r.summary.machines, string(n.Machine))
+	}
+	if r.summary.Passed() {
+		err = r.summary.DiscardData()
 	}
 	return &r.summary, errors.Join(err, r.summary.save())
 }
@@ -149,7 +153,9 @@ func (r *run) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("start the workload: %w", err)
 	}
-	if err := errors.Join(r.injectAll(faulting), ctx.Err()); err != nil {
+	if err := errors.Join(r.injectAll(faulting), ctx.Err()); err != nil || r.decided() {
+		stopWork()
+		_, _ = work.Finish(working) // only closes the clients
 		return err
 	}
 	return r.finish(ctx, work)
@@ -158,7 +164,7 @@ func (r *run) run(ctx context.Context) error {
 // injectAll stops at the first violation, so that the evidence is fresh.
 func (r *run) injectAll(ctx context.Context) error {
 	r.began = time.Now()
-	defer func() { r.summary.Seconds = time.Since(r.began).Seconds() }()
+	defer func() { r.summary.Seconds = time.Since(r.began).Round(time.Millisecond).Seconds() }()
 	schedule := faults.NewSchedule(r.Seed, r.Faults, r.Mix)
 	for time.Since(r.began) < r.Duration && ctx.Err() == nil {
 		round := schedule.Next()
@@ -240,6 +246,13 @@ func (r *run) finish(ctx context.Context, work *workload.Workload) error {
 		r.logger.Error("the workload did not finish", "error", err)
 	}
 	return ctx.Err()
+}
+
+func (r *run) decided() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, found := r.summary.Find(r.Decisive)
+	return found
 }
 
 func (r *run) passing() bool {

@@ -4,6 +4,7 @@ package suite
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -39,14 +40,27 @@ type Summary struct {
 	Comparisons int            `json:"replicaComparisons"`
 	Violations  []Violation    `json:"violations"`
 	Dir         string         `json:"-"`
+
+	machines []string
 }
 
 // Passed reports whether every check held.
 func (s *Summary) Passed() bool { return len(s.Violations) == 0 }
 
-func (s *Summary) countSnapshots(nodeLog string) {
-	s.Snapshots += strings.Count(nodeLog, "took a snapshot")
-	s.Installs += strings.Count(nodeLog, "Installed remote snapshot")
+// Find returns the first violation of one of the checks.
+func (s *Summary) Find(checks []string) (Violation, bool) {
+	if i := slices.IndexFunc(s.Violations, func(v Violation) bool { return slices.Contains(checks, v.Check) }); i >= 0 {
+		return s.Violations[i], true
+	}
+	return Violation{}, false
+}
+
+// DiscardData removes the nodes' data directories, which a run that fails leaves.
+func (s *Summary) DiscardData() (err error) {
+	for _, dir := range s.machines {
+		err = errors.Join(err, os.RemoveAll(dir))
+	}
+	return err
 }
 
 func (s *Summary) save() error {

@@ -1,0 +1,113 @@
+//go:build linux
+
+// Package mutants shows that the suite can fail: it plants bugs in varroad, by build overlay, and
+// requires a safety check to catch each.
+package mutants
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/build"
+	"github.com/varroa-fleet/recorder/chaos/internal/model"
+	"github.com/varroa-fleet/recorder/chaos/internal/suite"
+)
+
+// Mutant is one planted bug.
+type Mutant struct {
+	Name  string
+	edits []build.Edit
+	// faults expose it, and one of checks must report it. No crash or time-out is among those.
+	faults string
+	checks []string
+}
+
+func all() []Mutant {
+	return []Mutant{{
+		Name: "read-without-quorum",
+		edits: []build.Edit{{
+			File: "internal/raftstore/reads.go",
+			Old:  "Confirm(done func(error)) error {\n",
+			New:  "Confirm(done func(error)) error {\ngo done(nil)\nreturn nil\n",
+		}},
+		faults: "pause-leader",
+		checks: []string{model.Revocation},
+	}, {
+		Name: "token-reused",
+		edits: []build.Edit{{
+			File: "internal/fsm/fence.go",
+			Old:  "max(m.counters.Token, op.MinToken)",
+			New:  "max(m.counters.Token-1, op.MinToken)",
+		}},
+		faults: "isolate-leader",
+		checks: []string{model.Tokens},
+	}, {
+		Name: "no-deduplication",
+		edits: []build.Edit{{
+			File: "internal/fsm/dedup.go",
+			Old:  "	return end, ok\n",
+			New:  "	return end, ok && false\n",
+		}, {
+			File: "internal/fsm/dedup.go",
+			Old:  "	key := string(fp[:])\n",
+			New:  "	fp = fingerprintOf(fmt.Sprint(fp, m.counters.Receipts))\n	key := string(fp[:])\n",
+		}},
+		faults: "lose-replies,isolate-leader",
+		checks: []string{model.Once, model.Linearizable},
+	}, {
+		Name: "lapse-frees-lock",
+		edits: []build.Edit{{
+			File: "internal/fsm/holds.go",
+			Old:  "claim.FreeOnExpiry, op.Unsent:",
+			New:  "claim.FreeOnExpiry, op.Unsent, true:",
+		}},
+		faults: "cut-clients-all",
+		checks: []string{model.Lease, model.Linearizable},
+	}, {
+		Name: "replay-applied-twice",
+		edits: []build.Edit{{
+			File: "internal/raftstore/replica.go",
+			Old:  "if log.Index <= s.applied.Load() {",
+			New:  "if false {",
+		}},
+		faults: "kill-one,kill-two",
+		checks: []string{suite.CheckReplicas},
+	}, {
+		// Every node writes its log a moment later, in the background, and no answer waits for that.
+		Name: "ack-before-durable",
+		edits: []build.Edit{{
+			File: "internal/raftstore/logstore.go",
+			Old:  "if !commandsOnly || !s.mayOverlap() {",
+			New:  "if !commandsOnly {",
+		}, {
+			File: "internal/raftstore/logstore.go",
+			Old:  "		defer close(w.done)\n",
+			New:  "		defer close(w.done)\n		time.Sleep(10 * time.Millisecond)\n",
+		}, {
+			File: "internal/raftstore/transport.go",
+			Old:  "return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)",
+			New:  "return nil",
+		}},
+		faults: "power-loss-all",
+		checks: []string{model.Tokens, model.Exclusion, model.Linearizable},
+	}}
+}
+
+// Select returns the mutants that a list names, with commas between, or every one for "all".
+func Select(list string) ([]Mutant, error) {
+	if list == "all" {
+		return all(), nil
+	}
+	var names []string
+	for _, m := range all() {
+		names = append(names, m.Name)
+	}
+	wanted := strings.Split(list, ",")
+	for _, name := range wanted {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("there is no mutant %q; the choices are all, %s", name, strings.Join(names, ", "))
+		}
+	}
+	return slices.DeleteFunc(all(), func(m Mutant) bool { return !slices.Contains(wanted, m.Name) }), nil
+}
