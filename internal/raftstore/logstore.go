@@ -13,6 +13,7 @@ import (
 	wal "github.com/hashicorp/raft-wal"
 	"go.etcd.io/bbolt"
 
+	"github.com/varroa-fleet/recorder/internal/boltcheck"
 	"github.com/varroa-fleet/recorder/internal/durable"
 )
 
@@ -54,6 +55,9 @@ type logWrite struct {
 }
 
 func openLogStore(dir *dataDir, logger hclog.Logger) (*logStore, error) {
+	if err := boltcheck.File(dir.path(raftFile), nil); err != nil {
+		return nil, dir.incomplete(fmt.Sprintf("%s does not open (%v)", raftFile, err))
+	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{
 		Path:                    dir.path(raftFile),
 		MsgpackUseNewTimeFormat: true,

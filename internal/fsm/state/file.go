@@ -4,19 +4,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/varroa-fleet/recorder/internal/boltcheck"
 )
 
 // ErrDamaged marks a state file or a dump that fails its checks.
-var ErrDamaged = errors.New("damaged")
+var ErrDamaged = boltcheck.ErrDamaged
 
 const (
 	// maxFileSize is mapped from the start. A remap would wait for every open reader, and one
@@ -123,10 +121,7 @@ func eachRow(tx *bbolt.Tx, want summary, visit func(table string, key, value []b
 			return nil
 		}
 		return bucket.ForEach(func(key, value []byte) error {
-			// The second test also ends a walk that damaged pages have sent in a circle.
-			if got.add(table, key, value); got.bytes > want.bytes {
-				return errChecksum
-			}
+			got.add(table, key, value)
 			return visit(table, key, value)
 		})
 	})
@@ -138,45 +133,13 @@ func eachRow(tx *bbolt.Tx, want summary, visit func(table string, key, value []b
 
 var errChecksum = fmt.Errorf("%w: its rows do not match their checksum", ErrDamaged)
 
-// verifyFile reads an existing file whole. On bad pages bbolt panics, or touches unmapped memory.
-func verifyFile(path string) (err error) {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil
-	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%w: %v", ErrDamaged, p)
-		}
+// verifyFile reads an existing file whole.
+func verifyFile(path string) error {
+	return boltcheck.File(path, func(tx *bbolt.Tx) error {
+		want, err := readSummary(tx)
 		if err != nil {
-			err = fmt.Errorf("%s: %w", path, err)
+			return err
 		}
-	}()
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: lockTimeout})
-	if _, ofFile := errors.AsType[*fs.PathError](err); ofFile || errors.Is(err, bolterrors.ErrTimeout) {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	defer func() { _ = db.Close() }()
-	return db.View(verifyContent)
-}
-
-func verifyContent(tx *bbolt.Tx) error {
-	file, err := os.Open(tx.DB().Path())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	if info, err := file.Stat(); err != nil || info.Size() < tx.Size() {
-		return errors.Join(fmt.Errorf("%w: it is cut short", ErrDamaged), err)
-	}
-	if err := checkPages(file, tx.DB().Info().PageSize, tx.ID()); err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	want, err := readSummary(tx)
-	if err != nil {
-		return err
-	}
-	return eachRow(tx, want, func(string, []byte, []byte) error { return nil })
+		return eachRow(tx, want, func(string, []byte, []byte) error { return nil })
+	})
 }

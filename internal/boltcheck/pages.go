@@ -1,4 +1,4 @@
-package state
+package boltcheck
 
 import (
 	"bytes"
@@ -21,8 +21,9 @@ const (
 	elementIsBucket                       = 0x01
 	longFreelist                          = 0xffff // the count is then the first number
 
-	metaRootAt, metaFreelistAt, metaPagesAt = 32, 48, 56
-	maxTreeDepth                            = 32
+	metaRootAt, metaFreelistAt = 32, 48
+	noFreelist                 = ^uint64(0) // every page that is not in the tree is then free
+	maxTreeDepth               = 32
 )
 
 var errBadPage = errors.New("a page is malformed")
@@ -39,15 +40,17 @@ type pageChecker struct {
 
 // checkPages checks that each page of a transaction is in its tree or its free list, once, and
 // that every key is in bounds and in order. bbolt has checked the transaction's meta page.
-func checkPages(file io.ReaderAt, pageSize, txid int) error {
-	meta := make([]byte, metaPagesAt+8)
+func checkPages(file io.ReaderAt, pageSize, txid int, size int64) error {
+	meta := make([]byte, metaFreelistAt+8)
 	if _, err := file.ReadAt(meta, int64(txid%2*pageSize)); err != nil {
 		return err
 	}
-	c := &pageChecker{file: file, pageSize: uint64(pageSize), used: make([]bool, min(u64(meta[metaPagesAt:]), uint64(maxFileSize/pageSize)))}
-	err := errors.Join(c.claim(0, 2), c.freelist(u64(meta[metaFreelistAt:])), c.tree(u64(meta[metaRootAt:]), keyRange{}, 0))
-	if err == nil && slices.Contains(c.used, false) {
-		err = errors.New("a page is neither in use nor free")
+	c := &pageChecker{file: file, pageSize: uint64(pageSize), used: make([]bool, size/int64(pageSize))}
+	err := errors.Join(c.claim(0, 2), c.tree(u64(meta[metaRootAt:]), keyRange{}, 0))
+	if freelist := u64(meta[metaFreelistAt:]); err == nil && freelist != noFreelist {
+		if err = c.freelist(freelist); err == nil && slices.Contains(c.used, false) {
+			err = errors.New("a page is neither in use nor free")
+		}
 	}
 	return err
 }
