@@ -89,9 +89,19 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 
 	waitCtx, cancel := a.waitContext(ctx)
 	defer cancel()
+	unwatch, err := a.watchCovering(waitCtx)
+	if err != nil {
+		return nil, err
+	}
 	lock, r := a.await(waitCtx, ctx)
 	if r != nil {
+		if unwatch != nil {
+			unwatch()
+		}
 		return nil, a.giveUp(waitCtx, r)
+	}
+	if unwatch != nil {
+		context.AfterFunc(lock.ctx, unwatch)
 	}
 	c.renewer.add(lock)
 	return lock, nil

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -89,9 +90,15 @@ func (l *Lock) Context() context.Context { return leaseContext{l.ctx, l} }
 // lapse. Work must have stopped by then. It moves forward with each renew.
 func (l *Lock) ValidUntil() time.Time {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	// A hundredth of the lease allows for the leader's clock running faster than this one.
-	return l.confirmed.Add(l.ttl - l.ttl/100)
+	until := l.confirmed.Add(l.ttl - l.ttl/100)
+	l.mu.Unlock()
+	for _, outer := range l.reliesOn {
+		if sooner := outer.ValidUntil(); sooner.Before(until) {
+			until = sooner
+		}
+	}
+	return until
 }
 
 // Renew extends the lease now, and so confirms that the lock is still held. Holders need not
@@ -99,6 +106,12 @@ func (l *Lock) ValidUntil() time.Time {
 func (l *Lock) Renew(ctx context.Context) error {
 	if l.Context().Err() != nil {
 		return context.Cause(l.ctx)
+	}
+	for _, outer := range l.reliesOn {
+		if err := outer.Renew(ctx); err != nil {
+			l.checkLease()
+			return cmp.Or(context.Cause(l.ctx), err)
+		}
 	}
 	err := l.client.callOnSession(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		sent := time.Now()

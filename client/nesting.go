@@ -67,6 +67,34 @@ func (a *acquisition) enclosingHolds() []*pb.Hold {
 	return holds
 }
 
+// watchCovering gives a Lock to each hold of another process that an acquire of several locks
+// relies on, so that the loss of any of them is noticed. A single re-entered lock is renewed by the
+// acquire's own Lock. It returns what ends those Locks, or nil if there are none.
+func (a *acquisition) watchCovering(ctx context.Context) (unwatch func(), err error) {
+	if len(a.names) == 1 {
+		return nil, nil //nolint:nilnil // nothing to end
+	}
+	var watchers []*Lock
+	unwatch = func() {
+		for _, watcher := range watchers {
+			watcher.stop(ErrReleased)
+		}
+	}
+	for i, e := range a.scope {
+		if e.lock != nil || e.Run != a.run || !slices.ContainsFunc(a.names, e.on) {
+			continue
+		}
+		// Every mode covers a shared re-entry.
+		watcher, err := a.client.Acquire(ctx, e.Name, Owner(e.Owner), Outside(), Within(e.Hold), Shared())
+		if err != nil {
+			unwatch()
+			return nil, err
+		}
+		a.scope[i].lock, watchers = watcher, append(watchers, watcher)
+	}
+	return unwatch, nil
+}
+
 // covering returns the enclosing hold that already has a lock for this run, if one has.
 func (l *Lock) covering(name *pb.LockName) (enclosing, bool) {
 	i := slices.IndexFunc(l.outer, func(e enclosing) bool { return e.Run == l.Run() && e.on(name) })
