@@ -34,6 +34,8 @@ type link struct {
 	session *session // nil while disconnected
 	route   *route   // nil while the node knows no leader
 	problem string   // why there is no route
+	cluster string   // that of the connected node, if it has one
+	heard   bool     // it has answered or failed at least once
 }
 
 // router keeps a session open to every endpoint, and picks the one that calls go through. Nodes
@@ -41,9 +43,11 @@ type link struct {
 type router struct {
 	best atomic.Pointer[route]
 
-	mu      sync.Mutex
-	links   []*link
-	changed notify.Signal
+	mu           sync.Mutex
+	links        []*link
+	cluster      string // the one whose nodes are used
+	patienceOver bool   // firstContact has passed
+	changed      notify.Signal
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -59,6 +63,13 @@ func newRouter(endpoints []string, dial wire.DialFunc) *router {
 	for _, l := range r.links {
 		r.running.Go(func() { r.maintain(l, dial) })
 	}
+	r.running.Go(func() {
+		sleep(r.ctx, firstContact, nil)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.patienceOver = true
+		r.choose()
+	})
 	return r
 }
 
@@ -85,15 +96,13 @@ func (r *router) maintain(l *link, dial wire.DialFunc) {
 func (r *router) update(l *link, s *session, state *pb.NodeState, problem string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	l.problem = problem
-	reach := state.GetReach()
-	if l.session == s && l.route == nil && reach == pb.Reach_REACH_UNSPECIFIED ||
-		l.route != nil && l.route.reach == reach && l.route.term == state.GetTerm() {
+	sameNode := l.heard && l.session == s && l.cluster == state.GetClusterId()
+	l.session, l.cluster, l.problem, l.heard = s, state.GetClusterId(), problem, true
+	ended, reach := l.route, state.GetReach()
+	if sameNode && (ended == nil && reach == pb.Reach_REACH_UNSPECIFIED || ended != nil && ended.reach == reach && ended.term == state.GetTerm()) {
 		return
 	}
-	ended := l.route
-	l.session, l.route = s, nil
-	if reach != pb.Reach_REACH_UNSPECIFIED {
+	if l.route = nil; reach != pb.Reach_REACH_UNSPECIFIED {
 		l.route = &route{session: s, reach: reach, term: state.GetTerm()}
 		l.route.ctx, l.route.cancel = context.WithCancel(r.ctx)
 	}
@@ -102,24 +111,29 @@ func (r *router) update(l *link, s *session, state *pb.NodeState, problem string
 	if ended != nil {
 		ended.end()
 	}
-	r.changed.Notify()
 }
 
+// choose picks the best route, and ends those that it outdates. r.mu must be held.
 func (r *router) choose() {
+	r.chooseCluster()
 	var best *route
 	for _, l := range r.links {
-		if l.route != nil && l.route.betterThan(best) {
+		if l.route != nil && r.trusts(l) && l.route.betterThan(best) {
 			best = l.route
 		}
 	}
 	r.best.Store(best)
 	for _, l := range r.links {
-		if l.route != nil && l.route.term < best.term {
+		// The node's next pulse brings the route back, if it has become a good one by then.
+		if l.route != nil && r.cluster != "" && (!r.trusts(l) || l.route.term < best.term) {
 			l.route.end()
 			l.route, l.problem = nil, "it follows a deposed leader"
 		}
 	}
+	r.changed.Notify()
 }
+
+func (r *router) trusts(l *link) bool { return l.cluster == r.cluster }
 
 // await returns the best route, waiting for one if need be, or nil once ctx or the router ends.
 func (r *router) await(ctx context.Context) *route {
@@ -151,7 +165,7 @@ func (r *router) sessions() []*session {
 		open = append(open, best.session)
 	}
 	for _, l := range r.links {
-		if l.session != nil && (best == nil || l.session != best.session) {
+		if l.session != nil && (r.trusts(l) || r.cluster == "") && (best == nil || l.session != best.session) {
 			open = append(open, l.session)
 		}
 	}
@@ -164,7 +178,9 @@ func (r *router) outage() *pb.Refusal {
 	defer r.mu.Unlock()
 	problems := make([]string, len(r.links))
 	for i, l := range r.links {
-		problems[i] = l.address + ": " + l.problem
+		if problems[i] = l.address + ": " + l.problem; l.cluster != "" && !r.trusts(l) {
+			problems[i] = l.address + ": it belongs to cluster " + l.cluster + ", and the other endpoints do not"
+		}
 	}
 	return refusal.Unavailable("no recorder node with a quorum answered (%s)", strings.Join(problems, "; "))
 }

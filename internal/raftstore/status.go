@@ -65,6 +65,9 @@ func (s *Store[R]) Status() Status {
 
 func caughtUp(applied, leader uint64) bool { return applied > 0 && applied+caughtUpLag >= leader }
 
+// Cluster returns the id of the node's cluster, or "" while it has none.
+func (s *Store[R]) Cluster() string { return s.identity().Cluster }
+
 // Applied returns the index that this node's state has reached.
 func (s *Store[R]) Applied() uint64 { return s.storage.applied.Load() }
 

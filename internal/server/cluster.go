@@ -68,7 +68,7 @@ func (c *clusterService) Status(ctx context.Context, req *pb.StatusRequest) (*pb
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	store := c.server.cfg.Store
-	response := &pb.StatusResponse{ClusterId: store.Status().Cluster}
+	response := &pb.StatusResponse{ClusterId: store.Cluster()}
 	var furthest uint64
 	for _, described := range askAll(store.Members(), func(m raftstore.Member) *pb.DescribeNodeResponse { return c.describe(ctx, m) }) {
 		response.Nodes = append(response.Nodes, described.Node)

@@ -107,9 +107,15 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 	default:
 		return refusal.Err(refusal.Throttled(time.Second, "this node has reached its limit of %d watches", maxWatches))
 	}
-	cluster := s.cfg.Store.Status().Cluster
-	if req.ClusterId != "" && cluster != "" && req.ClusterId != cluster {
-		return refusal.Err(refusal.New(pb.Code_CODE_TOO_SLOW, "the cluster was restored or replaced since this watch began; list again, and watch from there"))
+	cluster := s.cfg.Store.Cluster()
+	foreign := req.ClusterId != "" && cluster != "" && req.ClusterId != cluster
+	// Only a confirmed leader can tell a revision of another cluster from one that it has yet to see.
+	_ = s.read(stream.Context(), req.Caller, func(v fsm.View) *pb.Refusal {
+		foreign = foreign || req.After > v.Revision()
+		return nil
+	})
+	if foreign {
+		return refusal.Err(refusal.New(pb.Code_CODE_TOO_SLOW, "revision %d is not of this cluster, which may have been restored since; list again, and watch from there", req.After))
 	}
 	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
 	var lastSent time.Time

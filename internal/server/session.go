@@ -45,7 +45,7 @@ func (s *Server) Session(stream pb.RecorderService_SessionServer) error {
 }
 
 func (s *Server) state() *pb.NodeState {
-	state := &pb.NodeState{Stamp: s.cfg.Store.Committed()}
+	state := &pb.NodeState{Stamp: s.cfg.Store.Committed(), ClusterId: s.cfg.Store.Cluster()}
 	if l := s.leader.Load(); l != nil {
 		state.Reach, state.Term = pb.Reach_REACH_DIRECT, l.term.Term()
 		return state

@@ -443,7 +443,9 @@ type NodeState struct {
 	// The node's Raft term. News of a higher term outdates news of a lower one.
 	Term uint64 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
 	// A value for RequestKey.stamp.
-	Stamp         uint64 `protobuf:"varint,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Stamp uint64 `protobuf:"varint,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// The node's cluster, once it has one. Terms compare only within a cluster.
+	ClusterId     string `protobuf:"bytes,4,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +501,13 @@ func (x *NodeState) GetStamp() uint64 {
 	return 0
 }
 
+func (x *NodeState) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
 var File_varroa_recorder_v1_session_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_session_proto_rawDesc = "" +
@@ -526,11 +535,13 @@ const file_varroa_recorder_v1_session_proto_rawDesc = "" +
 	"checkGrant\x127\n" +
 	"\arefusal\x18\x0f \x01(\v2\x1b.varroa.recorder.v1.RefusalH\x00R\arefusalB\n" +
 	"\n" +
-	"\bresponse\"f\n" +
+	"\bresponse\"\x85\x01\n" +
 	"\tNodeState\x12/\n" +
 	"\x05reach\x18\x01 \x01(\x0e2\x19.varroa.recorder.v1.ReachR\x05reach\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
-	"\x05stamp\x18\x03 \x01(\x04R\x05stamp*C\n" +
+	"\x05stamp\x18\x03 \x01(\x04R\x05stamp\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x04 \x01(\tR\tclusterId*C\n" +
 	"\x05Reach\x12\x15\n" +
 	"\x11REACH_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREACH_FORWARD\x10\x01\x12\x10\n" +
