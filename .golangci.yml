@@ -65,6 +65,12 @@ linters:
             - github.com/varroa-fleet/recorder/internal/refusal
             - github.com/varroa-fleet/recorder/internal/version
             - github.com/varroa-fleet/recorder/internal/wire
+        fence:
+          list-mode: strict
+          files: ["${base-path}/fence/**", "${base-path}/internal/durable/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/varroa-fleet/recorder/internal/durable
         fsm:
           files: ["${base-path}/internal/{fsm,glob,object}/**", "!$test"]
           deny:
