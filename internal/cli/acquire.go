@@ -1,90 +1,42 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/supervise"
 )
-
-const ownerUsage = "the `tenant` that owns the lock (default: the caller's)"
-
-// acquireFlags are the flags that "locks run" and "locks acquire" share.
-type acquireFlags struct {
-	owner, run, job string
-	generation      number
-	timeout, ttl    duration
-	freeOnExpiry    bool
-}
-
-func (f *acquireFlags) register(cmd *cobra.Command, runUsage string) {
-	f.ttl.value = limits.DefaultLease
-	flags := cmd.Flags()
-	flags.StringVar(&f.owner, "owner", "", ownerUsage)
-	flags.StringVar(&f.run, "run", "", runUsage)
-	flags.Var(&f.timeout, "timeout", "how long to wait for the lock; 0 tries once (default: no end)")
-	flags.Var(&f.ttl, "ttl", "the lease, from 1s to 24h")
-	flags.BoolVar(&f.freeOnExpiry, "free-on-expiry", false, "free the lock if the lease lapses, instead of leaving it releasing")
-	flags.StringVar(&f.job, "job", "", "the `path` of the calling job; the cell must be its home slot")
-	flags.Var(&f.generation, "generation", "the newest generation of its Placement that the cell has seen")
-	refuseEmpty(cmd, "owner", "run")
-}
-
-// acquire waits for the lock, and tells the user why. If ctx ends, it leaves the queue.
-func (a *app) acquire(ctx context.Context, c *client.Client, name string, f *acquireFlags) (*client.Lock, error) {
-	full, waited := fullName(cmp.Or(f.owner, a.tenant), name), false
-	options := []client.Option{
-		client.Owner(f.owner), client.Run(f.run), client.TTL(f.ttl.value), client.Job(f.job), client.Generation(uint64(f.generation)),
-		client.OnWait(func(w client.Wait) {
-			waited = true
-			a.notes.add(a.describeWait(full, w))
-		}),
-	}
-	if f.timeout.given {
-		options = append(options, client.MaxWait(f.timeout.value))
-	}
-	if f.freeOnExpiry {
-		options = append(options, client.FreeOnExpiry())
-	}
-	lock, err := c.Acquire(ctx, name, options...)
-	if err == nil && waited {
-		a.notes.addf("acquired %s with token %d", full, lock.Token())
-	}
-	return lock, err
-}
-
-func (a *app) describeWait(lock string, w client.Wait) string {
-	if w.Position > 0 {
-		return fmt.Sprintf("waiting for %s at position %d in the queue: %s", lock, w.Position, w.Reason)
-	}
-	text := fmt.Sprintf("waiting for %s: %s", lock, w.Reason)
-	if a.endpoints == "" && strings.HasPrefix(w.Reason, string(client.ErrUnavailable)) {
-		text += "\n" + devAdvice
-	}
-	return text
-}
 
 func (a *app) acquireCommand() *cobra.Command {
 	var flags acquireFlags
 	cmd := &cobra.Command{
-		Use:   "acquire NAME --run ID",
+		Use:   "acquire NAME[,NAME...] --run ID",
 		Short: "Take a lock and exit, leaving it held",
 		Long: `Take a lock, print its token and exit. Nothing renews the hold: use "locks renew"
 within each lease, and "locks release" at the end. Where the work is one command,
-"locks run" does all of that, and stops the work if the lock is lost.`,
+"locks run" does all of that, and stops the work if the lock is lost.
+
+Inside "locks run" the run is inherited. A lock that is held further out is
+re-entered: do not release its token, which would free the enclosing hold.`,
 		Example: `  token=$(varroactl --tenant payments locks acquire db --run build-7 --ttl 10m -o json | jq .token)`,
-		Args:    arguments("NAME"),
+		Args:    arguments("[NAME]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			wanted, err := a.newClaim(args, &flags)
+			if err != nil {
+				return err
+			}
+			if flags.run == "" && !wanted.nestedIn(a.tenant) {
+				return usagef("--run is missing; give it, or set %s", variable(cmd, cmd.Flag("run")))
+			}
 			ctx, signals := supervise.Catch(cmd.Context(), a.notes.add)
-			err := a.asTenant(func(_ context.Context, c *client.Client, args []string) error {
-				lock, err := a.acquire(ctx, c, args[0], &flags)
+			err = a.connected(func(_ context.Context, c *client.Client, _ []string) error {
+				lock, err := a.acquire(ctx, c, wanted)
 				if err != nil {
 					return err
 				}
@@ -97,19 +49,53 @@ within each lease, and "locks release" at the end. Where the work is one command
 			return err
 		},
 	}
-	flags.register(cmd, "the `id` of the unit of work that will hold the lock")
-	require(cmd, "run")
-	return cmd
+	flags.register(cmd, "the `id` of the unit of work that will hold the lock (default: that of the enclosing hold)")
+	return asHolder(cmd)
+}
+
+// grantView is what "locks acquire" prints.
+type grantView struct {
+	holdView
+	// Reentered says that nothing new was taken, so that the token is an enclosing hold's.
+	Reentered bool          `json:"reentered"`
+	Locks     []grantedLock `json:"locks"`
+}
+
+type grantedLock struct {
+	Lock      string `json:"lock"`
+	Token     uint64 `json:"token"`
+	Reentered bool   `json:"reentered"`
+}
+
+// ownHold returns the first lock that goes with the acquire's token. One that was re-entered does
+// not, if others were taken anew.
+func ownHold(lock *client.Lock) client.Hold {
+	holds := lock.Holds()
+	return holds[max(0, slices.IndexFunc(holds, func(h client.Hold) bool { return h.Token == lock.Token() }))]
+}
+
+func newGrantView(lock *client.Lock) grantView {
+	own := ownHold(lock)
+	view := grantView{holdView: holdView{fullName(own.Owner, own.Name), own.Run, own.Token}, Reentered: lock.Reentered()}
+	for _, h := range lock.Holds() {
+		view.Locks = append(view.Locks, grantedLock{fullName(h.Owner, h.Name), h.Token, lock.Reentered() || h.Token != own.Token})
+	}
+	return view
 }
 
 // handOver prints the hold. If that fails, nobody knows the token, so it releases the lock.
 func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
-	view := holdView{fullName(lock.Owner(), lock.Name()), lock.Run(), lock.Token()}
+	view, rows := newGrantView(lock), [][]string{{"LOCK", "RUN", "TOKEN"}}
+	for _, l := range view.Locks {
+		if rows = append(rows, []string{l.Lock, view.Run, figure(l.Token)}); l.Reentered {
+			a.notes.addf("re-entered %s; do not release token %d, which would free the enclosing hold", l.Lock, l.Token)
+		}
+	}
 	err := context.Cause(ctx)
 	if err == nil {
 		printed := make(chan error, 1)
 		go func() {
-			printed <- a.print(view, table([]string{"LOCK", "RUN", "TOKEN"}, []string{view.Lock, view.Run, figure(view.Token)}))
+			printed <- a.print(view, table(rows...))
 		}()
 		select {
 		case err = <-printed:
@@ -134,8 +120,9 @@ func (a *app) noteUnreleased(lock *client.Lock, why error) {
 }
 
 func (a *app) releaseLine(lock *client.Lock) string {
+	own := ownHold(lock)
 	return fmt.Sprintf("varroactl locks release --tenant=%s --owner=%s --run=%s --token=%d -- %s",
-		shellWord(a.tenant), shellWord(lock.Owner()), shellWord(lock.Run()), lock.Token(), shellWord(lock.Name()))
+		shellWord(a.tenant), shellWord(own.Owner), shellWord(own.Run), own.Token, shellWord(own.Name))
 }
 
 // shellWord quotes text for a command line that the user may paste.

@@ -10,10 +10,11 @@ import (
 	"github.com/varroa-fleet/recorder/internal/supervise"
 )
 
-// Exit statuses. The last two belong to "locks run", and are those of timeout(1).
+// Exit statuses. The last three belong to "locks run" and "fence"; 124 and 125 are those of timeout(1).
 const (
 	statusFailed   = 1
 	statusUsage    = 2
+	statusStale    = 123
 	statusTimedOut = 124
 	statusNoLock   = 125
 )
@@ -78,6 +79,10 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 		return `See "varroactl get placements", and check --cell and --instance or their variables.`
 	case client.ErrRunEnded:
 		return "A run id is not used again; choose another with --run."
+	case client.ErrDeadlock:
+		return `Take the locks in one acquire, as in "locks run a,b", or nest them in the same order everywhere.`
+	case client.ErrTooSlow:
+		return "Start the watch again, and read its output faster or narrow it with --owner and --name."
 	case client.ErrNotReleasing:
 		return `If the holder must go, first use "varroactl runs interrupt RUN".`
 	case client.ErrHolderLive:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -72,6 +73,7 @@ func (a *app) applyEnv(cmd *cobra.Command) error {
 		}
 	})
 	if len(problems) == 0 {
+		a.inherit(cmd)
 		a.noteInherited(cmd)
 	}
 	return errors.Join(problems...)
@@ -129,6 +131,21 @@ func (n *number) Set(text string) error {
 		return errors.New("use a whole number from 0 to " + strconv.FormatUint(math.MaxUint64, 10))
 	}
 	*n = number(value)
+	return nil
+}
+
+// signedNumber is a number that may be below 0.
+type signedNumber int32
+
+func (n *signedNumber) Type() string   { return "number" }
+func (n *signedNumber) String() string { return strconv.Itoa(int(*n)) }
+
+func (n *signedNumber) Set(text string) error {
+	value, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return fmt.Errorf("use a whole number from %d to %d", math.MinInt32, math.MaxInt32)
+	}
+	*n = signedNumber(value)
 	return nil
 }
 

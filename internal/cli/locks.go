@@ -3,18 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
-	"strings"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 func (a *app) locksCommand() *cobra.Command {
-	return group("locks", "Take, renew, release and list fleet locks",
-		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(), a.listLocksCommand(), a.forceReleaseCommand())
+	return group("locks", "Take, release, inspect and freeze fleet locks",
+		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(), a.validateCommand(),
+		a.listLocksCommand(), a.historyCommand(), a.forceReleaseCommand(), a.freezeCommand(), a.thawCommand(), a.dropCommand())
 }
 
 // holdView is what the commands on one hold print.
@@ -23,8 +23,6 @@ type holdView struct {
 	Run   string `json:"run"`
 	Token uint64 `json:"token"`
 }
-
-func fullName(owner, name string) string { return owner + "/" + name }
 
 // holdFlags name a hold that an earlier "locks acquire" took.
 type holdFlags struct {
@@ -38,11 +36,37 @@ func (f *holdFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.token, "token", "the hold's fencing token")
 	require(cmd, "run", "token")
 	refuseEmpty(cmd, "owner")
+	scope(cmd, "token")
+	asHolder(cmd)
 }
 
-func (f *holdFlags) hold(tenant, name string) (client.Hold, holdView) {
-	hold := client.Hold{Owner: cmp.Or(f.owner, tenant), Name: name, Run: f.run, Token: uint64(f.token)}
-	return hold, holdView{fullName(hold.Owner, name), hold.Run, hold.Token}
+// holds returns the hold under each reading of its name.
+func (f *holdFlags) holds(tenant, name string) ([]client.Hold, holdView) {
+	owner := cmp.Or(f.owner, tenant)
+	var holds []client.Hold
+	for _, reading := range readings(name) {
+		holds = append(holds, client.Hold{Owner: owner, Name: reading, Run: f.run, Token: uint64(f.token)})
+	}
+	return holds, holdView{fullName(owner, name), f.run, uint64(f.token)}
+}
+
+func renewAny(ctx context.Context, c *client.Client, holds []client.Hold) (ttl time.Duration, err error) {
+	for _, hold := range holds {
+		if ttl, err = c.RenewHold(ctx, hold); !errors.Is(err, client.ErrLockLost) && !errors.Is(err, client.ErrInvalidName) {
+			break
+		}
+	}
+	return ttl, err
+}
+
+func releaseAny(ctx context.Context, c *client.Client, holds []client.Hold) (released bool, err error) {
+	for _, hold := range holds {
+		// A list of names may be too long for one name.
+		if released, err = c.ReleaseHold(ctx, hold); released || err != nil && !errors.Is(err, client.ErrInvalidName) {
+			break
+		}
+	}
+	return released, err
 }
 
 func (a *app) renewCommand() *cobra.Command {
@@ -55,8 +79,8 @@ that the work under the lock must stop.`,
 		Example: `  varroactl --tenant payments locks renew db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
 		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			hold, view := flags.hold(a.tenant, args[0])
-			ttl, err := c.RenewHold(ctx, hold)
+			holds, view := flags.holds(a.tenant, args[0])
+			ttl, err := renewAny(ctx, c, holds)
 			if err != nil {
 				return err
 			}
@@ -79,8 +103,8 @@ func (a *app) releaseCommand() *cobra.Command {
 		Example: `  varroactl --tenant payments locks release db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
 		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			hold, view := flags.hold(a.tenant, args[0])
-			released, err := c.ReleaseHold(ctx, hold)
+			holds, view := flags.holds(a.tenant, args[0])
+			released, err := releaseAny(ctx, c, holds)
 			if err != nil {
 				return err
 			}
@@ -98,6 +122,42 @@ func (a *app) releaseCommand() *cobra.Command {
 	return cmd
 }
 
+func (a *app) validateCommand() *cobra.Command {
+	var owner string
+	var token number
+	cmd := &cobra.Command{
+		Use:   "validate NAME|OWNER/NAME --token N",
+		Short: "Ask whether a token is still a holder's",
+		Long: `Exit with 0 if the token is that of a current holder of the lock, and otherwise with 1.
+The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
+		Example: `  varroactl locks validate platform/deploy-prod --token "$token" && ./switch-traffic.sh`,
+		Args:    arguments("NAME"),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			lock, err := a.parseOwnedLock(args[0], owner)
+			if err != nil {
+				return err
+			}
+			if lock.owner == "" {
+				return usagef("%q has no owner; give OWNER/NAME, --owner or --tenant", args[0])
+			}
+			if err := c.Validate(ctx, lock.owner, lock.name, uint64(token)); err != nil {
+				return err
+			}
+			return a.print(struct {
+				Lock  string `json:"lock"`
+				Token uint64 `json:"token"`
+				Valid bool   `json:"valid"`
+			}{lock.String(), uint64(token), true}, sentence("token %d holds %s", token, lock))
+		}),
+	}
+	cmd.Flags().StringVar(&owner, "owner", "", ownerUsage)
+	cmd.Flags().Var(&token, "token", "the fencing token")
+	require(cmd, "token")
+	refuseEmpty(cmd, "owner")
+	scope(cmd, "token")
+	return asHolder(cmd)
+}
+
 func (a *app) forceReleaseCommand() *cobra.Command {
 	var run, reason string
 	cmd := &cobra.Command{
@@ -107,86 +167,17 @@ func (a *app) forceReleaseCommand() *cobra.Command {
 the next waiter starts at once. The audit log keeps who did it and why.`,
 		Example: `  varroactl locks force-release platform/deploy-prod --run build-7 --reason "agent deleted"`,
 		Args:    arguments("OWNER/NAME"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			// The owner may be namespace/controller, and a lock's name has no slash.
-			slash := strings.LastIndexByte(args[0], '/')
-			if slash <= 0 {
-				return usagef("%q has no owner; give OWNER/NAME, as \"locks list\" shows it", args[0])
-			}
-			token, err := c.ForceRelease(ctx, args[0][:slash], args[0][slash+1:], run, reason)
+		RunE: a.onLock(func(ctx context.Context, c *client.Client, lock lockName) error {
+			token, err := c.ForceRelease(ctx, lock.owner, lock.name, run, reason)
 			if err != nil {
 				return err
 			}
-			return a.print(holdView{args[0], run, token}, sentence("%s released by force from run %s (token %d)", args[0], run, token))
+			return a.print(holdView{lock.String(), run, token}, sentence("%s released by force from run %s (token %d)", lock, run, token))
 		}),
 	}
 	cmd.Flags().StringVar(&run, "run", "", "the `id` of the run that holds the lock")
 	cmd.Flags().StringVar(&reason, "reason", "", "`text` for the audit log")
 	require(cmd, "run", "reason")
 	scope(cmd, "run", "reason")
-	return cmd
-}
-
-// lockView is one hold or wait. Every field is always there, so that scripts need no defaults.
-type lockView struct {
-	Lock         string    `json:"lock"`
-	State        string    `json:"state"`
-	Run          string    `json:"run"`
-	Token        uint64    `json:"token"`
-	Position     uint32    `json:"position"`
-	Owner        string    `json:"owner"`
-	Name         string    `json:"name"`
-	Tenant       string    `json:"tenant"`
-	Cell         string    `json:"cell"`
-	Instance     string    `json:"instance"`
-	Job          string    `json:"job"`
-	TTLSeconds   float64   `json:"ttlSeconds"`
-	FreeOnExpiry bool      `json:"freeOnExpiry"`
-	Since        time.Time `json:"since"`
-}
-
-func newLockView(e *pb.LockEntry) (lockView, bool) {
-	return lockView{
-		Lock:         fullName(e.Lock.GetOwner(), e.Lock.GetName()),
-		State:        word(e.State, "LOCK_STATE_"),
-		Run:          e.Run,
-		Token:        e.Token,
-		Position:     e.Position,
-		Owner:        e.Lock.GetOwner(),
-		Name:         e.Lock.GetName(),
-		Tenant:       e.Tenant,
-		Cell:         e.Cell,
-		Instance:     e.Instance,
-		Job:          e.Job,
-		TTLSeconds:   float64(e.TtlMs) / 1000,
-		FreeOnExpiry: e.FreeOnExpiry,
-		Since:        timeOf(e.Since),
-	}, true
-}
-
-func (a *app) listLocksCommand() *cobra.Command {
-	var filter client.LockFilter
-	cmd := &cobra.Command{
-		Use:     "list",
-		Aliases: []string{"ls"},
-		Short:   "List holders and waiters",
-		Long:    "List each lock's holder, and then its queue. A lock that is free is not listed.",
-		Example: `  varroactl locks list --owner platform
-  varroactl locks list -o json | jq '.locks[] | select(.state == "releasing")'`,
-		Args: arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-			return printList(a, listing[lockView]{
-				key:    "locks",
-				header: []string{"LOCK", "STATE", "TENANT", "RUN", "TOKEN", "POSITION", "CELL", "AGE"},
-				row: func(v lockView) []string {
-					return []string{v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell, age(v.Since, time.Now())}
-				},
-				none: "no holds or waits found",
-			}, viewsOf(c.Locks(ctx, filter), newLockView))
-		}),
-	}
-	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only locks that this `tenant` owns")
-	cmd.Flags().StringVar(&filter.Name, "name", "", "only locks with this bare `name`")
-	scope(cmd, "owner", "name")
 	return cmd
 }

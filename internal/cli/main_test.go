@@ -51,6 +51,11 @@ func TestHealthyCluster(t *testing.T) {
 		"killed":           testKilledHolderTakesItsCommandAlong,
 		"unconfirmed":      testUnconfirmedReleaseKeepsTheStatus,
 		"terminal":         testCommandUsesTheTerminal,
+		"deadlock":         testOppositeNestingIsADeadlock,
+		"watch":            testWatchPrintsEachChangeAtOnce,
+		"fence":            testFenceWaitsForLowerTokensAndBarsThem,
+		"fence-killed":     testFenceOutlastsAKilledVarroactl,
+		"fence-daemon":     testFenceIsNotKeptByADaemon,
 		"backup-on-screen": testBackupOnATerminal,
 	} {
 		t.Run(name, func(t *testing.T) {

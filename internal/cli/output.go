@@ -3,14 +3,13 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
 	"strings"
 	"text/tabwriter"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 )
@@ -34,9 +33,7 @@ func table(rows ...[]string) prose {
 		for _, row := range rows {
 			cells := make([]string, len(row))
 			for i, cell := range row {
-				if cells[i] = printable(cell); cell == "" {
-					cells[i] = "-" // so that awk counts the columns right
-				}
+				cells[i] = tableCell(cell)
 			}
 			fmt.Fprintln(aligned, strings.Join(cells, "\t"))
 		}
@@ -45,6 +42,9 @@ func table(rows ...[]string) prose {
 		return err
 	}
 }
+
+// tableCell is never empty, so that awk counts the columns right.
+func tableCell(text string) string { return cmp.Or(printable(text), "-") }
 
 // print writes a result in the chosen format. The view is a struct with json tags.
 func (a *app) print(view any, forPeople prose) error {
@@ -78,25 +78,23 @@ func encode(f format, view any, indent string) ([]byte, error) {
 	if err := encoder.Encode(view); err != nil {
 		return nil, err
 	}
-	// JSON lets DEL, the C1 controls and the bidirectional ones through. They occur only in strings.
-	for _, r := range plain.String() {
+	text := plain.Bytes()
+	if f == formatYAML {
+		var err error
+		if text, err = toYAML(text); err != nil {
+			return nil, err
+		}
+	}
+	// Both writers let some controls through, such as the bidirectional ones. They occur only between
+	// double quotes, where both formats have this escape.
+	for _, r := range string(text) {
 		if r != '\n' && unsafe(r) {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)
 		}
 	}
-	if f == formatJSON {
-		return safe.Bytes(), nil
-	}
-	text, err := yaml.JSONToYAML(safe.Bytes())
-	if err == nil && bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && unsafe(r) }) {
-		// The YAML writer cannot be told to escape these, and JSON is YAML too.
-		compact := new(bytes.Buffer)
-		err = json.Compact(compact, safe.Bytes())
-		text = append(compact.Bytes(), '\n')
-	}
-	return text, err
+	return safe.Bytes(), nil
 }
 
 // listing describes a list that may be too long to hold in memory.

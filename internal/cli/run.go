@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,14 +13,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/supervise"
 )
 
-// The variables that the command gets. No flag's variable starts with VARROA_LOCK_, so they do
-// not steer a varroactl that the command runs.
-const (
-	tokenVariable  = "VARROA_LOCK_TOKEN"
-	nameVariable   = "VARROA_LOCK_NAME"
-	tenantVariable = "VARROA_LOCK_TENANT"
-	runVariable    = "VARROA_LOCK_RUN"
-)
+const defaultKillAfter = 5 * time.Second
 
 // lostReleaseTimeout bounds the release of a lost lock. The cluster is probably out of reach.
 const lostReleaseTimeout = 2 * time.Second
@@ -34,9 +24,9 @@ type runFlags struct {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	flags := runFlags{killAfter: duration{value: 5 * time.Second}}
+	flags := runFlags{killAfter: duration{value: defaultKillAfter}}
 	cmd := &cobra.Command{
-		Use:   "run NAME [flags] -- COMMAND [ARG...]",
+		Use:   "run NAME[,NAME...] [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock",
 		Long: `Wait for a lock, run a command while renewing it, and release it afterwards.
 
@@ -44,6 +34,10 @@ The command gets VARROA_LOCK_TOKEN (the fencing token), VARROA_LOCK_NAME,
 VARROA_LOCK_TENANT (the lock's owner) and VARROA_LOCK_RUN. Signals are passed on to
 it. If the lock is lost, the command and its descendants get TERM and then KILL,
 so that they are dead before the lease can lapse.
+
+Several locks are granted together or not at all. A "locks run" inside the command
+nests: it inherits the run, the tenant and the endpoints, re-enters a lock that is
+held further out, and is refused with DEADLOCK if its wait could never end.
 
 The exit status is the command's, or:
   124    the wait ran out
@@ -56,12 +50,12 @@ The exit status is the command's, or:
   # Skip this turn if the last one is still running.
   varroactl --tenant payments locks run nightly --timeout 0 -- ./report.sh
 
+  # Take three locks of two owners, beside other shared holders.
+  varroactl --tenant payments locks run db,cache --lock platform/staging --shared -- ./test.sh
+
   # Give the token to a resource that refuses late writers.
   varroactl --tenant payments locks run db -- sh -c './migrate --fence "$VARROA_LOCK_TOKEN"'`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			_, _, err := splitRunArguments(args, cmd.ArgsLenAtDash())
-			return err
-		},
+		Args: cobra.ArbitraryArgs, // what they must be depends on --lock, which a variable may set
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 			if len(args) == 0 {
 				return nil, cobra.ShellCompDirectiveNoFileComp
@@ -69,9 +63,9 @@ The exit status is the command's, or:
 			return nil, cobra.ShellCompDirectiveDefault
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name, argv, err := splitRunArguments(args, cmd.ArgsLenAtDash())
+			names, argv, err := splitAtCommand(cmd, args, "NAME", len(flags.locks) > 0)
 			if err == nil {
-				err = a.runLocked(cmd.Context(), name, argv, &flags)
+				err = a.runLocked(cmd.Context(), names, argv, &flags)
 			}
 			if errors.Is(err, client.ErrTimeout) {
 				return withStatus(statusTimedOut, err)
@@ -79,28 +73,31 @@ The exit status is the command's, or:
 			return withStatus(statusNoLock, err)
 		},
 	}
-	flags.register(cmd, "the `id` of the unit of work that holds the lock (default: a new one)")
+	flags.register(cmd, "the `id` of the unit of work that holds the lock (default: that of the enclosing hold, or a new one)")
 	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL; less if the lease ends sooner")
-	return cmd
+	return asHolder(cmd)
 }
 
-// splitRunArguments takes the arguments and how many of them came before "--", or -1.
-func splitRunArguments(args []string, dash int) (name string, argv []string, err error) {
-	switch {
-	case dash == 0 && len(args) > 2 && args[1] == "--": // for a name that starts with a dash
-		return args[0], args[2:], nil
-	case dash == 0 || len(args) == 0:
-		return "", nil, usagef("NAME is missing")
+// splitAtCommand returns the one argument before "--", unless it is optional and absent, and the
+// command after it.
+func splitAtCommand(cmd *cobra.Command, args []string, what string, optional bool) (before, argv []string, err error) {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case !optional && dash == 0 && len(args) > 2 && args[1] == "--": // for a name that starts with a dash
+		return args[:1], args[2:], nil
+	case !optional && (dash == 0 || len(args) == 0):
+		return nil, nil, usagef("%s is missing", what)
 	case dash > 1:
-		return "", nil, usagef("unexpected argument %q before --", args[1])
-	case dash < 0 || len(args) == 1:
-		return "", nil, usagef("give the command after --, as in: locks run NAME -- ./deploy.sh")
+		return nil, nil, usagef("unexpected argument %q before --", args[1])
+	case dash < 0 || dash == len(args):
+		return nil, nil, usagef("give the command after --, as in: %s %s -- ./deploy.sh", cmd.CommandPath(), what)
+	default:
+		return args[:dash], args[dash:], nil
 	}
-	return args[0], args[1:], nil
 }
 
-func (a *app) runLocked(ctx context.Context, name string, argv []string, flags *runFlags) error {
-	if err := a.needTenant(); err != nil {
+func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFlags) error {
+	wanted, err := a.newClaim(names, &flags.acquireFlags)
+	if err != nil {
 		return err
 	}
 	path, err := supervise.Find(argv[0])
@@ -114,17 +111,21 @@ func (a *app) runLocked(ctx context.Context, name string, argv []string, flags *
 		return err
 	}
 	defer func() { _ = c.Close() }()
-	lock, err := a.acquire(waitCtx, c, name, &flags.acquireFlags)
+	lock, err := a.acquire(waitCtx, c, wanted)
 	if err != nil {
 		return err
+	}
+	lease := flags.ttl.value
+	if lock.Reentered() {
+		lease = time.Until(lock.ValidUntil()) // the enclosing hold's, whatever --ttl says
 	}
 	status, err := supervise.Run(lock, supervise.Command{
 		Path:  path,
 		Args:  argv,
-		Env:   commandEnv(os.Environ(), lock),
+		Env:   a.commandEnv(os.Environ(), lock),
 		Grace: flags.killAfter.value,
 		// The lock's context ends about twice this early, which leaves the first half for TERM.
-		Margin: min(flags.ttl.value/10, 2*time.Second),
+		Margin: min(lease/10, 2*time.Second),
 	}, signals)
 	return a.letGo(ctx, lock, status, err)
 }
@@ -133,6 +134,9 @@ func (a *app) runLocked(ctx context.Context, name string, argv []string, flags *
 func (a *app) letGo(ctx context.Context, lock *client.Lock, status int, ended error) error {
 	name := fullName(lock.Owner(), lock.Name())
 	if errors.Is(ended, supervise.ErrSurvivors) {
+		if lock.Reentered() {
+			return fmt.Errorf("%w: %w; stop them before the enclosing hold of %s ends", client.ErrLockLost, ended, name)
+		}
 		return fmt.Errorf("%w: %w, so %s was not released\nStop them, and then use: %s", client.ErrLockLost, ended, name, a.releaseLine(lock))
 	}
 	var lost error
@@ -178,18 +182,4 @@ func unconfirmedRelease(err error) error {
 		}
 	}
 	return nil
-}
-
-// commandEnv returns env with this lock's variables in place of an outer lock's.
-func commandEnv(env []string, lock *client.Lock) []string {
-	for _, set := range [][2]string{
-		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
-		{nameVariable, lock.Name()},
-		{tenantVariable, lock.Owner()},
-		{runVariable, lock.Run()},
-	} {
-		prefix := set[0] + "="
-		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, prefix) }), prefix+set[1])
-	}
-	return env
 }

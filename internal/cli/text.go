@@ -73,6 +73,24 @@ func timeOf(ts *timestamppb.Timestamp) time.Time {
 	return ts.AsTime()
 }
 
+// optionalTime is null in JSON for no time.
+func optionalTime(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+// span is like age for a number of seconds, and keeps the milliseconds of a short one.
+func span(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	if d < time.Minute {
+		return d.Round(time.Millisecond).String()
+	}
+	start := time.Unix(0, 0)
+	return age(start, start.Add(d))
+}
+
 // age says how long ago something was, in at most two units.
 func age(t, now time.Time) string {
 	const day = 24 * time.Hour

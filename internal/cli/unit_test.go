@@ -32,8 +32,8 @@ func TestEveryCommandHasAnExampleAndSafeVariables(t *testing.T) {
 			t.Errorf("%s has no example of itself", cmd.CommandPath())
 		}
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			if name := variable(cmd, f); strings.HasPrefix(name, "VARROA_LOCK_") || !strings.Contains(f.Usage, name) {
-				t.Errorf("%s --%s reads %s, which locks run may set, or help does not show", cmd.CommandPath(), f.Name, name)
+			if name := variable(cmd, f); strings.HasPrefix(name, "VARROA_LOCK_") || name == "VARROA_TOKEN" || !strings.Contains(f.Usage, name) {
+				t.Errorf("%s --%s reads %s, which is reserved, or help does not show", cmd.CommandPath(), f.Name, name)
 			}
 		})
 		for _, sub := range cmd.Commands() {
@@ -88,7 +88,7 @@ func reasons() listing[auditView] {
 
 // Whatever the text, no format lets it act on a terminal, and JSON and YAML keep it exactly.
 func FuzzOutput(f *testing.F) {
-	for _, seed := range []string{"", "a\tb\nc\n\n", " x\n y", "\x1b[2J", "\u009b\x7f\u0085", "\u202eevil", "a\u2028b", "\xff", "yes", "010", "1e3", "~", "\U0001F41D", "\ufeff", "2026-01-01"} {
+	for _, seed := range []string{"", "a\tb\nc\n\n", " x\n y", "\x1b[2J", "\u009b\x7f\u0085", "\u202eevil", "a\u2028b", "\xff", "yes", "010", "1e3", "~", "\U0001F41D", "\ufeff", "2026-01-01", "<<", "0o-7", "\uffff", "No", "1:20"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -28,6 +28,14 @@ type Lease interface {
 	ValidUntil() time.Time
 }
 
+// Endless returns a lease that never runs out. The command is still stopped if the holder dies.
+func Endless() Lease { return endless{time.Now().Add(100 * 365 * 24 * time.Hour)} }
+
+type endless struct{ until time.Time }
+
+func (endless) Context() context.Context { return context.Background() }
+func (e endless) ValidUntil() time.Time  { return e.until }
+
 // Command says what to run. It inherits all open files of this process.
 type Command struct {
 	// Path is the file that [Find] returned.

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
+)
+
+const ownerUsage = "the `tenant` that owns the lock (default: the caller's)"
+
+// acquireFlags are the flags that "locks run" and "locks acquire" share.
+type acquireFlags struct {
+	set *pflag.FlagSet
+
+	owner, run, job, note         string
+	locks                         []string
+	generation, limit             number
+	priority                      signedNumber
+	timeout, ttl                  duration
+	freeOnExpiry, shared, outside bool
+}
+
+func (f *acquireFlags) register(cmd *cobra.Command, runUsage string) {
+	f.ttl.value = limits.DefaultLease
+	flags := cmd.Flags()
+	f.set = flags
+	flags.StringVar(&f.owner, "owner", "", ownerUsage)
+	flags.StringArrayVar(&f.locks, "lock", nil, "a further `lock`, as OWNER/NAME or NAME; may be repeated, and is never split at commas")
+	flags.StringVar(&f.run, "run", "", runUsage)
+	flags.Var(&f.timeout, "timeout", "how long to wait for the lock; 0 tries once (default: no end)")
+	flags.Var(&f.ttl, "ttl", "the lease, from 1s to 24h")
+	flags.BoolVar(&f.freeOnExpiry, "free-on-expiry", false, "free the lock if the lease lapses, instead of leaving it releasing")
+	flags.BoolVar(&f.shared, "shared", false, "hold the lock together with other shared holders")
+	flags.Var(&f.limit, "limit", "hold the lock as one of at most this many holders, from 1 to 1000")
+	flags.Var(&f.priority, "priority", "pass the waiters of a lower priority; may be below 0")
+	flags.StringVar(&f.note, "note", "", "a line of `text` for lists and the history")
+	flags.BoolVar(&f.outside, "outside", false, "ignore the holds of an enclosing \"locks run\"")
+	flags.StringVar(&f.job, "job", "", "the `path` of the calling job; the cell must be its home slot")
+	flags.Var(&f.generation, "generation", "the newest generation of its Placement that the cell has seen")
+	refuseEmpty(cmd, "owner", "run")
+	scope(cmd, "lock")
+}
+
+// claim is what one acquire asks for.
+type claim struct {
+	*acquireFlags
+	names  []lockName
+	within []client.Hold
+}
+
+// newClaim takes the NAME argument, if there is one.
+func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
+	c, owner := &claim{acquireFlags: f}, cmp.Or(f.owner, a.tenant)
+	for _, list := range args {
+		for name := range strings.SplitSeq(list, ",") {
+			c.add(lockName{owner, name})
+		}
+	}
+	for _, text := range f.locks {
+		lock, err := parseLock(text)
+		if err != nil {
+			return nil, fmt.Errorf("--lock: %w", err)
+		}
+		c.add(lockName{cmp.Or(lock.owner, owner), lock.name})
+	}
+	if len(c.names) == 0 {
+		return nil, usagef("NAME is missing; give it, or --lock")
+	}
+	err := a.needTenant()
+	if err == nil && !f.outside {
+		c.within, err = a.enclosingHolds()
+	}
+	return c, err
+}
+
+func (c *claim) add(lock lockName) {
+	if !slices.Contains(c.names, lock) {
+		c.names = append(c.names, lock)
+	}
+}
+
+// nestedIn reports whether the claim runs inside a hold of the tenant, and so can inherit its run.
+func (c *claim) nestedIn(tenant string) bool {
+	return slices.ContainsFunc(c.within, func(h client.Hold) bool { return h.Tenant == tenant })
+}
+
+func (c *claim) String() string {
+	words := make([]string, len(c.names))
+	for i, lock := range c.names {
+		words[i] = lock.String()
+	}
+	return strings.Join(words, ", ")
+}
+
+func (c *claim) options() []client.Option {
+	options := []client.Option{
+		client.Owner(c.names[0].owner), client.Run(c.run), client.TTL(c.ttl.value), client.Job(c.job), client.Generation(uint64(c.generation)),
+		client.Priority(int(c.priority)), client.Note(c.note), client.Within(c.within...),
+	}
+	for _, lock := range c.names[1:] {
+		options = append(options, client.Also(lock.owner, lock.name))
+	}
+	if c.timeout.given {
+		options = append(options, client.MaxWait(c.timeout.value))
+	}
+	if c.freeOnExpiry {
+		options = append(options, client.FreeOnExpiry())
+	}
+	if c.shared {
+		options = append(options, client.Shared())
+	}
+	if c.set.Changed("limit") {
+		options = append(options, client.Limit(int(min(c.limit, math.MaxInt))))
+	}
+	return options
+}
+
+// acquire waits for the locks, and tells the user why. If ctx ends, it leaves the queue.
+func (a *app) acquire(ctx context.Context, c *client.Client, wanted *claim) (*client.Lock, error) {
+	waited := false
+	lock, err := c.Acquire(ctx, wanted.names[0].name, append(wanted.options(), client.OnWait(func(w client.Wait) {
+		waited = true
+		a.notes.add(a.describeWait(wanted.String(), w))
+	}))...)
+	switch {
+	case err == nil && waited:
+		a.notes.addf("acquired %s with token %d", wanted, lock.Token())
+	case errors.Is(err, client.ErrLockLost) && wanted.nestedIn(a.tenant):
+		err = fmt.Errorf("%w\nThis acquire ran inside the holds in %s.\n%s", err, holdsVariable, outsideAdvice)
+	}
+	return lock, err
+}
+
+func (a *app) describeWait(lock string, w client.Wait) string {
+	if w.Position > 0 {
+		return fmt.Sprintf("waiting for %s at position %d in the queue: %s", lock, w.Position, w.Reason)
+	}
+	text := fmt.Sprintf("waiting for %s: %s", lock, w.Reason)
+	if a.endpoints == "" && strings.HasPrefix(w.Reason, string(client.ErrUnavailable)) {
+		text += "\n" + devAdvice
+	}
+	return text
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/varroa-fleet/recorder/fence"
+	"github.com/varroa-fleet/recorder/internal/supervise"
+)
+
+type fenceFlags struct {
+	token              number
+	timeout, killAfter duration
+}
+
+func (a *app) fenceCommand() *cobra.Command {
+	flags := fenceFlags{killAfter: duration{value: defaultKillAfter}}
+	cmd := &cobra.Command{
+		Use:   "fence FILE [--token N] -- COMMAND [ARG...]",
+		Short: "Run a command unless a higher token has been here",
+		Long: `Guard a resource on this machine, with no recorder. FILE keeps the highest token. A
+lower one is refused, an equal one runs at once, and a higher one waits until the
+commands of lower ones have ended.
+
+The exit status is the command's, or:
+  123    the token is lower than one that FILE has seen
+  124    the wait ran out
+  125    FILE is damaged, or cannot be used
+  126    the command cannot be run
+  127    the command was not found
+  128+n  signal n ended the command or the wait`,
+		Example:           `  varroactl fence /var/lib/deploy.fence --token "$token" -- ./install.sh`,
+		Args:              cobra.ArbitraryArgs,
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, argv, err := splitAtCommand(cmd, args, "FILE", false)
+			if err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("token") {
+				if flags.token, err = a.inheritedToken(); err != nil {
+					return err
+				}
+			}
+			if flags.token == 0 || file[0] == "" {
+				return usagef("give a FILE that is not empty, and a token above 0")
+			}
+			return withStatus(statusNoLock, a.runFenced(cmd.Context(), file[0], argv, &flags))
+		},
+	}
+	cmd.Flags().Var(&flags.token, "token", "the fencing token (default: "+tokenVariable+")")
+	cmd.Flags().Var(&flags.timeout, "timeout", "how long to wait for lower tokens; 0 tries once (default: no end)")
+	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL, for what an interrupted command leaves behind")
+	scope(cmd, "token", "timeout", "kill-after")
+	return cmd
+}
+
+func (a *app) inheritedToken() (token number, err error) {
+	text := strings.TrimSpace(a.getenv(tokenVariable))
+	if text == "" {
+		return 0, usagef("--token is missing; give it, or run inside \"locks run\", which sets %s", tokenVariable)
+	}
+	if err := token.Set(text); err != nil {
+		return 0, usagef("%s is %q: %w", tokenVariable, text, err)
+	}
+	return token, nil
+}
+
+func (a *app) runFenced(ctx context.Context, file string, argv []string, flags *fenceFlags) error {
+	path, err := supervise.Find(argv[0])
+	if err != nil {
+		return err
+	}
+	ctx, signals := supervise.Catch(ctx, a.notes.add)
+	defer signals.Stop()
+	pass, err := a.enterFence(ctx, file, flags)
+	if _, stale := errors.AsType[*fence.StaleError](err); stale {
+		return withStatus(statusStale, err)
+	}
+	if errors.Is(err, errFenceTimeout) {
+		return withStatus(statusTimedOut, err)
+	}
+	if err != nil {
+		return err
+	}
+	// The guard and the command inherit the pass. The guard's copy covers a command that closes its
+	// files, as ssh and sudo do, and the command's covers the death of both other processes.
+	if _, err := unix.FcntlInt(pass.File().Fd(), unix.F_SETFD, 0); err != nil {
+		return errors.Join(err, pass.Close())
+	}
+	status, err := supervise.Run(supervise.Endless(), supervise.Command{
+		Path: path, Args: argv, Env: os.Environ(), Grace: flags.killAfter.value, Margin: time.Minute,
+	}, signals)
+	if !errors.Is(err, supervise.ErrSurvivors) {
+		// Merely exiting would leave the pass to any daemon that the command has started.
+		if failed := pass.Close(); failed != nil {
+			a.notes.addf("warning: what the command left running may keep higher tokens waiting: %v", failed)
+		}
+	}
+	if err == nil && status != 0 {
+		return &exitError{status: status}
+	}
+	return err
+}
+
+var errFenceTimeout = errors.New("the wait ran out")
+
+// enterFence tries once before it waits, so as to tell the user of the wait.
+func (a *app) enterFence(ctx context.Context, file string, flags *fenceFlags) (*fence.Pass, error) {
+	once, cancel := context.WithTimeoutCause(ctx, 0, errFenceTimeout)
+	defer cancel()
+	pass, err := fence.Enter(once, file, uint64(flags.token))
+	if !errors.Is(err, errFenceTimeout) || flags.timeout.given && flags.timeout.value == 0 {
+		return pass, err
+	}
+	a.notes.addf("waiting for the work of a lower token on %s to end", file)
+	if flags.timeout.given {
+		ctx, cancel = context.WithTimeoutCause(ctx, flags.timeout.value, errFenceTimeout)
+		defer cancel()
+	}
+	return fence.Enter(ctx, file, uint64(flags.token))
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+)
+
+// The variables that the command of "locks run" gets. No flag's variable starts with VARROA_LOCK_,
+// so they never override what the user has set.
+const (
+	tokenVariable  = "VARROA_LOCK_TOKEN"
+	nameVariable   = "VARROA_LOCK_NAME"
+	tenantVariable = "VARROA_LOCK_TENANT"
+	runVariable    = "VARROA_LOCK_RUN"
+	holdsVariable  = "VARROA_LOCK_HOLDS"
+
+	outerEndpoints = "VARROA_LOCK_OUTER_ENDPOINTS"
+	outerInsecure  = "VARROA_LOCK_OUTER_INSECURE"
+	outerTenant    = "VARROA_LOCK_OUTER_TENANT"
+	outerCell      = "VARROA_LOCK_OUTER_CELL"
+	outerInstance  = "VARROA_LOCK_OUTER_INSTANCE"
+)
+
+const outsideAdvice = "If this is not part of the enclosing \"locks run\", as in a daemon that it started, use --outside."
+
+// passedHold is an element of VARROA_LOCK_HOLDS.
+type passedHold struct {
+	Tenant string `json:"tenant"`
+	Owner  string `json:"owner"`
+	Name   string `json:"name"`
+	Run    string `json:"run"`
+	Token  uint64 `json:"token"`
+}
+
+func formatHolds(holds []client.Hold) string {
+	passed := make([]passedHold, len(holds))
+	for i, hold := range holds {
+		passed[i] = passedHold(hold)
+	}
+	text, err := json.Marshal(passed)
+	must(err)
+	return string(text)
+}
+
+func parseHolds(text string) ([]client.Hold, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	var passed []passedHold
+	if json.Unmarshal([]byte(text), &passed) != nil || passed == nil {
+		return nil, errors.New("it is not a JSON list of holds")
+	}
+	var holds []client.Hold
+	for i, h := range passed {
+		if h.Tenant == "" || h.Owner == "" || h.Name == "" || h.Run == "" || h.Token == 0 {
+			return nil, fmt.Errorf("hold %d lacks its tenant, owner, name, run or token", i+1)
+		}
+		holds = append(holds, client.Hold(h))
+	}
+	return holds, nil
+}
+
+// enclosingHolds returns the holds of the "locks run" that this process runs inside.
+func (a *app) enclosingHolds() ([]client.Hold, error) {
+	holds, err := parseHolds(a.getenv(holdsVariable))
+	if err != nil {
+		return nil, usagef("%s is malformed: %w\n%s", holdsVariable, err, outsideAdvice)
+	}
+	return holds, nil
+}
+
+// commandEnv returns env with this lock's variables in place of an outer lock's.
+func (a *app) commandEnv(env []string, lock *client.Lock) []string {
+	for _, set := range [][2]string{
+		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
+		{nameVariable, lock.Name()},
+		{tenantVariable, lock.Owner()},
+		{runVariable, lock.Run()},
+		{holdsVariable, formatHolds(lock.Scope())},
+		{outerEndpoints, a.endpoints},
+		{outerInsecure, strconv.FormatBool(a.insecure)},
+		{outerTenant, a.tenant},
+		{outerCell, a.cell},
+		{outerInstance, a.instance},
+	} {
+		prefix := set[0] + "="
+		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, prefix) }), prefix+set[1])
+	}
+	return env
+}
+
+// holderCommand annotates the commands that act as a holder, and so as the enclosing one.
+const holderCommand = "varroa-holder"
+
+func asHolder(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{holderCommand: "true"}
+	return cmd
+}
+
+// inherit takes from the enclosing "locks run" what neither a flag nor its variable has set. Plain
+// text was allowed for those endpoints only, and the cell was named for that tenant only.
+func (a *app) inherit(cmd *cobra.Command) {
+	given := cmd.Flags().Changed
+	if !given("endpoints") {
+		a.endpoints = a.getenv(outerEndpoints)
+	}
+	if !given("insecure") && a.endpoints == a.getenv(outerEndpoints) {
+		a.insecure = a.getenv(outerInsecure) == "true"
+	}
+	if cmd.Annotations[holderCommand] == "" {
+		return
+	}
+	if !given("tenant") {
+		a.tenant = a.getenv(outerTenant)
+	}
+	if a.tenant != a.getenv(outerTenant) {
+		return
+	}
+	if !given("cell") {
+		a.cell = a.getenv(outerCell)
+	}
+	if !given("instance") && a.cell == a.getenv(outerCell) {
+		a.instance = a.getenv(outerInstance)
+	}
+}
