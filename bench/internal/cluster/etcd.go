@@ -47,7 +47,8 @@ func NewEtcd(cfg Config) (*Etcd, error) {
 			"--listen-client-http-urls", "http://" + n.profiles, "--enable-pprof",
 			// A cluster lives for one measurement, so it needs no compaction and pays for none.
 			"--auto-compaction-retention", "0", "--quota-backend-bytes", strconv.Itoa(8 << 30),
-			"--log-level", "error",
+			// etcd prepares a warning for each slow request, even one that it does not log.
+			"--log-level", "error", "--warning-unary-request-duration", "1h", "--warning-apply-duration", "1h",
 		}
 	}
 	return &Etcd{g}, err
