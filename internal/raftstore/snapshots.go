@@ -33,9 +33,7 @@ func (s *Store[R]) takeSnapshots() {
 		}
 		index, began := s.raft.LastIndex(), time.Now()
 		// Half of what was written since the last snapshot stays, for a follower that is behind.
-		settings := s.raft.ReloadableConfig()
-		settings.TrailingLogs = max((index-min(previous, index))/2, minTrailing)
-		err := s.raft.ReloadConfig(settings)
+		err := s.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = max((index-min(previous, index))/2, minTrailing) })
 		if err == nil {
 			err = await(s.ctx, s.raft.Snapshot())
 		}

@@ -67,6 +67,7 @@ type Store[R any] struct {
 	failed     chan error
 	// reconfiguring lets one change of members happen at a time.
 	reconfiguring sync.Mutex
+	reloading     sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -113,6 +114,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 	undo = append(undo, s.pool.Close)
 	s.peers = newPeers(s, listener)
 	s.transport = newTransport(s, s.peers, log, logger)
+	s.transport.preVoteRetry = cfg.ElectionTimeout * 2 / 5
 	undo = append(undo, s.transport.Close)
 
 	conf := s.raftConfig()
@@ -163,6 +165,7 @@ func (s *Store[R]) startGossip() (*gossip.Pool, error) {
 func (s *Store[R]) Run(lead func(*Leadership[R])) {
 	s.running.Go(s.bootstrap)
 	s.running.Go(s.takeSnapshots)
+	s.running.Go(s.watchLeader)
 	s.running.Go(func() { s.watchLeadership(lead) })
 }
 

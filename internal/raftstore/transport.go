@@ -29,12 +29,13 @@ type transportHost interface {
 }
 
 // transport is Raft's network transport, with the corrections that its methods describe.
-// Embedding keeps RequestPreVote, without which Raft would turn pre-vote off.
 type transport struct {
 	*raft.NetworkTransport
 	host  transportHost
 	log   *logStore
 	inbox chan raft.RPC
+	// preVoteRetry is how long after a refused pre-vote it is asked for again.
+	preVoteRetry time.Duration
 	// leaderCommit is the commit index that a leader last sent.
 	leaderCommit atomic.Uint64
 
@@ -42,6 +43,7 @@ type transport struct {
 	stop context.CancelFunc
 }
 
+// Without this interface Raft would turn pre-vote off.
 var _ raft.WithPreVote = (*transport)(nil)
 
 func newTransport(host transportHost, stream raft.StreamLayer, log *logStore, logger hclog.Logger) *transport {
