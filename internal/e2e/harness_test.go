@@ -37,6 +37,7 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T, c *testcluster.Cluster) *fleet {
+	testcluster.Binary(t, "varroad") // so that a slow first build does not use up the deadline
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	t.Cleanup(cancel)
 	return &fleet{Cluster: c, t: t, ctx: ctx, tenant: testcluster.Unique("team")}
