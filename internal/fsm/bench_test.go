@@ -1,0 +1,57 @@
+package fsm
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+)
+
+// The benchmarks include the encoding of commands, and a flush about as often as a busy node's.
+const flushEvery = 20_000
+
+func BenchmarkLockCycle(b *testing.B) {
+	r := newReplica(b)
+	b.ReportAllocs()
+	for i := 1; b.Loop(); i++ {
+		id := strconv.Itoa(i)
+		hold := r.do(acquireOf(id, "deploy")).Standing.Claim
+		if !r.do(releaseOf(id, hold)).Receipt.Changed {
+			b.Fatal("the release found no hold")
+		}
+		if i%flushEvery == 0 {
+			must(b, r.Flush())
+		}
+	}
+}
+
+// One operation is a release that hands the lock on, and an acquire that refills the queue. With a
+// straggler, a waiter of low priority stays last, so that every acquire passes it.
+func BenchmarkHandOff(b *testing.B) {
+	for _, straggler := range []bool{false, true} {
+		for _, waiters := range []int{100, 10_000} {
+			b.Run(fmt.Sprintf("straggler=%t/waiters=%d", straggler, waiters), func(b *testing.B) {
+				r := newReplica(b)
+				hold := r.do(acquireOf("first", "deploy")).Standing.Claim
+				r.repeat(waiters-1, func(id string) *stored.Command { return acquireOf(id, "deploy") })
+				r.expect(acquireOf("last", "deploy", func(op *stored.Acquire) {
+					if straggler {
+						op.Priority = -1
+					}
+				}), accepted, "")
+				must(b, r.Flush())
+				b.ReportAllocs()
+				for i := 1; b.Loop(); i++ {
+					id := strconv.Itoa(i)
+					r.do(releaseOf(id, hold))
+					hold = r.heard[1].Claim
+					r.expect(acquireOf(id, "deploy"), accepted, "")
+					if i%flushEvery == 0 {
+						must(b, r.Flush())
+					}
+				}
+			})
+		}
+	}
+}
