@@ -80,27 +80,25 @@ func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal
 	standing := Standing{Key: c.key, Claim: c.Claim}
 	if m.grantable(c.Claim, locks) {
 		c.State, c.Token, c.Granted = stored.ClaimState_CLAIM_STATE_HELD, m.nextToken(), m.now
-		m.begin(c, locks, used, nil)
+		m.begin(c, locks, used, false)
 		return standing, nil
 	}
 
 	if op.NoQueue {
 		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), m.describeBlocker(c.Claim))
 	}
-	positions := make([]uint32, len(locks))
 	passes := false
-	for i, lock := range locks {
+	for _, lock := range locks {
 		if lock.Waiters >= op.MaxWaiters {
 			return Standing{}, refusal.Throttled(quotaRetry, "%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
 		}
-		positions[i] = m.positionFor(c.Claim, lock)
-		passes = passes || positions[i] <= lock.Waiters
+		passes = passes || lock.positionFor(c.Claim) <= lock.Waiters
 	}
 	if r := m.checkDeadlock(c, passes); r != nil {
 		return Standing{}, r
 	}
-	m.begin(c, locks, used, positions)
-	standing.Position = positions[0]
+	standing.Position = locks[0].positionFor(c.Claim)
+	m.begin(c, locks, used, passes)
 	return standing, nil
 }
 

@@ -9,10 +9,9 @@ import (
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 )
 
-// begin stores a new claim: a hold, or else a wait at the given positions. used is its tenant's
-// count of claims until now.
-func (m *Machine) begin(c keyedClaim, locks []lockEdit, used uint32, positions []uint32) {
-	event := Event{Key: c.key, Claim: c.Claim}
+// begin stores a new claim, a hold or a wait. used is its tenant's count of claims until now, and
+// passes says whether it goes ahead of another waiter.
+func (m *Machine) begin(c keyedClaim, locks []lockEdit, used uint32, passes bool) {
 	for i, lock := range locks {
 		if c.Limit != 0 {
 			lock.Limit, lock.Counted = c.Limit, lock.Counted+1
@@ -20,8 +19,7 @@ func (m *Machine) begin(c keyedClaim, locks []lockEdit, used uint32, positions [
 		if c.Token != 0 {
 			lock.addHolder(c)
 		} else {
-			event.Passed = event.Passed || positions[i] <= lock.Waiters
-			m.enqueue(lock, c, positions[i], i > 0)
+			m.enqueue(lock, c, i > 0)
 		}
 		m.saveLock(lock)
 	}
@@ -34,7 +32,7 @@ func (m *Machine) begin(c keyedClaim, locks []lockEdit, used uint32, positions [
 	if c.Token == 0 {
 		m.linkToParents(c)
 	}
-	m.emit(event, stored.Ending_ENDING_UNSPECIFIED)
+	m.emit(Event{Key: c.key, Claim: c.Claim, Passed: passes}, stored.Ending_ENDING_UNSPECIFIED)
 }
 
 // advance stores a claim in its next state, and returns that row.

@@ -130,7 +130,7 @@ func (g *waitGraph) explore() bool {
 			lock.queue = append(lock.queue, g.waiter(ClaimKey(waiter.Claim)))
 		}
 		if slices.Contains(g.newcomer.locks, lock) {
-			lock.queue = slices.Insert(lock.queue, int(g.m.positionFor(g.newcomer.Claim, lock.lockEdit)-1), g.newcomer)
+			lock.queue = slices.Insert(lock.queue, int(lock.positionFor(g.newcomer.Claim)-1), g.newcomer)
 		}
 		if len(g.claims) > maxWaitGraph {
 			return false

@@ -20,15 +20,15 @@ func (m *Machine) editLock(name lockKey) lockEdit {
 		return lockEdit{name: name, Lock: &stored.Lock{}, absent: true}
 	}
 	return lockEdit{name: name, Lock: &stored.Lock{
-		Holders:       row.Holders,
-		Waiters:       row.Waiters,
-		QueueStart:    row.QueueStart,
-		LeastPriority: row.LeastPriority,
-		HeldShared:    row.HeldShared,
-		HeldLimit:     row.HeldLimit,
-		Limit:         row.Limit,
-		Counted:       row.Counted,
-		Freeze:        row.Freeze,
+		Holders:    row.Holders,
+		Waiters:    row.Waiters,
+		QueueStart: row.QueueStart,
+		Levels:     row.Levels,
+		HeldShared: row.HeldShared,
+		HeldLimit:  row.HeldLimit,
+		Limit:      row.Limit,
+		Counted:    row.Counted,
+		Freeze:     row.Freeze,
 	}}
 }
 

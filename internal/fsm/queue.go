@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"iter"
@@ -21,38 +22,48 @@ func placeOf(claim *stored.Claim) string {
 
 func queuePrefix(name lockKey) string { return string(name) + sep }
 
-// positionFor returns the position that a new claim would get in a lock's queue.
-func (m *Machine) positionFor(claim *stored.Claim, lock lockEdit) uint32 {
-	if claim.Priority <= lock.LeastPriority {
-		return lock.Waiters + 1
-	}
-	position, own := uint32(1), placeOf(claim)
-	for place := range m.waiters(lock) {
-		if place > own {
-			break
+// positionFor returns the position that a new claim would get in the lock's queue.
+func (l lockEdit) positionFor(claim *stored.Claim) uint32 {
+	position := uint32(1)
+	for _, level := range l.Levels {
+		if level.Priority >= claim.Priority {
+			position += level.Waiters
 		}
-		position++
 	}
 	return position
 }
 
-// enqueue puts a claim at its position in a lock's queue. The caller saves the lock.
-func (m *Machine) enqueue(lock lockEdit, c keyedClaim, position uint32, secondary bool) {
+// count adds one waiter of a priority, or with -1 takes one away.
+func (l lockEdit) count(priority, change int32) {
+	l.Waiters += uint32(change)
+	i, found := slices.BinarySearchFunc(l.Levels, priority, func(level *stored.Level, p int32) int { return cmp.Compare(p, level.Priority) })
+	level := &stored.Level{Priority: priority, Waiters: uint32(change)}
+	before, after := l.Levels[:i], l.Levels[i:]
+	if found {
+		level.Waiters, after = level.Waiters+after[0].Waiters, after[1:]
+	}
+	if level.Waiters == 0 {
+		l.Levels = slices.Concat(before, after)
+	} else {
+		l.Levels = slices.Concat(before, []*stored.Level{level}, after)
+	}
+}
+
+// enqueue puts a claim in a lock's queue. The caller saves the lock.
+func (m *Machine) enqueue(lock lockEdit, c keyedClaim, secondary bool) {
 	place := placeOf(c.Claim)
-	if position == 1 || place < string(lock.QueueStart) {
+	if lock.positionFor(c.Claim) == 1 || place < string(lock.QueueStart) {
 		lock.QueueStart = []byte(place)
 	}
-	if lock.Waiters++; position == lock.Waiters {
-		lock.LeastPriority = c.Priority
-	}
+	lock.count(c.Priority, 1)
 	m.queue.Insert(queuePrefix(lock.name)+place, &stored.Place{Claim: string(c.key), Secondary: secondary})
 }
 
 // dequeue takes a claim out of a lock's queue. The caller saves the lock.
 func (m *Machine) dequeue(lock lockEdit, claim *stored.Claim) {
 	m.queue.Delete(queuePrefix(lock.name) + placeOf(claim))
-	if lock.Waiters--; lock.Waiters == 0 {
-		lock.QueueStart, lock.LeastPriority = nil, 0
+	if lock.count(claim.Priority, -1); lock.Waiters == 0 {
+		lock.QueueStart = nil
 	}
 }
 

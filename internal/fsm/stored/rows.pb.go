@@ -821,8 +821,8 @@ type Lock struct {
 	Waiters uint32                 `protobuf:"varint,2,opt,name=waiters,proto3" json:"waiters,omitempty"`
 	// No place in the queue sorts before this one. It lets a search skip the places just vacated.
 	QueueStart []byte `protobuf:"bytes,3,opt,name=queue_start,json=queueStart,proto3" json:"queue_start,omitempty"`
-	// No waiter has a lower priority than this.
-	LeastPriority int32 `protobuf:"varint,4,opt,name=least_priority,json=leastPriority,proto3" json:"least_priority,omitempty"`
+	// The waiters by priority, highest first, so that a position needs no walk of the queue.
+	Levels []*Level `protobuf:"bytes,4,rep,name=levels,proto3" json:"levels,omitempty"`
 	// The mode of the holders, who all have the same.
 	HeldShared bool   `protobuf:"varint,5,opt,name=held_shared,json=heldShared,proto3" json:"held_shared,omitempty"`
 	HeldLimit  uint32 `protobuf:"varint,6,opt,name=held_limit,json=heldLimit,proto3" json:"held_limit,omitempty"`
@@ -885,11 +885,11 @@ func (x *Lock) GetQueueStart() []byte {
 	return nil
 }
 
-func (x *Lock) GetLeastPriority() int32 {
+func (x *Lock) GetLevels() []*Level {
 	if x != nil {
-		return x.LeastPriority
+		return x.Levels
 	}
-	return 0
+	return nil
 }
 
 func (x *Lock) GetHeldShared() bool {
@@ -927,6 +927,58 @@ func (x *Lock) GetFreeze() *Freeze {
 	return nil
 }
 
+type Level struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Priority      int32                  `protobuf:"varint,1,opt,name=priority,proto3" json:"priority,omitempty"`
+	Waiters       uint32                 `protobuf:"varint,2,opt,name=waiters,proto3" json:"waiters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Level) Reset() {
+	*x = Level{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Level) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Level) ProtoMessage() {}
+
+func (x *Level) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Level.ProtoReflect.Descriptor instead.
+func (*Level) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Level) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Level) GetWaiters() uint32 {
+	if x != nil {
+		return x.Waiters
+	}
+	return 0
+}
+
 type Freeze struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -939,7 +991,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1003,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1016,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Freeze) GetReason() string {
@@ -1001,7 +1053,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1065,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1078,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Place) GetClaim() string {
@@ -1057,7 +1109,7 @@ type JournalPage struct {
 
 func (x *JournalPage) Reset() {
 	*x = JournalPage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1121,7 @@ func (x *JournalPage) String() string {
 func (*JournalPage) ProtoMessage() {}
 
 func (x *JournalPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1134,7 @@ func (x *JournalPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalPage.ProtoReflect.Descriptor instead.
 func (*JournalPage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JournalPage) GetRecords() []byte {
@@ -1117,7 +1169,7 @@ type Holder struct {
 
 func (x *Holder) Reset() {
 	*x = Holder{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1181,7 @@ func (x *Holder) String() string {
 func (*Holder) ProtoMessage() {}
 
 func (x *Holder) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1194,7 @@ func (x *Holder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holder.ProtoReflect.Descriptor instead.
 func (*Holder) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Holder) GetToken() uint64 {
@@ -1169,7 +1221,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1233,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1246,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ref) GetKey() []byte {
@@ -1214,7 +1266,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1278,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1291,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Usage) GetClaims() uint32 {
@@ -1262,7 +1314,7 @@ type EndingPage struct {
 
 func (x *EndingPage) Reset() {
 	*x = EndingPage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1326,7 @@ func (x *EndingPage) String() string {
 func (*EndingPage) ProtoMessage() {}
 
 func (x *EndingPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1339,7 @@ func (x *EndingPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndingPage.ProtoReflect.Descriptor instead.
 func (*EndingPage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EndingPage) GetRecords() []byte {
@@ -1321,7 +1373,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1385,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1398,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Receipt) GetIndex() uint64 {
@@ -1410,7 +1462,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1474,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1487,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Run) GetState() RunState {
@@ -1473,7 +1525,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1537,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1550,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Instance) GetLive() bool {
@@ -1541,7 +1593,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1605,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1618,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Object) GetName() string {
@@ -1648,7 +1700,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1712,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1725,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Label) GetKey() string {
@@ -1702,7 +1754,7 @@ type Team struct {
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1766,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1779,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -1769,7 +1821,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +1833,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +1846,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Export) GetJob() string {
@@ -1831,7 +1883,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1843,7 +1895,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +1908,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -1906,7 +1958,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +1970,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +1983,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -1979,7 +2031,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2043,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2056,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -2112,20 +2164,23 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x04note\x18\r \x01(\tR\x04note\x12\x18\n" +
 	"\aparents\x18\x0e \x03(\tR\aparents\x12\x14\n" +
 	"\x05asked\x18\x0f \x01(\x03R\x05asked\x12\x18\n" +
-	"\agranted\x18\x10 \x01(\x03R\agranted\"\xbe\x02\n" +
+	"\agranted\x18\x10 \x01(\x03R\agranted\"\xc8\x02\n" +
 	"\x04Lock\x122\n" +
 	"\aholders\x18\x01 \x03(\v2\x18.varroa.stored.v1.HolderR\aholders\x12\x18\n" +
 	"\awaiters\x18\x02 \x01(\rR\awaiters\x12\x1f\n" +
 	"\vqueue_start\x18\x03 \x01(\fR\n" +
-	"queueStart\x12%\n" +
-	"\x0eleast_priority\x18\x04 \x01(\x05R\rleastPriority\x12\x1f\n" +
+	"queueStart\x12/\n" +
+	"\x06levels\x18\x04 \x03(\v2\x17.varroa.stored.v1.LevelR\x06levels\x12\x1f\n" +
 	"\vheld_shared\x18\x05 \x01(\bR\n" +
 	"heldShared\x12\x1d\n" +
 	"\n" +
 	"held_limit\x18\x06 \x01(\rR\theldLimit\x12\x14\n" +
 	"\x05limit\x18\a \x01(\rR\x05limit\x12\x18\n" +
 	"\acounted\x18\b \x01(\rR\acounted\x120\n" +
-	"\x06freeze\x18\t \x01(\v2\x18.varroa.stored.v1.FreezeR\x06freeze\"L\n" +
+	"\x06freeze\x18\t \x01(\v2\x18.varroa.stored.v1.FreezeR\x06freeze\"=\n" +
+	"\x05Level\x12\x1a\n" +
+	"\bpriority\x18\x01 \x01(\x05R\bpriority\x12\x18\n" +
+	"\awaiters\x18\x02 \x01(\rR\awaiters\"L\n" +
 	"\x06Freeze\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x14\n" +
@@ -2263,7 +2318,7 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(ClaimState)(0),     // 0: varroa.stored.v1.ClaimState
 	(Ending)(0),         // 1: varroa.stored.v1.Ending
@@ -2276,43 +2331,45 @@ var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(*Caller)(nil),      // 8: varroa.stored.v1.Caller
 	(*Claim)(nil),       // 9: varroa.stored.v1.Claim
 	(*Lock)(nil),        // 10: varroa.stored.v1.Lock
-	(*Freeze)(nil),      // 11: varroa.stored.v1.Freeze
-	(*Place)(nil),       // 12: varroa.stored.v1.Place
-	(*JournalPage)(nil), // 13: varroa.stored.v1.JournalPage
-	(*Holder)(nil),      // 14: varroa.stored.v1.Holder
-	(*Ref)(nil),         // 15: varroa.stored.v1.Ref
-	(*Usage)(nil),       // 16: varroa.stored.v1.Usage
-	(*EndingPage)(nil),  // 17: varroa.stored.v1.EndingPage
-	(*Receipt)(nil),     // 18: varroa.stored.v1.Receipt
-	(*Run)(nil),         // 19: varroa.stored.v1.Run
-	(*Instance)(nil),    // 20: varroa.stored.v1.Instance
-	(*Object)(nil),      // 21: varroa.stored.v1.Object
-	(*Label)(nil),       // 22: varroa.stored.v1.Label
-	(*Team)(nil),        // 23: varroa.stored.v1.Team
-	(*Export)(nil),      // 24: varroa.stored.v1.Export
-	(*Placement)(nil),   // 25: varroa.stored.v1.Placement
-	(*TenantSlot)(nil),  // 26: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),       // 27: varroa.stored.v1.Audit
+	(*Level)(nil),       // 11: varroa.stored.v1.Level
+	(*Freeze)(nil),      // 12: varroa.stored.v1.Freeze
+	(*Place)(nil),       // 13: varroa.stored.v1.Place
+	(*JournalPage)(nil), // 14: varroa.stored.v1.JournalPage
+	(*Holder)(nil),      // 15: varroa.stored.v1.Holder
+	(*Ref)(nil),         // 16: varroa.stored.v1.Ref
+	(*Usage)(nil),       // 17: varroa.stored.v1.Usage
+	(*EndingPage)(nil),  // 18: varroa.stored.v1.EndingPage
+	(*Receipt)(nil),     // 19: varroa.stored.v1.Receipt
+	(*Run)(nil),         // 20: varroa.stored.v1.Run
+	(*Instance)(nil),    // 21: varroa.stored.v1.Instance
+	(*Object)(nil),      // 22: varroa.stored.v1.Object
+	(*Label)(nil),       // 23: varroa.stored.v1.Label
+	(*Team)(nil),        // 24: varroa.stored.v1.Team
+	(*Export)(nil),      // 25: varroa.stored.v1.Export
+	(*Placement)(nil),   // 26: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),  // 27: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),       // 28: varroa.stored.v1.Audit
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	8,  // 0: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
 	7,  // 1: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
 	0,  // 2: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	14, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	11, // 4: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
-	2,  // 5: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	3,  // 6: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
-	4,  // 7: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
-	22, // 8: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	23, // 9: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	25, // 10: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	24, // 11: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	26, // 12: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	11, // 4: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
+	12, // 5: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	2,  // 6: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
+	3,  // 7: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
+	4,  // 8: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
+	23, // 9: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	24, // 10: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	26, // 11: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	25, // 12: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	27, // 13: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -2320,7 +2377,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 	if File_varroa_stored_v1_rows_proto != nil {
 		return
 	}
-	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
+	file_varroa_stored_v1_rows_proto_msgTypes[16].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
 	}
@@ -2330,7 +2387,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
