@@ -8,17 +8,21 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
-	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// trapPatience bounds the wait for a snapshot or an install.
-const trapPatience = 15 * time.Second
+const (
+	// trapPatience bounds the wait for a snapshot or an install.
+	trapPatience = 15 * time.Second
+	// walSegment is the size of a file of the WAL, which serves deleted entries until it is full.
+	walSegment = 16 << 20
+)
 
 func kill(count int) func(*scene, context.Context) (Outcome, error) {
 	return func(s *scene, ctx context.Context) (Outcome, error) {
@@ -110,20 +114,23 @@ func (s *scene) fillDisk(ctx context.Context) (Outcome, error) {
 	n.Excuse(func(exit cluster.Exit) bool { return strings.Contains(exit.LastWords, syscall.ENOSPC.Error()) })
 	logged := n.LogSize()
 	n.Panel.Shortages.Store(0)
+	n.Panel.Refusals.Store(0)
 	n.Panel.Capacity.Store(capacity)
+	_, stopPadding := s.padLog(ctx) // or its files might never need to grow
 	Pause(ctx, s.length)
+	stopPadding()
 	n.Panel.Capacity.Store(0)
 	// Either it notices the room, or it is on its way out.
 	await(ctx, 5*time.Second, func() bool { return !n.Running() || strings.Contains(n.LogSince(logged), "has room again") })
 	if strings.Contains(n.LogSince(logged), syscall.ENOSPC.Error()) {
 		await(ctx, time.Second, func() bool { return !n.Running() })
 	}
-	detail := fmt.Sprintf("the disk of %s filled %s for %s", n, how, s.length)
+	detail := fmt.Sprintf("the disk of %s filled %s for %s; %d changes refused", n, how, s.length, n.Panel.Refusals.Load())
 	if !n.Running() {
 		detail += "; the node stopped"
 	}
 	n.Excuse(nil)
-	return Outcome{n.Panel.Shortages.Load() > 0, detail}, n.Start()
+	return Outcome{n.Panel.Shortages.Load()+n.Panel.Refusals.Load() > 0, detail}, n.Start()
 }
 
 // The fuses are about as long as the number of changes to the disk that the work makes.
@@ -135,7 +142,8 @@ const (
 )
 
 func (s *scene) crashInSnapshot(ctx context.Context) (Outcome, error) {
-	defer s.padLog(ctx)()
+	_, stopPadding := s.padLog(ctx)
+	defer stopPadding()
 	return s.trap(ctx, s.victims(ctx)[0], shim.InSnapshot, 1+s.random.Int64N(snapshotFuse))
 }
 
@@ -144,8 +152,11 @@ func (s *scene) crashInInstall(ctx context.Context) (Outcome, error) {
 	nodes := s.byRole(ctx)
 	n := nodes[2]
 	cluster.Kill(n)
+	padded, stopPadding := s.padLog(ctx)
+	if s.LogStore == "wal" {
+		await(ctx, trapPatience, func() bool { return padded.Load() > walSegment })
+	}
 	logged := []int64{nodes[0].LogSize(), nodes[1].LogSize()}
-	stopPadding := s.padLog(ctx)
 	await(ctx, trapPatience, func() bool { return movedOn(nodes[0], logged[0]) && movedOn(nodes[1], logged[1]) })
 	stopPadding()
 	if err := n.Start(); err != nil {
@@ -189,19 +200,26 @@ func (s *scene) trap(ctx context.Context, n *cluster.Node, trap shim.Trap, fuse 
 	return Outcome{true, detail}, n.Start()
 }
 
-// padLog brings the next snapshots forward, with large commands that are logged and then refused.
-func (s *scene) padLog(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var writers sync.WaitGroup
-	padding := strings.Repeat("x", limits.Text)
-	for range 16 {
-		writers.Go(func() {
-			for ctx.Err() == nil {
-				if _, err := s.Operator.ForceRelease(ctx, cluster.Tenant, "padding", "no-one", padding); !errors.Is(err, client.ErrNotFound) {
-					Pause(ctx, 50*time.Millisecond)
-				}
-			}
-		})
+// padLog brings the next snapshots forward. It applies one large Team over and over, which fills
+// the log but not the state, and counts the bytes.
+func (s *scene) padLog(ctx context.Context) (padded *atomic.Int64, stop func()) {
+	const globs, globSize = 128, 1000
+	export := &pb.Export{Callers: []string{"no-one"}}
+	for i := range globs {
+		export.Locks = append(export.Locks, fmt.Sprintf("%0*d", globSize, i))
 	}
-	return func() { cancel(); writers.Wait() }
+	spec := &pb.TeamSpec{Namespaces: []string{"padding"}, Exports: []*pb.Export{export}}
+	team := &pb.Object{Name: "padding", Spec: &pb.Object_Team{Team: spec}}
+
+	padded = new(atomic.Int64)
+	ctx, cancel := context.WithCancel(ctx)
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for Pause(ctx, time.Millisecond) {
+			if _, err := s.Operator.Apply(ctx, team); err == nil {
+				padded.Add(globs * globSize)
+			}
+		}
+	})
+	return padded, func() { cancel(); writer.Wait() }
 }

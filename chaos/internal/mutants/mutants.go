@@ -18,7 +18,8 @@ import (
 type Mutant struct {
 	Name  string
 	edits []build.Edit
-	// faults expose it, and one of checks must report it. No crash or time-out is among those.
+	// faults expose it, and one of checks must report it. A crash or a time-out must not count,
+	// which rules out model.Linearizable: it also fails when Porcupine runs out of time.
 	faults string
 	checks []string
 }
@@ -54,7 +55,7 @@ func all() []Mutant {
 			New:  "	fp = fingerprintOf(fmt.Sprint(fp, m.counters.Receipts))\n	key := string(fp[:])\n",
 		}},
 		faults: "lose-replies,isolate-leader",
-		checks: []string{model.Once, model.Linearizable},
+		checks: []string{model.Once},
 	}, {
 		Name: "lapse-frees-lock",
 		edits: []build.Edit{{
@@ -63,7 +64,7 @@ func all() []Mutant {
 			New:  "claim.FreeOnExpiry, op.Unsent, true:",
 		}},
 		faults: "cut-clients-all",
-		checks: []string{model.Lease, model.Linearizable},
+		checks: []string{model.Lease},
 	}, {
 		Name: "replay-applied-twice",
 		edits: []build.Edit{{
@@ -90,7 +91,7 @@ func all() []Mutant {
 			New:  "return nil",
 		}},
 		faults: "power-loss-all",
-		checks: []string{model.Tokens, model.Exclusion, model.Linearizable},
+		checks: []string{model.Tokens, model.Exclusion, model.Lease},
 	}}
 }
 

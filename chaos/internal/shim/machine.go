@@ -167,7 +167,7 @@ func (m *Machine) lacksRoom(growth int64) bool {
 	if capacity == 0 || growth <= 0 || m.dir.Usage()+growth <= capacity {
 		return false
 	}
-	m.panel.Shortages.Add(1)
+	m.panel.Refusals.Add(1)
 	return true
 }
 

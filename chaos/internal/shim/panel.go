@@ -40,8 +40,9 @@ type Panel struct {
 	// Hung blocks every change to the disk. HungCalls counts them.
 	Hung      atomic.Bool
 	HungCalls atomic.Int64
-	// Capacity, unless 0, is the size of the disk. Shortages counts the calls that were told so.
-	Capacity, Shortages atomic.Int64
+	// Capacity, unless 0, is the size of the disk. Shortages counts the times that the node asked
+	// how full it is, and Refusals the changes that did not fit.
+	Capacity, Shortages, Refusals atomic.Int64
 	// Trap is a Trap. Each change to the disk within it shortens Fuse, and at 0 the node is killed.
 	Trap, Fuse atomic.Int64
 	// Installs counts the times that the state file was replaced, which only a snapshot does.
