@@ -173,8 +173,14 @@ func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockV
 		queue = append(queue, place.Claim)
 	}
 	check(int(row.Waiters) == len(queue) && slices.EqualFunc(queue, view.queue, func(key string, c keyedClaim) bool {
-		return key == string(c.key) && c.Priority >= row.LeastPriority
+		return key == string(c.key)
 	}), "the queue is off", name)
+	var priorities []int32
+	for _, level := range row.Levels {
+		check(level.Waiters > 0, "an empty level is left over", name)
+		priorities = append(priorities, slices.Repeat([]int32{level.Priority}, int(level.Waiters))...)
+	}
+	check(slices.EqualFunc(priorities, view.queue, func(p int32, c keyedClaim) bool { return p == c.Priority }), "the levels are off", name)
 	var counted uint32
 	for _, c := range slices.Concat(view.holders, view.queue) {
 		if c.Limit != 0 {

@@ -193,12 +193,13 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 		if s.known[id] = e.Claim; e.Key == result.Standing.Key {
 			continue
 		}
-		if e.Ended {
+		switch {
+		case e.Ended:
 			i := slices.IndexFunc(records, func(r journal.Record) bool { return r.Kind == journal.Ended && uint64(r.Arrival) == e.Claim.Arrival })
 			outcomes = append(outcomes, id+" "+lower(stored.Ending(records[i].Ending), "ENDING_"))
-		} else if e.Claim.State == held {
+		case e.Claim.State == held:
 			outcomes = append(outcomes, line(id+" held", "token", e.Claim.Token))
-		} else {
+		default:
 			outcomes = append(outcomes, id+" "+lower(e.Claim.State, "CLAIM_STATE_"))
 		}
 	}
