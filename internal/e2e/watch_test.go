@@ -142,3 +142,24 @@ func TestNestingAndFreezesOutliveTheLeader(t *testing.T) {
 		t.Fatal("the election ended the freeze")
 	}
 }
+
+// Such a revision comes from a list that was read before a restore.
+func TestAWatchFromARevisionThatDoesNotExistIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, role := range []string{"leader", "follower"} {
+		t.Run(role, func(t *testing.T) {
+			f := shared(t)
+			node := f.Leader()
+			if role == "follower" {
+				node = f.follower()
+			}
+			ctx, cancel := context.WithTimeout(f.ctx, 20*time.Second)
+			defer cancel()
+			var last error
+			for _, last = range f.Client(client.Config{Endpoints: []string{node.Endpoint()}}).Watch(ctx, client.LockFilter{}, 1<<40) {
+				break
+			}
+			f.refused(last, client.ErrTooSlow)
+		})
+	}
+}
