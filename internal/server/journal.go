@@ -108,14 +108,8 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 		return refusal.Err(refusal.Throttled(time.Second, "this node has reached its limit of %d watches", maxWatches))
 	}
 	cluster := s.cfg.Store.Cluster()
-	foreign := req.ClusterId != "" && cluster != "" && req.ClusterId != cluster
-	// Only a confirmed leader can tell a revision of another cluster from one that it has yet to see.
-	_ = s.read(stream.Context(), req.Caller, func(v fsm.View) *pb.Refusal {
-		foreign = foreign || req.After > v.Revision()
-		return nil
-	})
-	if foreign {
-		return refusal.Err(refusal.New(pb.Code_CODE_TOO_SLOW, "revision %d is not of this cluster, which may have been restored since; list again, and watch from there", req.After))
+	if r := s.checkResumable(stream.Context(), req, cluster); r != nil {
+		return refusal.Err(r)
 	}
 	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
 	var lastSent time.Time
@@ -141,6 +135,27 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 			case <-time.After(wire.Pulse):
 			}
 		}
+	}
+	return nil
+}
+
+// checkResumable refuses a watch that began in another cluster, whose events had other numbers.
+func (s *Server) checkResumable(ctx context.Context, req *pb.WatchRequest, cluster string) *pb.Refusal {
+	var newest uint64
+	s.cfg.Machine.View(func(v fsm.View) { newest = v.Revision() })
+	if req.After > newest {
+		// Only the leader can tell a revision that never was from one that this node has yet to see.
+		list := &pb.ListLocksRequest{Page: &pb.Page{Limit: 1}}
+		response, err := s.atLeader(ctx, electionPatience, pb.RecorderService_ListLocks_FullMethodName, list,
+			func(ctx context.Context, _ any) (any, error) { return s.ListLocks(ctx, list) })
+		if err != nil {
+			return refusal.From(err)
+		}
+		listed, _ := response.(*pb.ListLocksResponse)
+		newest = listed.GetRevision()
+	}
+	if req.After > newest || req.ClusterId != "" && cluster != "" && req.ClusterId != cluster {
+		return refusal.New(pb.Code_CODE_TOO_SLOW, "revision %d is not of this cluster, which may have been restored since; list again, and watch from there", req.After)
 	}
 	return nil
 }
