@@ -188,6 +188,9 @@ func (m *Machine) View(read func(View)) {
 // Applied returns the index of the last entry that the state holds.
 func (m *Machine) Applied() uint64 { return m.store.Applied() }
 
+// Unflushed returns how many rows are only in memory.
+func (m *Machine) Unflushed() int { return m.store.Unflushed() }
+
 // Flush writes the state to its file.
 func (m *Machine) Flush() error { return m.store.Flush() }
 

@@ -29,6 +29,8 @@ import (
 const (
 	// flushInterval bounds how much of the log a restart replays. It has no bearing on durability.
 	flushInterval = time.Second
+	// flushRows is how many unflushed rows bring a flush forward, so that they do not fill the heap.
+	flushRows     = 4096
 	checkInterval = 100 * time.Millisecond
 	// stopGrace bounds the handing over of the lead, and then the wait for calls in progress.
 	stopGrace = 2 * time.Second
@@ -43,6 +45,7 @@ type node struct {
 	health  *health.Server
 	grpc    *grpc.Server
 	http    *http.Server
+	flushed time.Time
 }
 
 // Run serves until ctx ends, and then hands over the lead and closes the files. After an error
@@ -70,7 +73,7 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { n.failOn(n.grpc.Serve(apiListener), grpc.ErrServerStopped) })
 	loops.Go(func() { n.failOn(n.http.Serve(httpListener), http.ErrServerClosed) })
-	loops.Go(func() { every(ctx, flushInterval, func() { n.failOn(n.machine.Flush(), nil) }) })
+	loops.Go(func() { every(ctx, checkInterval, n.flushIfDue) })
 	loops.Go(func() { every(ctx, checkInterval, n.disk.Check) })
 	loops.Go(func() { every(ctx, checkInterval, n.reportHealth) })
 	select {
@@ -128,6 +131,13 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 func (n *node) failOn(err, expected error) {
 	if err != nil && !errors.Is(err, expected) {
 		n.store.Fail(err)
+	}
+}
+
+func (n *node) flushIfDue() {
+	if time.Since(n.flushed) >= flushInterval || n.machine.Unflushed() >= flushRows {
+		n.flushed = time.Now()
+		n.failOn(n.machine.Flush(), nil)
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 func (s *Store[R]) watchLeader() {
 	timeout := s.cfg.ElectionTimeout
 	for wait := timeout; pause(s.ctx, wait); {
-		turn := time.Duration(max(slices.Index(s.voters(), s.id), 0))
-		if wait = time.Until(s.raft.LastContact().Add(timeout + turn*timeout/8)); wait > 0 {
+		turn := timeout / 8 * time.Duration(max(slices.Index(s.voters(), s.id), 0))
+		if wait = time.Until(s.raft.LastContact().Add(timeout + turn)); wait > 0 {
 			continue
 		}
 		wait = timeout / 4

@@ -100,15 +100,27 @@ func (s *Store) Update(index uint64, write func()) error {
 	s.mu.Lock()
 	write()
 	s.applied = index
-	dirty := 0
-	for _, t := range s.tables {
-		dirty += len(t.dirty.changes)
-	}
+	dirty := s.dirtyRows()
 	s.mu.Unlock()
 	if dirty > maxDirty {
 		return s.Flush()
 	}
 	return nil
+}
+
+// Unflushed returns how many rows wait for the next flush.
+func (s *Store) Unflushed() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dirtyRows()
+}
+
+func (s *Store) dirtyRows() int {
+	rows := 0
+	for _, t := range s.tables {
+		rows += len(t.dirty.changes)
+	}
+	return rows
 }
 
 // Flush commits and syncs every Update so far. Updates and views go on meanwhile.
