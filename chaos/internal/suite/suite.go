@@ -34,6 +34,8 @@ const (
 const (
 	// recoveryLimit is how long a cluster may take to be whole once every fault has ended.
 	recoveryLimit = time.Minute
+	// finishLimit, with the run's duration on top, bounds the workload's end and its checks.
+	finishLimit = 2 * time.Minute
 	// fruitlessLimit is how often a fault may be tried without ever taking effect.
 	fruitlessLimit = 4
 )
@@ -155,7 +157,7 @@ func (r *run) run(ctx context.Context) error {
 	}
 	if err := errors.Join(r.injectAll(faulting), ctx.Err()); err != nil || r.decided() {
 		stopWork()
-		_, _ = work.Finish(working) // only closes the clients
+		_, _ = finishWithin(working, work, time.Second) // only closes the clients
 		return err
 	}
 	return r.finish(ctx, work)
@@ -232,7 +234,10 @@ func (r *run) finish(ctx context.Context, work *workload.Workload) error {
 	if err := r.cluster.Revive(); err != nil {
 		return err
 	}
-	report, err := work.Finish(ctx)
+	report, err := finishWithin(ctx, work, finishLimit+r.Duration)
+	if errors.Is(err, errUnfinished) {
+		r.violate(CheckRecovery, err.Error())
+	}
 	r.summary.Operations, r.summary.LongestOutageSeconds = report.Operations, report.LongestOutage.Seconds()
 	for _, v := range report.Violations {
 		r.violate(v.Check, v.Detail)
@@ -241,11 +246,32 @@ func (r *run) finish(ctx context.Context, work *workload.Workload) error {
 		if err != nil {
 			return fmt.Errorf("finish the workload: %w", err)
 		}
-		r.settle(ctx)
+		if r.settle(ctx); report.Operations == 0 || len(r.summary.Faults) == 0 {
+			r.violate(CheckEffect, "the run showed nothing: no operation was checked, or no fault took effect")
+		}
 	} else if err != nil {
 		r.logger.Error("the workload did not finish", "error", err)
 	}
 	return ctx.Err()
+}
+
+var errUnfinished = errors.New("the workload's clients did not stop, so their history was not checked")
+
+// finishWithin does not count on the clients to stop, since they are part of what is tested.
+func finishWithin(ctx context.Context, work *workload.Workload, limit time.Duration) (workload.Report, error) {
+	var report workload.Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = work.Finish(ctx)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return report, err
+	case <-time.After(limit):
+		return workload.Report{}, errUnfinished
+	}
 }
 
 func (r *run) decided() bool {
