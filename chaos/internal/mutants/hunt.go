@@ -25,7 +25,7 @@ import (
 const (
 	// A history is checked at the end of its run, so a hunt is a series of runs, each longer by step.
 	step     = 4 * time.Second
-	attempts = 6
+	attempts = 9
 	// together is how many hunts run at once. A run spends much of its time waiting.
 	together = 2
 )
