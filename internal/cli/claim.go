@@ -62,7 +62,7 @@ type claim struct {
 func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
 	c, owner := &claim{acquireFlags: f}, cmp.Or(f.owner, a.tenant)
 	for _, list := range args {
-		for name := range strings.SplitSeq(list, ",") {
+		for _, name := range splitNames(list) {
 			c.add(lockName{owner, name})
 		}
 	}
@@ -79,6 +79,11 @@ func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
 	err := a.needTenant()
 	if err == nil && !f.outside {
 		c.within, err = a.enclosingHolds()
+	}
+	for _, outer := range c.within {
+		if f.owner == "" && outer.Owner != owner && slices.Contains(c.names, lockName{owner, outer.Name}) {
+			a.notes.addf("this takes %s, not the enclosing %s; give --owner to say which is meant", fullName(owner, outer.Name), fullName(outer.Owner, outer.Name))
+		}
 	}
 	return c, err
 }

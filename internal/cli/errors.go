@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -73,6 +74,11 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 			return "More than half of the nodes must be running, and able to reach each other."
 		}
 		return `Check the endpoints, and see "varroactl cluster status".`
+	case client.ErrInvalidName:
+		if cmd.Flags().Lookup("owner") != nil && strings.Contains(cmd.Flags().Arg(0), "/") {
+			return "For OWNER/NAME, write: NAME --owner OWNER."
+		}
+		return ""
 	case client.ErrCrossTenant:
 		return `Check --owner. The owner's Team must name this tenant among the callers of an export; see "varroactl get team OWNER -o yaml".`
 	case client.ErrFenced, client.ErrNotHome:

@@ -4,18 +4,21 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/fence"
 	"github.com/varroa-fleet/recorder/internal/supervise"
 )
 
 type fenceFlags struct {
 	token              number
+	lock               string
 	timeout, killAfter duration
 }
 
@@ -44,7 +47,7 @@ The exit status is the command's, or:
 				return err
 			}
 			if !cmd.Flags().Changed("token") {
-				if flags.token, err = a.inheritedToken(); err != nil {
+				if flags.token, err = a.inheritedToken(flags.lock); err != nil {
 					return err
 				}
 			}
@@ -55,13 +58,31 @@ The exit status is the command's, or:
 		},
 	}
 	cmd.Flags().Var(&flags.token, "token", "the fencing token (default: "+tokenVariable+")")
+	cmd.Flags().StringVar(&flags.lock, "lock", "", "take the token of this enclosing `lock`, as OWNER/NAME or NAME")
 	cmd.Flags().Var(&flags.timeout, "timeout", "how long to wait for lower tokens; 0 tries once (default: no end)")
 	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL, for what an interrupted command leaves behind")
-	scope(cmd, "token", "timeout", "kill-after")
+	scope(cmd, "token", "lock", "timeout", "kill-after")
 	return cmd
 }
 
-func (a *app) inheritedToken() (token number, err error) {
+// inheritedToken returns the token of the enclosing hold. Inside several it does not guess: the
+// token of another lock would let a stale holder in, and keep the rightful one out.
+func (a *app) inheritedToken(lock string) (token number, err error) {
+	holds, err := a.enclosingHolds()
+	if err != nil {
+		return 0, err
+	}
+	if lock != "" {
+		holds = slices.DeleteFunc(holds, func(h client.Hold) bool { return lock != h.Name && lock != fullName(h.Owner, h.Name) })
+	}
+	switch {
+	case slices.ContainsFunc(holds, func(h client.Hold) bool { return h.Token != holds[0].Token }):
+		return 0, usagef("this runs inside several holds; say which the file guards with --lock OWNER/NAME, or give --token")
+	case lock != "" && len(holds) == 0:
+		return 0, usagef("--lock %q is not among the holds in %s", lock, holdsVariable)
+	case lock != "":
+		return number(holds[0].Token), nil
+	}
 	text := strings.TrimSpace(a.getenv(tokenVariable))
 	if text == "" {
 		return 0, usagef("--token is missing; give it, or run inside \"locks run\", which sets %s", tokenVariable)

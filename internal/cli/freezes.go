@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // onLock is connected for an action whose one argument is OWNER/NAME.
@@ -24,6 +26,7 @@ func (a *app) onLock(do func(ctx context.Context, c *client.Client, lock lockNam
 func (a *app) freezeCommand() *cobra.Command {
 	var reason string
 	var until deadline
+	var exact bool
 	cmd := &cobra.Command{
 		Use:   "freeze OWNER/NAME --reason TEXT",
 		Short: "Let a lock's holders finish, and no one new in",
@@ -32,6 +35,10 @@ Waiters keep their places and see the reason. The audit log keeps who did it and
 		Example: `  varroactl locks freeze platform/deploy-prod --reason "incident 4711" --until 2h`,
 		Args:    arguments("OWNER/NAME"),
 		RunE: a.onLock(func(ctx context.Context, c *client.Client, lock lockName) error {
+			if !exact && strings.ContainsAny(lock.name, ",*?") {
+				return usagef("a freeze covers one lock, and %q looks like a list or a pattern; freeze each lock, or add --exact if that is its name", lock.name)
+			}
+			a.noteUnknownOwner(ctx, c, lock.owner)
 			if err := c.Freeze(ctx, lock.owner, lock.name, reason, until.at); err != nil {
 				return err
 			}
@@ -48,9 +55,21 @@ Waiters keep their places and see the reason. The audit log keeps who did it and
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "`text` for waiters and the audit log")
 	cmd.Flags().Var(&until, "until", "when the freeze ends by itself: a duration, or a time such as 2030-01-31T18:00:00Z (default: never)")
+	cmd.Flags().BoolVar(&exact, "exact", false, "the name really has a comma, * or ? in it")
 	require(cmd, "reason")
-	scope(cmd, "reason", "until")
+	scope(cmd, "reason", "until", "exact")
 	return cmd
+}
+
+// noteUnknownOwner warns of what may be a typo. It is no error, since a tenant needs no Team.
+func (a *app) noteUnknownOwner(ctx context.Context, c *client.Client, owner string) {
+	if _, err := c.Object(ctx, pb.Kind_KIND_TEAM, owner); !errors.Is(err, client.ErrNotFound) {
+		return
+	}
+	for range c.Locks(ctx, client.LockFilter{Owner: owner}) {
+		return
+	}
+	a.notes.addf("%s has no Team and no lock in use; check the spelling of the owner", owner)
 }
 
 func (a *app) thawCommand() *cobra.Command {

@@ -41,8 +41,8 @@ func (f *holdFlags) register(cmd *cobra.Command) {
 }
 
 // holds returns the hold under each reading of its name.
-func (f *holdFlags) holds(tenant, name string) ([]client.Hold, holdView) {
-	owner := cmp.Or(f.owner, tenant)
+func (f *holdFlags) holds(a *app, name string) ([]client.Hold, holdView) {
+	owner := cmp.Or(f.owner, a.ownerOfToken(name, f.token), a.tenant)
 	var holds []client.Hold
 	for _, reading := range readings(name) {
 		holds = append(holds, client.Hold{Owner: owner, Name: reading, Run: f.run, Token: uint64(f.token)})
@@ -79,7 +79,7 @@ that the work under the lock must stop.`,
 		Example: `  varroactl --tenant payments locks renew db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
 		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			holds, view := flags.holds(a.tenant, args[0])
+			holds, view := flags.holds(a, args[0])
 			ttl, err := renewAny(ctx, c, holds)
 			if err != nil {
 				return err
@@ -103,7 +103,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		Example: `  varroactl --tenant payments locks release db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
 		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			holds, view := flags.holds(a.tenant, args[0])
+			holds, view := flags.holds(a, args[0])
 			released, err := releaseAny(ctx, c, holds)
 			if err != nil {
 				return err
@@ -133,7 +133,7 @@ The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
 		Example: `  varroactl locks validate platform/deploy-prod --token "$token" && ./switch-traffic.sh`,
 		Args:    arguments("NAME"),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			lock, err := a.parseOwnedLock(args[0], owner)
+			lock, err := a.parseOwnedLock(args[0], cmp.Or(owner, a.ownerOfToken(args[0], token)))
 			if err != nil {
 				return err
 			}

@@ -42,10 +42,21 @@ func (a *app) parseOwnedLock(text, owner string) (lockName, error) {
 	return lock, err
 }
 
+// splitNames reads a,b. Space around a comma is not part of a name: " b" would be another lock.
+func splitNames(list string) []string {
+	names := strings.Split(list, ",")
+	if len(names) > 1 {
+		for i, name := range names {
+			names[i] = strings.TrimSpace(name)
+		}
+	}
+	return names
+}
+
 // readings returns the locks that the NAME of a renew or a release may mean: one whose name has
 // commas, or those of "locks acquire a,b". The token tells which.
 func readings(name string) []string {
-	if parts := strings.Split(name, ","); len(parts) > 1 && !slices.Contains(parts, "") {
+	if parts := splitNames(name); len(parts) > 1 && !slices.Contains(parts, "") {
 		return append([]string{name}, parts...)
 	}
 	return []string{name}

@@ -77,12 +77,24 @@ func (a *app) enclosingHolds() ([]client.Hold, error) {
 	return holds, nil
 }
 
+// ownerOfToken returns the owner of the enclosing hold that has this name and token, or "".
+func (a *app) ownerOfToken(name string, token number) string {
+	holds, _ := a.enclosingHolds() // only a help with a default, so a malformed list is none
+	for _, hold := range holds {
+		if hold.Name == name && hold.Token == uint64(token) {
+			return hold.Owner
+		}
+	}
+	return ""
+}
+
 // commandEnv returns env with this lock's variables in place of an outer lock's.
 func (a *app) commandEnv(env []string, lock *client.Lock) []string {
+	own := ownHold(lock)
 	for _, set := range [][2]string{
 		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
-		{nameVariable, lock.Name()},
-		{tenantVariable, lock.Owner()},
+		{nameVariable, own.Name},
+		{tenantVariable, own.Owner},
 		{runVariable, lock.Run()},
 		{holdsVariable, formatHolds(lock.Scope())},
 		{outerEndpoints, a.endpoints},

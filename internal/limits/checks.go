@@ -78,6 +78,20 @@ func CheckText(what, value string) *pb.Refusal {
 	return nil
 }
 
+// CheckJob checks the path of a job that is asked for. A glob must not be passed with a path that
+// whoever opens it would resolve to another.
+func CheckJob(path string) *pb.Refusal {
+	if r := CheckLine("job path", path, Path); r != nil {
+		return r
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment == "" || segment == "." || segment == ".." {
+			return refusal.Invalid(`the job path %q has a part that is empty, "." or ".."`, path)
+		}
+	}
+	return nil
+}
+
 // CheckLease refuses a lease outside its bounds.
 func CheckLease(ttl time.Duration) *pb.Refusal {
 	if ttl < MinLease || ttl > MaxLease {
@@ -160,7 +174,7 @@ func CheckGrant(req *pb.CheckGrantRequest) *pb.Refusal {
 	case *pb.CheckGrantRequest_Lock:
 		target = CheckLockName(t.Lock)
 	case *pb.CheckGrantRequest_Job:
-		target = CheckLine("job path", t.Job, Path)
+		target = CheckJob(t.Job)
 	default:
 		target = refusal.Invalid("a grant check names either a lock or a job")
 	}

@@ -37,7 +37,7 @@ func TestStoredObjectsLoadAgain(t *testing.T) {
 }
 
 func TestTextThatLooksLikeSyntaxLoadsAgain(t *testing.T) {
-	for _, text := range []string{"007", "1e3", "0o7", "true", "no", "null", "~", "<<", "*", "!a", " a ", "a: b", "# a", "a”", "---", "a\u2028b", "\ufeffa", "\uffff"} {
+	for _, text := range []string{"007", "1e3", "0o7", "true", "no", "null", "~", "<<", "*", "!a", "a b", "a: b", "# a", "a”", "---", "a\u2028b", "\ufeffa", "\uffff"} {
 		objects := []*pb.Object{{Name: text, Labels: map[string]string{text: text, "empty": ""}, Spec: &pb.Object_Team{Team: &pb.TeamSpec{}}}}
 		roundTrip(t, objects, objects)
 	}

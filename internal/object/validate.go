@@ -52,6 +52,9 @@ func line(path, what, value string, limit int) *FieldError {
 	if strings.IndexAny(value, "“”‘’„") == 0 && strings.TrimRight(value, "“”‘’") != value {
 		return flawed(path, "the %s %q is in typographic quotes; use straight ones", what, value)
 	}
+	if strings.TrimSpace(value) != value {
+		return flawed(path, "the %s %q begins or ends with a space", what, value)
+	}
 	return nil
 }
 
@@ -69,6 +72,9 @@ func each[T any](path string, items []T, check func(T) *FieldError) *FieldError 
 // names checks a list of names, which the message calls what.
 func names(path, what string, values []string) *FieldError {
 	return each(path, values, func(value string) *FieldError {
+		if strings.Contains(value, ",") {
+			return flawed("", "the %s %q has a comma; make each name an item of the list", what, value)
+		}
 		return line("", what, value, limits.Name)
 	})
 }
