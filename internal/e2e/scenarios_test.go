@@ -144,3 +144,16 @@ func TestRevokingAGrantDropsWaitersAndKeepsTheLockBlocked(t *testing.T) {
 	f.refused(lock.Release(f.ctx), client.ErrLockLost)
 	next.granted()
 }
+
+func TestAnInterruptedFreeOnExpiryHoldIsStillFreedByItsLapse(t *testing.T) {
+	f := shared(t)
+	lively := f.request("lively", "lively")
+	lively.TtlMs, lively.FreeOnExpiry = 2000, true
+	token := f.held(f.plain(f.follower()), lively)
+	c := f.client()
+	_, err := c.InterruptRun(f.ctx, "lively")
+	f.ok(err)
+	next, err := c.Acquire(f.ctx, "lively", client.MaxWait(patience))
+	f.ok(err)
+	f.above(next.Token(), token)
+}

@@ -36,7 +36,9 @@ func (m *Machine) describeBlocker(claim *stored.Claim) string {
 			parts = append(parts, m.describeHolders(lock.Holders))
 		}
 		if lock.Freeze == nil && hasRoom(lock.Lock, len(lock.Holders), claim) {
-			parts = append(parts, "promised to a waiter that is ahead in the queue")
+			_, key := m.firstWaiter(lock)
+			first := m.mustClaim(key)
+			parts = append(parts, fmt.Sprintf("promised to a waiter that is ahead in the queue, run %s of tenant %s", first.Run, first.Caller.Tenant))
 		}
 		reason := strings.Join(parts, ", and ")
 		if len(claim.Locks) > 1 {
@@ -66,7 +68,11 @@ func (m *Machine) describeHolders(holders []*stored.Holder) string {
 	}
 	text := "held by " + who
 	if holder.State == stored.ClaimState_CLAIM_STATE_RELEASING {
-		text = "releasing, last held by " + who + "; it stays blocked until that run ends or an operator forces the release"
+		until := "that run ends or an operator forces the release"
+		if holder.FreeOnExpiry {
+			until = "its lease lapses"
+		}
+		text = "releasing, last held by " + who + "; it stays blocked until " + until
 	}
 	if len(holders) > 1 {
 		text += fmt.Sprintf(", with %d more holding it", len(holders)-1)

@@ -61,8 +61,9 @@ func (m *Machine) expire(op *stored.Expire) {
 	key := ClaimKey(op.Claim)
 	claim := m.claims.Get(op.Claim)
 	switch {
-	case claim == nil, claim.Token != op.Token, claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+	case claim == nil, claim.Token != op.Token:
 		// The claim has moved on since the leader decided.
+	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING && !claim.FreeOnExpiry:
 	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING, claim.FreeOnExpiry, op.Unsent:
 		m.end(key, claim, stored.Ending_ENDING_LAPSED)
 	default:

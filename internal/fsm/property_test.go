@@ -139,7 +139,7 @@ func showResult(r Result) string {
 func TestReplicasAgreeWhateverHappensToThem(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
-	for seed := range uint64(8) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			g := &generator{Rand: rand.New(rand.NewPCG(seed, 2)), r: newReplica(t)}
 			log := g.writeLog(seen)
@@ -151,7 +151,7 @@ func TestReplicasAgreeWhateverHappensToThem(t *testing.T) {
 			checkPaging(g.r, g.Rand)
 		})
 	}
-	if t.Failed() || seen["seeds"] < 8 {
+	if t.Failed() || seen["seeds"] < 12 {
 		return
 	}
 	for _, outcome := range []string{"NOT_READY", "FENCED", "NOT_HOME", "CROSS_TENANT", "RUN_ENDED", "THROTTLED", "LOCK_LOST", "TIMEOUT", "NOT_RELEASING", "DEADLOCK", "INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND", "hand-off"} {

@@ -46,6 +46,10 @@ type Leadership[R any] struct {
 // Term returns the term of the leadership.
 func (l *Leadership[R]) Term() uint64 { return l.term }
 
+// Current reports whether this node still leads in the term. The context ends a moment later. While
+// this holds, the state has no entry of a later term.
+func (l *Leadership[R]) Current() bool { return l.store.is(raft.Leader, l.term) }
+
 // Context returns a context that ends when the leadership does.
 func (l *Leadership[R]) Context() context.Context { return l.ctx }
 
@@ -85,6 +89,7 @@ func (s *Store[R]) watchLeadership(lead func(*Leadership[R])) {
 				s.cfg.Logger.Info("the leader changed", "leader", NodeID(now.leader).Name(), "term", now.term)
 			}
 			seen = now
+			s.pool.Search(now.leader == "")
 			s.changes.Notify()
 		}
 		select {

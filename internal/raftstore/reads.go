@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 const maxWaitingReads = 1 << 16
@@ -128,7 +126,7 @@ func (l *Leadership[R]) releaseReads() {
 	r.mu.Lock()
 	var ready []func(error)
 	// This node is its own witness, and is asked here, after every waiting read has arrived.
-	if len(r.waiting) > 0 && l.store.is(raft.Leader, l.term) {
+	if len(r.waiting) > 0 && l.Current() {
 		voters := l.store.voters()
 		vouched := make([]uint64, len(voters))
 		for i, id := range voters {

@@ -56,8 +56,13 @@ func (k *keeper) observe(v fsm.View, events []fsm.Event) {
 	now := k.now()
 	for _, e := range events {
 		switch {
-		case e.Ended, e.Claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+		case e.Ended:
 			k.leases.Drop(string(e.Key))
+		case e.Claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+			// An interrupted hold is renewed no more. Its lapse matters only if that frees it.
+			if !e.Claim.FreeOnExpiry {
+				k.leases.Drop(string(e.Key))
+			}
 		case e.Claim.State == stored.ClaimState_CLAIM_STATE_HELD:
 			k.leases.Granted(string(e.Key), e.Claim.Token, ttlOf(e.Claim), now)
 		default:
@@ -88,7 +93,7 @@ func (k *keeper) adoptAll(ctx context.Context) {
 				if from, more = key, adopted == limit; more {
 					return
 				}
-				if adopted++; claim.State != stored.ClaimState_CLAIM_STATE_RELEASING {
+				if adopted++; claim.State != stored.ClaimState_CLAIM_STATE_RELEASING || claim.FreeOnExpiry {
 					k.adopt(key, claim, now)
 				}
 			}
@@ -116,7 +121,8 @@ func (k *keeper) expire() {
 
 // extend restarts the lease of a live claim whose caller is about to be answered.
 func (k *keeper) extend(standing fsm.Standing) (*lease.Lease, *pb.Refusal) {
-	if k.closed {
+	// A grant of the next leader is for that one to send: it keeps the record of who was told.
+	if k.closed || !k.leader.term.Current() {
 		return nil, storeRefusal(raftstore.ErrNotLeader)
 	}
 	now := k.now()

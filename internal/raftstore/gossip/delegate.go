@@ -63,7 +63,7 @@ func (d *delegate) NotifyAlive(node *memberlist.Node) error {
 	}
 	d.refusals.Do(func() {
 		p.cfg.Logger.Warn("refused a node of another cluster; check --join, or wipe that node's data directory if it should be a member",
-			"node", member.ID, "address", member.gossip, "its_cluster", member.Cluster, "this_cluster", p.self.Cluster)
+			"peer", member.ID, "address", member.gossip, "its_cluster", member.Cluster, "this_cluster", p.self.Cluster)
 	})
 	return fmt.Errorf("%s belongs to another cluster", member.ID)
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -66,6 +67,9 @@ type Pool struct {
 	mu      sync.Mutex
 	self    Member
 	members map[string]Member
+	// tried has the addresses of cfg.Join to which a join has succeeded or failed.
+	tried     map[string]bool
+	searching atomic.Bool
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -73,7 +77,7 @@ type Pool struct {
 
 // Start listens, and begins to look for the others.
 func Start(cfg Config) (*Pool, error) {
-	p := &Pool{cfg: cfg, self: cfg.Self, members: map[string]Member{}}
+	p := &Pool{cfg: cfg, self: cfg.Self, members: map[string]Member{}, tried: map[string]bool{}}
 	// The rest of the limit is for the cluster's id and its founders.
 	if size := len(cfg.Self.ID) + len(cfg.Self.API) + len(cfg.Self.Raft); size > memberlist.MetaMaxSize-200 {
 		return nil, fmt.Errorf("the node's id and advertised addresses have %d bytes together; the limit is %d", size, memberlist.MetaMaxSize-200)
@@ -133,6 +137,17 @@ func (p *Pool) Announce(cluster string, founders []string) {
 	_ = p.list.UpdateNode(time.Millisecond) // the update spreads whether or not this waits for it
 }
 
+// TriedAll reports whether each address to join has been tried at least once.
+func (p *Pool) TriedAll() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !slices.ContainsFunc(p.cfg.Join, func(address string) bool { return !p.tried[address] })
+}
+
+// Search makes the pool call on every address that it knows, eagerly, until it is turned off. Empty
+// nodes that have taken those addresses then hear of this node's cluster before they found another.
+func (p *Pool) Search(on bool) { p.searching.Store(on) }
+
 // Lookup returns the last that was heard of a node, even if it has gone since.
 func (p *Pool) Lookup(id string) (Member, bool) {
 	p.mu.Lock()
@@ -168,6 +183,11 @@ func (p *Pool) keepJoining(ctx context.Context) {
 					go func() {
 						defer busy.Delete(address)
 						_, _ = p.list.Join([]string{address}) // memberlist logs why not
+						p.mu.Lock()
+						defer p.mu.Unlock()
+						if slices.Contains(p.cfg.Join, address) {
+							p.tried[address] = true
+						}
 					}()
 				}
 			}
@@ -180,14 +200,15 @@ func (p *Pool) keepJoining(ctx context.Context) {
 	}
 }
 
-// joinTargets returns the addresses to join, and whether fewer members are alive than expected.
+// joinTargets returns the addresses to join, and whether to do so eagerly.
 func (p *Pool) joinTargets() (addresses []string, missing bool) {
-	missing = len(p.Alive()) < p.cfg.Expect
+	searching := p.searching.Load()
+	missing = searching || len(p.Alive()) < p.cfg.Expect
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	addresses = slices.Clone(p.cfg.Join)
 	for _, m := range p.members {
-		if !m.Alive {
+		if m.ID != p.self.ID && (searching || !m.Alive) {
 			addresses = append(addresses, m.gossip)
 		}
 	}
