@@ -87,6 +87,8 @@ func (a *actor) do(ctx context.Context, timeout time.Duration, op history.Op, ca
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	// A lock's context outlives its parent, and a nested wait must still end with the workload.
+	defer context.AfterFunc(a.ctx, cancel)()
 	op.Actor, op.Group = a.seat, a.group
 	inTime := a.ctx.Err() == nil
 	recorded := a.record(ctx, op, call)
