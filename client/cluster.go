@@ -30,9 +30,16 @@ func (cl Cluster) Status(ctx context.Context) (*pb.StatusResponse, error) {
 	c.router.await(patience)
 
 	for ctx.Err() == nil && c.open.Err() == nil {
+		if _, undecided := c.router.strangers(); undecided {
+			return nil, newError(c.router.outage())
+		}
 		for _, s := range c.router.sessions() {
 			status, err := pb.NewClusterServiceClient(s.conn).Status(ctx, &pb.StatusRequest{Caller: c.caller})
 			if r := refusal.From(err); !temporary(r) {
+				if r == nil {
+					strangers, _ := c.router.strangers()
+					status.Nodes = append(status.Nodes, strangers...)
+				}
 				return status, c.failure(ctx, r)
 			}
 		}
@@ -70,7 +77,7 @@ func (cl Cluster) bestFollower(ctx context.Context) (string, error) {
 	}
 	var best *pb.Node
 	for _, node := range status.Nodes {
-		if node.Role == pb.Role_ROLE_FOLLOWER && node.Ready && (best == nil || node.Lag < best.Lag) {
+		if node.Role == pb.Role_ROLE_FOLLOWER && node.Ready && node.Problem == "" && (best == nil || node.Lag < best.Lag) {
 			best = node
 		}
 	}

@@ -3,6 +3,8 @@ package client
 import (
 	"slices"
 	"time"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // firstContact is how long a new client waits to hear from most endpoints before it trusts fewer.
@@ -35,4 +37,20 @@ func (r *router) chooseCluster() {
 	case 2*n > len(r.links), r.cluster == "" && heardAll, r.cluster != "" && votes[r.cluster] == 0 && 2*n == len(r.links):
 		r.cluster = most
 	}
+}
+
+// strangers describes the endpoints that belong to another cluster. It also reports whether they
+// are split so evenly that no cluster has been chosen.
+func (r *router) strangers() (nodes []*pb.Node, undecided bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range r.links {
+		if l.cluster != "" && !r.trusts(l) {
+			nodes = append(nodes, &pb.Node{Address: l.address, Role: pb.Role_ROLE_OUTSIDER, Problem: "it belongs to another cluster, " + l.cluster})
+		}
+	}
+	if r.cluster == "" {
+		return nil, r.patienceOver && len(nodes) > 1
+	}
+	return nodes, false
 }

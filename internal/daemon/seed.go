@@ -89,6 +89,7 @@ may be, start the node with --min-token.
 
   1. Make sure that no node of the old cluster is running.
   2. Start %s, and the other nodes with empty data directories. They join it.
+     Seed this one node only: each seeded node is a cluster of its own.
   3. Stop the work of holders that the list lacks, and apply your manifests again.
   4. Run: varroactl cluster resume
 `, seeded.Name)

@@ -228,3 +228,15 @@ func TestANodeDoesNotStartOnAWrongFooting(t *testing.T) {
 	f.ok(os.Remove(filepath.Join(n.Dir, "raft.db")))
 	start(n.ID, n.Dir, "--insecure").exits(1, "raft.db is missing")
 }
+
+func TestALeaderShortOfDiskHandsOver(t *testing.T) {
+	f := own(t, 3)
+	short := f.follower()
+	short.Stop()
+	short.Flags = []string{"--min-free-disk", "1000000TiB"}
+	short.Start()
+	f.WaitReady()
+	f.varroactl("cluster", "transfer", short.ID).exits(0)
+	f.awaitLog(short, "for want of disk")
+	f.acquire("fresh", "fresh")
+}

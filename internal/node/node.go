@@ -78,7 +78,7 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	loops.Go(func() { every(ctx, checkInterval, n.reportHealth) })
 	select {
 	case err := <-n.store.Failed():
-		return fmt.Errorf("stopping, because going on could lose or fork data: %w", err)
+		return fmt.Errorf("this node cannot safely go on: %w", err)
 	case <-ctx.Done():
 	}
 	n.stopServing(context.WithoutCancel(ctx))

@@ -41,14 +41,11 @@ func Recover(cfg Config, logger *slog.Logger) (raftstore.Seeded, error) {
 
 func seed(cfg Config, source string, logger *slog.Logger) raftstore.Seed[fsm.Result] {
 	now := wallclock.Now()
-	var opened machine
 	return raftstore.Seed[fsm.Result]{
-		Dir: cfg.DataDir,
-		OpenMachine: func(path string) (_ raftstore.Machine[fsm.Result], err error) {
-			opened, err = openMachine(path, logger)
-			return opened, err
-		},
-		Prepare: func(index uint64) error {
+		Dir:         cfg.DataDir,
+		OpenMachine: func(path string) (raftstore.Machine[fsm.Result], error) { return openMachine(path, logger) },
+		Prepare: func(seeded raftstore.Machine[fsm.Result], index uint64) error {
+			opened, _ := seeded.(machine)
 			return opened.Reseed(index, now.UnixMicro(), cfg.MinToken, fmt.Sprintf("%s, at index %d", source, index-1))
 		},
 		Now:    now,

@@ -15,6 +15,10 @@ import (
 // MaxVoters bounds a cluster's size.
 const MaxVoters = 9
 
+// foundingDelay is how long a node listens for an existing cluster before it founds one. Members
+// that have lost their leader call on every address they know more often than that.
+const foundingDelay = 750 * time.Millisecond
+
 // bootstrap founds a cluster with other empty nodes, or waits until one admits this node.
 //
 // Gossip gives each node a different view, so founding takes two steps. First every founder binds
@@ -24,9 +28,9 @@ func (s *Store[R]) bootstrap() {
 	reminder := rate.Sometimes{Interval: 10 * time.Second}
 	began := time.Now()
 	for ok := true; ok && len(s.servers()) == 0; ok = pause(s.ctx, pollInterval) {
-		waitingFor, err := s.bootstrapStep(s.pool.Alive())
+		waitingFor, err := s.bootstrapStep(s.pool.Alive(), time.Since(began) > foundingDelay)
 		if err != nil {
-			s.Fail(fmt.Errorf("found the cluster: %w", err))
+			s.Fail(fmt.Errorf("join a cluster: %w", err))
 			return
 		}
 		if waitingFor != "" && time.Since(began) > time.Second {
@@ -35,23 +39,32 @@ func (s *Store[R]) bootstrap() {
 	}
 }
 
-func (s *Store[R]) bootstrapStep(alive []gossip.Member) (waitingFor string, err error) {
+func (s *Store[R]) bootstrapStep(alive []gossip.Member, listened bool) (waitingFor string, err error) {
 	self := s.identity()
 	if self.Cluster != "" {
 		return s.foundCluster(self, alive)
 	}
 	for _, m := range alive {
+		// Waiting beside it, this node would pass for its wiped self at its next restart.
+		if id := NodeID(m.ID); m.Cluster != "" && id != self.ID && id.Name() == self.ID.Name() {
+			if _, err := s.peers.probe(s.ctx, id); err == nil {
+				return "", fmt.Errorf("a node named %s is already running at %s; each needs an --id of its own", id.Name(), m.API)
+			}
+		}
 		if slices.Contains(m.Founders, self.ID.Incarnation()) {
 			return "", ignoreBound(s.joinCluster(m.Cluster, m.Founders))
 		}
 	}
 	switch {
 	case slices.ContainsFunc(alive, func(m gossip.Member) bool { return m.Cluster != "" }):
-		return "the leader to admit this node; if the cluster is full, run: varroactl cluster add " + self.ID.Name(), nil
+		return "a leader to admit this node. If the cluster is full, run: varroactl cluster add " + self.ID.Name() +
+			". If most members have lost their data, there will be no leader: see varroad recover --help", nil
 	case s.cfg.Expect == 0:
 		return "a cluster to join; check --join", nil
 	case len(alive) < s.cfg.Expect:
 		return fmt.Sprintf("%d nodes, of which %d are here; check --join", s.cfg.Expect, len(alive)), nil
+	case len(s.cfg.Join) > 0 && (!listened || !s.pool.TriedAll()):
+		return "the addresses of --join to answer or fail", nil
 	case NodeID(alive[0].ID) != self.ID:
 		return NodeID(alive[0].ID).Name() + " to found the cluster", nil
 	}

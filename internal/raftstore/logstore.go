@@ -1,8 +1,11 @@
 package raftstore
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"sync/atomic"
 	"time"
@@ -67,7 +70,7 @@ func openLogStore(dir *dataDir, logger hclog.Logger) (*logStore, error) {
 	if err != nil {
 		return nil, dir.incomplete(fmt.Sprintf("%s does not open (%v)", raftFile, err))
 	}
-	s := &logStore{stable: bolt, closers: []io.Closer{bolt}, mayOverlap: func() bool { return false }}
+	s := &logStore{stable: bolt, closers: []io.Closer{bolt}, mayOverlap: func() bool { return false }, fail: func(error) {}}
 	var backend raft.LogStore = bolt
 	if dir.current().Log == LogWAL {
 		if err := durable.MkdirAll(dir.path(walDir)); err != nil {
@@ -117,6 +120,7 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	commandsOnly := true
 	for _, entry := range entries {
+		entry.Extensions = checksum(entry)
 		s.written.Add(int64(len(entry.Data) + entryOverhead))
 		commandsOnly = commandsOnly && entry.Type == raft.LogCommand
 	}
@@ -145,7 +149,36 @@ func (s *logStore) GetLog(index uint64, entry *raft.Log) error {
 			return nil
 		}
 	}
-	return s.log.GetLog(index, entry)
+	if err := s.log.GetLog(index, entry); err != nil {
+		return err
+	}
+	if entry.Index != index || !bytes.Equal(entry.Extensions, checksum(entry)) {
+		// Passed on, it would damage the other replicas too.
+		err := fmt.Errorf("entry %d of the Raft log is damaged", index)
+		s.fail(err)
+		return err
+	}
+	return nil
+}
+
+// checksum covers what Raft reads of an entry. Neither kind of log checks what it reads back.
+func checksum(entry *raft.Log) []byte {
+	header := append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, entry.Index), entry.Term), byte(entry.Type))
+	table := crc32.MakeTable(crc32.Castagnoli)
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(header, table), table, entry.Data))
+}
+
+// verify reads the whole log. Raft would panic at an entry that it cannot get.
+func (s *logStore) verify() error {
+	index, err := s.FirstIndex()
+	if err != nil || index == 0 {
+		return err
+	}
+	last, err := s.LastIndex()
+	for ; err == nil && index <= last; index++ {
+		err = s.GetLog(index, new(raft.Log))
+	}
+	return err
 }
 
 func (s *logStore) FirstIndex() (uint64, error) { return s.log.FirstIndex() }

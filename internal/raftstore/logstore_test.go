@@ -82,7 +82,11 @@ func (d slowDisk) StoreLogs(entries []*raft.Log) error {
 // leaderLog returns the log of a leader with followers. Entries 1 to 2 are durable.
 func leaderLog(t *testing.T) (*logStore, slowDisk, chan error) {
 	disk, failures := slowDisk{raft.NewInmemStore(), make(chan error)}, make(chan error, 1)
-	must(t, disk.InmemStore.StoreLogs(span(1, 2, 1)))
+	durable := span(1, 2, 1)
+	for _, entry := range durable {
+		entry.Extensions = checksum(entry)
+	}
+	must(t, disk.InmemStore.StoreLogs(durable))
 	return &logStore{log: disk, stable: disk, mayOverlap: func() bool { return true }, fail: func(err error) { failures <- err }}, disk, failures
 }
 

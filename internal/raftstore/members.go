@@ -90,7 +90,7 @@ func (l *Leadership[R]) admit(ctx context.Context, id NodeID) error {
 	if _, err := l.store.peers.probe(ctx, id); err != nil {
 		return fmt.Errorf("%w: %s does not answer on its Raft port: %w", ErrNoSuchNode, id.Name(), err)
 	}
-	l.store.cfg.Logger.Info("admitting a node", "node", id)
+	l.store.cfg.Logger.Info("admitting a node", "peer", id)
 	server := id.server()
 	return l.reconfigure(ctx, l.store.raft.AddNonvoter(server.ID, server.Address, 0, time.Second))
 }
@@ -111,7 +111,7 @@ func (l *Leadership[R]) promote(id NodeID) error {
 			return err
 		}
 	}
-	s.cfg.Logger.Info("a node has caught up, and gets its vote", "node", id)
+	s.cfg.Logger.Info("a node has caught up, and gets its vote", "peer", id)
 	server := id.server()
 	return l.reconfigure(l.ctx, s.raft.AddVoter(server.ID, server.Address, 0, time.Second))
 }
@@ -120,6 +120,8 @@ func (l *Leadership[R]) reconfigure(ctx context.Context, future raft.Future) err
 	if err := await(ctx, future); err != nil {
 		return fmt.Errorf("%w: %w", ErrInDoubt, err)
 	}
+	// Raft takes no snapshot until some command has followed the change, which stands either way.
+	_, _, _ = l.commit(&entry{}, func() {})
 	return nil
 }
 
@@ -130,7 +132,7 @@ func (l *Leadership[R]) AddNode(ctx context.Context, name string) (added bool, e
 	if added, err = l.admitNamed(ctx, name); err != nil {
 		return false, err
 	}
-	for !slices.ContainsFunc(s.voters(), func(id NodeID) bool { return id.Name() == name }) {
+	for len(l.answering(ctx, slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id.Name() != name }))) == 0 {
 		if !pause(ctx, pollInterval) || l.ctx.Err() != nil {
 			return added, fmt.Errorf("%s is a member, and will vote once it has caught up", name)
 		}
@@ -142,15 +144,16 @@ func (l *Leadership[R]) admitNamed(ctx context.Context, name string) (added bool
 	s := l.store
 	s.reconfiguring.Lock()
 	defer s.reconfiguring.Unlock()
-	if len(s.membersNamed(name)) > 0 {
+	namesakes := s.membersNamed(name)
+	if len(l.answering(ctx, namesakes)) > 0 {
 		return false, nil
 	}
-	if len(s.servers()) >= MaxVoters {
+	if len(s.servers())-len(namesakes) >= MaxVoters {
 		return false, fmt.Errorf("%w: the cluster has reached its limit of %d members", ErrUnsafe, MaxVoters)
 	}
 	err = fmt.Errorf("%w: gossip knows no running node named %s; start it with --join, and with an empty data directory if it was ever in another cluster", ErrNoSuchNode, name)
 	for _, m := range s.pool.Alive() {
-		if id := NodeID(m.ID); id.Name() == name {
+		if id := NodeID(m.ID); id.Name() == name && !slices.Contains(namesakes, id) {
 			if err = l.admit(ctx, id); err == nil {
 				return true, nil
 			}
@@ -170,6 +173,9 @@ func (l *Leadership[R]) RemoveNode(ctx context.Context, name string) error {
 		return fmt.Errorf("%w: no member is named %s", ErrNoSuchNode, name)
 	}
 	rest := slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id.Name() == name })
+	if len(rest) == 0 {
+		return fmt.Errorf("%w: %s is the last voter, and a quorum takes at least one", ErrUnsafe, name)
+	}
 	if up, quorum := len(l.answering(ctx, rest)), len(rest)/2+1; up < quorum {
 		return fmt.Errorf("%w: without %s, %d of %d voters would be up, and a quorum takes %d; bring back or remove the nodes that are down first", ErrUnsafe, name, up, len(rest), quorum)
 	}

@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,9 @@ import (
 //
 // Raft's own messages name neither cluster nor recipient, and addresses get reused.
 const (
-	greeting         = "varroa/1"
+	greeting = "varroa/1"
+	// noCluster stands for the cluster of a node that has none yet. It may only probe.
+	noCluster        = "-"
 	maxGreeting      = 512
 	handshakeTimeout = time.Second
 )
@@ -125,7 +128,9 @@ func (p *peers) check(line string) (connKind, error) {
 	kind, cluster, to := connKind(fields[1]), fields[2], NodeID(fields[4])
 	self := p.host.identity()
 	switch {
-	case self.Cluster != "" && self.Cluster != cluster:
+	case cluster == noCluster && kind == connRaft:
+		return "", errors.New("a node with no cluster has no Raft calls to make")
+	case self.Cluster != "" && self.Cluster != cluster && cluster != noCluster:
 		return "", fmt.Errorf("%s belongs to another cluster, %s", self.ID, self.Cluster)
 	case to != self.ID:
 		return "", fmt.Errorf("this address now belongs to %s", self.ID)
@@ -164,7 +169,7 @@ func (p *peers) dial(ctx context.Context, to NodeID, kind connKind) (net.Conn, e
 	_ = conn.SetDeadline(deadline)
 	self := p.host.identity()
 	var answer string
-	if _, err = fmt.Fprintf(conn, "%s %s %s %s %s\n", greeting, kind, self.Cluster, self.ID, to); err == nil {
+	if _, err = fmt.Fprintf(conn, "%s %s %s %s %s\n", greeting, kind, cmp.Or(self.Cluster, noCluster), self.ID, to); err == nil {
 		answer, err = readLine(conn)
 	}
 	if err == nil && answer != "ok" {

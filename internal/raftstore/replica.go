@@ -154,14 +154,20 @@ func (s *storage[R]) catchUp() error {
 	if err != nil {
 		return err
 	}
+	if newest != nil {
+		err = s.log.reconcile(newest)
+	}
+	if err == nil {
+		err = s.log.verify()
+	}
+	if err != nil {
+		return s.dir.incomplete(err.Error())
+	}
 	if newest == nil {
 		if first, err := s.log.FirstIndex(); err != nil || first > 1 {
 			return errors.Join(s.dir.incomplete("its snapshot is missing"), err)
 		}
 		return nil
-	}
-	if err := s.log.reconcile(newest); err != nil {
-		return s.dir.incomplete(err.Error())
 	}
 	if s.applied.Load() >= newest.Index {
 		return nil

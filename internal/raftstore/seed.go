@@ -24,7 +24,7 @@ type Seed[R any] struct {
 	Dir         string
 	OpenMachine OpenMachine[R]
 	// Prepare makes the last changes to the state, as the entry of the given index.
-	Prepare func(index uint64) error
+	Prepare func(machine Machine[R], index uint64) error
 	Now     time.Time
 	Logger  *slog.Logger
 }
@@ -78,6 +78,9 @@ func (s Seed[R]) Recover() (Seeded, error) {
 
 // replay brings an empty machine to the end of a directory's log.
 func (s Seed[R]) replay(dir *dataDir, machine Machine[R]) error {
+	if err := s.copyState(dir, machine); err != nil {
+		return err
+	}
 	borrow := func(string) (Machine[R], error) { return unclosable[R]{machine}, nil }
 	old, err := openStorage(dir, "", borrow, raftLogger(s.Logger))
 	if err != nil {
@@ -96,6 +99,27 @@ func (s Seed[R]) replay(dir *dataDir, machine Machine[R]) error {
 		err = fmt.Errorf("the node in %s never received any data", dir.root)
 	}
 	return errors.Join(err, old.close())
+}
+
+// copyState gives an empty machine the directory's state, so that the snapshot is needed only if
+// that is damaged or behind.
+func (s Seed[R]) copyState(dir *dataDir, machine Machine[R]) (err error) {
+	old, err := s.OpenMachine(dir.path(stateFile))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, old.Close()) }()
+	snapshot, err := old.Snapshot()
+	if err != nil {
+		return err
+	}
+	dump, sink := io.Pipe()
+	dumped := make(chan error)
+	go func() {
+		sink.CloseWithError(snapshot.Dump(sink))
+		dumped <- snapshot.Close()
+	}()
+	return errors.Join(machine.Restore(dump), dump.Close(), <-dumped)
 }
 
 type unclosable[R any] struct{ Machine[R] }
@@ -117,7 +141,7 @@ func (s Seed[R]) build(dir *dataDir, id identity, fill func(Machine[R]) error) (
 	seeded := Seeded{Name: id.ID.Name()}
 	if err = fill(fresh.machine); err == nil {
 		seeded.Index = fresh.machine.Applied()
-		err = s.Prepare(seeded.Index + 1)
+		err = s.Prepare(fresh.machine, seeded.Index + 1)
 	}
 	if err == nil {
 		err = fresh.writeFirstSnapshot(id.ID)

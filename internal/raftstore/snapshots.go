@@ -2,6 +2,8 @@ package raftstore
 
 import (
 	"errors"
+	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -13,6 +15,21 @@ const (
 	// minTrailing is the fewest entries that a snapshot leaves in the log.
 	minTrailing = 64
 )
+
+// watchedSnapshots notes a snapshot that does not open. Raft would offer that same one to a
+// follower for good, although the state file can give a new one.
+type watchedSnapshots struct {
+	raft.SnapshotStore
+	damaged *atomic.Bool
+}
+
+func (w watchedSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, data, err := w.SnapshotStore.Open(id)
+	if err != nil {
+		w.damaged.Store(true)
+	}
+	return meta, data, err
+}
 
 // takeSnapshots keeps the log short. The log between two snapshots is at least half the size of
 // the state, so their cost for each write stays the same however large the state grows.
@@ -28,7 +45,8 @@ func (s *Store[R]) takeSnapshots() {
 	}
 	for pause(s.ctx, snapshotCheck) {
 		written, size := log.written.Load(), s.storage.snapshotSize.Load()
-		if written < max(s.cfg.SnapshotBytes, int64(size/2)) || !s.cfg.MaySnapshot(size) {
+		due := s.snapshotDamaged.Swap(false) || written >= max(s.cfg.SnapshotBytes, int64(size/2))
+		if !due || !s.cfg.MaySnapshot(size) {
 			continue
 		}
 		index, began := s.raft.LastIndex(), time.Now()

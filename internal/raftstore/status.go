@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -58,7 +59,9 @@ func (s *Store[R]) Status() Status {
 		status.Role = Candidate
 	default:
 		commit := s.transport.leaderCommit.Load()
-		status.Role, status.Ready = Follower, leader != "" && commit > 0 && caughtUp(status.Applied, commit)
+		// A hung disk stops Raft's loop, which then hears neither of the leader nor of its commits.
+		listening := leader != "" && time.Since(s.raft.LastContact()) < stallLimit
+		status.Role, status.Ready = Follower, listening && commit > 0 && caughtUp(status.Applied, commit)
 	}
 	return status
 }

@@ -66,8 +66,9 @@ type Store[R any] struct {
 	changes    notify.Signal
 	failed     chan error
 	// reconfiguring lets one change of members happen at a time.
-	reconfiguring sync.Mutex
-	reloading     sync.Mutex
+	reconfiguring   sync.Mutex
+	snapshotDamaged atomic.Bool
+	reloading       sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -119,7 +120,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 
 	conf := s.raftConfig()
 	conf.Logger = logger
-	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, s.storage.snapshots, s.transport); err != nil {
+	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, watchedSnapshots{s.storage.snapshots, &s.snapshotDamaged}, s.transport); err != nil {
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
 	s.started.Store(true)
@@ -163,6 +164,7 @@ func (s *Store[R]) startGossip() (*gossip.Pool, error) {
 // state holds all earlier terms. It must return soon after the leadership's context ends, and the
 // next call waits for that.
 func (s *Store[R]) Run(lead func(*Leadership[R])) {
+	s.pool.Search(true)
 	s.running.Go(s.bootstrap)
 	s.running.Go(s.takeSnapshots)
 	s.running.Go(s.watchLeader)

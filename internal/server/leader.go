@@ -53,6 +53,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	loops.Go(func() {
 		l.whenDue(thawInterval, fsm.View.ThawDue, &stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}})
 	})
+	loops.Go(func() { every(ctx, time.Second, func() { s.yieldIfShort(l) }) })
 	<-ctx.Done()
 	s.leader.Store(nil)
 	s.changed.Notify()

@@ -41,6 +41,23 @@ func (c *clusterService) TransferLeadership(ctx context.Context, req *pb.Transfe
 	})
 }
 
+// yieldIfShort hands the lead to a follower that has room, if this node has none. Only the leader's
+// disk decides whether new work is taken.
+func (s *Server) yieldIfShort(l *leader) {
+	if l.DiskProblem() == "" {
+		return
+	}
+	ctx := l.term.Context()
+	status, _ := (&clusterService{server: s}).Status(ctx, &pb.StatusRequest{}) // refuses only a cell
+	for _, node := range status.GetNodes() {
+		if node.Role == pb.Role_ROLE_FOLLOWER && node.Ready && node.Problem == "" {
+			l.Logger.Info("handing over the lead, for want of disk", "to", node.Id)
+			_ = l.term.Transfer(ctx, node.Id) // tried again in a second
+			return
+		}
+	}
+}
+
 func (c *clusterService) AddNode(ctx context.Context, req *pb.AddNodeRequest) (*pb.AddNodeResponse, error) {
 	return &pb.AddNodeResponse{}, c.operate(req.Caller, req.Id, func(l *leader) error {
 		added, err := l.term.AddNode(ctx, req.Id)

@@ -21,6 +21,8 @@ type Node struct {
 	Dir string
 	// Flags are added after the cluster's at each start.
 	Flags []string
+	// Join is the value of --join. The default is all nodes of the cluster.
+	Join []string
 
 	cluster *Cluster
 	host    string
@@ -69,6 +71,9 @@ func (n *Node) Start() {
 	var join []string
 	for _, other := range n.cluster.Nodes {
 		join = append(join, other.GossipAddress())
+	}
+	if n.Join != nil {
+		join = n.Join
 	}
 	log, err := os.OpenFile(n.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
