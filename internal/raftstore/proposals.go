@@ -1,6 +1,9 @@
 package raftstore
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 const (
 	// maxEntryBytes is where an entry is cut. A larger command has an entry to itself.
@@ -10,6 +13,13 @@ const (
 	maxQueuedBytes = 32 << 20
 	// essentialRoom is how many times that bound essential commands may take.
 	essentialRoom = 8
+
+	// Gathering pays between these numbers of commands. Fewer are as quick in turns. More keep the
+	// processors busy, and two groups then overlap better than one.
+	minGather     = 8
+	maxGather     = 160
+	maxGatherTime = 10 * time.Millisecond
+	gatherPause   = 16
 )
 
 // Urgency says how soon a command is refused when the leader is behind.
@@ -33,7 +43,9 @@ type proposals[R any] struct {
 	queue  []proposal[R]
 	bytes  int
 	closed bool
+	// ready gets a value when the queue reaches the length wanted, which is at least 1.
 	ready  chan struct{}
+	wanted int
 }
 
 // Propose queues a command. Commands are applied in the order in which they were queued. Unless
@@ -54,7 +66,7 @@ func (l *Leadership[R]) Propose(command []byte, urgency Urgency, done func(R, er
 		return ErrBusy
 	}
 	p.queue, p.bytes = append(p.queue, proposal[R]{command, done}), p.bytes+len(command)
-	if len(p.queue) == 1 {
+	if len(p.queue) == max(p.wanted, 1) {
 		select {
 		case p.ready <- struct{}{}:
 		default:
@@ -79,6 +91,33 @@ func (p *proposals[R]) take() []proposal[R] {
 	return batch
 }
 
+func (p *proposals[R]) len() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.queue)
+}
+
+// await waits until the queue has a length, and reports false if the patience runs out first.
+func (p *proposals[R]) await(length int, patience time.Duration) bool {
+	want := func(length int) bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.wanted = length
+		return len(p.queue) >= length
+	}
+	defer want(0)
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for !want(length) {
+		select {
+		case <-p.ready:
+		case <-timer.C:
+			return false
+		}
+	}
+	return true
+}
+
 func (p *proposals[R]) close() []proposal[R] {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,9 +127,14 @@ func (p *proposals[R]) close() []proposal[R] {
 }
 
 // pump keeps one entry on its way at a time. All that arrives meanwhile shares the next one, and
-// so its syncs, with no timer. The callers of one entry are answered while the next is written.
+// so its syncs. The callers of one entry are answered while the next is written.
+//
+// Callers that come straight back with their next command would so form two groups that take
+// turns, each paying for an entry. While that is seen to happen, pump answers first and waits for
+// them, for no longer than the last entry took. Once they fail to come, it stops for a while.
 func (l *Leadership[R]) pump() {
 	answerLast := func() {}
+	unhurried := 0 // entries until the next try at gathering
 	for l.ctx.Err() == nil {
 		batch := l.proposals.take()
 		if len(batch) == 0 {
@@ -106,11 +150,21 @@ func (l *Leadership[R]) pump() {
 		for i, p := range batch {
 			e.commands[i] = p.command
 		}
+		began := time.Now()
 		results, _, err := l.commit(e, answerLast)
 		answerLast = func() { answer(batch, results, err) }
 		if err != nil {
 			// Nothing may be applied after a command that was queued before it and was lost.
 			l.end()
+		}
+		unhurried = max(unhurried-1, 0)
+		if queued := l.proposals.len(); unhurried == 0 && queued+len(batch) >= minGather && queued+len(batch) <= maxGather {
+			patience := min(time.Since(began), maxGatherTime)
+			answerLast()
+			answerLast = func() {}
+			if !l.proposals.await(queued+len(batch)*7/8, patience) {
+				unhurried = gatherPause
+			}
 		}
 	}
 	answerLast()
