@@ -40,7 +40,7 @@ func Defaults() Config {
 		Listen:          "127.0.0.1:7400",
 		BootstrapExpect: 3,
 		Policy:          server.Policy{MaxWaiters: limits.Waiters, MaxClaims: limits.Claims},
-		ElectionTimeout: 400 * time.Millisecond,
+		ElectionTimeout: 300 * time.Millisecond,
 		SnapshotBytes:   64 << 20,
 		MinFreeDisk:     64 << 20,
 	}

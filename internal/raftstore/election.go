@@ -13,16 +13,18 @@ import (
 // when Raft looks and asks, never what it decides.
 
 // watchLeader makes a follower look as soon as its leader has been silent for a timeout. Voters
-// take turns, an eighth of a timeout apart, so that they do not split the vote.
+// take turns, a sixteenth of a timeout apart, so that they do not split the vote.
 func (s *Store[R]) watchLeader() {
 	timeout := s.cfg.ElectionTimeout
 	for wait := timeout; pause(s.ctx, wait); {
-		turn := timeout / 8 * time.Duration(max(slices.Index(s.voters(), s.id), 0))
+		_, leader := s.raft.LeaderWithID()
+		rivals := slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id == NodeID(leader) })
+		turn := timeout / 16 * time.Duration(max(slices.Index(rivals, s.id), 0))
 		if wait = time.Until(s.raft.LastContact().Add(timeout + turn)); wait > 0 {
 			continue
 		}
 		wait = timeout / 4
-		if _, leader := s.raft.LeaderWithID(); leader != "" && s.raft.State() == raft.Follower {
+		if leader != "" && s.raft.State() == raft.Follower {
 			// Raft looks whenever its timeout is lowered.
 			_ = s.reload(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout = timeout + 1; c.ElectionTimeout = timeout + 1 })
 			_ = s.reload(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout = timeout })
@@ -41,9 +43,24 @@ func (s *Store[R]) reload(change func(*raft.ReloadableConfig)) error {
 // RequestPreVote asks a second time after a refusal. By then the voter has had its own turn, and
 // has either won it or given up on the old leader.
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	err := t.NetworkTransport.RequestPreVote(id, to, req, resp)
-	if err != nil || resp.Granted || resp.Term > req.Term || !pause(t.ctx, t.preVoteRetry) {
+	ask := func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) }
+	if err := pastStale(ask); err != nil || resp.Granted || resp.Term > req.Term || !pause(t.ctx, t.preVoteRetry) {
 		return err
 	}
-	return t.NetworkTransport.RequestPreVote(id, to, req, resp)
+	return pastStale(ask)
+}
+
+func (t *transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return pastStale(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+}
+
+// pastStale repeats a call that fails at once. Followers seldom call each other, so the pooled
+// connections may date from before the peer's restart, and each would cost a whole election.
+func pastStale(call func() error) error {
+	began := time.Now()
+	err := call()
+	for i := 0; i < pooledConns && err != nil && time.Since(began) < resendWait; i++ {
+		err = call()
+	}
+	return err
 }

@@ -115,7 +115,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 	undo = append(undo, s.pool.Close)
 	s.peers = newPeers(s, listener)
 	s.transport = newTransport(s, s.peers, log, logger)
-	s.transport.preVoteRetry = cfg.ElectionTimeout * 2 / 5
+	s.transport.preVoteRetry = cfg.ElectionTimeout / 4
 	undo = append(undo, s.transport.Close)
 
 	conf := s.raftConfig()

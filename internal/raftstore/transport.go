@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	rpcTimeout = 3 * time.Second
-	resendWait = 50 * time.Millisecond
+	pooledConns = 3
+	rpcTimeout  = 3 * time.Second
+	resendWait  = 50 * time.Millisecond
 )
 
 var errStalled = errors.New("this leader cannot commit, and is silent so that another can be elected")
@@ -51,7 +52,7 @@ func newTransport(host transportHost, stream raft.StreamLayer, log *logStore, lo
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream:  stream,
 			Logger:  logger,
-			MaxPool: 3,
+			MaxPool: pooledConns,
 			// Pipelining can deadlock replication, and would bypass AppendEntries below.
 			MaxRPCsInFlight:         1,
 			Timeout:                 rpcTimeout,
