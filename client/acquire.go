@@ -59,8 +59,9 @@ type acquisition struct {
 	names  []*pb.LockName
 	scope  []enclosing
 
-	key      *pb.RequestKey // nil until the current request is first sent
-	inDoubt  bool           // the current request may have left a wait or a hold behind
+	key      *pb.RequestKey     // nil until the current request is first sent
+	unsent   *pb.AcquireRequest // the request that was checked, until it is sent
+	inDoubt  bool               // the current request may have left a wait or a hold behind
 	pause    backoff
 	reported Wait
 	queued   bool // the last answer was "waiting"
@@ -116,7 +117,8 @@ func (a *acquisition) check() *pb.Refusal {
 	case a.priority != int(int32(a.priority)):
 		return refusal.Invalid("the priority %d does not fit in 32 bits", a.priority)
 	}
-	return refusal.First(limits.CheckAcquire(a.request()), limits.CheckLease(a.ttl))
+	a.unsent = a.request()
+	return refusal.First(limits.CheckAcquire(a.unsent), limits.CheckLease(a.ttl))
 }
 
 // waitContext returns a context that ends with ctx or with the time allowed.
@@ -236,8 +238,13 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 	if a.key == nil {
 		a.key = &pb.RequestKey{Id: a.client.newID(), Stamp: via.stamp.Load()}
 	}
+	req := a.unsent
+	if a.unsent = nil; req == nil {
+		req = a.request()
+	}
+	req.Key = a.key
 	sent := time.Now()
-	reply, r := via.exchangeParked(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: a.request()}}, a.park(), a.client.open.Done())
+	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: req}})
 	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.Code == pb.Code_CODE_LOCK_LOST {
 		a.inDoubt = true
 	}

@@ -105,6 +105,7 @@ func (c *Client) Close() error {
 		c.mu.Lock()
 		c.shut()
 		c.mu.Unlock()
+		c.router.interruptAcquires()
 		c.acquires.Wait()
 		c.renewer.close()
 		c.withdrawer.close()

@@ -18,6 +18,7 @@ import (
 // when that claim is outdated, which sends the calls on it elsewhere at once.
 type route struct {
 	*session
+	router *router
 	reach  pb.Reach
 	term   uint64
 	ctx    context.Context
@@ -42,6 +43,8 @@ type link struct {
 // push news of elections, so no call has to fail for the client to learn of one.
 type router struct {
 	best atomic.Pointer[route]
+	// interrupted is set once no acquire may wait any longer.
+	interrupted atomic.Bool
 
 	mu           sync.Mutex
 	links        []*link
@@ -71,6 +74,18 @@ func newRouter(endpoints []string, dial wire.DialFunc) *router {
 		r.choose()
 	})
 	return r
+}
+
+// interruptAcquires wakes the acquires that the recorder has parked, and lets no more be sent.
+func (r *router) interruptAcquires() {
+	r.interrupted.Store(true)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range r.links {
+		if l.session != nil {
+			l.session.abandon(func(call pendingCall) bool { return call.acquire })
+		}
+	}
 }
 
 func (r *router) close() {
@@ -103,7 +118,7 @@ func (r *router) update(l *link, s *session, state *pb.NodeState, problem string
 		return
 	}
 	if l.route = nil; reach != pb.Reach_REACH_UNSPECIFIED {
-		l.route = &route{session: s, reach: reach, term: state.GetTerm()}
+		l.route = &route{session: s, router: r, reach: reach, term: state.GetTerm()}
 		l.route.ctx, l.route.cancel = context.WithCancel(r.ctx)
 	}
 	r.choose()

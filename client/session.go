@@ -43,6 +43,7 @@ type pendingCall struct {
 	reply    chan *pb.Reply // gets nil if the deadline passes or the route ends
 	deadline time.Time
 	via      *route
+	acquire  bool
 }
 
 // replyChannels spares each call the making of one. A channel in it is empty.
@@ -163,35 +164,40 @@ func (r *route) end() {
 // exchange sends one call and waits for its reply. The call must not be changed afterwards, because
 // it may still be in the outbox.
 func (r *route) exchange(ctx context.Context, call *pb.Call) (*pb.Reply, *pb.Refusal) {
-	return r.exchangeParked(ctx, call, 0, nil)
-}
-
-// exchangeParked is exchange for a call that the server may hold back for park. It also gives up
-// when stop closes.
-func (r *route) exchangeParked(ctx context.Context, call *pb.Call, park time.Duration, stop <-chan struct{}) (*pb.Reply, *pb.Refusal) {
 	replies, _ := replyChannels.Get().(chan *pb.Reply)
-	deadline := time.Now().Add(park + attemptTimeout)
+	deadline := time.Now().Add(attemptTimeout + time.Duration(call.GetAcquire().GetParkMs())*time.Millisecond)
 	r.mu.Lock()
-	if r.ctx.Err() != nil {
+	acquire := call.GetAcquire() != nil
+	if r.ctx.Err() != nil || acquire && r.router.interrupted.Load() {
 		r.mu.Unlock()
 		return nil, refusal.Unavailable("%s no longer reaches the leader", r.address)
 	}
 	r.lastID++
 	call.Id = r.lastID
-	r.pending[call.Id] = pendingCall{replies, deadline, r}
+	r.pending[call.Id] = pendingCall{replies, deadline, r, acquire}
 	r.mu.Unlock()
 	r.outbox.Put(call)
 
-	select {
-	case reply := <-replies:
+	if reply, answered := receive(ctx, replies); answered {
 		if replyChannels.Put(replies); reply != nil {
 			return reply, reply.GetRefusal()
 		}
-	case <-ctx.Done():
-	case <-stop:
 	}
 	r.mu.Lock()
 	delete(r.pending, call.Id)
 	r.mu.Unlock()
 	return nil, refusal.Unavailable("%s did not answer", r.address)
+}
+
+func receive(ctx context.Context, replies <-chan *pb.Reply) (reply *pb.Reply, answered bool) {
+	done := ctx.Done()
+	if done == nil {
+		return <-replies, true // much cheaper than a select
+	}
+	select {
+	case reply := <-replies:
+		return reply, true
+	case <-done:
+		return nil, false
+	}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	cachedEntries = 128
+	cachedEntries = 32
 	walSegment    = 16 << 20
 	// compactStep bounds the entries deleted in one transaction, during which appends wait.
 	compactStep = 1024

@@ -141,7 +141,7 @@ func (s Seed[R]) build(dir *dataDir, id identity, fill func(Machine[R]) error) (
 	seeded := Seeded{Name: id.ID.Name()}
 	if err = fill(fresh.machine); err == nil {
 		seeded.Index = fresh.machine.Applied()
-		err = s.Prepare(fresh.machine, seeded.Index + 1)
+		err = s.Prepare(fresh.machine, seeded.Index+1)
 	}
 	if err == nil {
 		err = fresh.writeFirstSnapshot(id.ID)

@@ -18,7 +18,7 @@ import (
 const Format = 1
 
 // maxDirty bounds the rows that wait in memory. Past it, Update waits for the disk.
-const maxDirty = 200_000
+const maxDirty = 16_384
 
 // Store is an open state file. Its tables may be used only inside Update and View.
 type Store struct {
