@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
-	"github.com/varroa-fleet/recorder/internal/glob"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -93,19 +92,6 @@ func HomeSlot(job string, slots uint32) uint32 {
 	return home
 }
 
-// exports reports whether tenant is the owner, or has an export of it that covers the target.
-func (m *Machine) exports(owner, tenant string, covers func(*stored.Export) bool) bool {
-	return owner == tenant || slices.ContainsFunc(m.teams.Get(owner).GetTeam().GetExports(), func(e *stored.Export) bool {
-		return slices.Contains(e.Callers, tenant) && covers(e)
-	})
-}
-
-func (m *Machine) exportsLock(lock *stored.LockName, tenant string) bool {
-	return m.exports(lock.Owner, tenant, func(e *stored.Export) bool {
-		return slices.ContainsFunc(e.Locks, func(pattern string) bool { return glob.Match(pattern, lock.Name) })
-	})
-}
-
 // crossTenant reads the same whether or not the owner exists, so that names do not leak.
 func crossTenant(owner, kind, name, tenant string) *pb.Refusal {
 	return refusal.New(pb.Code_CODE_CROSS_TENANT,
@@ -133,7 +119,7 @@ func (v View) CheckJob(caller *stored.Caller, owner, job string) *pb.Refusal {
 	if r := v.m.checkPlace(caller); r != nil {
 		return r
 	}
-	if !v.m.exports(owner, caller.Tenant, func(e *stored.Export) bool { return e.Job != "" && glob.Match(e.Job, job) }) {
+	if !v.m.exportsJob(owner, job, caller.Tenant) {
 		return crossTenant(owner, "job", job, caller.Tenant)
 	}
 	return nil

@@ -46,9 +46,10 @@ type Machine struct {
 	tables
 
 	// These are derived from the tables by load.
-	counters *stored.Counters
-	endings  endings
-	journal  journalTail
+	counters      *stored.Counters
+	endings       endings
+	journal       journalTail
+	exportIndexes exportIndexes
 
 	observer func(View, []Event)
 
@@ -78,6 +79,7 @@ func (m *Machine) load() {
 	}
 	m.loadEndings()
 	m.loadJournal()
+	m.exportIndexes = exportIndexes{}
 }
 
 // Apply applies the commands of one log entry, in order. After an error the node must stop.

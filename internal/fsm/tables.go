@@ -47,7 +47,7 @@ func declareTables(s *state.Store) tables {
 		endingPages:  state.NewTable[stored.EndingPage](s, "endings"),
 		receipts:     state.NewTable[stored.Receipt](s, "receipts"),
 		receiptOrder: state.NewTable[stored.Ref](s, "receipt_order"),
-		teams:        state.NewTable[stored.Object](s, "teams").Cached(),
+		teams:        state.NewTable[stored.Object](s, "teams"),
 		placements:   state.NewTable[stored.Object](s, "placements").Cached(),
 		runs:         state.NewTable[stored.Run](s, "runs"),
 		instances:    state.NewTable[stored.Instance](s, "instances"),
