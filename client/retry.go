@@ -17,10 +17,17 @@ import (
 type attemptFunc func(ctx context.Context, via *route) *pb.Refusal
 
 // backoff spaces the tries of one call.
-type backoff struct{ delay time.Duration }
+type backoff struct {
+	delay time.Duration
+	via   *route // that of the last try
+}
 
 // wait pauses after a temporary refusal. News of a leader cuts the pause after UNAVAILABLE short.
 func (b *backoff) wait(ctx context.Context, via *route, r *pb.Refusal) {
+	if via != b.via {
+		// A new leader is often just a moment from serving, however long the last one was gone.
+		*b = backoff{via: via}
+	}
 	b.delay = min(max(2*b.delay, 5*time.Millisecond), 250*time.Millisecond)
 	if r.Code == pb.Code_CODE_UNAVAILABLE {
 		sleep(ctx, jitter(b.delay), via.ctx.Done())
