@@ -20,8 +20,9 @@ build: ## Build the programs into bin/
 test: ## Run the tests; TESTFLAGS go to go test
 	$(GO) test $(TESTFLAGS) ./...
 
+# The two packages left out do their work in other processes, where the detector does not look.
 test-race: ## Run the tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) ./...
+	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list ./... | grep -Ev '/(chaos|internal/e2e)$$')
 
 lint: $(LINTER) ## Run the linters, which also check the directions of imports
 	$(LINTER) run --allow-parallel-runners ./...
