@@ -19,6 +19,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/diskspace"
 	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/server"
 	"github.com/varroa-fleet/recorder/internal/version"
@@ -73,9 +74,9 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { n.failOn(n.grpc.Serve(apiListener), grpc.ErrServerStopped) })
 	loops.Go(func() { n.failOn(n.http.Serve(httpListener), http.ErrServerClosed) })
-	loops.Go(func() { every(ctx, checkInterval, n.flushIfDue) })
-	loops.Go(func() { every(ctx, checkInterval, n.disk.Check) })
-	loops.Go(func() { every(ctx, checkInterval, n.reportHealth) })
+	loops.Go(func() { pace.Every(ctx, checkInterval, n.flushIfDue) })
+	loops.Go(func() { pace.Every(ctx, checkInterval, n.disk.Check) })
+	loops.Go(func() { pace.Every(ctx, checkInterval, n.reportHealth) })
 	select {
 	case err := <-n.store.Failed():
 		return fmt.Errorf("this node cannot safely go on: %w", err)
@@ -166,17 +167,4 @@ func (n *node) stopServing(ctx context.Context) {
 	n.grpc.GracefulStop()
 	n.server.Close()
 	_ = n.http.Close()
-}
-
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			do()
-		case <-ctx.Done():
-			return
-		}
-	}
 }

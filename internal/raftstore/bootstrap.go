@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/time/rate"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore/gossip"
 )
 
@@ -27,7 +28,7 @@ const foundingDelay = 750 * time.Millisecond
 func (s *Store[R]) bootstrap() {
 	reminder := rate.Sometimes{Interval: 10 * time.Second}
 	began := time.Now()
-	for ok := true; ok && len(s.servers()) == 0; ok = pause(s.ctx, pollInterval) {
+	for ok := true; ok && len(s.servers()) == 0; ok = pace.Sleep(s.ctx, pollInterval) {
 		waitingFor, err := s.bootstrapStep(s.pool.Alive(), time.Since(began) > foundingDelay)
 		if err != nil {
 			s.Fail(fmt.Errorf("join a cluster: %w", err))

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // Left alone, Raft replaces a dead leader in about three election timeouts. A follower looks at
@@ -16,7 +18,7 @@ import (
 // take turns, a sixteenth of a timeout apart, so that they do not split the vote.
 func (s *Store[R]) watchLeader() {
 	timeout := s.cfg.ElectionTimeout
-	for wait := timeout; pause(s.ctx, wait); {
+	for wait := timeout; pace.Sleep(s.ctx, wait); {
 		_, leader := s.raft.LeaderWithID()
 		rivals := slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id == NodeID(leader) })
 		turn := timeout / 16 * time.Duration(max(slices.Index(rivals, s.id), 0))
@@ -44,7 +46,7 @@ func (s *Store[R]) reload(change func(*raft.ReloadableConfig)) error {
 // has either won it or given up on the old leader.
 func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	ask := func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) }
-	if err := pastStale(ask); err != nil || resp.Granted || resp.Term > req.Term || !pause(t.ctx, t.preVoteRetry) {
+	if err := pastStale(ask); err != nil || resp.Granted || resp.Term > req.Term || !pace.Sleep(t.ctx, t.preVoteRetry) {
 		return err
 	}
 	return pastStale(ask)

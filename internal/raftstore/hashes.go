@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const keptHashes = 8
@@ -67,7 +69,7 @@ func (s *Store[R]) Hash(ctx context.Context, index uint64) (string, error) {
 		if passed {
 			return "", fmt.Errorf("this node has no hash for index %d; it has restarted or taken a snapshot from the leader since", index)
 		}
-		if !pause(ctx, 10*time.Millisecond) {
+		if !pace.Sleep(ctx, 10*time.Millisecond) {
 			return "", fmt.Errorf("this node has reached index %d of %d: %w", s.Applied(), index, ctx.Err())
 		}
 	}

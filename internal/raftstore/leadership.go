@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 var (
@@ -140,7 +142,7 @@ func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index u
 			}
 			return applied.results, future.Index(), applied.err
 		case errors.Is(err, raft.ErrLeadershipTransferInProgress):
-			pause(l.ctx, time.Millisecond)
+			pace.Sleep(l.ctx, time.Millisecond)
 		case errors.Is(err, raft.ErrNotLeader):
 			return nil, 0, ErrNotLeader
 		default:

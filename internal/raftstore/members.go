@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore/gossip"
 )
 
@@ -25,7 +26,7 @@ const tendInterval = 200 * time.Millisecond
 // tendMembers admits the empty nodes that the cluster lacks, and gives learners their votes.
 func (l *Leadership[R]) tendMembers() {
 	s := l.store
-	for pause(l.ctx, tendInterval) {
+	for pace.Sleep(l.ctx, tendInterval) {
 		s.reconfiguring.Lock()
 		var err error
 		for _, m := range s.pool.Alive() {
@@ -133,7 +134,7 @@ func (l *Leadership[R]) AddNode(ctx context.Context, name string) (added bool, e
 		return false, err
 	}
 	for len(l.answering(ctx, slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id.Name() != name }))) == 0 {
-		if !pause(ctx, pollInterval) || l.ctx.Err() != nil {
+		if !pace.Sleep(ctx, pollInterval) || l.ctx.Err() != nil {
 			return added, fmt.Errorf("%s is a member, and will vote once it has caught up", name)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // A connection between nodes opens with one line, and gets one back:
@@ -67,7 +69,7 @@ func (p *peers) start() {
 		for p.ctx.Err() == nil {
 			conn, err := p.listener.Accept()
 			if err != nil {
-				pause(p.ctx, 50*time.Millisecond) // closed, or out of file descriptors
+				pace.Sleep(p.ctx, 50*time.Millisecond) // closed, or out of file descriptors
 				continue
 			}
 			p.running.Go(func() { p.serve(conn) })
@@ -209,15 +211,3 @@ type idAddr NodeID
 
 func (idAddr) Network() string  { return "varroa" }
 func (a idAddr) String() string { return string(a) }
-
-// pause waits for d, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

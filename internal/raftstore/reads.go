@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const maxWaitingReads = 1 << 16
@@ -64,7 +66,7 @@ func (l *Leadership[R]) Confirm(done func(error)) error {
 // confirmReads keeps a witness for each other voter, until the leadership ends.
 func (l *Leadership[R]) confirmReads() {
 	r := &l.reads
-	for ok := true; ok; ok = pause(l.ctx, pollInterval) {
+	for ok := true; ok; ok = pace.Sleep(l.ctx, pollInterval) {
 		voters := l.store.voters()
 		r.mu.Lock()
 		for id, w := range r.peers {
@@ -110,7 +112,7 @@ func (l *Leadership[R]) question(ctx context.Context, id NodeID, w *witness) {
 			continue
 		}
 		if answer, err := peer.probe(ctx); err != nil || answer.term > l.term {
-			pause(ctx, 20*time.Millisecond)
+			pace.Sleep(ctx, 20*time.Millisecond)
 			continue
 		}
 		r.mu.Lock()

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *Store[R]) takeSnapshots() {
 	if last := s.raft.LastIndex(); last > previous {
 		log.written.Add(int64(last-previous) * entryOverhead)
 	}
-	for pause(s.ctx, snapshotCheck) {
+	for pace.Sleep(s.ctx, snapshotCheck) {
 		written, size := log.written.Load(), s.storage.snapshotSize.Load()
 		due := s.snapshotDamaged.Swap(false) || written >= max(s.cfg.SnapshotBytes, int64(size/2))
 		if !due || !s.cfg.MaySnapshot(size) {
@@ -62,7 +64,7 @@ func (s *Store[R]) takeSnapshots() {
 			s.cfg.Logger.Info("took a snapshot", "index", index, "state_bytes", s.storage.snapshotSize.Load(), "took", time.Since(began))
 		case !errors.Is(err, raft.ErrNothingNewToSnapshot) && s.ctx.Err() == nil:
 			s.cfg.Logger.Warn("could not take a snapshot", "error", err)
-			pause(s.ctx, snapshotRetry)
+			pace.Sleep(s.ctx, snapshotRetry)
 		}
 	}
 }

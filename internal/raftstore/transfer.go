@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // Transfer hands the lead to the named voter, or, given "", to the first that proves to be up and
@@ -37,7 +39,7 @@ func (l *Leadership[R]) firstCaughtUp(ctx context.Context, nodes []NodeID) (Node
 	found := make(chan NodeID, len(nodes))
 	for _, id := range nodes {
 		go func() {
-			for ok := true; ok; ok = pause(ctx, pollInterval) {
+			for ok := true; ok; ok = pace.Sleep(ctx, pollInterval) {
 				if answer, err := l.store.peers.probe(ctx, id); err == nil && caughtUp(answer.applied, l.store.Applied()) {
 					found <- id
 					return

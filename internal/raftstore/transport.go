@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const (
@@ -123,7 +125,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		switch {
 		case err == nil && len(req.Entries) > 0:
 			return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)
-		case err == nil, heartbeat, !pause(t.ctx, resendWait), !t.host.replicating(req.Term, NodeID(id)):
+		case err == nil, heartbeat, !pace.Sleep(t.ctx, resendWait), !t.host.replicating(req.Term, NodeID(id)):
 			return err
 		}
 	}
@@ -137,7 +139,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req
 		if err == nil {
 			return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
 		}
-		if !pause(t.ctx, resendWait) || !t.host.replicating(req.Term, NodeID(id)) {
+		if !pace.Sleep(t.ctx, resendWait) || !t.host.replicating(req.Term, NodeID(id)) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -44,39 +45,26 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 
 	var loops sync.WaitGroup
 	loops.Go(func() { l.keeper.adoptAll(ctx) })
-	loops.Go(func() { every(ctx, expiryInterval, l.keeper.expire) })
-	loops.Go(func() { every(ctx, renumberInterval, l.keeper.renumberMoved) })
-	loops.Go(func() { every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
+	loops.Go(func() { pace.Every(ctx, expiryInterval, l.keeper.expire) })
+	loops.Go(func() { pace.Every(ctx, renumberInterval, l.keeper.renumberMoved) })
+	loops.Go(func() { pace.Every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
 	loops.Go(func() {
 		l.whenDue(pruneInterval, fsm.View.PruneDue, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}})
 	})
 	loops.Go(func() {
 		l.whenDue(thawInterval, fsm.View.ThawDue, &stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}})
 	})
-	loops.Go(func() { every(ctx, time.Second, func() { s.yieldIfShort(l) }) })
+	loops.Go(func() { pace.Every(ctx, time.Second, func() { s.yieldIfShort(l) }) })
 	<-ctx.Done()
 	s.leader.Store(nil)
 	s.changed.Notify()
 	loops.Wait()
 }
 
-func every(ctx context.Context, interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			do()
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // whenDue commits a command, which does a bounded step, for as long as the state has work for it.
 func (l *leader) whenDue(interval time.Duration, isDue func(fsm.View, time.Time) bool, cmd *stored.Command) {
 	ctx := l.term.Context()
-	every(ctx, interval, func() {
+	pace.Every(ctx, interval, func() {
 		for due := true; due; due = due && l.write(ctx, cmd, raftstore.Ordinary).Refusal == nil {
 			l.Machine.View(func(v fsm.View) { due = isDue(v, l.Now()) })
 		}
