@@ -245,7 +245,7 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 	req.Key = a.key
 	sent := time.Now()
 	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: req}})
-	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.Code == pb.Code_CODE_LOCK_LOST {
+	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.ClaimRemains {
 		a.inDoubt = true
 	}
 	if r != nil {

@@ -105,11 +105,12 @@ func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal
 // recall answers an acquire that must not become a new claim: one that the caller may not make,
 // or a copy of one that was seen before.
 func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (result Result, known bool) {
+	claim := m.claims.Get(string(key))
 	// A copy renews its lease, so it is checked as a renew is.
 	if r := m.checkLocks(caller, op.Locks...); r != nil {
+		r.ClaimRemains = claim != nil
 		return Result{Refusal: r}, true
 	}
-	claim := m.claims.Get(string(key))
 	switch {
 	case claim == nil:
 		end, ended := m.endings.find(key)
@@ -121,6 +122,7 @@ func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire
 		result.Refusal = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
 	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
 		result.Refusal = m.releasingRefusal(claim)
+		result.Refusal.ClaimRemains = true
 	default:
 		result.Standing = Standing{Key: key, Claim: claim}
 	}

@@ -375,7 +375,10 @@ type Refusal struct {
 	// With THROTTLED: how long to wait before the next try.
 	RetryAfterMs uint32 `protobuf:"varint,4,opt,name=retry_after_ms,json=retryAfterMs,proto3" json:"retry_after_ms,omitempty"`
 	// With LOCK_LOST: how the hold or wait ended, where that is known.
-	Ending        Ending `protobuf:"varint,5,opt,name=ending,proto3,enum=varroa.recorder.v1.Ending" json:"ending,omitempty"`
+	Ending Ending `protobuf:"varint,5,opt,name=ending,proto3,enum=varroa.recorder.v1.Ending" json:"ending,omitempty"`
+	// Answering an Acquire: the request has led to a hold or a wait all the same, which the caller
+	// may no longer use. Withdraw it, or it can block the lock.
+	ClaimRemains  bool `protobuf:"varint,6,opt,name=claim_remains,json=claimRemains,proto3" json:"claim_remains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +446,13 @@ func (x *Refusal) GetEnding() Ending {
 		return x.Ending
 	}
 	return Ending_ENDING_UNSPECIFIED
+}
+
+func (x *Refusal) GetClaimRemains() bool {
+	if x != nil {
+		return x.ClaimRemains
+	}
+	return false
 }
 
 // Page selects one page of a list.
@@ -516,13 +526,14 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\n" +
 	"RequestKey\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\"\xc8\x01\n" +
+	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\"\xed\x01\n" +
 	"\aRefusal\x12,\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x18.varroa.recorder.v1.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1b\n" +
 	"\thome_slot\x18\x03 \x01(\rR\bhomeSlot\x12$\n" +
 	"\x0eretry_after_ms\x18\x04 \x01(\rR\fretryAfterMs\x122\n" +
-	"\x06ending\x18\x05 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\"4\n" +
+	"\x06ending\x18\x05 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\x12#\n" +
+	"\rclaim_remains\x18\x06 \x01(\bR\fclaimRemains\"4\n" +
 	"\x04Page\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor*\xca\x03\n" +

@@ -159,6 +159,16 @@ func (m *Refusal) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.ClaimRemains {
+		i--
+		if m.ClaimRemains {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.Ending != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Ending))
 		i--
@@ -301,6 +311,9 @@ func (m *Refusal) SizeVT() (n int) {
 	}
 	if m.Ending != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Ending))
+	}
+	if m.ClaimRemains {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -760,6 +773,26 @@ func (m *Refusal) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClaimRemains", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.ClaimRemains = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
