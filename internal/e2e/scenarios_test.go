@@ -157,3 +157,21 @@ func TestAnInterruptedFreeOnExpiryHoldIsStillFreedByItsLapse(t *testing.T) {
 	f.ok(err)
 	f.above(next.Token(), token)
 }
+
+func TestARefusedCopyOfAGrantedRequestSaysThatItsClaimRemains(t *testing.T) {
+	f := shared(t)
+	guest, via := testcluster.Unique("guest"), f.plain(f.follower())
+	f.apply(team(f.tenant, guest))
+	granted, fresh := f.request("deploy", "granted"), f.request("deploy", "fresh")
+	for _, req := range []*pb.AcquireRequest{granted, fresh} {
+		req.Caller.Tenant, req.Lock.Owner = guest, f.tenant
+	}
+	f.held(via, granted)
+	f.apply(team(f.tenant))
+	for req, want := range map[*pb.AcquireRequest]bool{granted: true, fresh: false} {
+		_, err := via.Acquire(f.ctx, req)
+		if got := f.detail(err, client.ErrCrossTenant).ClaimRemains; got != want {
+			t.Errorf("run %s: claim_remains is %t, want %t", req.Run, got, want)
+		}
+	}
+}
