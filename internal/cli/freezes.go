@@ -66,7 +66,10 @@ func (a *app) noteUnknownOwner(ctx context.Context, c *client.Client, owner stri
 	if _, err := c.Object(ctx, pb.Kind_KIND_TEAM, owner); !errors.Is(err, client.ErrNotFound) {
 		return
 	}
-	for range c.Locks(ctx, client.LockFilter{Owner: owner}) {
+	for _, err := range c.Locks(ctx, client.LockFilter{Owner: owner}) {
+		if err != nil {
+			a.notes.addf("could not check the owner's spelling: %v", err)
+		}
 		return
 	}
 	a.notes.addf("%s has no Team and no lock in use; check the spelling of the owner", owner)
