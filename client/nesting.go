@@ -17,6 +17,9 @@ type enclosing struct {
 	Hold
 	// lock is nil for a hold that was named with Within.
 	lock *Lock
+	// borrowed means that watchCovering made the Lock, which ends with this acquire and not with
+	// the hold.
+	borrowed bool
 }
 
 func (e enclosing) released() bool {
@@ -90,7 +93,7 @@ func (a *acquisition) watchCovering(ctx context.Context) (unwatch func(), err er
 			unwatch()
 			return nil, err
 		}
-		a.scope[i].lock, watchers = watcher, append(watchers, watcher)
+		a.scope[i].lock, a.scope[i].borrowed, watchers = watcher, true, append(watchers, watcher)
 	}
 	return unwatch, nil
 }
@@ -147,9 +150,14 @@ func (l *Lock) Scope() []Hold {
 
 func (l *Lock) scope() []enclosing {
 	scope := slices.Clone(l.outer)
+	for i, e := range scope {
+		if e.borrowed {
+			scope[i] = enclosing{Hold: e.Hold}
+		}
+	}
 	for i, hold := range l.Holds() {
 		if _, covered := l.covering(l.names[i]); !covered {
-			scope = append(scope, enclosing{hold, l})
+			scope = append(scope, enclosing{Hold: hold, lock: l})
 		}
 	}
 	return scope
