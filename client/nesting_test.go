@@ -160,3 +160,18 @@ func TestLosingAnEnclosingHoldFromWithinLosesTheLock(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEndedLockStillRunsInsideTheHoldsOfWithin(t *testing.T) {
+	f := setUp(t)
+	outer := f.hold(f.ctx, "deploy")
+	inner := f.hold(f.ctx, "fresh", client.Also("", "deploy"), client.Within(outer.Scope()...))
+	f.release(inner)
+	for name, ask := range map[string]func() *client.Lock{
+		"its scope":   func() *client.Lock { return f.hold(f.ctx, "deploy", client.Within(inner.Scope()...)) },
+		"its context": func() *client.Lock { return f.hold(context.WithoutCancel(inner.Context()), "deploy") },
+	} {
+		if again := ask(); !again.Reentered() || again.Token() != outer.Token() || again.Context().Err() != nil {
+			t.Errorf("through %s: re-entered %t, token %d, want %d", name, again.Reentered(), again.Token(), outer.Token())
+		}
+	}
+}
