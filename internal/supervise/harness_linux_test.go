@@ -26,7 +26,8 @@ type scene struct {
 func newScene(t *testing.T, argv ...string) *scene {
 	t.Helper()
 	s := &scene{T: t, dir: t.TempDir(), cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
-	s.cmd.Dir, s.cmd.Env = s.dir, os.Environ()
+	// The race detector would hold the guard's exit up for a second, which is the whole margin.
+	s.cmd.Dir, s.cmd.Env = s.dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return s
 }
