@@ -8,6 +8,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 func TestFileThatAPersonWroteReadsRight(t *testing.T) {
@@ -71,7 +74,7 @@ func TestUpdateKeepsLinksAndPermissionsAndIgnoresACrashedOne(t *testing.T) {
 
 // A token is read only from text that has exactly its digits, in one run.
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", "42\r\n", "\ufeff007", "\xff\xfe4\x002\x00", "\xfe\xff\x004", "1 2", "18446744073709551615"} {
+	for _, seed := range []string{"", "42\r\n", "\ufeff007", "\xff\xfe4\x002\x00", "\xfe\xff\x004", "\xff\xfe1\x00\x000", "1 2", "18446744073709551615"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
@@ -79,7 +82,10 @@ func FuzzParse(f *testing.F) {
 		if !ok {
 			return
 		}
-		runs := strings.FieldsFunc(strings.ReplaceAll(string(content), "\x00", ""), func(r rune) bool { return r < '0' || r > '9' })
+		// Half of a UTF-16 character can look like a digit: U+3000, a space, is the bytes 00 and "0".
+		text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+		check(t, err)
+		runs := strings.FieldsFunc(string(text), func(r rune) bool { return r < '0' || r > '9' })
 		digits := strconv.FormatUint(token, 10)
 		if len(runs) != 1 || strings.TrimLeft(runs[0], "0") != strings.TrimLeft(digits, "0") {
 			t.Errorf("%q was read as %d", content, token)
