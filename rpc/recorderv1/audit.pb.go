@@ -26,6 +26,7 @@ type ListAuditRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	Page          *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	NewestFirst   bool                   `protobuf:"varint,3,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,9 +75,16 @@ func (x *ListAuditRequest) GetPage() *Page {
 	return nil
 }
 
+func (x *ListAuditRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
 type ListAuditResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Oldest first.
+	// Oldest first, unless the request says otherwise.
 	Entries       []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	NextCursor    string        `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -244,10 +252,11 @@ var File_varroa_recorder_v1_audit_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/audit.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"t\n" +
+	"\x1evarroa/recorder/v1/audit.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"\x97\x01\n" +
 	"\x10ListAuditRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
-	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\"n\n" +
+	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12!\n" +
+	"\fnewest_first\x18\x03 \x01(\bR\vnewestFirst\"n\n" +
 	"\x11ListAuditResponse\x128\n" +
 	"\aentries\x18\x01 \x03(\v2\x1e.varroa.recorder.v1.AuditEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +

@@ -21,6 +21,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// IdentityKind is what a certificate or a token says its bearer is.
+type IdentityKind int32
+
+const (
+	IdentityKind_IDENTITY_KIND_UNSPECIFIED IdentityKind = 0
+	IdentityKind_IDENTITY_KIND_NODE        IdentityKind = 1
+	IdentityKind_IDENTITY_KIND_GATEWAY     IdentityKind = 2
+	IdentityKind_IDENTITY_KIND_CELL        IdentityKind = 3
+	// A person or a service.
+	IdentityKind_IDENTITY_KIND_USER IdentityKind = 4
+)
+
+// Enum value maps for IdentityKind.
+var (
+	IdentityKind_name = map[int32]string{
+		0: "IDENTITY_KIND_UNSPECIFIED",
+		1: "IDENTITY_KIND_NODE",
+		2: "IDENTITY_KIND_GATEWAY",
+		3: "IDENTITY_KIND_CELL",
+		4: "IDENTITY_KIND_USER",
+	}
+	IdentityKind_value = map[string]int32{
+		"IDENTITY_KIND_UNSPECIFIED": 0,
+		"IDENTITY_KIND_NODE":        1,
+		"IDENTITY_KIND_GATEWAY":     2,
+		"IDENTITY_KIND_CELL":        3,
+		"IDENTITY_KIND_USER":        4,
+	}
+)
+
+func (x IdentityKind) Enum() *IdentityKind {
+	p := new(IdentityKind)
+	*p = x
+	return p
+}
+
+func (x IdentityKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (IdentityKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_varroa_recorder_v1_common_proto_enumTypes[0].Descriptor()
+}
+
+func (IdentityKind) Type() protoreflect.EnumType {
+	return &file_varroa_recorder_v1_common_proto_enumTypes[0]
+}
+
+func (x IdentityKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use IdentityKind.Descriptor instead.
+func (IdentityKind) EnumDescriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{0}
+}
+
 // Code says why a call was refused.
 type Code int32
 
@@ -66,6 +123,10 @@ const (
 	Code_CODE_STALE_REQUEST Code = 19
 	// A watch has fallen too far behind. List again, and watch from that list's revision.
 	Code_CODE_TOO_SLOW Code = 20
+	// Someone else came first: the object has another version, or the run another claimant.
+	Code_CODE_CONFLICT Code = 21
+	// The recorder is not set up for this call. The message names the setting.
+	Code_CODE_NOT_CONFIGURED Code = 22
 )
 
 // Enum value maps for Code.
@@ -92,6 +153,8 @@ var (
 		18: "CODE_INTERNAL",
 		19: "CODE_STALE_REQUEST",
 		20: "CODE_TOO_SLOW",
+		21: "CODE_CONFLICT",
+		22: "CODE_NOT_CONFIGURED",
 	}
 	Code_value = map[string]int32{
 		"CODE_UNSPECIFIED":       0,
@@ -115,6 +178,8 @@ var (
 		"CODE_INTERNAL":          18,
 		"CODE_STALE_REQUEST":     19,
 		"CODE_TOO_SLOW":          20,
+		"CODE_CONFLICT":          21,
+		"CODE_NOT_CONFIGURED":    22,
 	}
 )
 
@@ -129,11 +194,11 @@ func (x Code) String() string {
 }
 
 func (Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_recorder_v1_common_proto_enumTypes[0].Descriptor()
+	return file_varroa_recorder_v1_common_proto_enumTypes[1].Descriptor()
 }
 
 func (Code) Type() protoreflect.EnumType {
-	return &file_varroa_recorder_v1_common_proto_enumTypes[0]
+	return &file_varroa_recorder_v1_common_proto_enumTypes[1]
 }
 
 func (x Code) Number() protoreflect.EnumNumber {
@@ -142,7 +207,7 @@ func (x Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Code.Descriptor instead.
 func (Code) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{0}
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{1}
 }
 
 // Ending is how a hold or a wait came to its end.
@@ -209,11 +274,11 @@ func (x Ending) String() string {
 }
 
 func (Ending) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_recorder_v1_common_proto_enumTypes[1].Descriptor()
+	return file_varroa_recorder_v1_common_proto_enumTypes[2].Descriptor()
 }
 
 func (Ending) Type() protoreflect.EnumType {
-	return &file_varroa_recorder_v1_common_proto_enumTypes[1]
+	return &file_varroa_recorder_v1_common_proto_enumTypes[2]
 }
 
 func (x Ending) Number() protoreflect.EnumNumber {
@@ -222,7 +287,7 @@ func (x Ending) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ending.Descriptor instead.
 func (Ending) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{1}
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{2}
 }
 
 // Caller says on whose behalf a call is made.
@@ -237,7 +302,9 @@ type Caller struct {
 	// The newest generation of its Placement that the cell has seen, or 0.
 	Generation uint64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The path of the job that makes the call. If set, the cell must be that job's home slot.
-	Job           string `protobuf:"bytes,5,opt,name=job,proto3" json:"job,omitempty"`
+	Job string `protobuf:"bytes,5,opt,name=job,proto3" json:"job,omitempty"`
+	// Who the recorder found the caller to be. Leave it out: only a node's word is taken for it.
+	Identity      *Identity `protobuf:"bytes,6,opt,name=identity,proto3" json:"identity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +374,75 @@ func (x *Caller) GetJob() string {
 	return ""
 }
 
+func (x *Caller) GetIdentity() *Identity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+// Identity is a verified caller.
+type Identity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  IdentityKind           `protobuf:"varint,1,opt,name=kind,proto3,enum=varroa.recorder.v1.IdentityKind" json:"kind,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A user's groups.
+	Groups        []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Identity) Reset() {
+	*x = Identity{}
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Identity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Identity) ProtoMessage() {}
+
+func (x *Identity) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Identity.ProtoReflect.Descriptor instead.
+func (*Identity) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Identity) GetKind() IdentityKind {
+	if x != nil {
+		return x.Kind
+	}
+	return IdentityKind_IDENTITY_KIND_UNSPECIFIED
+}
+
+func (x *Identity) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Identity) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // RequestKey makes a write safe to send again. Every copy of a request carries the same key.
 type RequestKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -322,7 +458,7 @@ type RequestKey struct {
 
 func (x *RequestKey) Reset() {
 	*x = RequestKey{}
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[1]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +470,7 @@ func (x *RequestKey) String() string {
 func (*RequestKey) ProtoMessage() {}
 
 func (x *RequestKey) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[1]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +483,7 @@ func (x *RequestKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequestKey.ProtoReflect.Descriptor instead.
 func (*RequestKey) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{1}
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RequestKey) GetId() string {
@@ -385,7 +521,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[2]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +533,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[2]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +546,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{2}
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Refusal) GetCode() Code {
@@ -468,7 +604,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[3]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +616,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_common_proto_msgTypes[3]
+	mi := &file_varroa_recorder_v1_common_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +629,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{3}
+	return file_varroa_recorder_v1_common_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Page) GetLimit() uint32 {
@@ -514,7 +650,7 @@ var File_varroa_recorder_v1_common_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/recorder/v1/common.proto\x12\x12varroa.recorder.v1\"\x82\x01\n" +
+	"\x1fvarroa/recorder/v1/common.proto\x12\x12varroa.recorder.v1\"\xbc\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x1a\n" +
@@ -522,7 +658,12 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03job\x18\x05 \x01(\tR\x03job\"2\n" +
+	"\x03job\x18\x05 \x01(\tR\x03job\x128\n" +
+	"\bidentity\x18\x06 \x01(\v2\x1c.varroa.recorder.v1.IdentityR\bidentity\"l\n" +
+	"\bIdentity\x124\n" +
+	"\x04kind\x18\x01 \x01(\x0e2 .varroa.recorder.v1.IdentityKindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06groups\x18\x03 \x03(\tR\x06groups\"2\n" +
 	"\n" +
 	"RequestKey\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -536,7 +677,13 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\rclaim_remains\x18\x06 \x01(\bR\fclaimRemains\"4\n" +
 	"\x04Page\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor*\xca\x03\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor*\x90\x01\n" +
+	"\fIdentityKind\x12\x1d\n" +
+	"\x19IDENTITY_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12IDENTITY_KIND_NODE\x10\x01\x12\x19\n" +
+	"\x15IDENTITY_KIND_GATEWAY\x10\x02\x12\x16\n" +
+	"\x12IDENTITY_KIND_CELL\x10\x03\x12\x16\n" +
+	"\x12IDENTITY_KIND_USER\x10\x04*\xf6\x03\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CODE_INVALID_NAME\x10\x01\x12\x12\n" +
@@ -559,7 +706,9 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x0eCODE_NOT_FOUND\x10\x11\x12\x11\n" +
 	"\rCODE_INTERNAL\x10\x12\x12\x16\n" +
 	"\x12CODE_STALE_REQUEST\x10\x13\x12\x11\n" +
-	"\rCODE_TOO_SLOW\x10\x14*\xdf\x01\n" +
+	"\rCODE_TOO_SLOW\x10\x14\x12\x11\n" +
+	"\rCODE_CONFLICT\x10\x15\x12\x17\n" +
+	"\x13CODE_NOT_CONFIGURED\x10\x16*\xdf\x01\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -584,24 +733,28 @@ func file_varroa_recorder_v1_common_proto_rawDescGZIP() []byte {
 	return file_varroa_recorder_v1_common_proto_rawDescData
 }
 
-var file_varroa_recorder_v1_common_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_varroa_recorder_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_varroa_recorder_v1_common_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_varroa_recorder_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_varroa_recorder_v1_common_proto_goTypes = []any{
-	(Code)(0),          // 0: varroa.recorder.v1.Code
-	(Ending)(0),        // 1: varroa.recorder.v1.Ending
-	(*Caller)(nil),     // 2: varroa.recorder.v1.Caller
-	(*RequestKey)(nil), // 3: varroa.recorder.v1.RequestKey
-	(*Refusal)(nil),    // 4: varroa.recorder.v1.Refusal
-	(*Page)(nil),       // 5: varroa.recorder.v1.Page
+	(IdentityKind)(0),  // 0: varroa.recorder.v1.IdentityKind
+	(Code)(0),          // 1: varroa.recorder.v1.Code
+	(Ending)(0),        // 2: varroa.recorder.v1.Ending
+	(*Caller)(nil),     // 3: varroa.recorder.v1.Caller
+	(*Identity)(nil),   // 4: varroa.recorder.v1.Identity
+	(*RequestKey)(nil), // 5: varroa.recorder.v1.RequestKey
+	(*Refusal)(nil),    // 6: varroa.recorder.v1.Refusal
+	(*Page)(nil),       // 7: varroa.recorder.v1.Page
 }
 var file_varroa_recorder_v1_common_proto_depIdxs = []int32{
-	0, // 0: varroa.recorder.v1.Refusal.code:type_name -> varroa.recorder.v1.Code
-	1, // 1: varroa.recorder.v1.Refusal.ending:type_name -> varroa.recorder.v1.Ending
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4, // 0: varroa.recorder.v1.Caller.identity:type_name -> varroa.recorder.v1.Identity
+	0, // 1: varroa.recorder.v1.Identity.kind:type_name -> varroa.recorder.v1.IdentityKind
+	1, // 2: varroa.recorder.v1.Refusal.code:type_name -> varroa.recorder.v1.Code
+	2, // 3: varroa.recorder.v1.Refusal.ending:type_name -> varroa.recorder.v1.Ending
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_common_proto_init() }
@@ -614,8 +767,8 @@ func file_varroa_recorder_v1_common_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_common_proto_rawDesc), len(file_varroa_recorder_v1_common_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   4,
+			NumEnums:      3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

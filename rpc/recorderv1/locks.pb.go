@@ -857,7 +857,11 @@ type ListLocksRequest struct {
 	// If set, only this tenant's locks.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	// If set, only locks of this bare name.
-	Name          string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// If set, only locks that have an entry in this state, with all their entries.
+	State LockState `protobuf:"varint,5,opt,name=state,proto3,enum=varroa.recorder.v1.LockState" json:"state,omitempty"`
+	// If set, only locks whose "owner/name" contains this text.
+	Contains      string `protobuf:"bytes,6,opt,name=contains,proto3" json:"contains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -916,6 +920,20 @@ func (x *ListLocksRequest) GetOwner() string {
 func (x *ListLocksRequest) GetName() string {
 	if x != nil {
 		return x.Name
+	}
+	return ""
+}
+
+func (x *ListLocksRequest) GetState() LockState {
+	if x != nil {
+		return x.State
+	}
+	return LockState_LOCK_STATE_UNSPECIFIED
+}
+
+func (x *ListLocksRequest) GetContains() string {
+	if x != nil {
+		return x.Contains
 	}
 	return ""
 }
@@ -1783,12 +1801,14 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x06detach\x18\x04 \x01(\bR\x06detach\"`\n" +
 	"\x10WithdrawResponse\x122\n" +
 	"\x06ending\x18\x01 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\x12\x18\n" +
-	"\ablocker\x18\x02 \x01(\tR\ablocker\"\x9e\x01\n" +
+	"\ablocker\x18\x02 \x01(\tR\ablocker\"\xef\x01\n" +
 	"\x10ListLocksRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\x89\x01\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x123\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x1a\n" +
+	"\bcontains\x18\x06 \x01(\tR\bcontains\"\x89\x01\n" +
 	"\x11ListLocksResponse\x127\n" +
 	"\aentries\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
@@ -1920,31 +1940,32 @@ var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
 	28, // 15: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
 	25, // 16: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
 	29, // 17: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
-	14, // 18: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
-	1,  // 19: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 20: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
-	30, // 21: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
-	30, // 22: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
-	25, // 23: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 24: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 25: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 26: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
-	1,  // 27: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 28: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 29: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 30: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
-	30, // 31: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
-	25, // 32: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 33: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 34: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 35: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 36: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 37: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	0,  // 18: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
+	14, // 19: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
+	1,  // 20: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
+	0,  // 21: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
+	30, // 22: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
+	30, // 23: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
+	25, // 24: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 25: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 26: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 27: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 28: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 29: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 30: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 31: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
+	30, // 32: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 33: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 34: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 35: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 36: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 37: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 38: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_locks_proto_init() }

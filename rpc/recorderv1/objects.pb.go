@@ -26,9 +26,13 @@ const (
 type Kind int32
 
 const (
-	Kind_KIND_UNSPECIFIED Kind = 0
-	Kind_KIND_TEAM        Kind = 1
-	Kind_KIND_PLACEMENT   Kind = 2
+	Kind_KIND_UNSPECIFIED          Kind = 0
+	Kind_KIND_TEAM                 Kind = 1
+	Kind_KIND_PLACEMENT            Kind = 2
+	Kind_KIND_VARROA_ROLE          Kind = 3
+	Kind_KIND_VARROA_ROLE_BINDING  Kind = 4
+	Kind_KIND_JENKINS_ROLE         Kind = 5
+	Kind_KIND_JENKINS_ROLE_BINDING Kind = 6
 )
 
 // Enum value maps for Kind.
@@ -37,11 +41,19 @@ var (
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_TEAM",
 		2: "KIND_PLACEMENT",
+		3: "KIND_VARROA_ROLE",
+		4: "KIND_VARROA_ROLE_BINDING",
+		5: "KIND_JENKINS_ROLE",
+		6: "KIND_JENKINS_ROLE_BINDING",
 	}
 	Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED": 0,
-		"KIND_TEAM":        1,
-		"KIND_PLACEMENT":   2,
+		"KIND_UNSPECIFIED":          0,
+		"KIND_TEAM":                 1,
+		"KIND_PLACEMENT":            2,
+		"KIND_VARROA_ROLE":          3,
+		"KIND_VARROA_ROLE_BINDING":  4,
+		"KIND_JENKINS_ROLE":         5,
+		"KIND_JENKINS_ROLE_BINDING": 6,
 	}
 )
 
@@ -131,14 +143,22 @@ type Object struct {
 	// A Team's name is its tenant; a Placement's name is its cell.
 	Name   string            `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Set by the recorder; rises with each change. Ignored by Apply.
+	// Set by the recorder; rises with each change. Apply reads it only with check_versions.
 	Version uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// Set by the recorder: the time of the last change. Ignored by Apply.
 	Updated *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated,proto3" json:"updated,omitempty"`
+	// Set by the recorder: the manager of the last Apply, or "built-in".
+	Manager string `protobuf:"bytes,5,opt,name=manager,proto3" json:"manager,omitempty"`
+	// Set by SetStatus, which leaves the version as it is. Ignored by Apply.
+	Status *ObjectStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
 	// Types that are valid to be assigned to Spec:
 	//
 	//	*Object_Team
 	//	*Object_Placement
+	//	*Object_VarroaRole
+	//	*Object_VarroaRoleBinding
+	//	*Object_JenkinsRole
+	//	*Object_JenkinsRoleBinding
 	Spec          isObject_Spec `protobuf_oneof:"spec"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -202,6 +222,20 @@ func (x *Object) GetUpdated() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Object) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *Object) GetStatus() *ObjectStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 func (x *Object) GetSpec() isObject_Spec {
 	if x != nil {
 		return x.Spec
@@ -227,6 +261,42 @@ func (x *Object) GetPlacement() *PlacementSpec {
 	return nil
 }
 
+func (x *Object) GetVarroaRole() *VarroaRoleSpec {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_VarroaRole); ok {
+			return x.VarroaRole
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetVarroaRoleBinding() *VarroaRoleBindingSpec {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_VarroaRoleBinding); ok {
+			return x.VarroaRoleBinding
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetJenkinsRole() *JenkinsRoleSpec {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_JenkinsRole); ok {
+			return x.JenkinsRole
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetJenkinsRoleBinding() *JenkinsRoleBindingSpec {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_JenkinsRoleBinding); ok {
+			return x.JenkinsRoleBinding
+		}
+	}
+	return nil
+}
+
 type isObject_Spec interface {
 	isObject_Spec()
 }
@@ -239,9 +309,33 @@ type Object_Placement struct {
 	Placement *PlacementSpec `protobuf:"bytes,11,opt,name=placement,proto3,oneof"`
 }
 
+type Object_VarroaRole struct {
+	VarroaRole *VarroaRoleSpec `protobuf:"bytes,12,opt,name=varroa_role,json=varroaRole,proto3,oneof"`
+}
+
+type Object_VarroaRoleBinding struct {
+	VarroaRoleBinding *VarroaRoleBindingSpec `protobuf:"bytes,13,opt,name=varroa_role_binding,json=varroaRoleBinding,proto3,oneof"`
+}
+
+type Object_JenkinsRole struct {
+	JenkinsRole *JenkinsRoleSpec `protobuf:"bytes,14,opt,name=jenkins_role,json=jenkinsRole,proto3,oneof"`
+}
+
+type Object_JenkinsRoleBinding struct {
+	JenkinsRoleBinding *JenkinsRoleBindingSpec `protobuf:"bytes,15,opt,name=jenkins_role_binding,json=jenkinsRoleBinding,proto3,oneof"`
+}
+
 func (*Object_Team) isObject_Spec() {}
 
 func (*Object_Placement) isObject_Spec() {}
+
+func (*Object_VarroaRole) isObject_Spec() {}
+
+func (*Object_VarroaRoleBinding) isObject_Spec() {}
+
+func (*Object_JenkinsRole) isObject_Spec() {}
+
+func (*Object_JenkinsRoleBinding) isObject_Spec() {}
 
 // TeamSpec describes a tenant and what it shares.
 type TeamSpec struct {
@@ -533,7 +627,12 @@ type ApplyRequest struct {
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Stored all together or not at all; at most 8 MiB.
-	Objects       []*Object `protobuf:"bytes,3,rep,name=objects,proto3" json:"objects,omitempty"`
+	Objects []*Object `protobuf:"bytes,3,rep,name=objects,proto3" json:"objects,omitempty"`
+	// The program that keeps these objects, such as "kubernetes"; empty for a person. An Apply with
+	// no manager gets CONFLICT if it would change an object that has one.
+	Manager string `protobuf:"bytes,4,opt,name=manager,proto3" json:"manager,omitempty"`
+	// Answer CONFLICT unless each object has the stored version, or 0 where none is stored.
+	CheckVersions bool `protobuf:"varint,5,opt,name=check_versions,json=checkVersions,proto3" json:"check_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +686,20 @@ func (x *ApplyRequest) GetObjects() []*Object {
 		return x.Objects
 	}
 	return nil
+}
+
+func (x *ApplyRequest) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *ApplyRequest) GetCheckVersions() bool {
+	if x != nil {
+		return x.CheckVersions
+	}
+	return false
 }
 
 type ApplyResponse struct {
@@ -757,11 +870,13 @@ func (x *ListObjectsResponse) GetNextCursor() string {
 }
 
 type DeleteObjectRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Key           *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Kind          Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=varroa.recorder.v1.Kind" json:"kind,omitempty"`
-	Name          string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Kind   Kind                   `protobuf:"varint,3,opt,name=kind,proto3,enum=varroa.recorder.v1.Kind" json:"kind,omitempty"`
+	Name   string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// If set, answer CONFLICT unless the object has this version.
+	Version       uint64 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -824,6 +939,13 @@ func (x *DeleteObjectRequest) GetName() string {
 	return ""
 }
 
+func (x *DeleteObjectRequest) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 type DeleteObjectResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -860,6 +982,262 @@ func (*DeleteObjectResponse) Descriptor() ([]byte, []int) {
 	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{10}
 }
 
+type SetStatusRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Up to 1,000. One for an object that does not exist is passed over.
+	Updates       []*StatusUpdate `protobuf:"bytes,3,rep,name=updates,proto3" json:"updates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStatusRequest) Reset() {
+	*x = SetStatusRequest{}
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStatusRequest) ProtoMessage() {}
+
+func (x *SetStatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStatusRequest.ProtoReflect.Descriptor instead.
+func (*SetStatusRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetStatusRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *SetStatusRequest) GetKey() *RequestKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SetStatusRequest) GetUpdates() []*StatusUpdate {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+// StatusUpdate replaces the status of one object.
+type StatusUpdate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=varroa.recorder.v1.Kind" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Status        *ObjectStatus          `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusUpdate) Reset() {
+	*x = StatusUpdate{}
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusUpdate) ProtoMessage() {}
+
+func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusUpdate.ProtoReflect.Descriptor instead.
+func (*StatusUpdate) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *StatusUpdate) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *StatusUpdate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StatusUpdate) GetStatus() *ObjectStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
+type SetStatusResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStatusResponse) Reset() {
+	*x = SetStatusResponse{}
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStatusResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStatusResponse) ProtoMessage() {}
+
+func (x *SetStatusResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStatusResponse.ProtoReflect.Descriptor instead.
+func (*SetStatusResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{13}
+}
+
+type WhoAmIRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoAmIRequest) Reset() {
+	*x = WhoAmIRequest{}
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoAmIRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoAmIRequest) ProtoMessage() {}
+
+func (x *WhoAmIRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoAmIRequest.ProtoReflect.Descriptor instead.
+func (*WhoAmIRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WhoAmIRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+type WhoAmIResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent with --insecure.
+	Identity *Identity `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	// What the caller may do somewhere in the fleet, each as "resource:verb", sorted.
+	Permissions   []string `protobuf:"bytes,2,rep,name=permissions,proto3" json:"permissions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoAmIResponse) Reset() {
+	*x = WhoAmIResponse{}
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoAmIResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoAmIResponse) ProtoMessage() {}
+
+func (x *WhoAmIResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoAmIResponse.ProtoReflect.Descriptor instead.
+func (*WhoAmIResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WhoAmIResponse) GetIdentity() *Identity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *WhoAmIResponse) GetPermissions() []string {
+	if x != nil {
+		return x.Permissions
+	}
+	return nil
+}
+
 type CheckGrantRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -876,7 +1254,7 @@ type CheckGrantRequest struct {
 
 func (x *CheckGrantRequest) Reset() {
 	*x = CheckGrantRequest{}
-	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1266,7 @@ func (x *CheckGrantRequest) String() string {
 func (*CheckGrantRequest) ProtoMessage() {}
 
 func (x *CheckGrantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1279,7 @@ func (x *CheckGrantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckGrantRequest.ProtoReflect.Descriptor instead.
 func (*CheckGrantRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{11}
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CheckGrantRequest) GetCaller() *Caller {
@@ -969,7 +1347,7 @@ type CheckGrantResponse struct {
 
 func (x *CheckGrantResponse) Reset() {
 	*x = CheckGrantResponse{}
-	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1359,7 @@ func (x *CheckGrantResponse) String() string {
 func (*CheckGrantResponse) ProtoMessage() {}
 
 func (x *CheckGrantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_objects_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,22 +1372,29 @@ func (x *CheckGrantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckGrantResponse.ProtoReflect.Descriptor instead.
 func (*CheckGrantResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{12}
+	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{17}
 }
 
 var File_varroa_recorder_v1_objects_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\n" +
-	" varroa/recorder/v1/objects.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"\xe6\x02\n" +
+	" varroa/recorder/v1/objects.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1evarroa/recorder/v1/roles.proto\"\x88\x06\n" +
 	"\x06Object\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12>\n" +
 	"\x06labels\x18\x02 \x03(\v2&.varroa.recorder.v1.Object.LabelsEntryR\x06labels\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x124\n" +
-	"\aupdated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aupdated\x122\n" +
+	"\aupdated\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aupdated\x12\x18\n" +
+	"\amanager\x18\x05 \x01(\tR\amanager\x128\n" +
+	"\x06status\x18\x06 \x01(\v2 .varroa.recorder.v1.ObjectStatusR\x06status\x122\n" +
 	"\x04team\x18\n" +
 	" \x01(\v2\x1c.varroa.recorder.v1.TeamSpecH\x00R\x04team\x12A\n" +
-	"\tplacement\x18\v \x01(\v2!.varroa.recorder.v1.PlacementSpecH\x00R\tplacement\x1a9\n" +
+	"\tplacement\x18\v \x01(\v2!.varroa.recorder.v1.PlacementSpecH\x00R\tplacement\x12E\n" +
+	"\vvarroa_role\x18\f \x01(\v2\".varroa.recorder.v1.VarroaRoleSpecH\x00R\n" +
+	"varroaRole\x12[\n" +
+	"\x13varroa_role_binding\x18\r \x01(\v2).varroa.recorder.v1.VarroaRoleBindingSpecH\x00R\x11varroaRoleBinding\x12H\n" +
+	"\fjenkins_role\x18\x0e \x01(\v2#.varroa.recorder.v1.JenkinsRoleSpecH\x00R\vjenkinsRole\x12^\n" +
+	"\x14jenkins_role_binding\x18\x0f \x01(\v2*.varroa.recorder.v1.JenkinsRoleBindingSpecH\x00R\x12jenkinsRoleBinding\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
@@ -1038,11 +1423,13 @@ const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x14\n" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12\x18\n" +
-	"\astandby\x18\x04 \x01(\bR\astandby\"\xaa\x01\n" +
+	"\astandby\x18\x04 \x01(\bR\astandby\"\xeb\x01\n" +
 	"\fApplyRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x124\n" +
-	"\aobjects\x18\x03 \x03(\v2\x1a.varroa.recorder.v1.ObjectR\aobjects\"E\n" +
+	"\aobjects\x18\x03 \x03(\v2\x1a.varroa.recorder.v1.ObjectR\aobjects\x12\x18\n" +
+	"\amanager\x18\x04 \x01(\tR\amanager\x12%\n" +
+	"\x0echeck_versions\x18\x05 \x01(\bR\rcheckVersions\"E\n" +
 	"\rApplyResponse\x124\n" +
 	"\achanges\x18\x01 \x03(\x0e2\x1a.varroa.recorder.v1.ChangeR\achanges\"\xb8\x01\n" +
 	"\x12ListObjectsRequest\x122\n" +
@@ -1053,24 +1440,43 @@ const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\x13ListObjectsResponse\x124\n" +
 	"\aobjects\x18\x01 \x03(\v2\x1a.varroa.recorder.v1.ObjectR\aobjects\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\xbd\x01\n" +
+	"nextCursor\"\xd7\x01\n" +
 	"\x13DeleteObjectRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12,\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x18.varroa.recorder.v1.KindR\x04kind\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\x16\n" +
-	"\x14DeleteObjectResponse\"\x91\x01\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\x04R\aversion\"\x16\n" +
+	"\x14DeleteObjectResponse\"\xb4\x01\n" +
+	"\x10SetStatusRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
+	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12:\n" +
+	"\aupdates\x18\x03 \x03(\v2 .varroa.recorder.v1.StatusUpdateR\aupdates\"\x8a\x01\n" +
+	"\fStatusUpdate\x12,\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.varroa.recorder.v1.KindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x128\n" +
+	"\x06status\x18\x03 \x01(\v2 .varroa.recorder.v1.ObjectStatusR\x06status\"\x13\n" +
+	"\x11SetStatusResponse\"C\n" +
+	"\rWhoAmIRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\"l\n" +
+	"\x0eWhoAmIResponse\x128\n" +
+	"\bidentity\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.IdentityR\bidentity\x12 \n" +
+	"\vpermissions\x18\x02 \x03(\tR\vpermissions\"\x91\x01\n" +
 	"\x11CheckGrantRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
 	"\x04lock\x18\x03 \x01(\tH\x00R\x04lock\x12\x12\n" +
 	"\x03job\x18\x04 \x01(\tH\x00R\x03jobB\b\n" +
 	"\x06target\"\x14\n" +
-	"\x12CheckGrantResponse*?\n" +
+	"\x12CheckGrantResponse*\xa9\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_TEAM\x10\x01\x12\x12\n" +
-	"\x0eKIND_PLACEMENT\x10\x02*a\n" +
+	"\x0eKIND_PLACEMENT\x10\x02\x12\x14\n" +
+	"\x10KIND_VARROA_ROLE\x10\x03\x12\x1c\n" +
+	"\x18KIND_VARROA_ROLE_BINDING\x10\x04\x12\x15\n" +
+	"\x11KIND_JENKINS_ROLE\x10\x05\x12\x1d\n" +
+	"\x19KIND_JENKINS_ROLE_BINDING\x10\x06*a\n" +
 	"\x06Change\x12\x16\n" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +
@@ -1090,53 +1496,76 @@ func file_varroa_recorder_v1_objects_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_recorder_v1_objects_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_varroa_recorder_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_varroa_recorder_v1_objects_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_varroa_recorder_v1_objects_proto_goTypes = []any{
-	(Kind)(0),                     // 0: varroa.recorder.v1.Kind
-	(Change)(0),                   // 1: varroa.recorder.v1.Change
-	(*Object)(nil),                // 2: varroa.recorder.v1.Object
-	(*TeamSpec)(nil),              // 3: varroa.recorder.v1.TeamSpec
-	(*Export)(nil),                // 4: varroa.recorder.v1.Export
-	(*PlacementSpec)(nil),         // 5: varroa.recorder.v1.PlacementSpec
-	(*TenantSlot)(nil),            // 6: varroa.recorder.v1.TenantSlot
-	(*ApplyRequest)(nil),          // 7: varroa.recorder.v1.ApplyRequest
-	(*ApplyResponse)(nil),         // 8: varroa.recorder.v1.ApplyResponse
-	(*ListObjectsRequest)(nil),    // 9: varroa.recorder.v1.ListObjectsRequest
-	(*ListObjectsResponse)(nil),   // 10: varroa.recorder.v1.ListObjectsResponse
-	(*DeleteObjectRequest)(nil),   // 11: varroa.recorder.v1.DeleteObjectRequest
-	(*DeleteObjectResponse)(nil),  // 12: varroa.recorder.v1.DeleteObjectResponse
-	(*CheckGrantRequest)(nil),     // 13: varroa.recorder.v1.CheckGrantRequest
-	(*CheckGrantResponse)(nil),    // 14: varroa.recorder.v1.CheckGrantResponse
-	nil,                           // 15: varroa.recorder.v1.Object.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*Caller)(nil),                // 17: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),            // 18: varroa.recorder.v1.RequestKey
-	(*Page)(nil),                  // 19: varroa.recorder.v1.Page
+	(Kind)(0),                      // 0: varroa.recorder.v1.Kind
+	(Change)(0),                    // 1: varroa.recorder.v1.Change
+	(*Object)(nil),                 // 2: varroa.recorder.v1.Object
+	(*TeamSpec)(nil),               // 3: varroa.recorder.v1.TeamSpec
+	(*Export)(nil),                 // 4: varroa.recorder.v1.Export
+	(*PlacementSpec)(nil),          // 5: varroa.recorder.v1.PlacementSpec
+	(*TenantSlot)(nil),             // 6: varroa.recorder.v1.TenantSlot
+	(*ApplyRequest)(nil),           // 7: varroa.recorder.v1.ApplyRequest
+	(*ApplyResponse)(nil),          // 8: varroa.recorder.v1.ApplyResponse
+	(*ListObjectsRequest)(nil),     // 9: varroa.recorder.v1.ListObjectsRequest
+	(*ListObjectsResponse)(nil),    // 10: varroa.recorder.v1.ListObjectsResponse
+	(*DeleteObjectRequest)(nil),    // 11: varroa.recorder.v1.DeleteObjectRequest
+	(*DeleteObjectResponse)(nil),   // 12: varroa.recorder.v1.DeleteObjectResponse
+	(*SetStatusRequest)(nil),       // 13: varroa.recorder.v1.SetStatusRequest
+	(*StatusUpdate)(nil),           // 14: varroa.recorder.v1.StatusUpdate
+	(*SetStatusResponse)(nil),      // 15: varroa.recorder.v1.SetStatusResponse
+	(*WhoAmIRequest)(nil),          // 16: varroa.recorder.v1.WhoAmIRequest
+	(*WhoAmIResponse)(nil),         // 17: varroa.recorder.v1.WhoAmIResponse
+	(*CheckGrantRequest)(nil),      // 18: varroa.recorder.v1.CheckGrantRequest
+	(*CheckGrantResponse)(nil),     // 19: varroa.recorder.v1.CheckGrantResponse
+	nil,                            // 20: varroa.recorder.v1.Object.LabelsEntry
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*ObjectStatus)(nil),           // 22: varroa.recorder.v1.ObjectStatus
+	(*VarroaRoleSpec)(nil),         // 23: varroa.recorder.v1.VarroaRoleSpec
+	(*VarroaRoleBindingSpec)(nil),  // 24: varroa.recorder.v1.VarroaRoleBindingSpec
+	(*JenkinsRoleSpec)(nil),        // 25: varroa.recorder.v1.JenkinsRoleSpec
+	(*JenkinsRoleBindingSpec)(nil), // 26: varroa.recorder.v1.JenkinsRoleBindingSpec
+	(*Caller)(nil),                 // 27: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),             // 28: varroa.recorder.v1.RequestKey
+	(*Page)(nil),                   // 29: varroa.recorder.v1.Page
+	(*Identity)(nil),               // 30: varroa.recorder.v1.Identity
 }
 var file_varroa_recorder_v1_objects_proto_depIdxs = []int32{
-	15, // 0: varroa.recorder.v1.Object.labels:type_name -> varroa.recorder.v1.Object.LabelsEntry
-	16, // 1: varroa.recorder.v1.Object.updated:type_name -> google.protobuf.Timestamp
-	3,  // 2: varroa.recorder.v1.Object.team:type_name -> varroa.recorder.v1.TeamSpec
-	5,  // 3: varroa.recorder.v1.Object.placement:type_name -> varroa.recorder.v1.PlacementSpec
-	4,  // 4: varroa.recorder.v1.TeamSpec.exports:type_name -> varroa.recorder.v1.Export
-	6,  // 5: varroa.recorder.v1.PlacementSpec.tenants:type_name -> varroa.recorder.v1.TenantSlot
-	17, // 6: varroa.recorder.v1.ApplyRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // 7: varroa.recorder.v1.ApplyRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	2,  // 8: varroa.recorder.v1.ApplyRequest.objects:type_name -> varroa.recorder.v1.Object
-	1,  // 9: varroa.recorder.v1.ApplyResponse.changes:type_name -> varroa.recorder.v1.Change
-	17, // 10: varroa.recorder.v1.ListObjectsRequest.caller:type_name -> varroa.recorder.v1.Caller
-	19, // 11: varroa.recorder.v1.ListObjectsRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 12: varroa.recorder.v1.ListObjectsRequest.kind:type_name -> varroa.recorder.v1.Kind
-	2,  // 13: varroa.recorder.v1.ListObjectsResponse.objects:type_name -> varroa.recorder.v1.Object
-	17, // 14: varroa.recorder.v1.DeleteObjectRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // 15: varroa.recorder.v1.DeleteObjectRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	0,  // 16: varroa.recorder.v1.DeleteObjectRequest.kind:type_name -> varroa.recorder.v1.Kind
-	17, // 17: varroa.recorder.v1.CheckGrantRequest.caller:type_name -> varroa.recorder.v1.Caller
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	20, // 0: varroa.recorder.v1.Object.labels:type_name -> varroa.recorder.v1.Object.LabelsEntry
+	21, // 1: varroa.recorder.v1.Object.updated:type_name -> google.protobuf.Timestamp
+	22, // 2: varroa.recorder.v1.Object.status:type_name -> varroa.recorder.v1.ObjectStatus
+	3,  // 3: varroa.recorder.v1.Object.team:type_name -> varroa.recorder.v1.TeamSpec
+	5,  // 4: varroa.recorder.v1.Object.placement:type_name -> varroa.recorder.v1.PlacementSpec
+	23, // 5: varroa.recorder.v1.Object.varroa_role:type_name -> varroa.recorder.v1.VarroaRoleSpec
+	24, // 6: varroa.recorder.v1.Object.varroa_role_binding:type_name -> varroa.recorder.v1.VarroaRoleBindingSpec
+	25, // 7: varroa.recorder.v1.Object.jenkins_role:type_name -> varroa.recorder.v1.JenkinsRoleSpec
+	26, // 8: varroa.recorder.v1.Object.jenkins_role_binding:type_name -> varroa.recorder.v1.JenkinsRoleBindingSpec
+	4,  // 9: varroa.recorder.v1.TeamSpec.exports:type_name -> varroa.recorder.v1.Export
+	6,  // 10: varroa.recorder.v1.PlacementSpec.tenants:type_name -> varroa.recorder.v1.TenantSlot
+	27, // 11: varroa.recorder.v1.ApplyRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 12: varroa.recorder.v1.ApplyRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 13: varroa.recorder.v1.ApplyRequest.objects:type_name -> varroa.recorder.v1.Object
+	1,  // 14: varroa.recorder.v1.ApplyResponse.changes:type_name -> varroa.recorder.v1.Change
+	27, // 15: varroa.recorder.v1.ListObjectsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 16: varroa.recorder.v1.ListObjectsRequest.page:type_name -> varroa.recorder.v1.Page
+	0,  // 17: varroa.recorder.v1.ListObjectsRequest.kind:type_name -> varroa.recorder.v1.Kind
+	2,  // 18: varroa.recorder.v1.ListObjectsResponse.objects:type_name -> varroa.recorder.v1.Object
+	27, // 19: varroa.recorder.v1.DeleteObjectRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 20: varroa.recorder.v1.DeleteObjectRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	0,  // 21: varroa.recorder.v1.DeleteObjectRequest.kind:type_name -> varroa.recorder.v1.Kind
+	27, // 22: varroa.recorder.v1.SetStatusRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 23: varroa.recorder.v1.SetStatusRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	14, // 24: varroa.recorder.v1.SetStatusRequest.updates:type_name -> varroa.recorder.v1.StatusUpdate
+	0,  // 25: varroa.recorder.v1.StatusUpdate.kind:type_name -> varroa.recorder.v1.Kind
+	22, // 26: varroa.recorder.v1.StatusUpdate.status:type_name -> varroa.recorder.v1.ObjectStatus
+	27, // 27: varroa.recorder.v1.WhoAmIRequest.caller:type_name -> varroa.recorder.v1.Caller
+	30, // 28: varroa.recorder.v1.WhoAmIResponse.identity:type_name -> varroa.recorder.v1.Identity
+	27, // 29: varroa.recorder.v1.CheckGrantRequest.caller:type_name -> varroa.recorder.v1.Caller
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_objects_proto_init() }
@@ -1145,11 +1574,16 @@ func file_varroa_recorder_v1_objects_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_roles_proto_init()
 	file_varroa_recorder_v1_objects_proto_msgTypes[0].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
+		(*Object_VarroaRole)(nil),
+		(*Object_VarroaRoleBinding)(nil),
+		(*Object_JenkinsRole)(nil),
+		(*Object_JenkinsRoleBinding)(nil),
 	}
-	file_varroa_recorder_v1_objects_proto_msgTypes[11].OneofWrappers = []any{
+	file_varroa_recorder_v1_objects_proto_msgTypes[16].OneofWrappers = []any{
 		(*CheckGrantRequest_Lock)(nil),
 		(*CheckGrantRequest_Job)(nil),
 	}
@@ -1159,7 +1593,7 @@ func file_varroa_recorder_v1_objects_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_objects_proto_rawDesc), len(file_varroa_recorder_v1_objects_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

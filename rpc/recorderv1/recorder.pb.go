@@ -24,7 +24,7 @@ var File_varroa_recorder_v1_recorder_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\n" +
-	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto2\xb8\x0f\n" +
+	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/cells.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto2\xfc\x1d\n" +
 	"\x0fRecorderService\x12R\n" +
 	"\aAcquire\x12\".varroa.recorder.v1.AcquireRequest\x1a#.varroa.recorder.v1.AcquireResponse\x12L\n" +
 	"\x05Renew\x12 .varroa.recorder.v1.RenewRequest\x1a!.varroa.recorder.v1.RenewResponse\x12R\n" +
@@ -42,60 +42,122 @@ const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\fInterruptRun\x12'.varroa.recorder.v1.InterruptRunRequest\x1a(.varroa.recorder.v1.InterruptRunResponse\x12O\n" +
 	"\x06EndRun\x12!.varroa.recorder.v1.EndRunRequest\x1a\".varroa.recorder.v1.EndRunResponse\x12X\n" +
 	"\tHeartbeat\x12$.varroa.recorder.v1.HeartbeatRequest\x1a%.varroa.recorder.v1.HeartbeatResponse\x12^\n" +
-	"\vConfirmGone\x12&.varroa.recorder.v1.ConfirmGoneRequest\x1a'.varroa.recorder.v1.ConfirmGoneResponse\x12L\n" +
+	"\vConfirmGone\x12&.varroa.recorder.v1.ConfirmGoneRequest\x1a'.varroa.recorder.v1.ConfirmGoneResponse\x12[\n" +
+	"\n" +
+	"TriggerRun\x12%.varroa.recorder.v1.TriggerRunRequest\x1a&.varroa.recorder.v1.TriggerRunResponse\x12O\n" +
+	"\x06GetRun\x12!.varroa.recorder.v1.GetRunRequest\x1a\".varroa.recorder.v1.GetRunResponse\x12g\n" +
+	"\x0eListDownstream\x12).varroa.recorder.v1.ListDownstreamRequest\x1a*.varroa.recorder.v1.ListDownstreamResponse\x12U\n" +
+	"\bListRuns\x12#.varroa.recorder.v1.ListRunsRequest\x1a$.varroa.recorder.v1.ListRunsResponse\x12g\n" +
+	"\x0eLastSuccessful\x12).varroa.recorder.v1.LastSuccessfulRequest\x1a*.varroa.recorder.v1.LastSuccessfulResponse\x12O\n" +
+	"\x06GetJob\x12!.varroa.recorder.v1.GetJobRequest\x1a\".varroa.recorder.v1.GetJobResponse\x12U\n" +
+	"\bListJobs\x12#.varroa.recorder.v1.ListJobsRequest\x1a$.varroa.recorder.v1.ListJobsResponse\x12a\n" +
+	"\fSummarizeRun\x12'.varroa.recorder.v1.SummarizeRunRequest\x1a(.varroa.recorder.v1.SummarizeRunResponse\x12a\n" +
+	"\fSignDownload\x12'.varroa.recorder.v1.SignDownloadRequest\x1a(.varroa.recorder.v1.SignDownloadResponse\x12R\n" +
+	"\aGetCell\x12\".varroa.recorder.v1.GetCellRequest\x1a#.varroa.recorder.v1.GetCellResponse\x12a\n" +
+	"\fPollTriggers\x12'.varroa.recorder.v1.PollTriggersRequest\x1a(.varroa.recorder.v1.PollTriggersResponse\x12U\n" +
+	"\bClaimRun\x12#.varroa.recorder.v1.ClaimRunRequest\x1a$.varroa.recorder.v1.ClaimRunResponse\x12X\n" +
+	"\tRecordRun\x12$.varroa.recorder.v1.RecordRunRequest\x1a%.varroa.recorder.v1.RecordRunResponse\x12X\n" +
+	"\tReportRun\x12$.varroa.recorder.v1.ReportRunRequest\x1a%.varroa.recorder.v1.ReportRunResponse\x12a\n" +
+	"\fListCellRuns\x12'.varroa.recorder.v1.ListCellRunsRequest\x1a(.varroa.recorder.v1.ListCellRunsResponse\x12j\n" +
+	"\x0fExportSchedules\x12*.varroa.recorder.v1.ExportSchedulesRequest\x1a+.varroa.recorder.v1.ExportSchedulesResponse\x12[\n" +
+	"\n" +
+	"SignUpload\x12%.varroa.recorder.v1.SignUploadRequest\x1a&.varroa.recorder.v1.SignUploadResponse\x12d\n" +
+	"\rListInstances\x12(.varroa.recorder.v1.ListInstancesRequest\x1a).varroa.recorder.v1.ListInstancesResponse\x12L\n" +
 	"\x05Apply\x12 .varroa.recorder.v1.ApplyRequest\x1a!.varroa.recorder.v1.ApplyResponse\x12^\n" +
 	"\vListObjects\x12&.varroa.recorder.v1.ListObjectsRequest\x1a'.varroa.recorder.v1.ListObjectsResponse\x12a\n" +
-	"\fDeleteObject\x12'.varroa.recorder.v1.DeleteObjectRequest\x1a(.varroa.recorder.v1.DeleteObjectResponse\x12[\n" +
+	"\fDeleteObject\x12'.varroa.recorder.v1.DeleteObjectRequest\x1a(.varroa.recorder.v1.DeleteObjectResponse\x12X\n" +
+	"\tSetStatus\x12$.varroa.recorder.v1.SetStatusRequest\x1a%.varroa.recorder.v1.SetStatusResponse\x12O\n" +
+	"\x06WhoAmI\x12!.varroa.recorder.v1.WhoAmIRequest\x1a\".varroa.recorder.v1.WhoAmIResponse\x12[\n" +
 	"\n" +
 	"CheckGrant\x12%.varroa.recorder.v1.CheckGrantRequest\x1a&.varroa.recorder.v1.CheckGrantResponse\x12X\n" +
 	"\tListAudit\x12$.varroa.recorder.v1.ListAuditRequest\x1a%.varroa.recorder.v1.ListAuditResponse\x12V\n" +
 	"\aSession\x12\".varroa.recorder.v1.SessionRequest\x1a#.varroa.recorder.v1.SessionResponse(\x010\x01B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var file_varroa_recorder_v1_recorder_proto_goTypes = []any{
-	(*AcquireRequest)(nil),        // 0: varroa.recorder.v1.AcquireRequest
-	(*RenewRequest)(nil),          // 1: varroa.recorder.v1.RenewRequest
-	(*ReleaseRequest)(nil),        // 2: varroa.recorder.v1.ReleaseRequest
-	(*WithdrawRequest)(nil),       // 3: varroa.recorder.v1.WithdrawRequest
-	(*ListLocksRequest)(nil),      // 4: varroa.recorder.v1.ListLocksRequest
-	(*ForceReleaseRequest)(nil),   // 5: varroa.recorder.v1.ForceReleaseRequest
-	(*ValidateTokenRequest)(nil),  // 6: varroa.recorder.v1.ValidateTokenRequest
-	(*FreezeRequest)(nil),         // 7: varroa.recorder.v1.FreezeRequest
-	(*ThawRequest)(nil),           // 8: varroa.recorder.v1.ThawRequest
-	(*DropWaiterRequest)(nil),     // 9: varroa.recorder.v1.DropWaiterRequest
-	(*ListHistoryRequest)(nil),    // 10: varroa.recorder.v1.ListHistoryRequest
-	(*WatchRequest)(nil),          // 11: varroa.recorder.v1.WatchRequest
-	(*InterruptRunRequest)(nil),   // 12: varroa.recorder.v1.InterruptRunRequest
-	(*EndRunRequest)(nil),         // 13: varroa.recorder.v1.EndRunRequest
-	(*HeartbeatRequest)(nil),      // 14: varroa.recorder.v1.HeartbeatRequest
-	(*ConfirmGoneRequest)(nil),    // 15: varroa.recorder.v1.ConfirmGoneRequest
-	(*ApplyRequest)(nil),          // 16: varroa.recorder.v1.ApplyRequest
-	(*ListObjectsRequest)(nil),    // 17: varroa.recorder.v1.ListObjectsRequest
-	(*DeleteObjectRequest)(nil),   // 18: varroa.recorder.v1.DeleteObjectRequest
-	(*CheckGrantRequest)(nil),     // 19: varroa.recorder.v1.CheckGrantRequest
-	(*ListAuditRequest)(nil),      // 20: varroa.recorder.v1.ListAuditRequest
-	(*SessionRequest)(nil),        // 21: varroa.recorder.v1.SessionRequest
-	(*AcquireResponse)(nil),       // 22: varroa.recorder.v1.AcquireResponse
-	(*RenewResponse)(nil),         // 23: varroa.recorder.v1.RenewResponse
-	(*ReleaseResponse)(nil),       // 24: varroa.recorder.v1.ReleaseResponse
-	(*WithdrawResponse)(nil),      // 25: varroa.recorder.v1.WithdrawResponse
-	(*ListLocksResponse)(nil),     // 26: varroa.recorder.v1.ListLocksResponse
-	(*ForceReleaseResponse)(nil),  // 27: varroa.recorder.v1.ForceReleaseResponse
-	(*ValidateTokenResponse)(nil), // 28: varroa.recorder.v1.ValidateTokenResponse
-	(*FreezeResponse)(nil),        // 29: varroa.recorder.v1.FreezeResponse
-	(*ThawResponse)(nil),          // 30: varroa.recorder.v1.ThawResponse
-	(*DropWaiterResponse)(nil),    // 31: varroa.recorder.v1.DropWaiterResponse
-	(*ListHistoryResponse)(nil),   // 32: varroa.recorder.v1.ListHistoryResponse
-	(*WatchResponse)(nil),         // 33: varroa.recorder.v1.WatchResponse
-	(*InterruptRunResponse)(nil),  // 34: varroa.recorder.v1.InterruptRunResponse
-	(*EndRunResponse)(nil),        // 35: varroa.recorder.v1.EndRunResponse
-	(*HeartbeatResponse)(nil),     // 36: varroa.recorder.v1.HeartbeatResponse
-	(*ConfirmGoneResponse)(nil),   // 37: varroa.recorder.v1.ConfirmGoneResponse
-	(*ApplyResponse)(nil),         // 38: varroa.recorder.v1.ApplyResponse
-	(*ListObjectsResponse)(nil),   // 39: varroa.recorder.v1.ListObjectsResponse
-	(*DeleteObjectResponse)(nil),  // 40: varroa.recorder.v1.DeleteObjectResponse
-	(*CheckGrantResponse)(nil),    // 41: varroa.recorder.v1.CheckGrantResponse
-	(*ListAuditResponse)(nil),     // 42: varroa.recorder.v1.ListAuditResponse
-	(*SessionResponse)(nil),       // 43: varroa.recorder.v1.SessionResponse
+	(*AcquireRequest)(nil),          // 0: varroa.recorder.v1.AcquireRequest
+	(*RenewRequest)(nil),            // 1: varroa.recorder.v1.RenewRequest
+	(*ReleaseRequest)(nil),          // 2: varroa.recorder.v1.ReleaseRequest
+	(*WithdrawRequest)(nil),         // 3: varroa.recorder.v1.WithdrawRequest
+	(*ListLocksRequest)(nil),        // 4: varroa.recorder.v1.ListLocksRequest
+	(*ForceReleaseRequest)(nil),     // 5: varroa.recorder.v1.ForceReleaseRequest
+	(*ValidateTokenRequest)(nil),    // 6: varroa.recorder.v1.ValidateTokenRequest
+	(*FreezeRequest)(nil),           // 7: varroa.recorder.v1.FreezeRequest
+	(*ThawRequest)(nil),             // 8: varroa.recorder.v1.ThawRequest
+	(*DropWaiterRequest)(nil),       // 9: varroa.recorder.v1.DropWaiterRequest
+	(*ListHistoryRequest)(nil),      // 10: varroa.recorder.v1.ListHistoryRequest
+	(*WatchRequest)(nil),            // 11: varroa.recorder.v1.WatchRequest
+	(*InterruptRunRequest)(nil),     // 12: varroa.recorder.v1.InterruptRunRequest
+	(*EndRunRequest)(nil),           // 13: varroa.recorder.v1.EndRunRequest
+	(*HeartbeatRequest)(nil),        // 14: varroa.recorder.v1.HeartbeatRequest
+	(*ConfirmGoneRequest)(nil),      // 15: varroa.recorder.v1.ConfirmGoneRequest
+	(*TriggerRunRequest)(nil),       // 16: varroa.recorder.v1.TriggerRunRequest
+	(*GetRunRequest)(nil),           // 17: varroa.recorder.v1.GetRunRequest
+	(*ListDownstreamRequest)(nil),   // 18: varroa.recorder.v1.ListDownstreamRequest
+	(*ListRunsRequest)(nil),         // 19: varroa.recorder.v1.ListRunsRequest
+	(*LastSuccessfulRequest)(nil),   // 20: varroa.recorder.v1.LastSuccessfulRequest
+	(*GetJobRequest)(nil),           // 21: varroa.recorder.v1.GetJobRequest
+	(*ListJobsRequest)(nil),         // 22: varroa.recorder.v1.ListJobsRequest
+	(*SummarizeRunRequest)(nil),     // 23: varroa.recorder.v1.SummarizeRunRequest
+	(*SignDownloadRequest)(nil),     // 24: varroa.recorder.v1.SignDownloadRequest
+	(*GetCellRequest)(nil),          // 25: varroa.recorder.v1.GetCellRequest
+	(*PollTriggersRequest)(nil),     // 26: varroa.recorder.v1.PollTriggersRequest
+	(*ClaimRunRequest)(nil),         // 27: varroa.recorder.v1.ClaimRunRequest
+	(*RecordRunRequest)(nil),        // 28: varroa.recorder.v1.RecordRunRequest
+	(*ReportRunRequest)(nil),        // 29: varroa.recorder.v1.ReportRunRequest
+	(*ListCellRunsRequest)(nil),     // 30: varroa.recorder.v1.ListCellRunsRequest
+	(*ExportSchedulesRequest)(nil),  // 31: varroa.recorder.v1.ExportSchedulesRequest
+	(*SignUploadRequest)(nil),       // 32: varroa.recorder.v1.SignUploadRequest
+	(*ListInstancesRequest)(nil),    // 33: varroa.recorder.v1.ListInstancesRequest
+	(*ApplyRequest)(nil),            // 34: varroa.recorder.v1.ApplyRequest
+	(*ListObjectsRequest)(nil),      // 35: varroa.recorder.v1.ListObjectsRequest
+	(*DeleteObjectRequest)(nil),     // 36: varroa.recorder.v1.DeleteObjectRequest
+	(*SetStatusRequest)(nil),        // 37: varroa.recorder.v1.SetStatusRequest
+	(*WhoAmIRequest)(nil),           // 38: varroa.recorder.v1.WhoAmIRequest
+	(*CheckGrantRequest)(nil),       // 39: varroa.recorder.v1.CheckGrantRequest
+	(*ListAuditRequest)(nil),        // 40: varroa.recorder.v1.ListAuditRequest
+	(*SessionRequest)(nil),          // 41: varroa.recorder.v1.SessionRequest
+	(*AcquireResponse)(nil),         // 42: varroa.recorder.v1.AcquireResponse
+	(*RenewResponse)(nil),           // 43: varroa.recorder.v1.RenewResponse
+	(*ReleaseResponse)(nil),         // 44: varroa.recorder.v1.ReleaseResponse
+	(*WithdrawResponse)(nil),        // 45: varroa.recorder.v1.WithdrawResponse
+	(*ListLocksResponse)(nil),       // 46: varroa.recorder.v1.ListLocksResponse
+	(*ForceReleaseResponse)(nil),    // 47: varroa.recorder.v1.ForceReleaseResponse
+	(*ValidateTokenResponse)(nil),   // 48: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeResponse)(nil),          // 49: varroa.recorder.v1.FreezeResponse
+	(*ThawResponse)(nil),            // 50: varroa.recorder.v1.ThawResponse
+	(*DropWaiterResponse)(nil),      // 51: varroa.recorder.v1.DropWaiterResponse
+	(*ListHistoryResponse)(nil),     // 52: varroa.recorder.v1.ListHistoryResponse
+	(*WatchResponse)(nil),           // 53: varroa.recorder.v1.WatchResponse
+	(*InterruptRunResponse)(nil),    // 54: varroa.recorder.v1.InterruptRunResponse
+	(*EndRunResponse)(nil),          // 55: varroa.recorder.v1.EndRunResponse
+	(*HeartbeatResponse)(nil),       // 56: varroa.recorder.v1.HeartbeatResponse
+	(*ConfirmGoneResponse)(nil),     // 57: varroa.recorder.v1.ConfirmGoneResponse
+	(*TriggerRunResponse)(nil),      // 58: varroa.recorder.v1.TriggerRunResponse
+	(*GetRunResponse)(nil),          // 59: varroa.recorder.v1.GetRunResponse
+	(*ListDownstreamResponse)(nil),  // 60: varroa.recorder.v1.ListDownstreamResponse
+	(*ListRunsResponse)(nil),        // 61: varroa.recorder.v1.ListRunsResponse
+	(*LastSuccessfulResponse)(nil),  // 62: varroa.recorder.v1.LastSuccessfulResponse
+	(*GetJobResponse)(nil),          // 63: varroa.recorder.v1.GetJobResponse
+	(*ListJobsResponse)(nil),        // 64: varroa.recorder.v1.ListJobsResponse
+	(*SummarizeRunResponse)(nil),    // 65: varroa.recorder.v1.SummarizeRunResponse
+	(*SignDownloadResponse)(nil),    // 66: varroa.recorder.v1.SignDownloadResponse
+	(*GetCellResponse)(nil),         // 67: varroa.recorder.v1.GetCellResponse
+	(*PollTriggersResponse)(nil),    // 68: varroa.recorder.v1.PollTriggersResponse
+	(*ClaimRunResponse)(nil),        // 69: varroa.recorder.v1.ClaimRunResponse
+	(*RecordRunResponse)(nil),       // 70: varroa.recorder.v1.RecordRunResponse
+	(*ReportRunResponse)(nil),       // 71: varroa.recorder.v1.ReportRunResponse
+	(*ListCellRunsResponse)(nil),    // 72: varroa.recorder.v1.ListCellRunsResponse
+	(*ExportSchedulesResponse)(nil), // 73: varroa.recorder.v1.ExportSchedulesResponse
+	(*SignUploadResponse)(nil),      // 74: varroa.recorder.v1.SignUploadResponse
+	(*ListInstancesResponse)(nil),   // 75: varroa.recorder.v1.ListInstancesResponse
+	(*ApplyResponse)(nil),           // 76: varroa.recorder.v1.ApplyResponse
+	(*ListObjectsResponse)(nil),     // 77: varroa.recorder.v1.ListObjectsResponse
+	(*DeleteObjectResponse)(nil),    // 78: varroa.recorder.v1.DeleteObjectResponse
+	(*SetStatusResponse)(nil),       // 79: varroa.recorder.v1.SetStatusResponse
+	(*WhoAmIResponse)(nil),          // 80: varroa.recorder.v1.WhoAmIResponse
+	(*CheckGrantResponse)(nil),      // 81: varroa.recorder.v1.CheckGrantResponse
+	(*ListAuditResponse)(nil),       // 82: varroa.recorder.v1.ListAuditResponse
+	(*SessionResponse)(nil),         // 83: varroa.recorder.v1.SessionResponse
 }
 var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.RecorderService.Acquire:input_type -> varroa.recorder.v1.AcquireRequest
@@ -114,36 +176,76 @@ var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	13, // 13: varroa.recorder.v1.RecorderService.EndRun:input_type -> varroa.recorder.v1.EndRunRequest
 	14, // 14: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
 	15, // 15: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
-	16, // 16: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
-	17, // 17: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
-	18, // 18: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
-	19, // 19: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
-	20, // 20: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
-	21, // 21: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
-	22, // 22: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
-	23, // 23: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
-	24, // 24: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
-	25, // 25: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
-	26, // 26: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
-	27, // 27: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
-	28, // 28: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
-	29, // 29: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
-	30, // 30: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
-	31, // 31: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
-	32, // 32: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
-	33, // 33: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
-	34, // 34: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
-	35, // 35: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
-	36, // 36: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
-	37, // 37: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
-	38, // 38: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
-	39, // 39: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
-	40, // 40: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
-	41, // 41: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
-	42, // 42: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
-	43, // 43: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
-	22, // [22:44] is the sub-list for method output_type
-	0,  // [0:22] is the sub-list for method input_type
+	16, // 16: varroa.recorder.v1.RecorderService.TriggerRun:input_type -> varroa.recorder.v1.TriggerRunRequest
+	17, // 17: varroa.recorder.v1.RecorderService.GetRun:input_type -> varroa.recorder.v1.GetRunRequest
+	18, // 18: varroa.recorder.v1.RecorderService.ListDownstream:input_type -> varroa.recorder.v1.ListDownstreamRequest
+	19, // 19: varroa.recorder.v1.RecorderService.ListRuns:input_type -> varroa.recorder.v1.ListRunsRequest
+	20, // 20: varroa.recorder.v1.RecorderService.LastSuccessful:input_type -> varroa.recorder.v1.LastSuccessfulRequest
+	21, // 21: varroa.recorder.v1.RecorderService.GetJob:input_type -> varroa.recorder.v1.GetJobRequest
+	22, // 22: varroa.recorder.v1.RecorderService.ListJobs:input_type -> varroa.recorder.v1.ListJobsRequest
+	23, // 23: varroa.recorder.v1.RecorderService.SummarizeRun:input_type -> varroa.recorder.v1.SummarizeRunRequest
+	24, // 24: varroa.recorder.v1.RecorderService.SignDownload:input_type -> varroa.recorder.v1.SignDownloadRequest
+	25, // 25: varroa.recorder.v1.RecorderService.GetCell:input_type -> varroa.recorder.v1.GetCellRequest
+	26, // 26: varroa.recorder.v1.RecorderService.PollTriggers:input_type -> varroa.recorder.v1.PollTriggersRequest
+	27, // 27: varroa.recorder.v1.RecorderService.ClaimRun:input_type -> varroa.recorder.v1.ClaimRunRequest
+	28, // 28: varroa.recorder.v1.RecorderService.RecordRun:input_type -> varroa.recorder.v1.RecordRunRequest
+	29, // 29: varroa.recorder.v1.RecorderService.ReportRun:input_type -> varroa.recorder.v1.ReportRunRequest
+	30, // 30: varroa.recorder.v1.RecorderService.ListCellRuns:input_type -> varroa.recorder.v1.ListCellRunsRequest
+	31, // 31: varroa.recorder.v1.RecorderService.ExportSchedules:input_type -> varroa.recorder.v1.ExportSchedulesRequest
+	32, // 32: varroa.recorder.v1.RecorderService.SignUpload:input_type -> varroa.recorder.v1.SignUploadRequest
+	33, // 33: varroa.recorder.v1.RecorderService.ListInstances:input_type -> varroa.recorder.v1.ListInstancesRequest
+	34, // 34: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
+	35, // 35: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
+	36, // 36: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
+	37, // 37: varroa.recorder.v1.RecorderService.SetStatus:input_type -> varroa.recorder.v1.SetStatusRequest
+	38, // 38: varroa.recorder.v1.RecorderService.WhoAmI:input_type -> varroa.recorder.v1.WhoAmIRequest
+	39, // 39: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
+	40, // 40: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
+	41, // 41: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
+	42, // 42: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
+	43, // 43: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
+	44, // 44: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
+	45, // 45: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
+	46, // 46: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
+	47, // 47: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
+	48, // 48: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
+	49, // 49: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
+	50, // 50: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
+	51, // 51: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
+	52, // 52: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
+	53, // 53: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
+	54, // 54: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
+	55, // 55: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
+	56, // 56: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
+	57, // 57: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
+	58, // 58: varroa.recorder.v1.RecorderService.TriggerRun:output_type -> varroa.recorder.v1.TriggerRunResponse
+	59, // 59: varroa.recorder.v1.RecorderService.GetRun:output_type -> varroa.recorder.v1.GetRunResponse
+	60, // 60: varroa.recorder.v1.RecorderService.ListDownstream:output_type -> varroa.recorder.v1.ListDownstreamResponse
+	61, // 61: varroa.recorder.v1.RecorderService.ListRuns:output_type -> varroa.recorder.v1.ListRunsResponse
+	62, // 62: varroa.recorder.v1.RecorderService.LastSuccessful:output_type -> varroa.recorder.v1.LastSuccessfulResponse
+	63, // 63: varroa.recorder.v1.RecorderService.GetJob:output_type -> varroa.recorder.v1.GetJobResponse
+	64, // 64: varroa.recorder.v1.RecorderService.ListJobs:output_type -> varroa.recorder.v1.ListJobsResponse
+	65, // 65: varroa.recorder.v1.RecorderService.SummarizeRun:output_type -> varroa.recorder.v1.SummarizeRunResponse
+	66, // 66: varroa.recorder.v1.RecorderService.SignDownload:output_type -> varroa.recorder.v1.SignDownloadResponse
+	67, // 67: varroa.recorder.v1.RecorderService.GetCell:output_type -> varroa.recorder.v1.GetCellResponse
+	68, // 68: varroa.recorder.v1.RecorderService.PollTriggers:output_type -> varroa.recorder.v1.PollTriggersResponse
+	69, // 69: varroa.recorder.v1.RecorderService.ClaimRun:output_type -> varroa.recorder.v1.ClaimRunResponse
+	70, // 70: varroa.recorder.v1.RecorderService.RecordRun:output_type -> varroa.recorder.v1.RecordRunResponse
+	71, // 71: varroa.recorder.v1.RecorderService.ReportRun:output_type -> varroa.recorder.v1.ReportRunResponse
+	72, // 72: varroa.recorder.v1.RecorderService.ListCellRuns:output_type -> varroa.recorder.v1.ListCellRunsResponse
+	73, // 73: varroa.recorder.v1.RecorderService.ExportSchedules:output_type -> varroa.recorder.v1.ExportSchedulesResponse
+	74, // 74: varroa.recorder.v1.RecorderService.SignUpload:output_type -> varroa.recorder.v1.SignUploadResponse
+	75, // 75: varroa.recorder.v1.RecorderService.ListInstances:output_type -> varroa.recorder.v1.ListInstancesResponse
+	76, // 76: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
+	77, // 77: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
+	78, // 78: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
+	79, // 79: varroa.recorder.v1.RecorderService.SetStatus:output_type -> varroa.recorder.v1.SetStatusResponse
+	80, // 80: varroa.recorder.v1.RecorderService.WhoAmI:output_type -> varroa.recorder.v1.WhoAmIResponse
+	81, // 81: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
+	82, // 82: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
+	83, // 83: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
+	42, // [42:84] is the sub-list for method output_type
+	0,  // [0:42] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -155,9 +257,11 @@ func file_varroa_recorder_v1_recorder_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_audit_proto_init()
+	file_varroa_recorder_v1_cells_proto_init()
 	file_varroa_recorder_v1_journal_proto_init()
 	file_varroa_recorder_v1_locks_proto_init()
 	file_varroa_recorder_v1_objects_proto_init()
+	file_varroa_recorder_v1_pipelines_proto_init()
 	file_varroa_recorder_v1_runs_proto_init()
 	file_varroa_recorder_v1_session_proto_init()
 	type x struct{}

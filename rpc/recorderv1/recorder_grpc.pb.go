@@ -19,35 +19,55 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RecorderService_Acquire_FullMethodName       = "/varroa.recorder.v1.RecorderService/Acquire"
-	RecorderService_Renew_FullMethodName         = "/varroa.recorder.v1.RecorderService/Renew"
-	RecorderService_Release_FullMethodName       = "/varroa.recorder.v1.RecorderService/Release"
-	RecorderService_Withdraw_FullMethodName      = "/varroa.recorder.v1.RecorderService/Withdraw"
-	RecorderService_ListLocks_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListLocks"
-	RecorderService_ForceRelease_FullMethodName  = "/varroa.recorder.v1.RecorderService/ForceRelease"
-	RecorderService_ValidateToken_FullMethodName = "/varroa.recorder.v1.RecorderService/ValidateToken"
-	RecorderService_Freeze_FullMethodName        = "/varroa.recorder.v1.RecorderService/Freeze"
-	RecorderService_Thaw_FullMethodName          = "/varroa.recorder.v1.RecorderService/Thaw"
-	RecorderService_DropWaiter_FullMethodName    = "/varroa.recorder.v1.RecorderService/DropWaiter"
-	RecorderService_ListHistory_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListHistory"
-	RecorderService_Watch_FullMethodName         = "/varroa.recorder.v1.RecorderService/Watch"
-	RecorderService_InterruptRun_FullMethodName  = "/varroa.recorder.v1.RecorderService/InterruptRun"
-	RecorderService_EndRun_FullMethodName        = "/varroa.recorder.v1.RecorderService/EndRun"
-	RecorderService_Heartbeat_FullMethodName     = "/varroa.recorder.v1.RecorderService/Heartbeat"
-	RecorderService_ConfirmGone_FullMethodName   = "/varroa.recorder.v1.RecorderService/ConfirmGone"
-	RecorderService_Apply_FullMethodName         = "/varroa.recorder.v1.RecorderService/Apply"
-	RecorderService_ListObjects_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListObjects"
-	RecorderService_DeleteObject_FullMethodName  = "/varroa.recorder.v1.RecorderService/DeleteObject"
-	RecorderService_CheckGrant_FullMethodName    = "/varroa.recorder.v1.RecorderService/CheckGrant"
-	RecorderService_ListAudit_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListAudit"
-	RecorderService_Session_FullMethodName       = "/varroa.recorder.v1.RecorderService/Session"
+	RecorderService_Acquire_FullMethodName         = "/varroa.recorder.v1.RecorderService/Acquire"
+	RecorderService_Renew_FullMethodName           = "/varroa.recorder.v1.RecorderService/Renew"
+	RecorderService_Release_FullMethodName         = "/varroa.recorder.v1.RecorderService/Release"
+	RecorderService_Withdraw_FullMethodName        = "/varroa.recorder.v1.RecorderService/Withdraw"
+	RecorderService_ListLocks_FullMethodName       = "/varroa.recorder.v1.RecorderService/ListLocks"
+	RecorderService_ForceRelease_FullMethodName    = "/varroa.recorder.v1.RecorderService/ForceRelease"
+	RecorderService_ValidateToken_FullMethodName   = "/varroa.recorder.v1.RecorderService/ValidateToken"
+	RecorderService_Freeze_FullMethodName          = "/varroa.recorder.v1.RecorderService/Freeze"
+	RecorderService_Thaw_FullMethodName            = "/varroa.recorder.v1.RecorderService/Thaw"
+	RecorderService_DropWaiter_FullMethodName      = "/varroa.recorder.v1.RecorderService/DropWaiter"
+	RecorderService_ListHistory_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListHistory"
+	RecorderService_Watch_FullMethodName           = "/varroa.recorder.v1.RecorderService/Watch"
+	RecorderService_InterruptRun_FullMethodName    = "/varroa.recorder.v1.RecorderService/InterruptRun"
+	RecorderService_EndRun_FullMethodName          = "/varroa.recorder.v1.RecorderService/EndRun"
+	RecorderService_Heartbeat_FullMethodName       = "/varroa.recorder.v1.RecorderService/Heartbeat"
+	RecorderService_ConfirmGone_FullMethodName     = "/varroa.recorder.v1.RecorderService/ConfirmGone"
+	RecorderService_TriggerRun_FullMethodName      = "/varroa.recorder.v1.RecorderService/TriggerRun"
+	RecorderService_GetRun_FullMethodName          = "/varroa.recorder.v1.RecorderService/GetRun"
+	RecorderService_ListDownstream_FullMethodName  = "/varroa.recorder.v1.RecorderService/ListDownstream"
+	RecorderService_ListRuns_FullMethodName        = "/varroa.recorder.v1.RecorderService/ListRuns"
+	RecorderService_LastSuccessful_FullMethodName  = "/varroa.recorder.v1.RecorderService/LastSuccessful"
+	RecorderService_GetJob_FullMethodName          = "/varroa.recorder.v1.RecorderService/GetJob"
+	RecorderService_ListJobs_FullMethodName        = "/varroa.recorder.v1.RecorderService/ListJobs"
+	RecorderService_SummarizeRun_FullMethodName    = "/varroa.recorder.v1.RecorderService/SummarizeRun"
+	RecorderService_SignDownload_FullMethodName    = "/varroa.recorder.v1.RecorderService/SignDownload"
+	RecorderService_GetCell_FullMethodName         = "/varroa.recorder.v1.RecorderService/GetCell"
+	RecorderService_PollTriggers_FullMethodName    = "/varroa.recorder.v1.RecorderService/PollTriggers"
+	RecorderService_ClaimRun_FullMethodName        = "/varroa.recorder.v1.RecorderService/ClaimRun"
+	RecorderService_RecordRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/RecordRun"
+	RecorderService_ReportRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/ReportRun"
+	RecorderService_ListCellRuns_FullMethodName    = "/varroa.recorder.v1.RecorderService/ListCellRuns"
+	RecorderService_ExportSchedules_FullMethodName = "/varroa.recorder.v1.RecorderService/ExportSchedules"
+	RecorderService_SignUpload_FullMethodName      = "/varroa.recorder.v1.RecorderService/SignUpload"
+	RecorderService_ListInstances_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListInstances"
+	RecorderService_Apply_FullMethodName           = "/varroa.recorder.v1.RecorderService/Apply"
+	RecorderService_ListObjects_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListObjects"
+	RecorderService_DeleteObject_FullMethodName    = "/varroa.recorder.v1.RecorderService/DeleteObject"
+	RecorderService_SetStatus_FullMethodName       = "/varroa.recorder.v1.RecorderService/SetStatus"
+	RecorderService_WhoAmI_FullMethodName          = "/varroa.recorder.v1.RecorderService/WhoAmI"
+	RecorderService_CheckGrant_FullMethodName      = "/varroa.recorder.v1.RecorderService/CheckGrant"
+	RecorderService_ListAudit_FullMethodName       = "/varroa.recorder.v1.RecorderService/ListAudit"
+	RecorderService_Session_FullMethodName         = "/varroa.recorder.v1.RecorderService/Session"
 )
 
 // RecorderServiceClient is the client API for RecorderService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// RecorderService holds the fleet's locks, grants and placements. Every node accepts every
+// RecorderService holds the fleet's locks, runs, grants and roles. Every node accepts every
 // call, and every answer is linearizable. A failed call carries a Refusal as its status detail.
 type RecorderServiceClient interface {
 	// Acquire takes a lock or joins its queue. Sending the same request again renews the wait.
@@ -84,12 +104,52 @@ type RecorderServiceClient interface {
 	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error)
 	// ConfirmGone frees an instance's holds, drops its waits and fences it. It is audited.
 	ConfirmGone(ctx context.Context, in *ConfirmGoneRequest, opts ...grpc.CallOption) (*ConfirmGoneResponse, error)
+	// TriggerRun asks for a build, which then waits for its job's home slot.
+	TriggerRun(ctx context.Context, in *TriggerRunRequest, opts ...grpc.CallOption) (*TriggerRunResponse, error)
+	// GetRun reads a run, and can wait for its end.
+	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
+	// ListDownstream lists the runs that a run started.
+	ListDownstream(ctx context.Context, in *ListDownstreamRequest, opts ...grpc.CallOption) (*ListDownstreamResponse, error)
+	// ListRuns lists recorded runs.
+	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
+	// LastSuccessful reads a job's last successful run.
+	LastSuccessful(ctx context.Context, in *LastSuccessfulRequest, opts ...grpc.CallOption) (*LastSuccessfulResponse, error)
+	// GetJob reads a job and its dependencies.
+	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error)
+	// ListJobs lists jobs.
+	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
+	// SummarizeRun attaches one line of text to a run of the caller's tenant.
+	SummarizeRun(ctx context.Context, in *SummarizeRunRequest, opts ...grpc.CallOption) (*SummarizeRunResponse, error)
+	// SignDownload gives a short-lived URL of an artifact.
+	SignDownload(ctx context.Context, in *SignDownloadRequest, opts ...grpc.CallOption) (*SignDownloadResponse, error)
+	// GetCell reads what configures a cell, and can wait for it to change.
+	GetCell(ctx context.Context, in *GetCellRequest, opts ...grpc.CallOption) (*GetCellResponse, error)
+	// PollTriggers shows a cell the runs that wait for it, and can wait for one. It changes nothing.
+	PollTriggers(ctx context.Context, in *PollTriggersRequest, opts ...grpc.CallOption) (*PollTriggersResponse, error)
+	// ClaimRun gives the right to start a run's build, once.
+	ClaimRun(ctx context.Context, in *ClaimRunRequest, opts ...grpc.CallOption) (*ClaimRunResponse, error)
+	// RecordRun records a build that was started without a trigger.
+	RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*RecordRunResponse, error)
+	// ReportRun moves a run forward. Completing it frees its locks and fires upstream triggers.
+	ReportRun(ctx context.Context, in *ReportRunRequest, opts ...grpc.CallOption) (*ReportRunResponse, error)
+	// ListCellRuns lists the runs that a cell has yet to complete.
+	ListCellRuns(ctx context.Context, in *ListCellRunsRequest, opts ...grpc.CallOption) (*ListCellRunsResponse, error)
+	// ExportSchedules makes a cell's upstream triggers live.
+	ExportSchedules(ctx context.Context, in *ExportSchedulesRequest, opts ...grpc.CallOption) (*ExportSchedulesResponse, error)
+	// SignUpload gives a short-lived URL at which to store an artifact.
+	SignUpload(ctx context.Context, in *SignUploadRequest, opts ...grpc.CallOption) (*SignUploadResponse, error)
+	// ListInstances lists the instances of cells that the recorder still reckons with.
+	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
 	// Apply creates or replaces objects.
 	Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error)
 	// ListObjects reads the objects of one kind.
 	ListObjects(ctx context.Context, in *ListObjectsRequest, opts ...grpc.CallOption) (*ListObjectsResponse, error)
 	// DeleteObject removes an object.
 	DeleteObject(ctx context.Context, in *DeleteObjectRequest, opts ...grpc.CallOption) (*DeleteObjectResponse, error)
+	// SetStatus records how federation went.
+	SetStatus(ctx context.Context, in *SetStatusRequest, opts ...grpc.CallOption) (*SetStatusResponse, error)
+	// WhoAmI says who the caller is taken for, and what it may do.
+	WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error)
 	// CheckGrant succeeds if the caller may use a lock or job.
 	CheckGrant(ctx context.Context, in *CheckGrantRequest, opts ...grpc.CallOption) (*CheckGrantResponse, error)
 	// ListAudit reads the audit log.
@@ -276,6 +336,186 @@ func (c *recorderServiceClient) ConfirmGone(ctx context.Context, in *ConfirmGone
 	return out, nil
 }
 
+func (c *recorderServiceClient) TriggerRun(ctx context.Context, in *TriggerRunRequest, opts ...grpc.CallOption) (*TriggerRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TriggerRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_TriggerRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_GetRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListDownstream(ctx context.Context, in *ListDownstreamRequest, opts ...grpc.CallOption) (*ListDownstreamResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDownstreamResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListDownstream_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRunsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) LastSuccessful(ctx context.Context, in *LastSuccessfulRequest, opts ...grpc.CallOption) (*LastSuccessfulResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LastSuccessfulResponse)
+	err := c.cc.Invoke(ctx, RecorderService_LastSuccessful_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*GetJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetJobResponse)
+	err := c.cc.Invoke(ctx, RecorderService_GetJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListJobsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) SummarizeRun(ctx context.Context, in *SummarizeRunRequest, opts ...grpc.CallOption) (*SummarizeRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SummarizeRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_SummarizeRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) SignDownload(ctx context.Context, in *SignDownloadRequest, opts ...grpc.CallOption) (*SignDownloadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignDownloadResponse)
+	err := c.cc.Invoke(ctx, RecorderService_SignDownload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) GetCell(ctx context.Context, in *GetCellRequest, opts ...grpc.CallOption) (*GetCellResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCellResponse)
+	err := c.cc.Invoke(ctx, RecorderService_GetCell_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) PollTriggers(ctx context.Context, in *PollTriggersRequest, opts ...grpc.CallOption) (*PollTriggersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PollTriggersResponse)
+	err := c.cc.Invoke(ctx, RecorderService_PollTriggers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ClaimRun(ctx context.Context, in *ClaimRunRequest, opts ...grpc.CallOption) (*ClaimRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClaimRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ClaimRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*RecordRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecordRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_RecordRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ReportRun(ctx context.Context, in *ReportRunRequest, opts ...grpc.CallOption) (*ReportRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReportRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ReportRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListCellRuns(ctx context.Context, in *ListCellRunsRequest, opts ...grpc.CallOption) (*ListCellRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCellRunsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListCellRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ExportSchedules(ctx context.Context, in *ExportSchedulesRequest, opts ...grpc.CallOption) (*ExportSchedulesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportSchedulesResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ExportSchedules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) SignUpload(ctx context.Context, in *SignUploadRequest, opts ...grpc.CallOption) (*SignUploadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignUploadResponse)
+	err := c.cc.Invoke(ctx, RecorderService_SignUpload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListInstancesResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListInstances_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *recorderServiceClient) Apply(ctx context.Context, in *ApplyRequest, opts ...grpc.CallOption) (*ApplyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyResponse)
@@ -300,6 +540,26 @@ func (c *recorderServiceClient) DeleteObject(ctx context.Context, in *DeleteObje
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteObjectResponse)
 	err := c.cc.Invoke(ctx, RecorderService_DeleteObject_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) SetStatus(ctx context.Context, in *SetStatusRequest, opts ...grpc.CallOption) (*SetStatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetStatusResponse)
+	err := c.cc.Invoke(ctx, RecorderService_SetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) WhoAmI(ctx context.Context, in *WhoAmIRequest, opts ...grpc.CallOption) (*WhoAmIResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WhoAmIResponse)
+	err := c.cc.Invoke(ctx, RecorderService_WhoAmI_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -343,7 +603,7 @@ type RecorderService_SessionClient = grpc.BidiStreamingClient[SessionRequest, Se
 // All implementations must embed UnimplementedRecorderServiceServer
 // for forward compatibility.
 //
-// RecorderService holds the fleet's locks, grants and placements. Every node accepts every
+// RecorderService holds the fleet's locks, runs, grants and roles. Every node accepts every
 // call, and every answer is linearizable. A failed call carries a Refusal as its status detail.
 type RecorderServiceServer interface {
 	// Acquire takes a lock or joins its queue. Sending the same request again renews the wait.
@@ -380,12 +640,52 @@ type RecorderServiceServer interface {
 	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error)
 	// ConfirmGone frees an instance's holds, drops its waits and fences it. It is audited.
 	ConfirmGone(context.Context, *ConfirmGoneRequest) (*ConfirmGoneResponse, error)
+	// TriggerRun asks for a build, which then waits for its job's home slot.
+	TriggerRun(context.Context, *TriggerRunRequest) (*TriggerRunResponse, error)
+	// GetRun reads a run, and can wait for its end.
+	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
+	// ListDownstream lists the runs that a run started.
+	ListDownstream(context.Context, *ListDownstreamRequest) (*ListDownstreamResponse, error)
+	// ListRuns lists recorded runs.
+	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
+	// LastSuccessful reads a job's last successful run.
+	LastSuccessful(context.Context, *LastSuccessfulRequest) (*LastSuccessfulResponse, error)
+	// GetJob reads a job and its dependencies.
+	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
+	// ListJobs lists jobs.
+	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
+	// SummarizeRun attaches one line of text to a run of the caller's tenant.
+	SummarizeRun(context.Context, *SummarizeRunRequest) (*SummarizeRunResponse, error)
+	// SignDownload gives a short-lived URL of an artifact.
+	SignDownload(context.Context, *SignDownloadRequest) (*SignDownloadResponse, error)
+	// GetCell reads what configures a cell, and can wait for it to change.
+	GetCell(context.Context, *GetCellRequest) (*GetCellResponse, error)
+	// PollTriggers shows a cell the runs that wait for it, and can wait for one. It changes nothing.
+	PollTriggers(context.Context, *PollTriggersRequest) (*PollTriggersResponse, error)
+	// ClaimRun gives the right to start a run's build, once.
+	ClaimRun(context.Context, *ClaimRunRequest) (*ClaimRunResponse, error)
+	// RecordRun records a build that was started without a trigger.
+	RecordRun(context.Context, *RecordRunRequest) (*RecordRunResponse, error)
+	// ReportRun moves a run forward. Completing it frees its locks and fires upstream triggers.
+	ReportRun(context.Context, *ReportRunRequest) (*ReportRunResponse, error)
+	// ListCellRuns lists the runs that a cell has yet to complete.
+	ListCellRuns(context.Context, *ListCellRunsRequest) (*ListCellRunsResponse, error)
+	// ExportSchedules makes a cell's upstream triggers live.
+	ExportSchedules(context.Context, *ExportSchedulesRequest) (*ExportSchedulesResponse, error)
+	// SignUpload gives a short-lived URL at which to store an artifact.
+	SignUpload(context.Context, *SignUploadRequest) (*SignUploadResponse, error)
+	// ListInstances lists the instances of cells that the recorder still reckons with.
+	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
 	// Apply creates or replaces objects.
 	Apply(context.Context, *ApplyRequest) (*ApplyResponse, error)
 	// ListObjects reads the objects of one kind.
 	ListObjects(context.Context, *ListObjectsRequest) (*ListObjectsResponse, error)
 	// DeleteObject removes an object.
 	DeleteObject(context.Context, *DeleteObjectRequest) (*DeleteObjectResponse, error)
+	// SetStatus records how federation went.
+	SetStatus(context.Context, *SetStatusRequest) (*SetStatusResponse, error)
+	// WhoAmI says who the caller is taken for, and what it may do.
+	WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error)
 	// CheckGrant succeeds if the caller may use a lock or job.
 	CheckGrant(context.Context, *CheckGrantRequest) (*CheckGrantResponse, error)
 	// ListAudit reads the audit log.
@@ -451,6 +751,60 @@ func (UnimplementedRecorderServiceServer) Heartbeat(context.Context, *HeartbeatR
 func (UnimplementedRecorderServiceServer) ConfirmGone(context.Context, *ConfirmGoneRequest) (*ConfirmGoneResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ConfirmGone not implemented")
 }
+func (UnimplementedRecorderServiceServer) TriggerRun(context.Context, *TriggerRunRequest) (*TriggerRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TriggerRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListDownstream(context.Context, *ListDownstreamRequest) (*ListDownstreamResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDownstream not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRuns not implemented")
+}
+func (UnimplementedRecorderServiceServer) LastSuccessful(context.Context, *LastSuccessfulRequest) (*LastSuccessfulResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LastSuccessful not implemented")
+}
+func (UnimplementedRecorderServiceServer) GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetJob not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+}
+func (UnimplementedRecorderServiceServer) SummarizeRun(context.Context, *SummarizeRunRequest) (*SummarizeRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SummarizeRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) SignDownload(context.Context, *SignDownloadRequest) (*SignDownloadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignDownload not implemented")
+}
+func (UnimplementedRecorderServiceServer) GetCell(context.Context, *GetCellRequest) (*GetCellResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCell not implemented")
+}
+func (UnimplementedRecorderServiceServer) PollTriggers(context.Context, *PollTriggersRequest) (*PollTriggersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PollTriggers not implemented")
+}
+func (UnimplementedRecorderServiceServer) ClaimRun(context.Context, *ClaimRunRequest) (*ClaimRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClaimRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) RecordRun(context.Context, *RecordRunRequest) (*RecordRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) ReportRun(context.Context, *ReportRunRequest) (*ReportRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportRun not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListCellRuns(context.Context, *ListCellRunsRequest) (*ListCellRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCellRuns not implemented")
+}
+func (UnimplementedRecorderServiceServer) ExportSchedules(context.Context, *ExportSchedulesRequest) (*ExportSchedulesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportSchedules not implemented")
+}
+func (UnimplementedRecorderServiceServer) SignUpload(context.Context, *SignUploadRequest) (*SignUploadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignUpload not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListInstances not implemented")
+}
 func (UnimplementedRecorderServiceServer) Apply(context.Context, *ApplyRequest) (*ApplyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Apply not implemented")
 }
@@ -459,6 +813,12 @@ func (UnimplementedRecorderServiceServer) ListObjects(context.Context, *ListObje
 }
 func (UnimplementedRecorderServiceServer) DeleteObject(context.Context, *DeleteObjectRequest) (*DeleteObjectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteObject not implemented")
+}
+func (UnimplementedRecorderServiceServer) SetStatus(context.Context, *SetStatusRequest) (*SetStatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetStatus not implemented")
+}
+func (UnimplementedRecorderServiceServer) WhoAmI(context.Context, *WhoAmIRequest) (*WhoAmIResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WhoAmI not implemented")
 }
 func (UnimplementedRecorderServiceServer) CheckGrant(context.Context, *CheckGrantRequest) (*CheckGrantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckGrant not implemented")
@@ -771,6 +1131,330 @@ func _RecorderService_ConfirmGone_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RecorderService_TriggerRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TriggerRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).TriggerRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_TriggerRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).TriggerRun(ctx, req.(*TriggerRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).GetRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_GetRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).GetRun(ctx, req.(*GetRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListDownstream_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDownstreamRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListDownstream(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListDownstream_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListDownstream(ctx, req.(*ListDownstreamRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListRuns(ctx, req.(*ListRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_LastSuccessful_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LastSuccessfulRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).LastSuccessful(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_LastSuccessful_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).LastSuccessful(ctx, req.(*LastSuccessfulRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_GetJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).GetJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_GetJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).GetJob(ctx, req.(*GetJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListJobs(ctx, req.(*ListJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_SummarizeRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SummarizeRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).SummarizeRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_SummarizeRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).SummarizeRun(ctx, req.(*SummarizeRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_SignDownload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignDownloadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).SignDownload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_SignDownload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).SignDownload(ctx, req.(*SignDownloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_GetCell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCellRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).GetCell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_GetCell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).GetCell(ctx, req.(*GetCellRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_PollTriggers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PollTriggersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).PollTriggers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_PollTriggers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).PollTriggers(ctx, req.(*PollTriggersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ClaimRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClaimRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ClaimRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ClaimRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ClaimRun(ctx, req.(*ClaimRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_RecordRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).RecordRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_RecordRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).RecordRun(ctx, req.(*RecordRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ReportRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReportRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ReportRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ReportRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ReportRun(ctx, req.(*ReportRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListCellRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCellRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListCellRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListCellRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListCellRuns(ctx, req.(*ListCellRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ExportSchedules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportSchedulesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ExportSchedules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ExportSchedules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ExportSchedules(ctx, req.(*ExportSchedulesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_SignUpload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignUploadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).SignUpload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_SignUpload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).SignUpload(ctx, req.(*SignUploadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListInstances_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListInstancesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListInstances(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListInstances_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListInstances(ctx, req.(*ListInstancesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RecorderService_Apply_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApplyRequest)
 	if err := dec(in); err != nil {
@@ -821,6 +1505,42 @@ func _RecorderService_DeleteObject_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RecorderServiceServer).DeleteObject(ctx, req.(*DeleteObjectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_SetStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).SetStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_SetStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).SetStatus(ctx, req.(*SetStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_WhoAmI_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WhoAmIRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).WhoAmI(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_WhoAmI_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).WhoAmI(ctx, req.(*WhoAmIRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -936,6 +1656,78 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecorderService_ConfirmGone_Handler,
 		},
 		{
+			MethodName: "TriggerRun",
+			Handler:    _RecorderService_TriggerRun_Handler,
+		},
+		{
+			MethodName: "GetRun",
+			Handler:    _RecorderService_GetRun_Handler,
+		},
+		{
+			MethodName: "ListDownstream",
+			Handler:    _RecorderService_ListDownstream_Handler,
+		},
+		{
+			MethodName: "ListRuns",
+			Handler:    _RecorderService_ListRuns_Handler,
+		},
+		{
+			MethodName: "LastSuccessful",
+			Handler:    _RecorderService_LastSuccessful_Handler,
+		},
+		{
+			MethodName: "GetJob",
+			Handler:    _RecorderService_GetJob_Handler,
+		},
+		{
+			MethodName: "ListJobs",
+			Handler:    _RecorderService_ListJobs_Handler,
+		},
+		{
+			MethodName: "SummarizeRun",
+			Handler:    _RecorderService_SummarizeRun_Handler,
+		},
+		{
+			MethodName: "SignDownload",
+			Handler:    _RecorderService_SignDownload_Handler,
+		},
+		{
+			MethodName: "GetCell",
+			Handler:    _RecorderService_GetCell_Handler,
+		},
+		{
+			MethodName: "PollTriggers",
+			Handler:    _RecorderService_PollTriggers_Handler,
+		},
+		{
+			MethodName: "ClaimRun",
+			Handler:    _RecorderService_ClaimRun_Handler,
+		},
+		{
+			MethodName: "RecordRun",
+			Handler:    _RecorderService_RecordRun_Handler,
+		},
+		{
+			MethodName: "ReportRun",
+			Handler:    _RecorderService_ReportRun_Handler,
+		},
+		{
+			MethodName: "ListCellRuns",
+			Handler:    _RecorderService_ListCellRuns_Handler,
+		},
+		{
+			MethodName: "ExportSchedules",
+			Handler:    _RecorderService_ExportSchedules_Handler,
+		},
+		{
+			MethodName: "SignUpload",
+			Handler:    _RecorderService_SignUpload_Handler,
+		},
+		{
+			MethodName: "ListInstances",
+			Handler:    _RecorderService_ListInstances_Handler,
+		},
+		{
 			MethodName: "Apply",
 			Handler:    _RecorderService_Apply_Handler,
 		},
@@ -946,6 +1738,14 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteObject",
 			Handler:    _RecorderService_DeleteObject_Handler,
+		},
+		{
+			MethodName: "SetStatus",
+			Handler:    _RecorderService_SetStatus_Handler,
+		},
+		{
+			MethodName: "WhoAmI",
+			Handler:    _RecorderService_WhoAmI_Handler,
 		},
 		{
 			MethodName: "CheckGrant",

@@ -1562,7 +1562,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1bvarroa/stored/v1/rows.proto\"\xfd\t\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xfd\t\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -1754,6 +1754,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 	if File_varroa_stored_v1_commands_proto != nil {
 		return
 	}
+	file_varroa_stored_v1_pipelines_proto_init()
 	file_varroa_stored_v1_rows_proto_init()
 	file_varroa_stored_v1_commands_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Acquire)(nil),

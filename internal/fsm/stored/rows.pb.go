@@ -198,119 +198,6 @@ func (Change) EnumDescriptor() ([]byte, []int) {
 	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{2}
 }
 
-type RunState int32
-
-const (
-	RunState_RUN_STATE_UNSPECIFIED RunState = 0
-	RunState_RUN_STATE_INTERRUPTED RunState = 1
-	RunState_RUN_STATE_COMPLETED   RunState = 2
-)
-
-// Enum value maps for RunState.
-var (
-	RunState_name = map[int32]string{
-		0: "RUN_STATE_UNSPECIFIED",
-		1: "RUN_STATE_INTERRUPTED",
-		2: "RUN_STATE_COMPLETED",
-	}
-	RunState_value = map[string]int32{
-		"RUN_STATE_UNSPECIFIED": 0,
-		"RUN_STATE_INTERRUPTED": 1,
-		"RUN_STATE_COMPLETED":   2,
-	}
-)
-
-func (x RunState) Enum() *RunState {
-	p := new(RunState)
-	*p = x
-	return p
-}
-
-func (x RunState) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (RunState) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[3].Descriptor()
-}
-
-func (RunState) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[3]
-}
-
-func (x RunState) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use RunState.Descriptor instead.
-func (RunState) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{3}
-}
-
-type RunResult int32
-
-const (
-	RunResult_RUN_RESULT_UNSPECIFIED    RunResult = 0
-	RunResult_RUN_RESULT_SUCCESS        RunResult = 1
-	RunResult_RUN_RESULT_UNSTABLE       RunResult = 2
-	RunResult_RUN_RESULT_FAILURE        RunResult = 3
-	RunResult_RUN_RESULT_ABORTED        RunResult = 4
-	RunResult_RUN_RESULT_NOT_BUILT      RunResult = 5
-	RunResult_RUN_RESULT_INTERRUPTED    RunResult = 6
-	RunResult_RUN_RESULT_TRIGGER_FAILED RunResult = 7
-)
-
-// Enum value maps for RunResult.
-var (
-	RunResult_name = map[int32]string{
-		0: "RUN_RESULT_UNSPECIFIED",
-		1: "RUN_RESULT_SUCCESS",
-		2: "RUN_RESULT_UNSTABLE",
-		3: "RUN_RESULT_FAILURE",
-		4: "RUN_RESULT_ABORTED",
-		5: "RUN_RESULT_NOT_BUILT",
-		6: "RUN_RESULT_INTERRUPTED",
-		7: "RUN_RESULT_TRIGGER_FAILED",
-	}
-	RunResult_value = map[string]int32{
-		"RUN_RESULT_UNSPECIFIED":    0,
-		"RUN_RESULT_SUCCESS":        1,
-		"RUN_RESULT_UNSTABLE":       2,
-		"RUN_RESULT_FAILURE":        3,
-		"RUN_RESULT_ABORTED":        4,
-		"RUN_RESULT_NOT_BUILT":      5,
-		"RUN_RESULT_INTERRUPTED":    6,
-		"RUN_RESULT_TRIGGER_FAILED": 7,
-	}
-)
-
-func (x RunResult) Enum() *RunResult {
-	p := new(RunResult)
-	*p = x
-	return p
-}
-
-func (x RunResult) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (RunResult) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[4].Descriptor()
-}
-
-func (RunResult) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[4]
-}
-
-func (x RunResult) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use RunResult.Descriptor instead.
-func (RunResult) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{4}
-}
-
 type Kind int32
 
 const (
@@ -344,11 +231,11 @@ func (x Kind) String() string {
 }
 
 func (Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[5].Descriptor()
+	return file_varroa_stored_v1_rows_proto_enumTypes[3].Descriptor()
 }
 
 func (Kind) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[5]
+	return &file_varroa_stored_v1_rows_proto_enumTypes[3]
 }
 
 func (x Kind) Number() protoreflect.EnumNumber {
@@ -357,7 +244,7 @@ func (x Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Kind.Descriptor instead.
 func (Kind) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{3}
 }
 
 // Counters is the one row of fleet-wide values.
@@ -382,8 +269,10 @@ type Counters struct {
 	JournalStart uint64 `protobuf:"varint,11,opt,name=journal_start,json=journalStart,proto3" json:"journal_start,omitempty"`
 	JournalHolds uint64 `protobuf:"varint,12,opt,name=journal_holds,json=journalHolds,proto3" json:"journal_holds,omitempty"`
 	// How many locks are frozen, and how many waiters are nested in a hold.
-	Freezes       uint32 `protobuf:"varint,13,opt,name=freezes,proto3" json:"freezes,omitempty"`
-	NestedWaits   uint32 `protobuf:"varint,14,opt,name=nested_waits,json=nestedWaits,proto3" json:"nested_waits,omitempty"`
+	Freezes     uint32 `protobuf:"varint,13,opt,name=freezes,proto3" json:"freezes,omitempty"`
+	NestedWaits uint32 `protobuf:"varint,14,opt,name=nested_waits,json=nestedWaits,proto3" json:"nested_waits,omitempty"`
+	// How many runs were ever recorded.
+	Runs          uint64 `protobuf:"varint,15,opt,name=runs,proto3" json:"runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -512,6 +401,13 @@ func (x *Counters) GetFreezes() uint32 {
 func (x *Counters) GetNestedWaits() uint32 {
 	if x != nil {
 		return x.NestedWaits
+	}
+	return 0
+}
+
+func (x *Counters) GetRuns() uint64 {
+	if x != nil {
+		return x.Runs
 	}
 	return 0
 }
@@ -1450,82 +1346,24 @@ func (x *Receipt) GetChanged() bool {
 	return false
 }
 
-// Run has the key run, tenant.
-type Run struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         RunState               `protobuf:"varint,1,opt,name=state,proto3,enum=varroa.stored.v1.RunState" json:"state,omitempty"`
-	Result        RunResult              `protobuf:"varint,2,opt,name=result,proto3,enum=varroa.stored.v1.RunResult" json:"result,omitempty"`
-	Changed       int64                  `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Run) Reset() {
-	*x = Run{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Run) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Run) ProtoMessage() {}
-
-func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Run.ProtoReflect.Descriptor instead.
-func (*Run) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *Run) GetState() RunState {
-	if x != nil {
-		return x.State
-	}
-	return RunState_RUN_STATE_UNSPECIFIED
-}
-
-func (x *Run) GetResult() RunResult {
-	if x != nil {
-		return x.Result
-	}
-	return RunResult_RUN_RESULT_UNSPECIFIED
-}
-
-func (x *Run) GetChanged() int64 {
-	if x != nil {
-		return x.Changed
-	}
-	return 0
-}
-
-// Instance has the key cell, instance. An instance with no row is silent.
+// Instance has the key cell, instance. An instance with no row is silent too.
 type Instance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It sent a heartbeat within the last minute.
 	Live bool `protobuf:"varint,1,opt,name=live,proto3" json:"live,omitempty"`
 	// It was confirmed gone.
-	Gone          bool  `protobuf:"varint,2,opt,name=gone,proto3" json:"gone,omitempty"`
-	Changed       int64 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
+	Gone    bool  `protobuf:"varint,2,opt,name=gone,proto3" json:"gone,omitempty"`
+	Changed int64 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
+	// Where it runs, by the first Placement of its cell that it was seen under.
+	Cluster       string `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Namespace     string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1375,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1388,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Instance) GetLive() bool {
@@ -1574,6 +1412,20 @@ func (x *Instance) GetChanged() int64 {
 	return 0
 }
 
+func (x *Instance) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Instance) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
 // Object has its name as the key, in the table of its kind.
 type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1593,7 +1445,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +1457,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +1470,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Object) GetName() string {
@@ -1700,7 +1552,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1564,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1577,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Label) GetKey() string {
@@ -1754,7 +1606,7 @@ type Team struct {
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1618,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1631,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -1821,7 +1673,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1685,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1698,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Export) GetJob() string {
@@ -1883,7 +1735,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1747,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1760,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -1958,7 +1810,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +1822,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +1835,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -2031,7 +1883,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +1895,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2056,7 +1908,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{22}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -2119,7 +1971,7 @@ var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\"\xa5\x03\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\"\xb9\x03\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -2135,7 +1987,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\rjournal_start\x18\v \x01(\x04R\fjournalStart\x12#\n" +
 	"\rjournal_holds\x18\f \x01(\x04R\fjournalHolds\x12\x18\n" +
 	"\afreezes\x18\r \x01(\rR\afreezes\x12!\n" +
-	"\fnested_waits\x18\x0e \x01(\rR\vnestedWaits\"4\n" +
+	"\fnested_waits\x18\x0e \x01(\rR\vnestedWaits\x12\x12\n" +
+	"\x04runs\x18\x0f \x01(\x04R\x04runs\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x82\x01\n" +
@@ -2210,15 +2063,13 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x05holds\x18\x04 \x01(\rR\x05holds\x12\x14\n" +
 	"\x05waits\x18\x05 \x01(\rR\x05waits\x122\n" +
 	"\achanges\x18\x06 \x03(\x0e2\x18.varroa.stored.v1.ChangeR\achanges\x12\x18\n" +
-	"\achanged\x18\a \x01(\bR\achanged\"\x86\x01\n" +
-	"\x03Run\x120\n" +
-	"\x05state\x18\x01 \x01(\x0e2\x1a.varroa.stored.v1.RunStateR\x05state\x123\n" +
-	"\x06result\x18\x02 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\x06result\x12\x18\n" +
-	"\achanged\x18\x03 \x01(\x03R\achanged\"L\n" +
+	"\achanged\x18\a \x01(\bR\achanged\"\x84\x01\n" +
 	"\bInstance\x12\x12\n" +
 	"\x04live\x18\x01 \x01(\bR\x04live\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
-	"\achanged\x18\x03 \x01(\x03R\achanged\"\xf4\x01\n" +
+	"\achanged\x18\x03 \x01(\x03R\achanged\x12\x18\n" +
+	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xf4\x01\n" +
 	"\x06Object\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x06labels\x18\x02 \x03(\v2\x17.varroa.stored.v1.LabelR\x06labels\x12\x18\n" +
@@ -2286,20 +2137,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +
 	"\x11CHANGE_CONFIGURED\x10\x02\x12\x14\n" +
-	"\x10CHANGE_UNCHANGED\x10\x03*Y\n" +
-	"\bRunState\x12\x19\n" +
-	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
-	"\x15RUN_STATE_INTERRUPTED\x10\x01\x12\x17\n" +
-	"\x13RUN_STATE_COMPLETED\x10\x02*\xdd\x01\n" +
-	"\tRunResult\x12\x1a\n" +
-	"\x16RUN_RESULT_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12RUN_RESULT_SUCCESS\x10\x01\x12\x17\n" +
-	"\x13RUN_RESULT_UNSTABLE\x10\x02\x12\x16\n" +
-	"\x12RUN_RESULT_FAILURE\x10\x03\x12\x16\n" +
-	"\x12RUN_RESULT_ABORTED\x10\x04\x12\x18\n" +
-	"\x14RUN_RESULT_NOT_BUILT\x10\x05\x12\x1a\n" +
-	"\x16RUN_RESULT_INTERRUPTED\x10\x06\x12\x1d\n" +
-	"\x19RUN_RESULT_TRIGGER_FAILED\x10\a*?\n" +
+	"\x10CHANGE_UNCHANGED\x10\x03*?\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_TEAM\x10\x01\x12\x12\n" +
@@ -2317,59 +2155,54 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_rows_proto_rawDescData
 }
 
-var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(ClaimState)(0),     // 0: varroa.stored.v1.ClaimState
 	(Ending)(0),         // 1: varroa.stored.v1.Ending
 	(Change)(0),         // 2: varroa.stored.v1.Change
-	(RunState)(0),       // 3: varroa.stored.v1.RunState
-	(RunResult)(0),      // 4: varroa.stored.v1.RunResult
-	(Kind)(0),           // 5: varroa.stored.v1.Kind
-	(*Counters)(nil),    // 6: varroa.stored.v1.Counters
-	(*LockName)(nil),    // 7: varroa.stored.v1.LockName
-	(*Caller)(nil),      // 8: varroa.stored.v1.Caller
-	(*Claim)(nil),       // 9: varroa.stored.v1.Claim
-	(*Lock)(nil),        // 10: varroa.stored.v1.Lock
-	(*Level)(nil),       // 11: varroa.stored.v1.Level
-	(*Freeze)(nil),      // 12: varroa.stored.v1.Freeze
-	(*Place)(nil),       // 13: varroa.stored.v1.Place
-	(*JournalPage)(nil), // 14: varroa.stored.v1.JournalPage
-	(*Holder)(nil),      // 15: varroa.stored.v1.Holder
-	(*Ref)(nil),         // 16: varroa.stored.v1.Ref
-	(*Usage)(nil),       // 17: varroa.stored.v1.Usage
-	(*EndingPage)(nil),  // 18: varroa.stored.v1.EndingPage
-	(*Receipt)(nil),     // 19: varroa.stored.v1.Receipt
-	(*Run)(nil),         // 20: varroa.stored.v1.Run
-	(*Instance)(nil),    // 21: varroa.stored.v1.Instance
-	(*Object)(nil),      // 22: varroa.stored.v1.Object
-	(*Label)(nil),       // 23: varroa.stored.v1.Label
-	(*Team)(nil),        // 24: varroa.stored.v1.Team
-	(*Export)(nil),      // 25: varroa.stored.v1.Export
-	(*Placement)(nil),   // 26: varroa.stored.v1.Placement
-	(*TenantSlot)(nil),  // 27: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),       // 28: varroa.stored.v1.Audit
+	(Kind)(0),           // 3: varroa.stored.v1.Kind
+	(*Counters)(nil),    // 4: varroa.stored.v1.Counters
+	(*LockName)(nil),    // 5: varroa.stored.v1.LockName
+	(*Caller)(nil),      // 6: varroa.stored.v1.Caller
+	(*Claim)(nil),       // 7: varroa.stored.v1.Claim
+	(*Lock)(nil),        // 8: varroa.stored.v1.Lock
+	(*Level)(nil),       // 9: varroa.stored.v1.Level
+	(*Freeze)(nil),      // 10: varroa.stored.v1.Freeze
+	(*Place)(nil),       // 11: varroa.stored.v1.Place
+	(*JournalPage)(nil), // 12: varroa.stored.v1.JournalPage
+	(*Holder)(nil),      // 13: varroa.stored.v1.Holder
+	(*Ref)(nil),         // 14: varroa.stored.v1.Ref
+	(*Usage)(nil),       // 15: varroa.stored.v1.Usage
+	(*EndingPage)(nil),  // 16: varroa.stored.v1.EndingPage
+	(*Receipt)(nil),     // 17: varroa.stored.v1.Receipt
+	(*Instance)(nil),    // 18: varroa.stored.v1.Instance
+	(*Object)(nil),      // 19: varroa.stored.v1.Object
+	(*Label)(nil),       // 20: varroa.stored.v1.Label
+	(*Team)(nil),        // 21: varroa.stored.v1.Team
+	(*Export)(nil),      // 22: varroa.stored.v1.Export
+	(*Placement)(nil),   // 23: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),  // 24: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),       // 25: varroa.stored.v1.Audit
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
-	8,  // 0: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
-	7,  // 1: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
+	6,  // 0: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
+	5,  // 1: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
 	0,  // 2: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	15, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	11, // 4: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
-	12, // 5: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	13, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	9,  // 4: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
+	10, // 5: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
 	2,  // 6: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	3,  // 7: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
-	4,  // 8: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
-	23, // 9: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	24, // 10: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	26, // 11: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	25, // 12: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	27, // 13: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	20, // 7: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	21, // 8: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	23, // 9: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	22, // 10: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	24, // 11: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -2377,7 +2210,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 	if File_varroa_stored_v1_rows_proto != nil {
 		return
 	}
-	file_varroa_stored_v1_rows_proto_msgTypes[16].OneofWrappers = []any{
+	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
 	}
@@ -2386,8 +2219,8 @@ func file_varroa_stored_v1_rows_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   23,
+			NumEnums:      4,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
