@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [browser, groovy, kube, s3]
 
 issues:
   max-issues-per-linter: 0

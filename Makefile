@@ -10,6 +10,8 @@ LINTER     := bin/tools/golangci-lint
 
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
+# Where tools/need installs programs for the suites.
+export PATH := $(CURDIR)/bin/conda/bin:$(PATH)
 
 .DEFAULT_GOAL := build
 .PHONY: build test test-race lint generate fuzz demo clean help
@@ -56,4 +58,4 @@ $(GENERATORS) $(LINTER): tools/go.mod tools/go.sum
 	$(GO) -C tools build -o ../$@ $$($(GO) -C tools list tool | grep '/$(@F)$$')
 	@touch $@
 
-include $(wildcard chaos/chaos.mk bench/bench.mk)
+include $(wildcard */*.mk internal/*/*.mk)

@@ -51,6 +51,10 @@ const (
 	ErrNotFound Code = "NOT_FOUND"
 	// ErrTooSlow: a watch fell too far behind. List again, and watch from there.
 	ErrTooSlow Code = "TOO_SLOW"
+	// ErrConflict: the object has another version, or the run another claimant.
+	ErrConflict Code = "CONFLICT"
+	// ErrNotConfigured: the recorder is not set up for this call. The message names the setting.
+	ErrNotConfigured Code = "NOT_CONFIGURED"
 	// ErrInternal: a fault in the recorder.
 	ErrInternal Code = "INTERNAL"
 )

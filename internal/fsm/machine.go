@@ -52,6 +52,7 @@ type Machine struct {
 	exportIndexes exportIndexes
 
 	observer func(View, []Event)
+	listener func(Topic)
 
 	// These belong to the entry that is being applied.
 	index     uint64

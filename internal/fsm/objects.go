@@ -69,6 +69,7 @@ func (m *Machine) putObject(caller *stored.Caller, object *stored.Object) stored
 	object.Version, object.Updated = m.index, m.now
 	k.table.Put(object.Name, object)
 	k.changed(object.Name)
+	m.announce(ObjectsTopic)
 	change, verb := stored.Change_CHANGE_CONFIGURED, ".configured"
 	if old == nil {
 		change, verb = stored.Change_CHANGE_CREATED, ".created"
@@ -129,6 +130,7 @@ func (m *Machine) deleteObject(caller *stored.Caller, op *stored.Delete) (*store
 	k := m.kind(op.Kind)
 	k.table.Delete(op.Name)
 	k.changed(op.Name)
+	m.announce(ObjectsTopic)
 	m.audit(caller, &stored.Audit{Action: strings.ToLower(k.name) + ".deleted", Target: op.Name})
 	return &stored.Receipt{Changed: true}, nil
 }

@@ -6,7 +6,7 @@ import (
 	"net/http/pprof"
 )
 
-func (n *node) routes(profiles bool) http.Handler {
+func (n *node) routes(profiles bool) *http.ServeMux {
 	mux := http.NewServeMux()
 	// Liveness never depends on the quorum: restarting a healthy node cannot bring one back.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {

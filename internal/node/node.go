@@ -46,6 +46,8 @@ type node struct {
 	health  *health.Server
 	grpc    *grpc.Server
 	http    *http.Server
+	metrics *nodeMetrics
+	stopWeb func()
 	flushed time.Time
 }
 
@@ -77,6 +79,7 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.flushIfDue) })
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.disk.Check) })
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.reportHealth) })
+	loops.Go(func() { n.metrics.run(ctx, n) })
 	select {
 	case err := <-n.store.Failed():
 		return fmt.Errorf("this node cannot safely go on: %w", err)
@@ -88,7 +91,7 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 }
 
 func open(cfg Config, logger *slog.Logger) (*node, error) {
-	n := &node{logger: logger, disk: diskspace.New(cfg.DataDir, cfg.MinFreeDisk, logger), health: health.NewServer()}
+	n := &node{logger: logger, disk: diskspace.New(cfg.DataDir, cfg.MinFreeDisk, logger), health: health.NewServer(), metrics: newMetrics(cfg)}
 	// Before the first write, which may need the reserve.
 	n.disk.Check()
 	var err error
@@ -119,13 +122,19 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 	}
 	n.disk.Check()
 	n.server = server.New(server.Config{
-		Store: n.store, Machine: n.machine, Policy: cfg.Policy, DiskProblem: n.disk.Problem, Now: wallclock.Now, Logger: logger,
+		Store: n.store, Machine: n.machine, Policy: cfg.Policy, DiskProblem: n.disk.Problem,
+		Refused: n.metrics.refused, Now: wallclock.Now, Logger: logger,
 	})
 	n.grpc = n.server.GRPC()
 	n.reportHealth()
 	grpc_health_v1.RegisterHealthServer(n.grpc, n.health)
 	reflection.Register(n.grpc)
-	n.http = &http.Server{Handler: n.routes(cfg.Pprof), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+	mux := n.routes(cfg.Pprof)
+	n.metrics.mount(mux, n)
+	if n.stopWeb, err = n.mountWeb(mux, cfg); err != nil {
+		return nil, err
+	}
+	n.http = &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 	return n, nil
 }
 
@@ -162,6 +171,7 @@ func (n *node) stopServing(ctx context.Context) {
 	if err := n.store.StepDown(ctx); err != nil {
 		n.logger.Warn("could not hand over the lead", "error", err)
 	}
+	n.stopWeb()
 	n.server.Drain()
 	defer time.AfterFunc(stopGrace, n.grpc.Stop).Stop()
 	n.grpc.GracefulStop()

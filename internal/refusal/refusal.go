@@ -92,9 +92,9 @@ func grpcCode(code pb.Code) codes.Code {
 		return codes.Unavailable
 	case pb.Code_CODE_FENCED, pb.Code_CODE_CROSS_TENANT, pb.Code_CODE_PERMISSION_DENIED:
 		return codes.PermissionDenied
-	case pb.Code_CODE_NOT_HOME, pb.Code_CODE_RUN_ENDED, pb.Code_CODE_NOT_RELEASING, pb.Code_CODE_HOLDER_LIVE:
+	case pb.Code_CODE_NOT_HOME, pb.Code_CODE_RUN_ENDED, pb.Code_CODE_NOT_RELEASING, pb.Code_CODE_HOLDER_LIVE, pb.Code_CODE_NOT_CONFIGURED:
 		return codes.FailedPrecondition
-	case pb.Code_CODE_LOCK_LOST, pb.Code_CODE_DEADLOCK, pb.Code_CODE_STALE_REQUEST:
+	case pb.Code_CODE_LOCK_LOST, pb.Code_CODE_DEADLOCK, pb.Code_CODE_STALE_REQUEST, pb.Code_CODE_CONFLICT:
 		return codes.Aborted
 	case pb.Code_CODE_THROTTLED:
 		return codes.ResourceExhausted

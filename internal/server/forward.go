@@ -46,10 +46,17 @@ func (s *Server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	case *pb.WithdrawRequest:
 		local = local || req.Detach
 	}
-	if local {
-		return handler(ctx, req)
+	var response any
+	var err error
+	if handler = s.guarded(info.FullMethod, handler); local {
+		response, err = handler(ctx, req)
+	} else {
+		response, err = s.atLeader(ctx, electionPatience, info.FullMethod, req, handler)
 	}
-	return s.atLeader(ctx, electionPatience, info.FullMethod, req, handler)
+	if err != nil && !forwarded(ctx) {
+		s.cfg.Refused(refusal.From(err).Code)
+	}
+	return response, err
 }
 
 // atLeader runs a call here or on the leader, and again after an election. Every call is safe to

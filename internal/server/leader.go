@@ -27,6 +27,7 @@ type leader struct {
 	keeper     *keeper
 	heartbeats *heartbeats
 	rates      *rates
+	polls      polls
 }
 
 // lead serves one term.
@@ -35,6 +36,9 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	l := &leader{Config: &s.cfg, term: term, rates: newRates(s.cfg.TenantRate)}
 	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
 	l.Machine.Observe(l.keeper.observe)
+	l.polls.byTopic = map[fsm.Topic]map[chan struct{}]bool{}
+	l.Machine.Listen(l.polls.announce)
+	defer l.Machine.Listen(nil)
 	defer l.keeper.close()
 	defer l.Machine.Observe(nil)
 

@@ -26,6 +26,8 @@ type Config struct {
 	Policy
 	// DiskProblem says why the node has no room for new work, or returns "".
 	DiskProblem func() string
+	// Refused hears of each refusal that this node sends to a caller.
+	Refused func(pb.Code)
 	// Now is the wall clock.
 	Now    func() time.Time
 	Logger *slog.Logger

@@ -133,6 +133,7 @@ func (c *session) dispatch(l *leader, call *pb.Call) {
 func (c *session) reply(reply *pb.Reply, r *pb.Refusal) {
 	if r != nil {
 		reply.Response = &pb.Reply_Refusal{Refusal: r}
+		c.server.cfg.Refused(r.Code)
 	}
 	c.outbox.Put(reply)
 }

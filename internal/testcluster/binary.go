@@ -13,13 +13,17 @@ import (
 	"testing"
 )
 
-// programs builds the programs at most once in each test process.
-var programs = sync.OnceValues(build)
+// programs builds each program at most once in each test process.
+var programs = map[string]func() (string, error){
+	"varroad":         sync.OnceValues(func() (string, error) { return build("varroad") }),
+	"varroactl":       sync.OnceValues(func() (string, error) { return build("varroactl") }),
+	"varroa-operator": sync.OnceValues(func() (string, error) { return build("varroa-operator") }),
+}
 
-// Binary returns the path of varroad or varroactl, built from this checkout.
+// Binary returns the path of one of the programs, built from this checkout.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
-	dir, err := programs()
+	dir, err := programs[name]()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +31,7 @@ func Binary(t testing.TB, name string) string {
 }
 
 // build always uses one directory, so that the go command skips the link when nothing has changed.
-func build() (dir string, err error) {
+func build(name string) (dir string, err error) {
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
@@ -53,10 +57,10 @@ func build() (dir string, err error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-o", dir, "./cmd/...")
+	cmd := exec.Command("go", "build", "-o", dir, "./cmd/"+name)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the programs: %w\n%s", err, output)
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return dir, nil
 }
