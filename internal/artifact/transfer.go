@@ -1,0 +1,121 @@
+package artifact
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// stall ends a transfer that moves no byte for this long. A slow one may take any time.
+const stall = time.Minute
+
+// A signed URL is valid at one address, and the bytes must arrive as they were stored.
+var blobClient = &http.Client{
+	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, IdleConnTimeout: time.Minute},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// StatusError is a refusal by the blob tier.
+type StatusError struct {
+	Status int
+	// Detail is S3's code and message, if it gave them.
+	Detail string
+}
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("the blob tier answered %d %s", e.Status, http.StatusText(e.Status))
+	if e.Detail != "" {
+		text += " (" + e.Detail + ")"
+	}
+	return text
+}
+
+// Upload sends the size bytes of content to where the recorder has signed for them.
+func Upload(ctx context.Context, signed *pb.SignUploadResponse, content io.Reader, size uint64) error {
+	t := begin(ctx)
+	defer t.end()
+	var body io.Reader = http.NoBody // any other empty body would be sent in chunks, which S3 refuses
+	if size > 0 {
+		body = t.watch(io.LimitReader(content, int64(size)))
+	}
+	response, err := t.send(http.MethodPut, signed.Url, signed.Headers, body, int64(size))
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+// transfer is one request, which ends if it stalls.
+type transfer struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stalled *time.Timer
+}
+
+func begin(ctx context.Context) *transfer {
+	t := &transfer{}
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
+	t.stalled = time.AfterFunc(stall, func() { t.cancel(fmt.Errorf("the blob tier moved no data for %s", stall)) })
+	return t
+}
+
+func (t *transfer) end() {
+	t.stalled.Stop()
+	t.cancel(nil)
+}
+
+func (t *transfer) send(method, address string, headers map[string]string, body io.Reader, size int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(t.ctx, method, address, body)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	request.ContentLength = size
+	for name, value := range headers {
+		request.Header.Set(name, value)
+	}
+	response, err := blobClient.Do(request)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	refused := &StatusError{Status: response.StatusCode}
+	var answer struct{ Code, Message string }
+	if xml.NewDecoder(io.LimitReader(response.Body, 16<<10)).Decode(&answer) == nil && answer.Code != "" {
+		refused.Detail = limits.OneLine(answer.Code+": "+answer.Message, 200)
+	}
+	return nil, refused
+}
+
+// explain drops the URL from an error: whoever read it in a log could use it.
+func (t *transfer) explain(err error) error {
+	if cause := context.Cause(t.ctx); cause != nil {
+		return cause
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return withURL.Err
+	}
+	return err
+}
+
+func (t *transfer) watch(r io.Reader) io.Reader { return watched{r, t.stalled} }
+
+type watched struct {
+	from    io.Reader
+	stalled *time.Timer
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	w.stalled.Reset(stall)
+	return w.from.Read(p)
+}
