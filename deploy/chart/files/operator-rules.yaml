@@ -1,0 +1,60 @@
+# All that varroa-operator may do. The chart makes its roles from these rules, and the operator's
+# tests run under exactly these.
+
+# On the core cluster, in all namespaces.
+cluster:
+  - apiGroups: [varroa.dev]
+    resources: [teams, placements, varroaroles, varroarolebindings, jenkinsroles, jenkinsrolebindings]
+    verbs: [get, list, watch]
+  - apiGroups: [varroa.dev]
+    resources:
+      - teams/status
+      - placements/status
+      - varroaroles/status
+      - varroarolebindings/status
+      - jenkinsroles/status
+      - jenkinsrolebindings/status
+    verbs: [patch]
+  # To create and restore the built-in roles.
+  - apiGroups: [varroa.dev]
+    resources: [varroaroles, jenkinsroles]
+    verbs: [create]
+  - apiGroups: [varroa.dev]
+    resources: [varroaroles]
+    resourceNames: [admin, operator, developer, viewer]
+    verbs: [update]
+  - apiGroups: [varroa.dev]
+    resources: [jenkinsroles]
+    resourceNames: [varroa-admin, varroa-operator, varroa-developer, varroa-viewer, varroa-system-mite, varroa-system-operator]
+    verbs: [update]
+  # To tell whether a cell's pod still exists.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+
+# On the core cluster, in the operator's namespace.
+namespace:
+  # The hives' kubeconfigs.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [varroa-operator]
+    verbs: [get, update]
+  # Leader election announces each new leader.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+
+# On each hive, for the user of its kubeconfig.
+hive:
+  - apiGroups: [varroa.dev]
+    resources: [jenkinsroles, jenkinsrolebindings]
+    verbs: [list, create, update, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
