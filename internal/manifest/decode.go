@@ -91,6 +91,11 @@ func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
 			return f.under(e.key)
 		}
 	}
+	if s, ok := v.Interface().(scope); ok {
+		if key := s.emptied(); key != "" {
+			return flawAt(lineOf(n, key), "the list is empty, which would set no limit; fill it, or remove the field to mean all").under(key)
+		}
+	}
 	return nil
 }
 
@@ -159,6 +164,10 @@ func decodeString(n *yaml.Node, v reflect.Value) *flaw {
 		f := mismatch(n, "text")
 		f.problem += "; put it in quotes"
 		return f
+	}
+	if e, ok := v.Interface().(enum); ok && n.Value != "" && !slices.Contains(e.words(), n.Value) {
+		valid := e.words()[1:]
+		return flawAt(n.Line, "unknown value %.64q%s; the choices are %s", n.Value, suggest(n.Value, valid), strings.Join(valid, ", "))
 	}
 	v.SetString(n.Value)
 	return nil

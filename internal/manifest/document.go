@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -31,12 +30,6 @@ type Metadata struct {
 	ResourceVersion string `json:"resourceVersion,omitempty" yaml:"resourceVersion,omitempty"`
 }
 
-// Status is what the recorder says of an object. Load ignores it.
-type Status struct {
-	// Updated is the time of the last change, in RFC 3339.
-	Updated string `json:"updated,omitempty" yaml:"updated,omitempty"`
-}
-
 // Spec is the part of a Document that depends on its kind: a pointer to that kind's struct.
 type Spec interface {
 	// load fills the spec from o, and store does the reverse.
@@ -51,12 +44,20 @@ func newSpec(kind pb.Kind) Spec {
 		return new(teamSpec)
 	case pb.Kind_KIND_PLACEMENT:
 		return new(placementSpec)
+	case pb.Kind_KIND_VARROA_ROLE:
+		return new(varroaRoleSpec)
+	case pb.Kind_KIND_VARROA_ROLE_BINDING:
+		return new(varroaRoleBindingSpec)
+	case pb.Kind_KIND_JENKINS_ROLE:
+		return new(jenkinsRoleSpec)
+	case pb.Kind_KIND_JENKINS_ROLE_BINDING:
+		return new(jenkinsRoleBindingSpec)
 	default:
 		return nil
 	}
 }
 
-// FromObject returns the manifest of a stored object.
+// FromObject returns the manifest of a stored object. FromJSON reads its JSON back.
 func FromObject(o *pb.Object) Document {
 	kind := object.KindOf(o)
 	d := Document{
@@ -64,15 +65,13 @@ func FromObject(o *pb.Object) Document {
 		Kind:       object.KindName(kind),
 		Metadata:   Metadata{Name: o.GetName(), Labels: o.GetLabels()},
 		Spec:       newSpec(kind),
+		Status:     statusOf(o),
 	}
 	if d.Spec != nil {
 		d.Spec.load(o)
 	}
 	if o.GetVersion() != 0 {
 		d.Metadata.ResourceVersion = strconv.FormatUint(o.GetVersion(), 10)
-	}
-	if o.GetUpdated() != nil {
-		d.Status.Updated = o.GetUpdated().AsTime().Format(time.RFC3339)
 	}
 	return d
 }

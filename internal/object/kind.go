@@ -11,7 +11,11 @@ import (
 
 // Kinds returns every kind of object.
 func Kinds() []pb.Kind {
-	return []pb.Kind{pb.Kind_KIND_TEAM, pb.Kind_KIND_PLACEMENT}
+	return []pb.Kind{
+		pb.Kind_KIND_TEAM, pb.Kind_KIND_PLACEMENT,
+		pb.Kind_KIND_VARROA_ROLE, pb.Kind_KIND_VARROA_ROLE_BINDING,
+		pb.Kind_KIND_JENKINS_ROLE, pb.Kind_KIND_JENKINS_ROLE_BINDING,
+	}
 }
 
 // KindOf returns the kind of o, or KIND_UNSPECIFIED if it has no spec.
@@ -21,6 +25,14 @@ func KindOf(o *pb.Object) pb.Kind {
 		return pb.Kind_KIND_TEAM
 	case *pb.Object_Placement:
 		return pb.Kind_KIND_PLACEMENT
+	case *pb.Object_VarroaRole:
+		return pb.Kind_KIND_VARROA_ROLE
+	case *pb.Object_VarroaRoleBinding:
+		return pb.Kind_KIND_VARROA_ROLE_BINDING
+	case *pb.Object_JenkinsRole:
+		return pb.Kind_KIND_JENKINS_ROLE
+	case *pb.Object_JenkinsRoleBinding:
+		return pb.Kind_KIND_JENKINS_ROLE_BINDING
 	default:
 		return pb.Kind_KIND_UNSPECIFIED
 	}
@@ -33,6 +45,14 @@ func KindName(kind pb.Kind) string {
 		return "Team"
 	case pb.Kind_KIND_PLACEMENT:
 		return "Placement"
+	case pb.Kind_KIND_VARROA_ROLE:
+		return "VarroaRole"
+	case pb.Kind_KIND_VARROA_ROLE_BINDING:
+		return "VarroaRoleBinding"
+	case pb.Kind_KIND_JENKINS_ROLE:
+		return "JenkinsRole"
+	case pb.Kind_KIND_JENKINS_ROLE_BINDING:
+		return "JenkinsRoleBinding"
 	default:
 		return "object"
 	}

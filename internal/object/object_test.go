@@ -62,7 +62,7 @@ func TestEveryKindOfTheAPIIsKnown(t *testing.T) {
 		}
 	}
 	_, err := object.ParseKind("pods\x1b")
-	if want := `unknown kind "pods\x1b"; the choices are Team, Placement`; fmt.Sprint(err) != want {
+	if want := `unknown kind "pods\x1b"; the choices are Team, Placement, VarroaRole, VarroaRoleBinding, JenkinsRole, JenkinsRoleBinding`; fmt.Sprint(err) != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

@@ -108,17 +108,17 @@ func check(o *pb.Object) *FieldError {
 	}
 	return cmp.Or(
 		line("metadata.name", "name", o.GetName(), limits.Name),
-		checkLabels(o.GetLabels()),
+		checkLabels("metadata.labels", o.GetLabels()),
 		checkSpec(o),
 	)
 }
 
-func checkLabels(labels map[string]string) *FieldError {
+func checkLabels(path string, labels map[string]string) *FieldError {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if flaw := at("metadata.labels", limits.CheckLine("label key", key, labelKey)); flaw != nil {
+		if flaw := at(path, limits.CheckLine("label key", key, labelKey)); flaw != nil {
 			return flaw
 		}
-		if flaw := at("metadata.labels."+key, limits.CheckOptional("label value", labels[key], limits.Name)); flaw != nil {
+		if flaw := at(path+"."+key, limits.CheckOptional("label value", labels[key], limits.Name)); flaw != nil {
 			return flaw
 		}
 	}
@@ -131,6 +131,14 @@ func checkSpec(o *pb.Object) *FieldError {
 		return checkTeam(o.GetTeam())
 	case pb.Kind_KIND_PLACEMENT:
 		return checkPlacement(o.GetPlacement())
+	case pb.Kind_KIND_VARROA_ROLE:
+		return checkVarroaRole(o.GetVarroaRole())
+	case pb.Kind_KIND_VARROA_ROLE_BINDING:
+		return checkVarroaRoleBinding(o.GetVarroaRoleBinding())
+	case pb.Kind_KIND_JENKINS_ROLE:
+		return checkJenkinsRole(o.GetJenkinsRole())
+	case pb.Kind_KIND_JENKINS_ROLE_BINDING:
+		return checkJenkinsRoleBinding(o.GetJenkinsRoleBinding())
 	default:
 		return flawed("spec", "it is missing, or of a kind that this version does not know")
 	}

@@ -1,0 +1,27 @@
+package manifest
+
+import (
+	"errors"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/object"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// FromJSON reads exactly one object, as Kubernetes or an HTTP client sends it, by the rules of Load:
+// the object is valid, and has only a name, labels and a spec. An error is safe to print, and names
+// the field but no line. The way back is the JSON of FromObject.
+func FromJSON(data []byte) (*pb.Object, error) {
+	l := loader{room: limits.Apply, seen: make(map[string]place), at: place{source: "the input"}}
+	if f := l.read(data); f != nil {
+		flaw := &object.FieldError{Problem: printable(f.problem)}
+		if f.path != "" {
+			flaw.Path = printable(f.path)
+		}
+		return nil, flaw
+	}
+	if len(l.objects) != 1 {
+		return nil, errors.New("expected exactly one object, with apiVersion, kind, metadata and spec")
+	}
+	return l.objects[0], nil
+}

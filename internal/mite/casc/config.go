@@ -1,0 +1,25 @@
+// Package casc keeps the role-strategy configuration of a cell's Jenkins the same as the roles that
+// the recorder holds. It writes JCasC files, and asks for a reload through a function that it is given.
+package casc
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Config says which files the mite manages.
+type Config struct {
+	// File is the JCasC file that holds the roles. Without one, Run does nothing.
+	File string
+	// Interval is how often the roles are applied again though they did not change.
+	Interval time.Duration
+	// MiteUser is the mite's own account in Jenkins. It has no flag here: set it from --jenkins-user.
+	MiteUser string
+}
+
+// AddFlags registers --casc-file and --casc-interval.
+func (c *Config) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.File, "casc-file", "", "JCasC `file` to keep this controller's roles in; the YAML files beside it lose their authorizationStrategy")
+	flags.DurationVar(&c.Interval, "casc-interval", 5*time.Minute, "how often to apply the roles again, which undoes manual edits")
+}
