@@ -5,7 +5,7 @@
 cluster:
   - apiGroups: [varroa.dev]
     resources: [teams, placements, varroaroles, varroarolebindings, jenkinsroles, jenkinsrolebindings]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [varroa.dev]
     resources:
       - teams/status
@@ -30,7 +30,10 @@ cluster:
   # To tell whether a cell's pod still exists.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 
 # On the core cluster, in the operator's namespace.
 namespace:
@@ -57,4 +60,7 @@ hive:
     verbs: [list, create, update, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]

@@ -1,0 +1,60 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jenkinsroles.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: JenkinsRole, listKind: JenkinsRoleList, plural: jenkinsroles, singular: jenkinsrole, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Type, type: string, jsonPath: .spec.roleType}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A set of Jenkins permissions.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                roleType:
+                  description: The default is Global.
+                  type: string
+                  enum: [Global, Item, Agent]
+                permissions:
+                  description: By their ids, such as hudson.model.Item.Read.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
