@@ -54,6 +54,7 @@ type Command struct {
 	//	*Command_Thaw
 	//	*Command_ThawDue
 	//	*Command_DropWaiter
+	//	*Command_SetStatus
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -304,6 +305,15 @@ func (x *Command) GetDropWaiter() *DropWaiter {
 	return nil
 }
 
+func (x *Command) GetSetStatus() *SetStatus {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SetStatus); ok {
+			return x.SetStatus
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -388,6 +398,10 @@ type Command_DropWaiter struct {
 	DropWaiter *DropWaiter `protobuf:"bytes,23,opt,name=drop_waiter,json=dropWaiter,proto3,oneof"`
 }
 
+type Command_SetStatus struct {
+	SetStatus *SetStatus `protobuf:"bytes,24,opt,name=set_status,json=setStatus,proto3,oneof"`
+}
+
 func (*Command_Acquire) isCommand_Op() {}
 
 func (*Command_Withdraw) isCommand_Op() {}
@@ -427,6 +441,8 @@ func (*Command_Thaw) isCommand_Op() {}
 func (*Command_ThawDue) isCommand_Op() {}
 
 func (*Command_DropWaiter) isCommand_Op() {}
+
+func (*Command_SetStatus) isCommand_Op() {}
 
 type Acquire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1291,8 +1307,11 @@ func (x *ConfirmGone) GetInstance() string {
 }
 
 type Apply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Objects       []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Objects []*Object              `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	Manager string                 `protobuf:"bytes,2,opt,name=manager,proto3" json:"manager,omitempty"`
+	// Each object has the version that must be stored, or 0 for none.
+	CheckVersions bool `protobuf:"varint,3,opt,name=check_versions,json=checkVersions,proto3" json:"check_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1334,10 +1353,26 @@ func (x *Apply) GetObjects() []*Object {
 	return nil
 }
 
+func (x *Apply) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *Apply) GetCheckVersions() bool {
+	if x != nil {
+		return x.CheckVersions
+	}
+	return false
+}
+
 type Delete struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=varroa.stored.v1.Kind" json:"kind,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=varroa.stored.v1.Kind" json:"kind,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The version that must be stored, or 0 for any.
+	Version       uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1386,18 +1421,131 @@ func (x *Delete) GetName() string {
 	return ""
 }
 
+func (x *Delete) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type SetStatus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Updates       []*StatusUpdate        `protobuf:"bytes,1,rep,name=updates,proto3" json:"updates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStatus) Reset() {
+	*x = SetStatus{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStatus) ProtoMessage() {}
+
+func (x *SetStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStatus.ProtoReflect.Descriptor instead.
+func (*SetStatus) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SetStatus) GetUpdates() []*StatusUpdate {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+type StatusUpdate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          Kind                   `protobuf:"varint,1,opt,name=kind,proto3,enum=varroa.stored.v1.Kind" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Status        *ObjectStatus          `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusUpdate) Reset() {
+	*x = StatusUpdate{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusUpdate) ProtoMessage() {}
+
+func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusUpdate.ProtoReflect.Descriptor instead.
+func (*StatusUpdate) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *StatusUpdate) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_KIND_UNSPECIFIED
+}
+
+func (x *StatusUpdate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StatusUpdate) GetStatus() *ObjectStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 // Open is each leader's first command.
 type Open struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every later token is above this.
-	MinToken      uint64 `protobuf:"varint,1,opt,name=min_token,json=minToken,proto3" json:"min_token,omitempty"`
+	MinToken uint64 `protobuf:"varint,1,opt,name=min_token,json=minToken,proto3" json:"min_token,omitempty"`
+	// The leader's built-in roles. They travel here so that replicas of other versions still agree.
+	BuiltIns      []*Object `protobuf:"bytes,2,rep,name=built_ins,json=builtIns,proto3" json:"built_ins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1557,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1570,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Open) GetMinToken() uint64 {
@@ -1430,6 +1578,13 @@ func (x *Open) GetMinToken() uint64 {
 		return x.MinToken
 	}
 	return 0
+}
+
+func (x *Open) GetBuiltIns() []*Object {
+	if x != nil {
+		return x.BuiltIns
+	}
+	return nil
 }
 
 type Resume struct {
@@ -1440,7 +1595,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1607,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1620,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 // Prune deletes a bounded number of rows that are past their retention.
@@ -1477,7 +1632,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1644,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1657,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 // Note writes an audit row for an act outside the state machine, such as a change of members.
@@ -1516,7 +1671,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1528,7 +1683,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1541,7 +1696,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Note) GetAction() string {
@@ -1562,7 +1717,8 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xfd\t\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xbb\n" +
+	"\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -1591,7 +1747,9 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x04thaw\x18\x15 \x01(\v2\x16.varroa.stored.v1.ThawH\x00R\x04thaw\x126\n" +
 	"\bthaw_due\x18\x16 \x01(\v2\x19.varroa.stored.v1.ThawDueH\x00R\athawDue\x12?\n" +
 	"\vdrop_waiter\x18\x17 \x01(\v2\x1c.varroa.stored.v1.DropWaiterH\x00R\n" +
-	"dropWaiterB\x04\n" +
+	"dropWaiter\x12<\n" +
+	"\n" +
+	"set_status\x18\x18 \x01(\v2\x1b.varroa.stored.v1.SetStatusH\x00R\tsetStatusB\x04\n" +
 	"\x02op\"\xf8\x02\n" +
 	"\aAcquire\x120\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1a.varroa.stored.v1.LockNameR\x05locks\x12\x10\n" +
@@ -1653,14 +1811,24 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\binstance\x18\x02 \x01(\tR\binstance\"=\n" +
 	"\vConfirmGone\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x1a\n" +
-	"\binstance\x18\x02 \x01(\tR\binstance\";\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\"|\n" +
 	"\x05Apply\x122\n" +
-	"\aobjects\x18\x01 \x03(\v2\x18.varroa.stored.v1.ObjectR\aobjects\"H\n" +
+	"\aobjects\x18\x01 \x03(\v2\x18.varroa.stored.v1.ObjectR\aobjects\x12\x18\n" +
+	"\amanager\x18\x02 \x01(\tR\amanager\x12%\n" +
+	"\x0echeck_versions\x18\x03 \x01(\bR\rcheckVersions\"b\n" +
 	"\x06Delete\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.varroa.stored.v1.KindR\x04kind\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"#\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\"E\n" +
+	"\tSetStatus\x128\n" +
+	"\aupdates\x18\x01 \x03(\v2\x1e.varroa.stored.v1.StatusUpdateR\aupdates\"\x86\x01\n" +
+	"\fStatusUpdate\x12*\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x16.varroa.stored.v1.KindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
+	"\x06status\x18\x03 \x01(\v2\x1e.varroa.stored.v1.ObjectStatusR\x06status\"Z\n" +
 	"\x04Open\x12\x1b\n" +
-	"\tmin_token\x18\x01 \x01(\x04R\bminToken\"\b\n" +
+	"\tmin_token\x18\x01 \x01(\x04R\bminToken\x125\n" +
+	"\tbuilt_ins\x18\x02 \x03(\v2\x18.varroa.stored.v1.ObjectR\bbuiltIns\"\b\n" +
 	"\x06Resume\"\a\n" +
 	"\x05Prune\"6\n" +
 	"\x04Note\x12\x16\n" +
@@ -1679,7 +1847,7 @@ func file_varroa_stored_v1_commands_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_commands_proto_rawDescData
 }
 
-var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*Command)(nil),      // 0: varroa.stored.v1.Command
 	(*Acquire)(nil),      // 1: varroa.stored.v1.Acquire
@@ -1699,18 +1867,21 @@ var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*ConfirmGone)(nil),  // 15: varroa.stored.v1.ConfirmGone
 	(*Apply)(nil),        // 16: varroa.stored.v1.Apply
 	(*Delete)(nil),       // 17: varroa.stored.v1.Delete
-	(*Open)(nil),         // 18: varroa.stored.v1.Open
-	(*Resume)(nil),       // 19: varroa.stored.v1.Resume
-	(*Prune)(nil),        // 20: varroa.stored.v1.Prune
-	(*Note)(nil),         // 21: varroa.stored.v1.Note
-	(*Caller)(nil),       // 22: varroa.stored.v1.Caller
-	(*LockName)(nil),     // 23: varroa.stored.v1.LockName
-	(RunResult)(0),       // 24: varroa.stored.v1.RunResult
-	(*Object)(nil),       // 25: varroa.stored.v1.Object
-	(Kind)(0),            // 26: varroa.stored.v1.Kind
+	(*SetStatus)(nil),    // 18: varroa.stored.v1.SetStatus
+	(*StatusUpdate)(nil), // 19: varroa.stored.v1.StatusUpdate
+	(*Open)(nil),         // 20: varroa.stored.v1.Open
+	(*Resume)(nil),       // 21: varroa.stored.v1.Resume
+	(*Prune)(nil),        // 22: varroa.stored.v1.Prune
+	(*Note)(nil),         // 23: varroa.stored.v1.Note
+	(*Caller)(nil),       // 24: varroa.stored.v1.Caller
+	(*LockName)(nil),     // 25: varroa.stored.v1.LockName
+	(RunResult)(0),       // 26: varroa.stored.v1.RunResult
+	(*Object)(nil),       // 27: varroa.stored.v1.Object
+	(Kind)(0),            // 28: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil), // 29: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
-	22, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
+	24, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
 	1,  // 1: varroa.stored.v1.Command.acquire:type_name -> varroa.stored.v1.Acquire
 	3,  // 2: varroa.stored.v1.Command.withdraw:type_name -> varroa.stored.v1.Withdraw
 	4,  // 3: varroa.stored.v1.Command.release:type_name -> varroa.stored.v1.Release
@@ -1723,30 +1894,35 @@ var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	15, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
 	16, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
 	17, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
-	18, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
-	19, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
-	20, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
-	21, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
+	20, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
+	21, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
+	22, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
+	23, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
 	7,  // 17: varroa.stored.v1.Command.freeze:type_name -> varroa.stored.v1.FreezeLock
 	8,  // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
 	9,  // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
 	10, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
-	23, // 21: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	2,  // 22: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	23, // 23: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	23, // 24: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	23, // 25: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	23, // 26: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	23, // 27: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	23, // 28: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	24, // 29: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	25, // 30: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	26, // 31: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	18, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
+	25, // 22: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 23: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	25, // 24: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	25, // 25: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	25, // 26: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	25, // 27: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	25, // 28: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	25, // 29: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	26, // 30: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	27, // 31: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	28, // 32: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	19, // 33: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	28, // 34: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	29, // 35: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	27, // 36: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -1755,6 +1931,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 		return
 	}
 	file_varroa_stored_v1_pipelines_proto_init()
+	file_varroa_stored_v1_roles_proto_init()
 	file_varroa_stored_v1_rows_proto_init()
 	file_varroa_stored_v1_commands_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Acquire)(nil),
@@ -1777,6 +1954,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_Thaw)(nil),
 		(*Command_ThawDue)(nil),
 		(*Command_DropWaiter)(nil),
+		(*Command_SetStatus)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1784,7 +1962,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_commands_proto_rawDesc), len(file_varroa_stored_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -201,9 +201,13 @@ func (Change) EnumDescriptor() ([]byte, []int) {
 type Kind int32
 
 const (
-	Kind_KIND_UNSPECIFIED Kind = 0
-	Kind_KIND_TEAM        Kind = 1
-	Kind_KIND_PLACEMENT   Kind = 2
+	Kind_KIND_UNSPECIFIED          Kind = 0
+	Kind_KIND_TEAM                 Kind = 1
+	Kind_KIND_PLACEMENT            Kind = 2
+	Kind_KIND_VARROA_ROLE          Kind = 3
+	Kind_KIND_VARROA_ROLE_BINDING  Kind = 4
+	Kind_KIND_JENKINS_ROLE         Kind = 5
+	Kind_KIND_JENKINS_ROLE_BINDING Kind = 6
 )
 
 // Enum value maps for Kind.
@@ -212,11 +216,19 @@ var (
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_TEAM",
 		2: "KIND_PLACEMENT",
+		3: "KIND_VARROA_ROLE",
+		4: "KIND_VARROA_ROLE_BINDING",
+		5: "KIND_JENKINS_ROLE",
+		6: "KIND_JENKINS_ROLE_BINDING",
 	}
 	Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED": 0,
-		"KIND_TEAM":        1,
-		"KIND_PLACEMENT":   2,
+		"KIND_UNSPECIFIED":          0,
+		"KIND_TEAM":                 1,
+		"KIND_PLACEMENT":            2,
+		"KIND_VARROA_ROLE":          3,
+		"KIND_VARROA_ROLE_BINDING":  4,
+		"KIND_JENKINS_ROLE":         5,
+		"KIND_JENKINS_ROLE_BINDING": 6,
 	}
 )
 
@@ -272,7 +284,9 @@ type Counters struct {
 	Freezes     uint32 `protobuf:"varint,13,opt,name=freezes,proto3" json:"freezes,omitempty"`
 	NestedWaits uint32 `protobuf:"varint,14,opt,name=nested_waits,json=nestedWaits,proto3" json:"nested_waits,omitempty"`
 	// How many runs were ever recorded.
-	Runs          uint64 `protobuf:"varint,15,opt,name=runs,proto3" json:"runs,omitempty"`
+	Runs uint64 `protobuf:"varint,15,opt,name=runs,proto3" json:"runs,omitempty"`
+	// The size of all roles and bindings, without their status.
+	RoleBytes     int64 `protobuf:"varint,20,opt,name=role_bytes,json=roleBytes,proto3" json:"role_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +426,13 @@ func (x *Counters) GetRuns() uint64 {
 	return 0
 }
 
+func (x *Counters) GetRoleBytes() int64 {
+	if x != nil {
+		return x.RoleBytes
+	}
+	return 0
+}
+
 type LockName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -464,14 +485,16 @@ func (x *LockName) GetName() string {
 	return ""
 }
 
-// Caller is who a command acts for. An empty cell means an administrator.
+// Caller is who a command acts for. With neither a cell nor an identity it is an administrator.
 type Caller struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Cell          string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
-	Instance      string                 `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"`
-	Generation    uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
-	Job           string                 `protobuf:"bytes,5,opt,name=job,proto3" json:"job,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Tenant     string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Cell       string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Instance   string                 `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"`
+	Generation uint64                 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
+	Job        string                 `protobuf:"bytes,5,opt,name=job,proto3" json:"job,omitempty"`
+	// Absent with --insecure. A claim keeps only that of a user, without the groups.
+	Identity      *Identity `protobuf:"bytes,6,opt,name=identity,proto3" json:"identity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -539,6 +562,13 @@ func (x *Caller) GetJob() string {
 		return x.Job
 	}
 	return ""
+}
+
+func (x *Caller) GetIdentity() *Identity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
 }
 
 // Claim is what one acquire leads to: a wait, then a hold. Its key is run, tenant, request id.
@@ -1431,13 +1461,19 @@ type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// By key.
-	Labels  []*Label `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty"`
-	Version uint64   `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	Updated int64    `protobuf:"varint,4,opt,name=updated,proto3" json:"updated,omitempty"`
+	Labels  []*Label      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty"`
+	Version uint64        `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Updated int64         `protobuf:"varint,4,opt,name=updated,proto3" json:"updated,omitempty"`
+	Manager string        `protobuf:"bytes,5,opt,name=manager,proto3" json:"manager,omitempty"`
+	Status  *ObjectStatus `protobuf:"bytes,6,opt,name=status,proto3" json:"status,omitempty"`
 	// Types that are valid to be assigned to Spec:
 	//
 	//	*Object_Team
 	//	*Object_Placement
+	//	*Object_VarroaRole
+	//	*Object_VarroaRoleBinding
+	//	*Object_JenkinsRole
+	//	*Object_JenkinsRoleBinding
 	Spec          isObject_Spec `protobuf_oneof:"spec"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1501,6 +1537,20 @@ func (x *Object) GetUpdated() int64 {
 	return 0
 }
 
+func (x *Object) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *Object) GetStatus() *ObjectStatus {
+	if x != nil {
+		return x.Status
+	}
+	return nil
+}
+
 func (x *Object) GetSpec() isObject_Spec {
 	if x != nil {
 		return x.Spec
@@ -1526,6 +1576,42 @@ func (x *Object) GetPlacement() *Placement {
 	return nil
 }
 
+func (x *Object) GetVarroaRole() *VarroaRole {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_VarroaRole); ok {
+			return x.VarroaRole
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetVarroaRoleBinding() *VarroaRoleBinding {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_VarroaRoleBinding); ok {
+			return x.VarroaRoleBinding
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetJenkinsRole() *JenkinsRole {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_JenkinsRole); ok {
+			return x.JenkinsRole
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetJenkinsRoleBinding() *JenkinsRoleBinding {
+	if x != nil {
+		if x, ok := x.Spec.(*Object_JenkinsRoleBinding); ok {
+			return x.JenkinsRoleBinding
+		}
+	}
+	return nil
+}
+
 type isObject_Spec interface {
 	isObject_Spec()
 }
@@ -1538,61 +1624,33 @@ type Object_Placement struct {
 	Placement *Placement `protobuf:"bytes,11,opt,name=placement,proto3,oneof"`
 }
 
+type Object_VarroaRole struct {
+	VarroaRole *VarroaRole `protobuf:"bytes,12,opt,name=varroa_role,json=varroaRole,proto3,oneof"`
+}
+
+type Object_VarroaRoleBinding struct {
+	VarroaRoleBinding *VarroaRoleBinding `protobuf:"bytes,13,opt,name=varroa_role_binding,json=varroaRoleBinding,proto3,oneof"`
+}
+
+type Object_JenkinsRole struct {
+	JenkinsRole *JenkinsRole `protobuf:"bytes,14,opt,name=jenkins_role,json=jenkinsRole,proto3,oneof"`
+}
+
+type Object_JenkinsRoleBinding struct {
+	JenkinsRoleBinding *JenkinsRoleBinding `protobuf:"bytes,15,opt,name=jenkins_role_binding,json=jenkinsRoleBinding,proto3,oneof"`
+}
+
 func (*Object_Team) isObject_Spec() {}
 
 func (*Object_Placement) isObject_Spec() {}
 
-type Label struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
+func (*Object_VarroaRole) isObject_Spec() {}
 
-func (x *Label) Reset() {
-	*x = Label{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
+func (*Object_VarroaRoleBinding) isObject_Spec() {}
 
-func (x *Label) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
+func (*Object_JenkinsRole) isObject_Spec() {}
 
-func (*Label) ProtoMessage() {}
-
-func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Label.ProtoReflect.Descriptor instead.
-func (*Label) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *Label) GetKey() string {
-	if x != nil {
-		return x.Key
-	}
-	return ""
-}
-
-func (x *Label) GetValue() string {
-	if x != nil {
-		return x.Value
-	}
-	return ""
-}
+func (*Object_JenkinsRoleBinding) isObject_Spec() {}
 
 type Team struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -1606,7 +1664,7 @@ type Team struct {
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1676,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1689,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -1673,7 +1731,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1743,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1756,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Export) GetJob() string {
@@ -1735,7 +1793,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +1805,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +1818,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -1810,7 +1868,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1880,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1893,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -1868,22 +1926,24 @@ func (x *TenantSlot) GetStandby() bool {
 
 // Audit has its number as the key.
 type Audit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Time          int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	Action        string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
-	Actor         string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
-	Target        string                 `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
-	Tenant        string                 `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	Run           string                 `protobuf:"bytes,6,opt,name=run,proto3" json:"run,omitempty"`
-	Token         uint64                 `protobuf:"varint,7,opt,name=token,proto3" json:"token,omitempty"`
-	Reason        string                 `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Time   int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Action string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	Actor  string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Target string                 `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	Tenant string                 `protobuf:"bytes,5,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Run    string                 `protobuf:"bytes,6,opt,name=run,proto3" json:"run,omitempty"`
+	Token  uint64                 `protobuf:"varint,7,opt,name=token,proto3" json:"token,omitempty"`
+	Reason string                 `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The other tenants whose locks it concerns.
+	Owners        []string `protobuf:"bytes,9,rep,name=owners,proto3" json:"owners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1955,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1968,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -1967,11 +2027,18 @@ func (x *Audit) GetReason() string {
 	return ""
 }
 
+func (x *Audit) GetOwners() []string {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
 var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\"\xb9\x03\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a\x1cvarroa/stored/v1/roles.proto\"\xd8\x03\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -1988,10 +2055,12 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\rjournal_holds\x18\f \x01(\x04R\fjournalHolds\x12\x18\n" +
 	"\afreezes\x18\r \x01(\rR\afreezes\x12!\n" +
 	"\fnested_waits\x18\x0e \x01(\rR\vnestedWaits\x12\x12\n" +
-	"\x04runs\x18\x0f \x01(\x04R\x04runs\"4\n" +
+	"\x04runs\x18\x0f \x01(\x04R\x04runs\x12\x1d\n" +
+	"\n" +
+	"role_bytes\x18\x14 \x01(\x03R\troleBytes\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x82\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xba\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x1a\n" +
@@ -1999,7 +2068,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
-	"\x03job\x18\x05 \x01(\tR\x03job\"\xdc\x03\n" +
+	"\x03job\x18\x05 \x01(\tR\x03job\x126\n" +
+	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\xdc\x03\n" +
 	"\x05Claim\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x120\n" +
@@ -2069,19 +2139,23 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
 	"\achanged\x18\x03 \x01(\x03R\achanged\x12\x18\n" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
-	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xf4\x01\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xfc\x04\n" +
 	"\x06Object\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x06labels\x18\x02 \x03(\v2\x17.varroa.stored.v1.LabelR\x06labels\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x18\n" +
-	"\aupdated\x18\x04 \x01(\x03R\aupdated\x12,\n" +
+	"\aupdated\x18\x04 \x01(\x03R\aupdated\x12\x18\n" +
+	"\amanager\x18\x05 \x01(\tR\amanager\x126\n" +
+	"\x06status\x18\x06 \x01(\v2\x1e.varroa.stored.v1.ObjectStatusR\x06status\x12,\n" +
 	"\x04team\x18\n" +
 	" \x01(\v2\x16.varroa.stored.v1.TeamH\x00R\x04team\x12;\n" +
-	"\tplacement\x18\v \x01(\v2\x1b.varroa.stored.v1.PlacementH\x00R\tplacementB\x06\n" +
-	"\x04spec\"/\n" +
-	"\x05Label\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\x9d\x01\n" +
+	"\tplacement\x18\v \x01(\v2\x1b.varroa.stored.v1.PlacementH\x00R\tplacement\x12?\n" +
+	"\vvarroa_role\x18\f \x01(\v2\x1c.varroa.stored.v1.VarroaRoleH\x00R\n" +
+	"varroaRole\x12U\n" +
+	"\x13varroa_role_binding\x18\r \x01(\v2#.varroa.stored.v1.VarroaRoleBindingH\x00R\x11varroaRoleBinding\x12B\n" +
+	"\fjenkins_role\x18\x0e \x01(\v2\x1d.varroa.stored.v1.JenkinsRoleH\x00R\vjenkinsRole\x12X\n" +
+	"\x14jenkins_role_binding\x18\x0f \x01(\v2$.varroa.stored.v1.JenkinsRoleBindingH\x00R\x12jenkinsRoleBindingB\x06\n" +
+	"\x04spec\"\x9d\x01\n" +
 	"\x04Team\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x01 \x03(\tR\n" +
@@ -2106,7 +2180,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x14\n" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12\x18\n" +
-	"\astandby\x18\x04 \x01(\bR\astandby\"\xb9\x01\n" +
+	"\astandby\x18\x04 \x01(\bR\astandby\"\xd1\x01\n" +
 	"\x05Audit\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x14\n" +
@@ -2115,7 +2189,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x06tenant\x18\x05 \x01(\tR\x06tenant\x12\x10\n" +
 	"\x03run\x18\x06 \x01(\tR\x03run\x12\x14\n" +
 	"\x05token\x18\a \x01(\x04R\x05token\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reason*s\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12\x16\n" +
+	"\x06owners\x18\t \x03(\tR\x06owners*s\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -2137,11 +2212,15 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +
 	"\x11CHANGE_CONFIGURED\x10\x02\x12\x14\n" +
-	"\x10CHANGE_UNCHANGED\x10\x03*?\n" +
+	"\x10CHANGE_UNCHANGED\x10\x03*\xa9\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_TEAM\x10\x01\x12\x12\n" +
-	"\x0eKIND_PLACEMENT\x10\x02B6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
+	"\x0eKIND_PLACEMENT\x10\x02\x12\x14\n" +
+	"\x10KIND_VARROA_ROLE\x10\x03\x12\x1c\n" +
+	"\x18KIND_VARROA_ROLE_BINDING\x10\x04\x12\x15\n" +
+	"\x11KIND_JENKINS_ROLE\x10\x05\x12\x1d\n" +
+	"\x19KIND_JENKINS_ROLE_BINDING\x10\x06B6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
 
 var (
 	file_varroa_stored_v1_rows_proto_rawDescOnce sync.Once
@@ -2156,53 +2235,65 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
-	(ClaimState)(0),     // 0: varroa.stored.v1.ClaimState
-	(Ending)(0),         // 1: varroa.stored.v1.Ending
-	(Change)(0),         // 2: varroa.stored.v1.Change
-	(Kind)(0),           // 3: varroa.stored.v1.Kind
-	(*Counters)(nil),    // 4: varroa.stored.v1.Counters
-	(*LockName)(nil),    // 5: varroa.stored.v1.LockName
-	(*Caller)(nil),      // 6: varroa.stored.v1.Caller
-	(*Claim)(nil),       // 7: varroa.stored.v1.Claim
-	(*Lock)(nil),        // 8: varroa.stored.v1.Lock
-	(*Level)(nil),       // 9: varroa.stored.v1.Level
-	(*Freeze)(nil),      // 10: varroa.stored.v1.Freeze
-	(*Place)(nil),       // 11: varroa.stored.v1.Place
-	(*JournalPage)(nil), // 12: varroa.stored.v1.JournalPage
-	(*Holder)(nil),      // 13: varroa.stored.v1.Holder
-	(*Ref)(nil),         // 14: varroa.stored.v1.Ref
-	(*Usage)(nil),       // 15: varroa.stored.v1.Usage
-	(*EndingPage)(nil),  // 16: varroa.stored.v1.EndingPage
-	(*Receipt)(nil),     // 17: varroa.stored.v1.Receipt
-	(*Instance)(nil),    // 18: varroa.stored.v1.Instance
-	(*Object)(nil),      // 19: varroa.stored.v1.Object
-	(*Label)(nil),       // 20: varroa.stored.v1.Label
-	(*Team)(nil),        // 21: varroa.stored.v1.Team
-	(*Export)(nil),      // 22: varroa.stored.v1.Export
-	(*Placement)(nil),   // 23: varroa.stored.v1.Placement
-	(*TenantSlot)(nil),  // 24: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),       // 25: varroa.stored.v1.Audit
+	(ClaimState)(0),            // 0: varroa.stored.v1.ClaimState
+	(Ending)(0),                // 1: varroa.stored.v1.Ending
+	(Change)(0),                // 2: varroa.stored.v1.Change
+	(Kind)(0),                  // 3: varroa.stored.v1.Kind
+	(*Counters)(nil),           // 4: varroa.stored.v1.Counters
+	(*LockName)(nil),           // 5: varroa.stored.v1.LockName
+	(*Caller)(nil),             // 6: varroa.stored.v1.Caller
+	(*Claim)(nil),              // 7: varroa.stored.v1.Claim
+	(*Lock)(nil),               // 8: varroa.stored.v1.Lock
+	(*Level)(nil),              // 9: varroa.stored.v1.Level
+	(*Freeze)(nil),             // 10: varroa.stored.v1.Freeze
+	(*Place)(nil),              // 11: varroa.stored.v1.Place
+	(*JournalPage)(nil),        // 12: varroa.stored.v1.JournalPage
+	(*Holder)(nil),             // 13: varroa.stored.v1.Holder
+	(*Ref)(nil),                // 14: varroa.stored.v1.Ref
+	(*Usage)(nil),              // 15: varroa.stored.v1.Usage
+	(*EndingPage)(nil),         // 16: varroa.stored.v1.EndingPage
+	(*Receipt)(nil),            // 17: varroa.stored.v1.Receipt
+	(*Instance)(nil),           // 18: varroa.stored.v1.Instance
+	(*Object)(nil),             // 19: varroa.stored.v1.Object
+	(*Team)(nil),               // 20: varroa.stored.v1.Team
+	(*Export)(nil),             // 21: varroa.stored.v1.Export
+	(*Placement)(nil),          // 22: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),         // 23: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),              // 24: varroa.stored.v1.Audit
+	(*Identity)(nil),           // 25: varroa.stored.v1.Identity
+	(*Label)(nil),              // 26: varroa.stored.v1.Label
+	(*ObjectStatus)(nil),       // 27: varroa.stored.v1.ObjectStatus
+	(*VarroaRole)(nil),         // 28: varroa.stored.v1.VarroaRole
+	(*VarroaRoleBinding)(nil),  // 29: varroa.stored.v1.VarroaRoleBinding
+	(*JenkinsRole)(nil),        // 30: varroa.stored.v1.JenkinsRole
+	(*JenkinsRoleBinding)(nil), // 31: varroa.stored.v1.JenkinsRoleBinding
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
-	6,  // 0: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
-	5,  // 1: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
-	0,  // 2: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	13, // 3: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	9,  // 4: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
-	10, // 5: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
-	2,  // 6: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	20, // 7: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	21, // 8: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	23, // 9: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	22, // 10: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	24, // 11: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	25, // 0: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
+	6,  // 1: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
+	5,  // 2: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
+	0,  // 3: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
+	13, // 4: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	9,  // 5: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
+	10, // 6: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	2,  // 7: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
+	26, // 8: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	27, // 9: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
+	20, // 10: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	22, // 11: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	28, // 12: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
+	29, // 13: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
+	30, // 14: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
+	31, // 15: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
+	21, // 16: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	23, // 17: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -2210,9 +2301,14 @@ func file_varroa_stored_v1_rows_proto_init() {
 	if File_varroa_stored_v1_rows_proto != nil {
 		return
 	}
+	file_varroa_stored_v1_roles_proto_init()
 	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
+		(*Object_VarroaRole)(nil),
+		(*Object_VarroaRoleBinding)(nil),
+		(*Object_JenkinsRole)(nil),
+		(*Object_JenkinsRoleBinding)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2220,7 +2316,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   22,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
