@@ -1,0 +1,79 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+type reply struct {
+	status int
+	body   any
+}
+
+func done(body any) (reply, *pb.Refusal) { return reply{http.StatusOK, body}, nil }
+
+// notYet tells the caller to send the same request again.
+func notYet(body any) (reply, *pb.Refusal) { return reply{http.StatusAccepted, body}, nil }
+
+func (r reply) write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(r.status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // a shell can then cut a signed URL out as it is
+	_ = encoder.Encode(r.body)
+}
+
+type failure struct {
+	Error   string `json:"error"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	Ending  string `json:"ending,omitempty"`
+}
+
+func refuse(w http.ResponseWriter, step string, r *pb.Refusal) {
+	code := refusal.Name(r.Code)
+	body := failure{Error: step + ": " + code + ": " + r.Message, Code: code, Message: r.Message}
+	if r.Ending != pb.Ending_ENDING_UNSPECIFIED {
+		body.Ending = endingName(r.Ending)
+	}
+	status := statusOf(r.Code)
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", strconv.Itoa(max(1, (int(r.RetryAfterMs)+999)/1000)))
+	}
+	reply{status, body}.write(w)
+}
+
+func statusOf(code pb.Code) int {
+	switch code {
+	case pb.Code_CODE_INVALID_NAME, pb.Code_CODE_INVALID_ARGUMENT:
+		return http.StatusBadRequest
+	case pb.Code_CODE_UNAUTHENTICATED:
+		return http.StatusUnauthorized
+	case pb.Code_CODE_FENCED, pb.Code_CODE_NOT_HOME, pb.Code_CODE_CROSS_TENANT, pb.Code_CODE_PERMISSION_DENIED:
+		return http.StatusForbidden
+	case pb.Code_CODE_NOT_FOUND:
+		return http.StatusNotFound
+	case pb.Code_CODE_THROTTLED:
+		return http.StatusTooManyRequests
+	case pb.Code_CODE_NOT_READY, pb.Code_CODE_UNAVAILABLE:
+		return http.StatusServiceUnavailable
+	case pb.Code_CODE_INTERNAL:
+		return http.StatusInternalServerError
+	default:
+		return http.StatusConflict
+	}
+}
+
+func endingName(ending pb.Ending) string {
+	return strings.ToLower(strings.TrimPrefix(ending.String(), "ENDING_"))
+}
