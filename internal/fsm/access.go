@@ -32,28 +32,33 @@ func (m *Machine) checkLocks(caller *stored.Caller, locks ...*stored.LockName) *
 
 // checkPlace checks that a cell may act as its tenant. Other callers need no Placement.
 func (m *Machine) checkPlace(caller *stored.Caller) *pb.Refusal {
-	cell := caller.GetCell()
-	if cell == "" {
+	if caller.GetCell() == "" {
 		return nil
 	}
+	placement, r := m.checkCell(caller)
+	if r != nil {
+		return r
+	}
+	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	if i < 0 {
+		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
+	}
+	return checkHome(caller, placement.Tenants[i])
+}
+
+// checkCell makes the checks of a cell that hold for all its tenants, and returns its Placement.
+func (m *Machine) checkCell(caller *stored.Caller) (*stored.Placement, *pb.Refusal) {
+	cell := caller.Cell
 	placement := m.placements.Get(cell).GetPlacement()
 	switch {
 	case placement == nil:
-		return refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
 	case caller.Generation > placement.Generation:
-		return refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
-	}
-	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
-	switch {
-	case i < 0:
-		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", cell, caller.Tenant)
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
 	case placement.Instance != "" && placement.Instance != caller.Instance:
-		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
+		return nil, refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
 	}
-	if r := m.checkNotGone(caller); r != nil {
-		return r
-	}
-	return checkHome(caller, placement.Tenants[i])
+	return placement, m.checkNotGone(caller)
 }
 
 func checkHome(caller *stored.Caller, slot *stored.TenantSlot) *pb.Refusal {

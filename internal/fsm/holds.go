@@ -68,6 +68,9 @@ func (m *Machine) expire(op *stored.Expire) {
 		m.end(key, claim, stored.Ending_ENDING_LAPSED)
 	default:
 		m.advance(key, claim, stored.ClaimState_CLAIM_STATE_RELEASING, claim.Token)
+		if run := m.runOf(claim.Run, claim.Caller.Tenant); run.recorded() {
+			m.interrupt(run, "the lease of one of its locks lapsed")
+		}
 	}
 }
 

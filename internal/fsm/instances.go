@@ -27,13 +27,32 @@ func (m *Machine) markLive(caller *stored.Caller) *pb.Refusal {
 	if r := m.checkNotGone(caller); r != nil {
 		return r
 	}
-	m.instances.Put(instanceKey(caller.Cell, caller.Instance), &stored.Instance{Live: true, Changed: m.now})
+	key := instanceKey(caller.Cell, caller.Instance)
+	cluster, namespace := m.whereabouts(key)
+	m.saveInstance(key, &stored.Instance{Live: true, Cluster: cluster, Namespace: namespace})
 	return nil
 }
 
 func (m *Machine) markSilent(op *stored.MarkSilent) {
-	if key := instanceKey(op.Cell, op.Instance); m.instances.Get(key).GetLive() {
+	key := instanceKey(op.Cell, op.Instance)
+	switch row := m.instances.Get(key); {
+	case !row.GetLive():
+	case m.hasWork(key):
+		// Its cell may move, and the operator must look for its pod where it was.
+		m.saveInstance(key, &stored.Instance{Cluster: row.Cluster, Namespace: row.Namespace})
+	default:
 		m.instances.Delete(key)
+	}
+}
+
+// saveInstance stores a row. One that is not live is kept for the retention.
+func (m *Machine) saveInstance(key string, row *stored.Instance) {
+	if old := m.instances.Get(key); old != nil && !old.Live {
+		m.aging.Delete(agingKey(old.Changed, agingInstance, key))
+	}
+	row.Changed = m.now
+	if m.instances.Put(key, row); !row.Live {
+		m.aging.Put(agingKey(m.now, agingInstance, key), &stored.Ref{})
 	}
 }
 
@@ -45,8 +64,7 @@ func (m *Machine) confirmGone(caller *stored.Caller, op *stored.ConfirmGone) (*s
 	if m.instances.Get(key).GetGone() {
 		return &stored.Receipt{}, nil
 	}
-	m.instances.Put(key, &stored.Instance{Gone: true, Changed: m.now})
-	m.aging.Insert(agingKey(m.now, agingInstance, key), &stored.Ref{})
+	m.saveInstance(key, &stored.Instance{Gone: true})
 	var claims []keyedClaim
 	for indexKey := range m.byInstance.Scan(key+sep, "") {
 		claims = append(claims, m.mustClaim(ClaimKey(indexKey[len(key+sep):])))

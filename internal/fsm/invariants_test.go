@@ -31,7 +31,7 @@ func (r *replica) digest() uint64 {
 		digestTable(h, r.nested), digestTable(h, r.thaws), digestTable(h, r.byInstance), digestTable(h, r.usage),
 		digestTable(h, r.journalPages), digestTable(h, r.endingPages), digestTable(h, r.receipts), digestTable(h, r.receiptOrder),
 		digestTable(h, r.teams), digestTable(h, r.placements), digestTable(h, r.runs), digestTable(h, r.instances),
-		digestTable(h, r.aging), digestTable(h, r.audits),
+		digestTable(h, r.aging), digestTable(h, r.audits), r.digestRunTables(h),
 	}
 	if len(sizes) != reflect.TypeFor[tables]().NumField() {
 		r.t.Fatal("add the new table to digest")

@@ -26,7 +26,11 @@ type Result struct {
 	Withdrawn *pb.WithdrawResponse
 	// Receipt answers every other write.
 	Receipt *stored.Receipt
+	// run is the key of the run that the command wrote, for View.Written.
+	run string
 }
+
+func runResult(run record, r *pb.Refusal) Result { return Result{Refusal: r, run: run.key()} }
 
 // Event says that a claim began, changed its state, or ended.
 type Event struct {
@@ -120,6 +124,16 @@ func (m *Machine) execute(cmd *stored.Command) Result {
 		return m.acquire(cmd, op.Acquire)
 	case *stored.Command_Withdraw:
 		return m.withdraw(cmd, op.Withdraw)
+	case *stored.Command_TriggerRun:
+		return runResult(m.triggerRun(cmd, op.TriggerRun))
+	case *stored.Command_ClaimRun:
+		return runResult(m.claimRun(cmd, op.ClaimRun))
+	case *stored.Command_RecordRun:
+		return runResult(m.recordRun(cmd.Caller, op.RecordRun))
+	case *stored.Command_ReportRun:
+		return runResult(m.reportRun(cmd.Caller, op.ReportRun))
+	case *stored.Command_InterruptInstance:
+		m.interruptInstance(op.InterruptInstance)
 	case *stored.Command_Expire:
 		m.expire(op.Expire)
 	case *stored.Command_MarkLive:
@@ -157,6 +171,10 @@ func (m *Machine) executeKeyed(cmd *stored.Command) (*stored.Receipt, *pb.Refusa
 		return m.interruptRun(cmd.Caller, op.InterruptRun)
 	case *stored.Command_EndRun:
 		return m.endRun(cmd.Caller, op.EndRun)
+	case *stored.Command_SummarizeRun:
+		return m.summarizeRun(cmd.Caller, op.SummarizeRun)
+	case *stored.Command_ExportSchedules:
+		return m.exportSchedules(cmd.Caller, op.ExportSchedules)
 	case *stored.Command_ConfirmGone:
 		return m.confirmGone(cmd.Caller, op.ConfirmGone)
 	case *stored.Command_Apply:

@@ -26,8 +26,7 @@ func (m *Machine) kind(k stored.Kind) kind {
 	if k == stored.Kind_KIND_TEAM {
 		return kind{"Team", m.teams, m.teamChanged}
 	}
-	// A waiter that has lost its place is refused when it next asks, or when its turn comes.
-	return kind{"Placement", m.placements, func(string) {}}
+	return kind{"Placement", m.placements, m.placementChanged}
 }
 
 func kindOf(object *stored.Object) stored.Kind {

@@ -46,7 +46,7 @@ func (m *Machine) prune() {
 		m.aging.Delete(indexKey)
 		switch kind, key := agingKind(indexKey[8:9]), indexKey[9:]; kind {
 		case agingRun:
-			m.runs.Delete(key)
+			m.retireRun(m.runAt(key))
 		case agingInstance:
 			m.instances.Delete(key)
 		}

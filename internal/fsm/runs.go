@@ -10,8 +10,6 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-func runKey(run, tenant string) string { return run + sep + tenant }
-
 // checkRunOpen refuses a run that may take no more locks.
 func (m *Machine) checkRunOpen(tenant, run string) *pb.Refusal {
 	switch m.runs.Get(runKey(run, tenant)).GetState() {
@@ -25,15 +23,24 @@ func (m *Machine) checkRunOpen(tenant, run string) *pb.Refusal {
 }
 
 func (m *Machine) interruptRun(caller *stored.Caller, op *stored.InterruptRun) (*stored.Receipt, *pb.Refusal) {
-	tenant, claims, r := m.findRun(caller, op.Run)
+	run, r := m.findRun(caller, op.Run)
 	if r != nil {
 		return nil, r
 	}
-	if m.runs.Get(runKey(op.Run, tenant)) == nil {
-		m.saveRun(runKey(op.Run, tenant), &stored.Run{State: stored.RunState_RUN_STATE_INTERRUPTED})
+	return m.interrupt(run, "someone asked for that"), nil
+}
+
+// interrupt marks a run, unless it is completed, makes its holds releasing and drops its waits.
+func (m *Machine) interrupt(run record, why string) *stored.Receipt {
+	if run.GetState() < runInterrupted {
+		run = run.edit()
+		if run.State = runInterrupted; run.recorded() {
+			run.Result, run.Reason, run.Ended = stored.RunResult_RUN_RESULT_INTERRUPTED, why, m.now
+		}
+		m.saveRun(run)
 	}
-	receipt := &stored.Receipt{Tenant: tenant}
-	for _, c := range claims {
+	receipt := &stored.Receipt{Tenant: run.tenant}
+	for _, c := range m.claimsOfRun(run) {
 		switch c.State {
 		case stored.ClaimState_CLAIM_STATE_WAITING:
 			receipt.Waits++
@@ -44,14 +51,19 @@ func (m *Machine) interruptRun(caller *stored.Caller, op *stored.InterruptRun) (
 		default:
 		}
 	}
-	return receipt, nil
+	return receipt
 }
 
 func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Receipt, *pb.Refusal) {
-	tenant, claims, r := m.findRun(caller, op.Run)
+	run, r := m.findRun(caller, op.Run)
 	if r != nil {
 		return nil, r
 	}
+	return m.finish(caller, run.edit(), m.claimsOfRun(run), op.Result)
+}
+
+// finish completes an edited run on a caller's word, and ends its claims.
+func (m *Machine) finish(caller *stored.Caller, run record, claims []keyedClaim, result stored.RunResult) (*stored.Receipt, *pb.Refusal) {
 	// Only the instance that runs a build can vouch that it has stopped. From anyone else, this
 	// is a force release by another name.
 	forced := slices.ContainsFunc(claims, func(c keyedClaim) bool {
@@ -63,45 +75,67 @@ func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Rece
 			return nil, r
 		}
 	}
-	if m.runs.Get(runKey(op.Run, tenant)).GetState() != stored.RunState_RUN_STATE_COMPLETED {
-		m.saveRun(runKey(op.Run, tenant), &stored.Run{State: stored.RunState_RUN_STATE_COMPLETED, Result: op.Result})
+	if run.State != runCompleted {
+		m.complete(run, result)
 	}
 	receipt := m.endAll(claims, stored.Ending_ENDING_RUN_ENDED)
-	receipt.Tenant = tenant
+	receipt.Tenant = run.tenant
 	if forced {
-		result := strings.TrimPrefix(op.Result.String(), "RUN_RESULT_")
 		m.audit(caller, &stored.Audit{
 			Action: "run.ended",
-			Target: tenant + "/" + op.Run,
-			Tenant: tenant,
-			Run:    op.Run,
-			Reason: fmt.Sprintf("result %s; %s", result, describeFreed(claims)),
+			Target: run.tenant + "/" + run.id,
+			Tenant: run.tenant,
+			Run:    run.id,
+			Reason: fmt.Sprintf("result %s; %s", strings.TrimPrefix(result.String(), "RUN_RESULT_"), describeFreed(claims)),
 		})
 	}
 	return receipt, nil
 }
 
-// findRun returns the tenant and the claims of the run that a caller means.
-func (m *Machine) findRun(caller *stored.Caller, run string) (string, []keyedClaim, *pb.Refusal) {
+// complete saves an edited run, which was not completed, with its result.
+func (m *Machine) complete(run record, result stored.RunResult) {
+	if run.State, run.Result = runCompleted, result; !run.recorded() {
+		m.saveRun(run)
+		return
+	}
+	run.Ended = m.now
+	m.saveRun(run)
+	if result == stored.RunResult_RUN_RESULT_SUCCESS {
+		m.editJob(jobKey(run.tenant, run.Job), func(job *stored.Job) {
+			if run.Number > job.LastSuccessNumber {
+				job.LastSuccess, job.LastSuccessNumber = run.id, run.Number
+			}
+		})
+	}
+	m.fire(run)
+}
+
+// findRun returns the run that a caller means, which need not have a row.
+func (m *Machine) findRun(caller *stored.Caller, id string) (record, *pb.Refusal) {
 	if r := m.checkPlace(caller); r != nil {
-		return "", nil, r
+		return record{}, r
 	}
-	tenant := caller.GetTenant()
-	if tenant == "" {
-		switch tenants := m.tenantsOfRun(run); len(tenants) {
-		case 0:
-			return "", nil, refusal.New(pb.Code_CODE_NOT_FOUND, "no tenant has a run %s; name the tenant to record it all the same", run)
-		case 1:
-			tenant = tenants[0]
-		default:
-			return "", nil, refusal.Invalid("tenants %s and %s both have a run %s; name the tenant", tenants[0], tenants[1], run)
-		}
+	if tenant := caller.GetTenant(); tenant != "" {
+		return m.runOf(id, tenant), nil
 	}
-	var claims []keyedClaim
-	for key, claim := range m.claims.Scan(runKey(run, tenant)+sep, "") {
+	if run := m.findRecord(id); run.recorded() {
+		return run, nil
+	}
+	switch tenants := m.tenantsOfRun(id); len(tenants) {
+	case 0:
+		return record{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no tenant has a run %s; name the tenant to record it all the same", id)
+	case 1:
+		return m.runOf(id, tenants[0]), nil
+	default:
+		return record{}, refusal.Invalid("tenants %s and %s both have a run %s; name the tenant", tenants[0], tenants[1], id)
+	}
+}
+
+func (m *Machine) claimsOfRun(run record) (claims []keyedClaim) {
+	for key, claim := range m.claims.Scan(run.key()+sep, "") {
 		claims = append(claims, keyedClaim{ClaimKey(key), claim})
 	}
-	return tenant, claims, nil
+	return claims
 }
 
 // tenantsOfRun returns the tenants in which a run id has claims, or else a row.
@@ -116,13 +150,4 @@ func (m *Machine) tenantsOfRun(run string) []string {
 		}
 	}
 	return slices.Compact(tenants)
-}
-
-func (m *Machine) saveRun(key string, run *stored.Run) {
-	if old := m.runs.Get(key); old != nil {
-		m.aging.Delete(agingKey(old.Changed, agingRun, key))
-	}
-	run.Changed = m.now
-	m.runs.Put(key, run)
-	m.aging.Insert(agingKey(m.now, agingRun, key), &stored.Ref{})
 }

@@ -31,6 +31,8 @@ type tables struct {
 	instances  state.Table[*stored.Instance] // cell, instance
 	aging      state.Table[*stored.Ref]      // time, kind of row, its key → nothing
 	audits     state.Table[*stored.Audit]    // audit number
+
+	runTables
 }
 
 func declareTables(s *state.Store) tables {
@@ -53,6 +55,7 @@ func declareTables(s *state.Store) tables {
 		instances:    state.NewTable[stored.Instance](s, "instances"),
 		aging:        state.NewTable[stored.Ref](s, "aging"),
 		audits:       state.NewTable[stored.Audit](s, "audit"),
+		runTables:    declareRunTables(s),
 	}
 }
 

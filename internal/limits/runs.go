@@ -73,6 +73,33 @@ func CheckParameters(parameters []*pb.Parameter) *pb.Refusal {
 	return nil
 }
 
+// CheckSchedules checks the upstream triggers of one cell.
+func CheckSchedules(triggers []*pb.UpstreamTrigger) *pb.Refusal {
+	if len(triggers) > Schedules {
+		return refusal.Invalid("the cell declares %d upstream triggers; the limit is %d", len(triggers), Schedules)
+	}
+	type job struct{ tenant, path string }
+	declared, subscribers := map[job]bool{}, map[job]int{}
+	for _, t := range triggers {
+		subscriber, producer := job{t.GetTenant(), t.GetJob()}, job{t.GetUpstreamTenant(), t.GetUpstreamJob()}
+		if r := refusal.First(
+			CheckLine("tenant", subscriber.tenant, Name), CheckJob(subscriber.path), CheckLine("upstream tenant", producer.tenant, Name), CheckJob(producer.path),
+		); r != nil {
+			return r
+		}
+		switch subscribers[producer]++; {
+		case t.Result < 0 || t.Result > pb.RunResult_RUN_RESULT_FAILURE:
+			return refusal.Invalid("the threshold of job %s must be SUCCESS, UNSTABLE or FAILURE", t.Job)
+		case declared[subscriber]:
+			return refusal.Invalid("job %s of tenant %s declares two upstream triggers; a job may have one", t.Job, t.Tenant)
+		case subscribers[producer] > Subscribers:
+			return refusal.Invalid("the cell has passed its limit of %d triggers on job %s", Subscribers, t.UpstreamJob)
+		}
+		declared[subscriber] = true
+	}
+	return nil
+}
+
 // CheckArtifactPath refuses a path that could lead out of a folder, on any system.
 func CheckArtifactPath(path string) *pb.Refusal {
 	if r := CheckLine("artifact path", path, Path); r != nil {

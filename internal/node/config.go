@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/blobs"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/server"
@@ -39,7 +40,10 @@ func Defaults() Config {
 	return Config{
 		Listen:          "127.0.0.1:7400",
 		BootstrapExpect: 3,
-		Policy:          server.Policy{MaxWaiters: limits.Waiters, MaxClaims: limits.Claims},
+		Policy: server.Policy{
+			MaxWaiters: limits.Waiters, MaxClaims: limits.Claims, Blobs: blobs.Defaults(),
+			InterruptSilentAfter: 15 * time.Minute, InterruptReplacedAfter: 5 * time.Minute,
+		},
 		ElectionTimeout: 300 * time.Millisecond,
 		SnapshotBytes:   64 << 20,
 		MinFreeDisk:     64 << 20,
@@ -61,10 +65,12 @@ func (c *Config) Complete() error {
 		return errors.New("--election-timeout must be from 50ms to 1m")
 	case c.MaxClaims == 0:
 		return errors.New("--max-claims must be at least 1")
+	case c.InterruptSilentAfter < time.Second || c.InterruptReplacedAfter < time.Second:
+		return errors.New("--interrupt-silent-after and --interrupt-replaced-after must be at least 1s")
 	case c.SnapshotBytes == 0:
 		return errors.New("--snapshot-bytes must be at least 1")
 	}
-	if err := CheckMinToken(c.MinToken); err != nil {
+	if err := cmp.Or(CheckMinToken(c.MinToken), c.Blobs.Check()); err != nil {
 		return err
 	}
 	return c.completeAddresses()

@@ -96,7 +96,7 @@ func parsePage(p *pb.Page) (page, *pb.Refusal) {
 		return page{}, refusal.Invalid("a page of %d rows is past the limit of %d", p.GetLimit(), limits.Page)
 	}
 	cursor, err := base64.RawURLEncoding.DecodeString(p.GetCursor())
-	if err != nil || len(cursor) > limits.Path {
+	if err != nil || len(cursor) > 2*limits.Path {
 		return page{}, badCursor()
 	}
 	return page{limit: int(cmp.Or(p.GetLimit(), limits.Page)), cursor: string(cursor)}, nil

@@ -21,7 +21,7 @@ func TestStoredAndPublicEnumsHaveEqualNumbers(t *testing.T) {
 	compared := 0
 	protoregistry.GlobalTypes.RangeEnums(func(enum protoreflect.EnumType) bool {
 		name := enum.Descriptor().Name()
-		if enum.Descriptor().ParentFile().Package() != "varroa.stored.v1" || name == "RunState" {
+		if enum.Descriptor().ParentFile().Package() != "varroa.stored.v1" {
 			return true
 		}
 		if other, renamed := publicNames[name]; renamed {

@@ -44,6 +44,7 @@ func (s *Server) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.H
 }
 
 func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusal {
+	h.leader.absences.beat(instance, time.Now())
 	h.mu.Lock()
 	_, timed := h.last[instance]
 	if !timed && len(h.last) >= maxLiveInstances {

@@ -28,6 +28,7 @@ type leader struct {
 	heartbeats *heartbeats
 	rates      *rates
 	polls      polls
+	absences   absences
 }
 
 // lead serves one term.
@@ -36,6 +37,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	l := &leader{Config: &s.cfg, term: term, rates: newRates(s.cfg.TenantRate)}
 	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
 	l.Machine.Observe(l.keeper.observe)
+	l.absences.silentAfter, l.absences.replacedAfter = l.InterruptSilentAfter, l.InterruptReplacedAfter
 	l.polls.byTopic = map[fsm.Topic]map[chan struct{}]bool{}
 	l.Machine.Listen(l.polls.announce)
 	defer l.Machine.Listen(nil)
@@ -52,6 +54,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	loops.Go(func() { pace.Every(ctx, expiryInterval, l.keeper.expire) })
 	loops.Go(func() { pace.Every(ctx, renumberInterval, l.keeper.renumberMoved) })
 	loops.Go(func() { pace.Every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
+	loops.Go(func() { pace.Every(ctx, time.Second, l.interruptAbsent) })
 	loops.Go(func() {
 		l.whenDue(pruneInterval, fsm.View.PruneDue, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}})
 	})

@@ -22,17 +22,20 @@ func (s *Server) InterruptRun(ctx context.Context, req *pb.InterruptRunRequest) 
 
 // EndRun implements the gRPC method.
 func (s *Server) EndRun(ctx context.Context, req *pb.EndRunRequest) (*pb.EndRunResponse, error) {
-	r := checkRun(req.Run)
-	if _, known := pb.RunResult_name[int32(req.Result)]; !known || req.Result == pb.RunResult_RUN_RESULT_UNSPECIFIED {
-		r = refusal.Invalid("the result must be SUCCESS, UNSTABLE, FAILURE, ABORTED, NOT_BUILT, INTERRUPTED or TRIGGER_FAILED")
-	}
-	if r != nil {
+	if r := refusal.First(checkResult(req.Result), checkRun(req.Run)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_EndRun{EndRun: &stored.EndRun{Run: req.Run, Result: stored.RunResult(req.Result)}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.EndRunResponse{Effect: effect(receipt)}, err
+}
+
+func checkResult(result pb.RunResult) *pb.Refusal {
+	if _, known := pb.RunResult_name[int32(result)]; !known || result == pb.RunResult_RUN_RESULT_UNSPECIFIED {
+		return refusal.Invalid("the result must be SUCCESS, UNSTABLE, FAILURE, ABORTED, NOT_BUILT, INTERRUPTED or TRIGGER_FAILED")
+	}
+	return nil
 }
 
 // ConfirmGone implements the gRPC method.

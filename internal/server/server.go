@@ -12,6 +12,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/varroa-fleet/recorder/internal/blobs"
 	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
@@ -41,6 +42,9 @@ type Policy struct {
 	MaxWaiters, MaxClaims uint32
 	// TenantRate bounds one tenant's acquires a second. 0 means no bound.
 	TenantRate uint32
+	// An instance's runs are interrupted once it has been silent, or replaced, for so long.
+	InterruptSilentAfter, InterruptReplacedAfter time.Duration
+	Blobs                                        blobs.Config
 }
 
 // Server serves one node's gRPC port.

@@ -368,6 +368,7 @@ type RecordRunRequest struct {
 	Caller *Caller     `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	Key    *RequestKey `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Names the build for good, in at most 253 bytes: the same job, cell and origin give the same run.
+	// Empty means the request id.
 	Origin string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	// As in TriggerRunRequest.
 	Upstream      string       `protobuf:"bytes,4,opt,name=upstream,proto3" json:"upstream,omitempty"`
@@ -512,7 +513,8 @@ type ReportRunRequest struct {
 	State RunState `protobuf:"varint,3,opt,name=state,proto3,enum=varroa.recorder.v1.RunState" json:"state,omitempty"`
 	// With COMPLETED.
 	Result RunResult `protobuf:"varint,4,opt,name=result,proto3,enum=varroa.recorder.v1.RunResult" json:"result,omitempty"`
-	// Each is kept as it was, if empty. The reason, the URL and the ref have at most 1,024 bytes.
+	// The reason comes with INTERRUPTED or COMPLETED, and is cut to one line of 1,024 bytes. The URL
+	// and the ref have at most as many, and are kept as they were if empty.
 	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	Url    string `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
 	Ref    string `protobuf:"bytes,7,opt,name=ref,proto3" json:"ref,omitempty"`

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
-	"strings"
 
-	"github.com/tidwall/btree"
 	"go.etcd.io/bbolt"
 )
 
@@ -79,8 +77,17 @@ func (t Table[R]) Delete(key string) {
 // Scan yields, in order, the rows whose keys have the prefix and do not sort before from. The
 // table must not be changed until the scan is over.
 func (t Table[R]) Scan(prefix, from string) iter.Seq2[string, R] {
+	return t.scan(prefix, max(prefix, from), forward)
+}
+
+// ScanBack is Scan in the reverse order, over the keys that do not sort after last.
+func (t Table[R]) ScanBack(prefix, last string) iter.Seq2[string, R] {
+	return t.scan(prefix, last, backward)
+}
+
+func (t Table[R]) scan(prefix, from string, way direction) iter.Seq2[string, R] {
 	return func(yield func(string, R) bool) {
-		t.t.scan(prefix, max(prefix, from), func(key string, row Row) bool {
+		t.t.scan(prefix, from, way, func(key string, row Row) bool {
 			typed, _ := row.(R)
 			return yield(key, typed)
 		})
@@ -132,52 +139,6 @@ func (t *table) decode(key string, value []byte) Row {
 		panic(fmt.Sprintf("the state file is damaged: table %s, key %q: %v", t.name, key, err))
 	}
 	return row
-}
-
-// scan merges the layers. Where several have a key, the newest decides.
-func (t *table) scan(prefix, from string, yield func(string, Row) bool) {
-	changes := [...]map[string]change{t.dirty.changes, t.flushing.changes}
-	layers := [...]btree.SetIter[string]{t.dirty.ordered(), t.flushing.ordered()}
-	var more [len(layers)]bool
-	for i := range layers {
-		more[i] = layers[i].Seek(from)
-	}
-	var file *bbolt.Cursor
-	var fileKey, fileValue []byte
-	if t.bucket != nil {
-		file = t.bucket.Cursor()
-		fileKey, fileValue = file.Seek([]byte(from))
-	}
-	for {
-		key, found := string(fileKey), fileKey != nil
-		for i := range layers {
-			if more[i] && (!found || layers[i].Key() < key) {
-				key, found = layers[i].Key(), true
-			}
-		}
-		if !found || !strings.HasPrefix(key, prefix) {
-			return
-		}
-		var row Row
-		decided := false
-		for i := range layers {
-			if more[i] && layers[i].Key() == key {
-				if !decided {
-					row, decided = changes[i][key].row, true
-				}
-				more[i] = layers[i].Next()
-			}
-		}
-		if fileKey != nil && string(fileKey) == key {
-			if !decided {
-				row = t.decode(key, fileValue)
-			}
-			fileKey, fileValue = file.Next()
-		}
-		if row != nil && !yield(key, row) {
-			return
-		}
-	}
 }
 
 // writeOut writes the flushing layer into the file, and brings the summary along.

@@ -55,6 +55,13 @@ type Command struct {
 	//	*Command_ThawDue
 	//	*Command_DropWaiter
 	//	*Command_SetStatus
+	//	*Command_TriggerRun
+	//	*Command_ClaimRun
+	//	*Command_RecordRun
+	//	*Command_ReportRun
+	//	*Command_SummarizeRun
+	//	*Command_ExportSchedules
+	//	*Command_InterruptInstance
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -314,6 +321,69 @@ func (x *Command) GetSetStatus() *SetStatus {
 	return nil
 }
 
+func (x *Command) GetTriggerRun() *TriggerRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_TriggerRun); ok {
+			return x.TriggerRun
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetClaimRun() *ClaimRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ClaimRun); ok {
+			return x.ClaimRun
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRecordRun() *RecordRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_RecordRun); ok {
+			return x.RecordRun
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetReportRun() *ReportRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ReportRun); ok {
+			return x.ReportRun
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSummarizeRun() *SummarizeRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SummarizeRun); ok {
+			return x.SummarizeRun
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetExportSchedules() *ExportSchedules {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ExportSchedules); ok {
+			return x.ExportSchedules
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetInterruptInstance() *InterruptInstance {
+	if x != nil {
+		if x, ok := x.Op.(*Command_InterruptInstance); ok {
+			return x.InterruptInstance
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -402,6 +472,34 @@ type Command_SetStatus struct {
 	SetStatus *SetStatus `protobuf:"bytes,24,opt,name=set_status,json=setStatus,proto3,oneof"`
 }
 
+type Command_TriggerRun struct {
+	TriggerRun *TriggerRun `protobuf:"bytes,40,opt,name=trigger_run,json=triggerRun,proto3,oneof"`
+}
+
+type Command_ClaimRun struct {
+	ClaimRun *ClaimRun `protobuf:"bytes,41,opt,name=claim_run,json=claimRun,proto3,oneof"`
+}
+
+type Command_RecordRun struct {
+	RecordRun *RecordRun `protobuf:"bytes,42,opt,name=record_run,json=recordRun,proto3,oneof"`
+}
+
+type Command_ReportRun struct {
+	ReportRun *ReportRun `protobuf:"bytes,43,opt,name=report_run,json=reportRun,proto3,oneof"`
+}
+
+type Command_SummarizeRun struct {
+	SummarizeRun *SummarizeRun `protobuf:"bytes,44,opt,name=summarize_run,json=summarizeRun,proto3,oneof"`
+}
+
+type Command_ExportSchedules struct {
+	ExportSchedules *ExportSchedules `protobuf:"bytes,45,opt,name=export_schedules,json=exportSchedules,proto3,oneof"`
+}
+
+type Command_InterruptInstance struct {
+	InterruptInstance *InterruptInstance `protobuf:"bytes,46,opt,name=interrupt_instance,json=interruptInstance,proto3,oneof"`
+}
+
 func (*Command_Acquire) isCommand_Op() {}
 
 func (*Command_Withdraw) isCommand_Op() {}
@@ -443,6 +541,20 @@ func (*Command_ThawDue) isCommand_Op() {}
 func (*Command_DropWaiter) isCommand_Op() {}
 
 func (*Command_SetStatus) isCommand_Op() {}
+
+func (*Command_TriggerRun) isCommand_Op() {}
+
+func (*Command_ClaimRun) isCommand_Op() {}
+
+func (*Command_RecordRun) isCommand_Op() {}
+
+func (*Command_ReportRun) isCommand_Op() {}
+
+func (*Command_SummarizeRun) isCommand_Op() {}
+
+func (*Command_ExportSchedules) isCommand_Op() {}
+
+func (*Command_InterruptInstance) isCommand_Op() {}
 
 type Acquire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1717,8 +1829,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xbb\n" +
-	"\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xa0\x0e\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -1749,7 +1860,17 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\vdrop_waiter\x18\x17 \x01(\v2\x1c.varroa.stored.v1.DropWaiterH\x00R\n" +
 	"dropWaiter\x12<\n" +
 	"\n" +
-	"set_status\x18\x18 \x01(\v2\x1b.varroa.stored.v1.SetStatusH\x00R\tsetStatusB\x04\n" +
+	"set_status\x18\x18 \x01(\v2\x1b.varroa.stored.v1.SetStatusH\x00R\tsetStatus\x12?\n" +
+	"\vtrigger_run\x18( \x01(\v2\x1c.varroa.stored.v1.TriggerRunH\x00R\n" +
+	"triggerRun\x129\n" +
+	"\tclaim_run\x18) \x01(\v2\x1a.varroa.stored.v1.ClaimRunH\x00R\bclaimRun\x12<\n" +
+	"\n" +
+	"record_run\x18* \x01(\v2\x1b.varroa.stored.v1.RecordRunH\x00R\trecordRun\x12<\n" +
+	"\n" +
+	"report_run\x18+ \x01(\v2\x1b.varroa.stored.v1.ReportRunH\x00R\treportRun\x12E\n" +
+	"\rsummarize_run\x18, \x01(\v2\x1e.varroa.stored.v1.SummarizeRunH\x00R\fsummarizeRun\x12N\n" +
+	"\x10export_schedules\x18- \x01(\v2!.varroa.stored.v1.ExportSchedulesH\x00R\x0fexportSchedules\x12T\n" +
+	"\x12interrupt_instance\x18. \x01(\v2#.varroa.stored.v1.InterruptInstanceH\x00R\x11interruptInstanceB\x04\n" +
 	"\x02op\"\xf8\x02\n" +
 	"\aAcquire\x120\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1a.varroa.stored.v1.LockNameR\x05locks\x12\x10\n" +
@@ -1849,36 +1970,43 @@ func file_varroa_stored_v1_commands_proto_rawDescGZIP() []byte {
 
 var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_varroa_stored_v1_commands_proto_goTypes = []any{
-	(*Command)(nil),      // 0: varroa.stored.v1.Command
-	(*Acquire)(nil),      // 1: varroa.stored.v1.Acquire
-	(*Enclosing)(nil),    // 2: varroa.stored.v1.Enclosing
-	(*Withdraw)(nil),     // 3: varroa.stored.v1.Withdraw
-	(*Release)(nil),      // 4: varroa.stored.v1.Release
-	(*Expire)(nil),       // 5: varroa.stored.v1.Expire
-	(*ForceRelease)(nil), // 6: varroa.stored.v1.ForceRelease
-	(*FreezeLock)(nil),   // 7: varroa.stored.v1.FreezeLock
-	(*Thaw)(nil),         // 8: varroa.stored.v1.Thaw
-	(*ThawDue)(nil),      // 9: varroa.stored.v1.ThawDue
-	(*DropWaiter)(nil),   // 10: varroa.stored.v1.DropWaiter
-	(*InterruptRun)(nil), // 11: varroa.stored.v1.InterruptRun
-	(*EndRun)(nil),       // 12: varroa.stored.v1.EndRun
-	(*MarkLive)(nil),     // 13: varroa.stored.v1.MarkLive
-	(*MarkSilent)(nil),   // 14: varroa.stored.v1.MarkSilent
-	(*ConfirmGone)(nil),  // 15: varroa.stored.v1.ConfirmGone
-	(*Apply)(nil),        // 16: varroa.stored.v1.Apply
-	(*Delete)(nil),       // 17: varroa.stored.v1.Delete
-	(*SetStatus)(nil),    // 18: varroa.stored.v1.SetStatus
-	(*StatusUpdate)(nil), // 19: varroa.stored.v1.StatusUpdate
-	(*Open)(nil),         // 20: varroa.stored.v1.Open
-	(*Resume)(nil),       // 21: varroa.stored.v1.Resume
-	(*Prune)(nil),        // 22: varroa.stored.v1.Prune
-	(*Note)(nil),         // 23: varroa.stored.v1.Note
-	(*Caller)(nil),       // 24: varroa.stored.v1.Caller
-	(*LockName)(nil),     // 25: varroa.stored.v1.LockName
-	(RunResult)(0),       // 26: varroa.stored.v1.RunResult
-	(*Object)(nil),       // 27: varroa.stored.v1.Object
-	(Kind)(0),            // 28: varroa.stored.v1.Kind
-	(*ObjectStatus)(nil), // 29: varroa.stored.v1.ObjectStatus
+	(*Command)(nil),           // 0: varroa.stored.v1.Command
+	(*Acquire)(nil),           // 1: varroa.stored.v1.Acquire
+	(*Enclosing)(nil),         // 2: varroa.stored.v1.Enclosing
+	(*Withdraw)(nil),          // 3: varroa.stored.v1.Withdraw
+	(*Release)(nil),           // 4: varroa.stored.v1.Release
+	(*Expire)(nil),            // 5: varroa.stored.v1.Expire
+	(*ForceRelease)(nil),      // 6: varroa.stored.v1.ForceRelease
+	(*FreezeLock)(nil),        // 7: varroa.stored.v1.FreezeLock
+	(*Thaw)(nil),              // 8: varroa.stored.v1.Thaw
+	(*ThawDue)(nil),           // 9: varroa.stored.v1.ThawDue
+	(*DropWaiter)(nil),        // 10: varroa.stored.v1.DropWaiter
+	(*InterruptRun)(nil),      // 11: varroa.stored.v1.InterruptRun
+	(*EndRun)(nil),            // 12: varroa.stored.v1.EndRun
+	(*MarkLive)(nil),          // 13: varroa.stored.v1.MarkLive
+	(*MarkSilent)(nil),        // 14: varroa.stored.v1.MarkSilent
+	(*ConfirmGone)(nil),       // 15: varroa.stored.v1.ConfirmGone
+	(*Apply)(nil),             // 16: varroa.stored.v1.Apply
+	(*Delete)(nil),            // 17: varroa.stored.v1.Delete
+	(*SetStatus)(nil),         // 18: varroa.stored.v1.SetStatus
+	(*StatusUpdate)(nil),      // 19: varroa.stored.v1.StatusUpdate
+	(*Open)(nil),              // 20: varroa.stored.v1.Open
+	(*Resume)(nil),            // 21: varroa.stored.v1.Resume
+	(*Prune)(nil),             // 22: varroa.stored.v1.Prune
+	(*Note)(nil),              // 23: varroa.stored.v1.Note
+	(*Caller)(nil),            // 24: varroa.stored.v1.Caller
+	(*TriggerRun)(nil),        // 25: varroa.stored.v1.TriggerRun
+	(*ClaimRun)(nil),          // 26: varroa.stored.v1.ClaimRun
+	(*RecordRun)(nil),         // 27: varroa.stored.v1.RecordRun
+	(*ReportRun)(nil),         // 28: varroa.stored.v1.ReportRun
+	(*SummarizeRun)(nil),      // 29: varroa.stored.v1.SummarizeRun
+	(*ExportSchedules)(nil),   // 30: varroa.stored.v1.ExportSchedules
+	(*InterruptInstance)(nil), // 31: varroa.stored.v1.InterruptInstance
+	(*LockName)(nil),          // 32: varroa.stored.v1.LockName
+	(RunResult)(0),            // 33: varroa.stored.v1.RunResult
+	(*Object)(nil),            // 34: varroa.stored.v1.Object
+	(Kind)(0),                 // 35: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil),      // 36: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	24, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
@@ -1903,26 +2031,33 @@ var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	9,  // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
 	10, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
 	18, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
-	25, // 22: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	2,  // 23: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	25, // 24: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	25, // 25: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	25, // 26: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	25, // 27: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	25, // 28: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	25, // 29: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	26, // 30: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	27, // 31: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	28, // 32: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	19, // 33: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
-	28, // 34: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
-	29, // 35: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
-	27, // 36: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 22: varroa.stored.v1.Command.trigger_run:type_name -> varroa.stored.v1.TriggerRun
+	26, // 23: varroa.stored.v1.Command.claim_run:type_name -> varroa.stored.v1.ClaimRun
+	27, // 24: varroa.stored.v1.Command.record_run:type_name -> varroa.stored.v1.RecordRun
+	28, // 25: varroa.stored.v1.Command.report_run:type_name -> varroa.stored.v1.ReportRun
+	29, // 26: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
+	30, // 27: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
+	31, // 28: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
+	32, // 29: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 30: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	32, // 31: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	32, // 32: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	32, // 33: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	32, // 34: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	32, // 35: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	32, // 36: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	33, // 37: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	34, // 38: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	35, // 39: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	19, // 40: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	35, // 41: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	36, // 42: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	34, // 43: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -1955,6 +2090,13 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_ThawDue)(nil),
 		(*Command_DropWaiter)(nil),
 		(*Command_SetStatus)(nil),
+		(*Command_TriggerRun)(nil),
+		(*Command_ClaimRun)(nil),
+		(*Command_RecordRun)(nil),
+		(*Command_ReportRun)(nil),
+		(*Command_SummarizeRun)(nil),
+		(*Command_ExportSchedules)(nil),
+		(*Command_InterruptInstance)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1292,7 +1292,9 @@ type Receipt struct {
 	Waits   uint32                 `protobuf:"varint,5,opt,name=waits,proto3" json:"waits,omitempty"`
 	Changes []Change               `protobuf:"varint,6,rep,packed,name=changes,proto3,enum=varroa.stored.v1.Change" json:"changes,omitempty"`
 	// The command found something to do.
-	Changed       bool `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
+	Changed bool `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
+	// How many of a cell's upstream triggers are live.
+	Live          uint32 `protobuf:"varint,20,opt,name=live,proto3" json:"live,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1374,6 +1376,13 @@ func (x *Receipt) GetChanged() bool {
 		return x.Changed
 	}
 	return false
+}
+
+func (x *Receipt) GetLive() uint32 {
+	if x != nil {
+		return x.Live
+	}
+	return 0
 }
 
 // Instance has the key cell, instance. An instance with no row is silent too.
@@ -2125,7 +2134,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"EndingPage\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\fR\arecords\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\"\xc7\x01\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"\xdb\x01\n" +
 	"\aReceipt\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
@@ -2133,7 +2142,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x05holds\x18\x04 \x01(\rR\x05holds\x12\x14\n" +
 	"\x05waits\x18\x05 \x01(\rR\x05waits\x122\n" +
 	"\achanges\x18\x06 \x03(\x0e2\x18.varroa.stored.v1.ChangeR\achanges\x12\x18\n" +
-	"\achanged\x18\a \x01(\bR\achanged\"\x84\x01\n" +
+	"\achanged\x18\a \x01(\bR\achanged\x12\x12\n" +
+	"\x04live\x18\x14 \x01(\rR\x04live\"\x84\x01\n" +
 	"\bInstance\x12\x12\n" +
 	"\x04live\x18\x01 \x01(\bR\x04live\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +

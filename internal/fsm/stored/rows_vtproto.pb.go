@@ -906,6 +906,13 @@ func (m *Receipt) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Live != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Live))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa0
+	}
 	if m.Changed {
 		i--
 		if m.Changed {
@@ -2002,6 +2009,9 @@ func (m *Receipt) SizeVT() (n int) {
 	}
 	if m.Changed {
 		n += 2
+	}
+	if m.Live != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Live))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4753,6 +4763,25 @@ func (m *Receipt) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Changed = bool(v != 0)
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Live", wireType)
+			}
+			m.Live = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Live |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -1,0 +1,130 @@
+package view
+
+import (
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Run is the run handle, with the rest of the record. Null stands for what has not happened yet.
+type Run struct {
+	RunID       string     `json:"runId"`
+	Tenant      string     `json:"tenant"`
+	Job         string     `json:"job"`
+	JobPath     string     `json:"jobPath"`
+	BuildNumber uint64     `json:"buildNumber"`
+	State       string     `json:"state"`
+	Result      *string    `json:"result"`
+	StartedAt   *time.Time `json:"startedAt"`
+	EndedAt     *time.Time `json:"endedAt"`
+	URL         string     `json:"url"`
+	Artifacts   []Artifact `json:"artifacts"`
+
+	CreatedAt  time.Time         `json:"createdAt"`
+	Cause      string            `json:"cause"`
+	Reason     string            `json:"reason,omitempty"`
+	Summary    string            `json:"summary,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	Cell       string            `json:"cell,omitempty"`
+	Upstream   *RunLink          `json:"upstream,omitempty"`
+}
+
+// Artifact is a file that a run left.
+type Artifact struct {
+	Path   string `json:"path"`
+	Size   uint64 `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// RunLink points at a run. For one that the reader may not read it has the tenant alone.
+type RunLink struct {
+	Tenant      string `json:"tenant"`
+	JobPath     string `json:"jobPath,omitempty"`
+	RunID       string `json:"runId,omitempty"`
+	BuildNumber uint64 `json:"buildNumber,omitempty"`
+	State       string `json:"state,omitempty"`
+	Result      string `json:"result,omitempty"`
+}
+
+// LinkedRun is a run with the first runs that it started, and the cursor of the rest.
+type LinkedRun struct {
+	Run
+	Downstream       []RunLink `json:"downstream"`
+	DownstreamCursor string    `json:"downstreamCursor,omitempty"`
+}
+
+// NewRun returns the view of a run.
+func NewRun(r *pb.Run) Run {
+	v := Run{
+		RunID: r.Id, Tenant: r.Tenant, Job: r.Job, JobPath: jobPath(r.Tenant, r.Job), BuildNumber: r.BuildNumber,
+		State: RunState(r.State), StartedAt: moment(r.Started), EndedAt: moment(r.Ended), URL: r.Url, Artifacts: []Artifact{},
+		CreatedAt: r.Created.AsTime(), Cause: strings.ToLower(strings.TrimPrefix(r.Cause.String(), "CAUSE_")),
+		Reason: r.Reason, Summary: r.Summary, Parameters: map[string]string{}, Cell: r.Cell,
+	}
+	if result := RunResult(r.Result); result != "" {
+		v.Result = &result
+	}
+	for _, a := range r.Artifacts {
+		v.Artifacts = append(v.Artifacts, Artifact{a.Path, a.Size, a.Sha256})
+	}
+	for _, p := range r.Parameters {
+		v.Parameters[p.Name] = p.Value
+	}
+	if r.Upstream != nil {
+		v.Upstream = new(NewRunLink(r.Upstream))
+	}
+	return v
+}
+
+// NewLinkedRun returns the view of a run with its links.
+func NewLinkedRun(r *pb.GetRunResponse) LinkedRun {
+	return LinkedRun{NewRun(r.Run), NewRunLinks(r.Downstream), r.NextCursor}
+}
+
+// NewRunLink returns the view of a link.
+func NewRunLink(l *pb.RunLink) RunLink {
+	return RunLink{l.Tenant, jobPath(l.Tenant, l.Job), l.Id, l.BuildNumber, RunState(l.State), RunResult(l.Result)}
+}
+
+// NewRunLinks returns the views of links, and is never nil.
+func NewRunLinks(links []*pb.RunLink) []RunLink {
+	views := make([]RunLink, len(links))
+	for i, l := range links {
+		views[i] = NewRunLink(l)
+	}
+	return views
+}
+
+// RunState returns a state as users see it, such as "pending", or "" for none.
+func RunState(state pb.RunState) string {
+	if state == pb.RunState_RUN_STATE_UNSPECIFIED {
+		return ""
+	}
+	return strings.ToLower(strings.TrimPrefix(state.String(), "RUN_STATE_"))
+}
+
+// RunResult returns a result as users see it, such as "SUCCESS", or "" for none.
+func RunResult(result pb.RunResult) string {
+	if result == pb.RunResult_RUN_RESULT_UNSPECIFIED {
+		return ""
+	}
+	return strings.TrimPrefix(result.String(), "RUN_RESULT_")
+}
+
+// jobPath is empty for a job that the reader may not see.
+func jobPath(tenant, job string) string {
+	if job == "" {
+		return ""
+	}
+	return tenant + "/" + job
+}
+
+func moment(ts *timestamppb.Timestamp) *time.Time {
+	if ts == nil {
+		return nil
+	}
+	return new(ts.AsTime())
+}
