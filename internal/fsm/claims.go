@@ -82,10 +82,11 @@ func (m *Machine) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 	m.emit(Event{Key: key, Claim: claim, Ended: true, Dequeued: claim.Token == 0}, how)
 }
 
-// emit tells the observer and the journal of a change.
+// emit tells the observer, the journal and the metrics of a change.
 func (m *Machine) emit(e Event, how stored.Ending) {
 	m.events = append(m.events, e)
 	m.journalClaim(e, how)
+	m.measure(e, how)
 }
 
 // keyedClaim is a claim that was read in order to change it once the scan is over.

@@ -54,9 +54,11 @@ type Machine struct {
 	endings       endings
 	journal       journalTail
 	exportIndexes exportIndexes
+	census        census
 
 	observer func(View, []Event)
 	listener func(Topic)
+	meter    Meter
 
 	// These belong to the entry that is being applied.
 	index     uint64
@@ -84,6 +86,7 @@ func (m *Machine) load() {
 	}
 	m.loadEndings()
 	m.loadJournal()
+	m.census = census{}
 	m.exportIndexes = exportIndexes{}
 }
 

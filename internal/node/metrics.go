@@ -4,19 +4,28 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/varroa-fleet/recorder/internal/metrics"
+	"github.com/varroa-fleet/recorder/internal/wallclock"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // nodeMetrics is made before the store opens, so that it misses nothing.
-type nodeMetrics struct{}
+type nodeMetrics struct {
+	*metrics.Set
+	cfg Config
+}
 
-func newMetrics(Config) *nodeMetrics { return &nodeMetrics{} }
+func newMetrics(cfg Config) *nodeMetrics { return &nodeMetrics{metrics.New(), cfg} }
 
 // refused counts a refusal that this node has sent.
-func (m *nodeMetrics) refused(pb.Code) {}
+func (m *nodeMetrics) refused(code pb.Code) { m.Refused(code) }
 
 // mount adds /metrics.
-func (m *nodeMetrics) mount(*http.ServeMux, *node) {}
+func (m *nodeMetrics) mount(mux *http.ServeMux, n *node) {
+	mux.Handle("GET /metrics", m.Attach(metrics.Node{
+		Store: n.store, Machine: n.machine, DataDir: m.cfg.DataDir, MinFreeDisk: m.cfg.MinFreeDisk, Now: wallclock.Now,
+	}))
+}
 
 // run gathers what must be followed rather than asked for, until ctx ends.
-func (m *nodeMetrics) run(context.Context, *node) {}
+func (m *nodeMetrics) run(ctx context.Context, _ *node) { m.Run(ctx) }

@@ -114,6 +114,7 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotBytes:   int64(cfg.SnapshotBytes),
 		MaySnapshot:     n.disk.Fits,
+		Timers:          n.metrics.Timers(),
 		Now:             wallclock.Now,
 		Logger:          logger,
 	})

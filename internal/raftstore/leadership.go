@@ -126,7 +126,8 @@ func (s *Store[R]) beginLeadership(term uint64, lead func(*Leadership[R])) *Lead
 func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index uint64, err error) {
 	l.committing.Lock()
 	defer l.committing.Unlock()
-	l.since.Store(new(time.Now()))
+	began := time.Now()
+	l.since.Store(&began)
 	defer l.since.Store(nil)
 	e.term, e.time = l.term, l.store.cfg.Now().UnixMicro()
 	data := e.encode()
@@ -140,6 +141,7 @@ func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index u
 			if !ok || applied.err != nil && !errors.Is(applied.err, ErrNotLeader) {
 				return nil, 0, ErrInDoubt // this replica failed, but the entry is committed
 			}
+			report(l.store.cfg.Timers.Commit, began)
 			return applied.results, future.Index(), applied.err
 		case errors.Is(err, raft.ErrLeadershipTransferInProgress):
 			pace.Sleep(l.ctx, time.Millisecond)

@@ -44,6 +44,7 @@ type logStore struct {
 	// mayOverlap reports whether this node leads other voters. fail stops the node.
 	mayOverlap func() bool
 	fail       func(error)
+	synced     func(time.Duration)
 
 	writing atomic.Pointer[logWrite]
 	// written adds up the entries stored, for deciding when to take a snapshot.
@@ -126,13 +127,13 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	}
 	// A change of members may leave no follower to wait for.
 	if !commandsOnly || !s.mayOverlap() {
-		return s.log.StoreLogs(entries)
+		return s.append(entries)
 	}
 	w := &logWrite{entries: entries, done: make(chan struct{})}
 	s.writing.Store(w)
 	go func() {
 		defer close(w.done)
-		if w.err = s.log.StoreLogs(entries); w.err != nil {
+		if w.err = s.append(entries); w.err != nil {
 			// Raft believes that the entry is stored, so there is no going on.
 			s.fail(fmt.Errorf("write the Raft log: %w", w.err))
 			return

@@ -45,6 +45,7 @@ type Config[R any] struct {
 	SnapshotBytes int64
 	// MaySnapshot reports whether the disk has room for one of about this many bytes.
 	MaySnapshot func(bytes uint64) bool
+	Timers      Timers
 	// Now is the wall clock.
 	Now    func() time.Time
 	Logger *slog.Logger
@@ -107,6 +108,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 	undo = append(undo, s.storage.close)
 	s.id = dir.current().ID
 	log := s.storage.log
+	log.synced = cfg.Timers.Sync
 	s.storage.fail, log.fail, log.mayOverlap = s.Fail, s.Fail, s.leadsOtherVoters
 
 	if s.pool, err = s.startGossip(); err != nil {
