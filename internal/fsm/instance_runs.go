@@ -28,6 +28,15 @@ func (m *Machine) hasWork(key string) bool {
 	return hasPrefix(m.byInstance, key+sep) || hasPrefix(m.runsOfCell, key+sep)
 }
 
+func (m *Machine) isHolding(instance string) bool {
+	for key := range m.byInstance.Scan(instance+sep, "") {
+		if m.mustClaim(ClaimKey(key[len(instance+sep):])).State == stored.ClaimState_CLAIM_STATE_HELD {
+			return true
+		}
+	}
+	return false
+}
+
 // whereabouts returns where an instance was first seen, or else where its cell now is.
 func (m *Machine) whereabouts(key string) (cluster, namespace string) {
 	if row := m.instances.Get(key); row.GetCluster() != "" {
@@ -87,7 +96,7 @@ func (v View) Instances(page Page) ([]*pb.Instance, string) {
 		cell, uid, _ := strings.Cut(key, sep)
 		if row := m.instances.Get(key); uid != "" && !row.GetGone() && (row.GetLive() || m.hasWork(key)) {
 			cluster, namespace := m.whereabouts(key)
-			p.rows = append(p.rows, &pb.Instance{Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace})
+			p.rows = append(p.rows, &pb.Instance{Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace, Holding: m.isHolding(key)})
 		}
 	}
 }

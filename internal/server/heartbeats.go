@@ -64,6 +64,16 @@ func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusa
 	return h.leader.write(ctx, cmd, raftstore.Essential).Refusal
 }
 
+// silence returns how long an instance is known to have sent no heartbeat.
+func (h *heartbeats) silence(instance fsm.Instance) time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if last, timed := h.last[instance]; timed {
+		return time.Since(last)
+	}
+	return 0
+}
+
 func (h *heartbeats) expire(now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -114,7 +114,16 @@ func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest
 		instances, next := v.Instances(page)
 		return instances, next, nil
 	})
-	return &pb.ListInstancesResponse{Instances: instances, NextCursor: next}, err
+	l, r := s.leading()
+	if err != nil || r != nil {
+		return nil, cmp.Or(err, refusal.Err(r))
+	}
+	for _, i := range instances {
+		if i.Live {
+			i.SilentMs = uint32(l.heartbeats.silence(fsm.Instance{Cell: i.Cell, UID: i.Uid}).Milliseconds())
+		}
+	}
+	return &pb.ListInstancesResponse{Instances: instances, NextCursor: next}, nil
 }
 
 // ExportSchedules implements the gRPC method.

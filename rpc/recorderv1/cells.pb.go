@@ -1183,8 +1183,12 @@ type Instance struct {
 	// It sent a heartbeat in the last 60 s.
 	Live bool `protobuf:"varint,3,opt,name=live,proto3" json:"live,omitempty"`
 	// Where it ran, by the cell's Placement when it was first seen. Empty if there was none.
-	Cluster       string `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Namespace     string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Cluster   string `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Namespace string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// With live: how long ago its last heartbeat came. A new leader counts from its election.
+	SilentMs uint32 `protobuf:"varint,6,opt,name=silent_ms,json=silentMs,proto3" json:"silent_ms,omitempty"`
+	// It has a hold whose lease has not lapsed.
+	Holding       bool `protobuf:"varint,7,opt,name=holding,proto3" json:"holding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1252,6 +1256,20 @@ func (x *Instance) GetNamespace() string {
 		return x.Namespace
 	}
 	return ""
+}
+
+func (x *Instance) GetSilentMs() uint32 {
+	if x != nil {
+		return x.SilentMs
+	}
+	return 0
+}
+
+func (x *Instance) GetHolding() bool {
+	if x != nil {
+		return x.Holding
+	}
+	return false
 }
 
 var File_varroa_recorder_v1_cells_proto protoreflect.FileDescriptor
@@ -1338,13 +1356,15 @@ const file_varroa_recorder_v1_cells_proto_rawDesc = "" +
 	"\x15ListInstancesResponse\x12:\n" +
 	"\tinstances\x18\x01 \x03(\v2\x1c.varroa.recorder.v1.InstanceR\tinstances\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"|\n" +
+	"nextCursor\"\xb3\x01\n" +
 	"\bInstance\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
 	"\x04live\x18\x03 \x01(\bR\x04live\x12\x18\n" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
-	"\tnamespace\x18\x05 \x01(\tR\tnamespaceB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x12\x1b\n" +
+	"\tsilent_ms\x18\x06 \x01(\rR\bsilentMs\x12\x18\n" +
+	"\aholding\x18\a \x01(\bR\aholdingB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_cells_proto_rawDescOnce sync.Once
