@@ -182,7 +182,10 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		via := a.awaitRoute(ctx)
 		if via == nil {
 			a.queued = false
-			return nil, a.client.router.outage()
+			if last = a.client.router.outage(); !temporary(last) {
+				return nil, last
+			}
+			continue
 		}
 		lock, r := a.ask(ctx, parent, via)
 		if lock != nil {

@@ -12,6 +12,7 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"net"
 	"strconv"
@@ -35,7 +36,14 @@ type Config struct {
 	// Cell and Instance name the Jenkins controller that calls, and the UID of its pod. Users and
 	// services leave them empty.
 	Cell, Instance string
-	// Insecure allows plain text to addresses other than loopback.
+	// TLS turns TLS on, and holds the client's certificate if it has one; see [LoadTLS]. A server's
+	// certificate must also be that of a node or a gateway. If the servers refuse the client, or it
+	// cannot trust them, calls fail at once with [ErrUnauthenticated].
+	TLS *tls.Config
+	// Token, if set, returns the OIDC ID token of a caller that has no certificate. It needs TLS. It
+	// is called for each connection and for many calls, concurrently, so it should be quick.
+	Token func(ctx context.Context) (string, error)
+	// Insecure allows plain text to addresses other than loopback. It has no effect with TLS.
 	Insecure bool
 	// CallTimeout bounds a call whose context has no deadline, retries included. It does not
 	// bound the wait for a lock. The default is 10 s.
@@ -76,14 +84,17 @@ func New(cfg Config) (*Client, error) {
 	if cfg.CallTimeout < 0 {
 		return nil, newError(refusal.Invalid("the call timeout is negative"))
 	}
-	endpoints, r := parseEndpoints(cfg.Endpoints, cfg.Insecure)
+	if cfg.Token != nil && cfg.TLS == nil {
+		return nil, newError(refusal.Invalid("a token is sent only over TLS; set Config.TLS too"))
+	}
+	endpoints, r := parseEndpoints(cfg.Endpoints, cfg.Insecure || cfg.TLS != nil)
 	if r != nil {
 		return nil, newError(r)
 	}
 	c := &Client{
 		caller:      caller,
 		callTimeout: cfg.CallTimeout,
-		router:      newRouter(endpoints, cfg.Dial),
+		router:      newRouter(endpoints, &cfg),
 		// Time comes first so that rows made close together are stored close together.
 		idPrefix: strconv.FormatInt(time.Now().Unix(), 36) + "-" + strings.ToLower(rand.Text()[:14]) + "-",
 	}

@@ -30,7 +30,7 @@ func (cl Cluster) Status(ctx context.Context) (*pb.StatusResponse, error) {
 	c.router.await(patience)
 
 	for ctx.Err() == nil && c.open.Err() == nil {
-		if _, undecided := c.router.strangers(); undecided {
+		if _, undecided := c.router.strangers(); undecided || c.router.denied() {
 			return nil, newError(c.router.outage())
 		}
 		for _, s := range c.router.sessions() {

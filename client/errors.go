@@ -41,7 +41,8 @@ const (
 	ErrDeadlock Code = "DEADLOCK"
 	// ErrInvalidArgument: a value is malformed or past a limit.
 	ErrInvalidArgument Code = "INVALID_ARGUMENT"
-	// ErrUnauthenticated: the caller's identity is unknown.
+	// ErrUnauthenticated: the recorder does not accept the caller's certificate or token, or the
+	// client does not accept the recorder's.
 	ErrUnauthenticated Code = "UNAUTHENTICATED"
 	// ErrPermissionDenied: the caller may not make this call.
 	ErrPermissionDenied Code = "PERMISSION_DENIED"

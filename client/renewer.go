@@ -124,7 +124,7 @@ func (r *renewer) renewBatch(locks []*Lock) {
 		return refused
 	})
 	for i, l := range locks {
-		refused := failed
+		refused := forNow(failed)
 		if refused == nil {
 			refused = renewals[i].Refusal
 		}

@@ -44,7 +44,10 @@ func (c *Client) persist(ctx context.Context, attempt attemptFunc) *pb.Refusal {
 	for ctx.Err() == nil {
 		via := c.router.await(ctx)
 		if via == nil {
-			return c.router.outage()
+			if r := c.router.outage(); !temporary(r) || ctx.Err() != nil || c.router.ctx.Err() != nil {
+				return r
+			}
+			continue // it was shut out, and has just been let in
 		}
 		r := attempt(ctx, via)
 		if !temporary(r) {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -10,9 +11,10 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/internal/refusal"
-	"github.com/varroa-fleet/recorder/internal/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
+
+var errNoLeader = errors.New("connected, but it has no leader")
 
 // A route is a session together with its node's claim to reach the leader of one term. It ends
 // when that claim is outdated, which sends the calls on it elsewhere at once.
@@ -37,6 +39,7 @@ type link struct {
 	problem string   // why there is no route
 	cluster string   // that of the connected node, if it has one
 	heard   bool     // it has answered or failed at least once
+	denied  bool     // its last session ended for want of trust
 }
 
 // router keeps a session open to every endpoint, and picks the one that calls go through. Nodes
@@ -57,14 +60,14 @@ type router struct {
 	running sync.WaitGroup
 }
 
-func newRouter(endpoints []string, dial wire.DialFunc) *router {
+func newRouter(endpoints []string, cfg *Config) *router {
 	r := &router{}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	for _, address := range endpoints {
 		r.links = append(r.links, &link{address: address, problem: "no answer yet"})
 	}
 	for _, l := range r.links {
-		r.running.Go(func() { r.maintain(l, dial) })
+		r.running.Go(func() { r.maintain(l, cfg) })
 	}
 	r.running.Go(func() {
 		sleep(r.ctx, firstContact, nil)
@@ -94,27 +97,29 @@ func (r *router) close() {
 }
 
 // maintain reconnects one link until the router closes.
-func (r *router) maintain(l *link, dial wire.DialFunc) {
+func (r *router) maintain(l *link, cfg *Config) {
 	const firstDelay, lastDelay = 10 * time.Millisecond, 500 * time.Millisecond
 	delay := firstDelay
 	for r.ctx.Err() == nil {
-		err := runSession(r.ctx, l.address, dial, func(s *session, state *pb.NodeState) {
+		err := runSession(r.ctx, l.address, cfg, func(s *session, state *pb.NodeState) {
 			delay = firstDelay
-			r.update(l, s, state, "connected, but it has no leader")
+			r.update(l, s, state, errNoLeader)
 		})
-		r.update(l, nil, nil, err.Error())
+		r.update(l, nil, nil, err)
 		sleep(r.ctx, jitter(delay), nil)
 		delay = min(2*delay, lastDelay)
 	}
 }
 
-func (r *router) update(l *link, s *session, state *pb.NodeState, problem string) {
+func (r *router) update(l *link, s *session, state *pb.NodeState, problem error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	sameNode := l.heard && l.session == s && l.cluster == state.GetClusterId()
-	l.session, l.cluster, l.problem, l.heard = s, state.GetClusterId(), problem, true
+	l.session, l.cluster, l.problem, l.heard = s, state.GetClusterId(), problem.Error(), true
+	wasDenied := l.denied
+	_, l.denied = errors.AsType[deniedError](problem)
 	ended, reach := l.route, state.GetReach()
-	if sameNode && (ended == nil && reach == pb.Reach_REACH_UNSPECIFIED || ended != nil && ended.reach == reach && ended.term == state.GetTerm()) {
+	if sameNode && l.denied == wasDenied && (ended == nil && reach == pb.Reach_REACH_UNSPECIFIED || ended != nil && ended.reach == reach && ended.term == state.GetTerm()) {
 		return
 	}
 	if l.route = nil; reach != pb.Reach_REACH_UNSPECIFIED {
@@ -150,7 +155,8 @@ func (r *router) choose() {
 
 func (r *router) trusts(l *link) bool { return l.cluster == r.cluster }
 
-// await returns the best route, waiting for one if need be, or nil once ctx or the router ends.
+// await returns the best route, waiting for one if need be, or nil once ctx or the router ends, or
+// the client is shut out.
 func (r *router) await(ctx context.Context) *route {
 	if best := r.best.Load(); best != nil {
 		return best
@@ -160,6 +166,9 @@ func (r *router) await(ctx context.Context) *route {
 		if best := r.best.Load(); best != nil {
 			return best
 		}
+		if r.denied() {
+			return nil
+		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -168,6 +177,12 @@ func (r *router) await(ctx context.Context) *route {
 			return nil
 		}
 	}
+}
+
+func (r *router) denied() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.shutOut()
 }
 
 // sessions returns the open sessions, leader or none, the best route's first.
@@ -196,6 +211,9 @@ func (r *router) outage() *pb.Refusal {
 		if problems[i] = l.address + ": " + l.problem; l.cluster != "" && !r.trusts(l) {
 			problems[i] = l.address + ": it belongs to cluster " + l.cluster + ", and the other endpoints do not"
 		}
+	}
+	if r.shutOut() {
+		return refusal.New(pb.Code_CODE_UNAUTHENTICATED, "%s", strings.Join(problems, "; "))
 	}
 	return refusal.Unavailable("no recorder node with a quorum answered (%s)", strings.Join(problems, "; "))
 }

@@ -51,13 +51,13 @@ var replyChannels = sync.Pool{New: func() any { return make(chan *pb.Reply, 1) }
 
 // runSession connects and serves calls until the connection fails, and returns why it did. Each
 // session has a connection of its own, so that a black-holed one is never used again.
-func runSession(ctx context.Context, address string, dial wire.DialFunc, onState func(*session, *pb.NodeState)) error {
+func runSession(ctx context.Context, address string, cfg *Config, onState func(*session, *pb.NodeState)) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer fail(nil)
 
-	conn, err := wire.Dial(address, reportingDial(dial, fail))
+	conn, err := wire.Dial(address, reportingDial(cfg.Dial, fail), cfg.security(fail)...)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func runSession(ctx context.Context, address string, dial wire.DialFunc, onState
 		running.Go(func() { s.send(ctx, stream) })
 		err = s.receive(stream, onState)
 	}
-	fail(errors.New(refusal.From(err).Message))
+	fail(sessionError(err))
 	return context.Cause(ctx)
 }
 

@@ -16,6 +16,8 @@ const (
 	withdrawGrace = 250 * time.Millisecond
 	// closeGrace bounds each of the two steps in which Close disposes of what is left.
 	closeGrace = 400 * time.Millisecond
+	// deniedRetry is the pause after the client's credentials were refused.
+	deniedRetry = 250 * time.Millisecond
 	// maxBacklog bounds the withdrawals that wait for the cluster. Past it, leases clean up.
 	maxBacklog = 1 << 16
 )
@@ -66,7 +68,7 @@ func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
 	defer cancel()
 	// Not through now, which refuses once Close has begun.
 	var response *pb.WithdrawResponse
-	if temporary(w.client.persist(ctx, w.attempt(req, &response))) {
+	if temporary(forNow(w.client.persist(ctx, w.attempt(req, &response)))) {
 		w.later(req)
 	}
 	return response
@@ -81,11 +83,14 @@ func (w *withdrawer) later(req *pb.WithdrawRequest) {
 	}
 	w.backlog[req.RequestId] = req
 	w.running.Go(func() {
-		if !temporary(w.client.persist(w.ctx, w.attempt(req, new(*pb.WithdrawResponse)))) {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			delete(w.backlog, req.RequestId)
+		for temporary(forNow(w.client.persist(w.ctx, w.attempt(req, new(*pb.WithdrawResponse))))) {
+			if sleep(w.ctx, deniedRetry, nil); w.ctx.Err() != nil {
+				return
+			}
 		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.backlog, req.RequestId)
 	})
 }
 

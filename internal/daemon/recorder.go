@@ -41,6 +41,9 @@ func recorderCommand() *cobra.Command {
 	flags.SortFlags = false
 	addIdentityFlags(flags, &cfg)
 	addDataFlags(flags, &cfg)
+	cfg.TLS.AddFlags(flags)
+	flags.StringVar(&cfg.GossipKeyFile, "gossip-key-file", "", "the `file` of the keys that encrypt gossip, one on each line; the first is the one in use")
+	cfg.OIDC.AddFlags(flags)
 	flags.BoolVar(&cfg.Insecure, "insecure", false, "speak plain text and believe every caller")
 	flags.StringVar(&cfg.Listen, "listen", cfg.Listen, "the gRPC `address`")
 	flags.StringVar(&cfg.RaftListen, "raft-listen", "", "the Raft `address` (default: the gRPC port + 1)")

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/blobs"
+	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/server"
@@ -18,8 +20,13 @@ import (
 // Config is a node's settings, one for each flag of varroad recorder.
 type Config struct {
 	ID, DataDir string
-	Insecure    bool
 	LogStore    raftstore.LogKind
+
+	// Insecure stands in for TLS and GossipKeyFile.
+	Insecure      bool
+	TLS           certs.Files
+	GossipKeyFile string
+	OIDC          identity.OIDC
 
 	// Listen is the gRPC address. The other three default to the next three ports.
 	Listen, RaftListen, GossipListen, HTTPListen string
@@ -57,8 +64,6 @@ func (c *Config) Complete() error {
 		return errors.New("--id is required")
 	case c.DataDir == "":
 		return errors.New("--data-dir is required")
-	case !c.Insecure:
-		return errors.New("this version has no TLS and believes every caller, so it starts only with --insecure")
 	case c.BootstrapExpect < 0 || c.BootstrapExpect > raftstore.MaxVoters:
 		return fmt.Errorf("--bootstrap-expect must be from 0 to %d", raftstore.MaxVoters)
 	case c.ElectionTimeout < 50*time.Millisecond || c.ElectionTimeout > time.Minute:
@@ -70,7 +75,7 @@ func (c *Config) Complete() error {
 	case c.SnapshotBytes == 0:
 		return errors.New("--snapshot-bytes must be at least 1")
 	}
-	if err := cmp.Or(CheckMinToken(c.MinToken), c.Blobs.Check()); err != nil {
+	if err := cmp.Or(c.completeSecurity(), CheckMinToken(c.MinToken), c.Blobs.Check()); err != nil {
 		return err
 	}
 	return c.completeAddresses()

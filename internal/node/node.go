@@ -17,10 +17,13 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/diskspace"
 	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/internal/raftstore/gossip"
 	"github.com/varroa-fleet/recorder/internal/server"
 	"github.com/varroa-fleet/recorder/internal/version"
 	"github.com/varroa-fleet/recorder/internal/wallclock"
@@ -49,6 +52,13 @@ type node struct {
 	metrics *nodeMetrics
 	stopWeb func()
 	flushed time.Time
+
+	// listen is the gRPC address.
+	listen string
+	// certs and auth are nil with --insecure.
+	certs      *certs.Source
+	auth       *identity.Authenticator
+	gossipKeys *gossip.Keys
 }
 
 // Run serves until ctx ends, and then hands over the lead and closes the files. After an error
@@ -71,14 +81,15 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	}
 	status := n.store.Status()
 	logger.Info("started", "version", version.String(), "incarnation", status.ID.Incarnation(), "log_store", status.Log, "applied", status.Applied,
-		"grpc", cfg.Listen, "raft", cfg.RaftListen, "gossip", cfg.GossipListen, "http", cfg.HTTPListen)
+		"grpc", cfg.Listen, "raft", cfg.RaftListen, "gossip", cfg.GossipListen, "http", cfg.HTTPListen, "tls", !cfg.Insecure)
 
 	var loops sync.WaitGroup
 	loops.Go(func() { n.failOn(n.grpc.Serve(apiListener), grpc.ErrServerStopped) })
-	loops.Go(func() { n.failOn(n.http.Serve(httpListener), http.ErrServerClosed) })
+	loops.Go(func() { n.failOn(n.http.Serve(n.secureHTTP(httpListener)), http.ErrServerClosed) })
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.flushIfDue) })
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.disk.Check) })
 	loops.Go(func() { pace.Every(ctx, checkInterval, n.reportHealth) })
+	loops.Go(func() { pace.Every(ctx, certs.ReloadInterval, n.reloadCredentials) })
 	loops.Go(func() { n.metrics.run(ctx, n) })
 	select {
 	case err := <-n.store.Failed():
@@ -92,6 +103,10 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 
 func open(cfg Config, logger *slog.Logger) (*node, error) {
 	n := &node{logger: logger, disk: diskspace.New(cfg.DataDir, cfg.MinFreeDisk, logger), health: health.NewServer(), metrics: newMetrics(cfg)}
+	n.listen = cfg.Listen
+	if err := n.openSecurity(cfg); err != nil {
+		return nil, err
+	}
 	// Before the first write, which may need the reserve.
 	n.disk.Check()
 	var err error
@@ -111,6 +126,7 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 		APIAdvertise:    cfg.Advertise,
 		Join:            cfg.Join,
 		Expect:          cfg.BootstrapExpect,
+		Security:        raftstore.Security{Certs: n.certs, GossipKeys: n.gossipKeys, Refused: n.refusedOn("raft")},
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotBytes:   int64(cfg.SnapshotBytes),
 		MaySnapshot:     n.disk.Fits,
@@ -122,11 +138,13 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 		return nil, err
 	}
 	n.disk.Check()
+	serving, dialing := n.grpcSecurity()
 	n.server = server.New(server.Config{
+		Auth: n.auth, PeerSecurity: dialing,
 		Store: n.store, Machine: n.machine, Policy: cfg.Policy, DiskProblem: n.disk.Problem,
 		Refused: n.metrics.refused, Now: wallclock.Now, Logger: logger,
 	})
-	n.grpc = n.server.GRPC()
+	n.grpc = n.server.GRPC(serving...)
 	n.reportHealth()
 	grpc_health_v1.RegisterHealthServer(n.grpc, n.health)
 	reflection.Register(n.grpc)
@@ -135,7 +153,7 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 	if n.stopWeb, err = n.mountWeb(mux, cfg); err != nil {
 		return nil, err
 	}
-	n.http = &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+	n.http = n.httpServer(mux)
 	return n, nil
 }
 

@@ -13,10 +13,12 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/raftstore/gossip"
 )
 
-// A connection between nodes opens with one line, and gets one back:
+// A connection between nodes opens, inside TLS if that is on, with one line, and gets one back:
 //
 //	varroa/1 KIND CLUSTER FROM TO
 //	ok | no REASON
@@ -38,6 +40,14 @@ const (
 	connProbe connKind = "probe"
 )
 
+// Security keeps all but nodes off the Raft and gossip ports. Its zero value keeps out no one.
+type Security struct {
+	Certs      *certs.Source
+	GossipKeys *gossip.Keys
+	// Refused hears of each TLS handshake that fails on the Raft port. Certs needs it.
+	Refused func(from net.Addr, err error)
+}
+
 // peerHost is what peers needs of the node.
 type peerHost interface {
 	identity() identity
@@ -50,6 +60,7 @@ type peerHost interface {
 // peers opens and accepts checked connections on the Raft port. It is Raft's stream layer.
 type peers struct {
 	host     peerHost
+	security Security
 	listener net.Listener
 	incoming chan net.Conn
 
@@ -58,8 +69,8 @@ type peers struct {
 	running sync.WaitGroup
 }
 
-func newPeers(host peerHost, listener net.Listener) *peers {
-	p := &peers{host: host, listener: listener, incoming: make(chan net.Conn)}
+func newPeers(host peerHost, listener net.Listener, security Security) *peers {
+	p := &peers{host: host, security: security, listener: listener, incoming: make(chan net.Conn)}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }
@@ -77,9 +88,13 @@ func (p *peers) start() {
 	})
 }
 
-func (p *peers) serve(conn net.Conn) {
-	keep := context.AfterFunc(p.ctx, func() { _ = conn.Close() })
-	kind, err := p.answer(conn)
+func (p *peers) serve(raw net.Conn) {
+	keep := context.AfterFunc(p.ctx, func() { _ = raw.Close() })
+	var kind connKind
+	conn, err := p.admit(raw)
+	if err == nil {
+		kind, err = p.answer(conn)
+	}
 	if err == nil && kind == connRaft {
 		select {
 		case p.incoming <- &acceptedConn{conn, keep}:
@@ -91,7 +106,21 @@ func (p *peers) serve(conn net.Conn) {
 		p.host.serveProbes(conn)
 	}
 	keep()
-	_ = conn.Close()
+	_ = raw.Close()
+}
+
+// admit secures a connection that was accepted.
+func (p *peers) admit(raw net.Conn) (net.Conn, error) {
+	if p.security.Certs == nil {
+		return raw, nil
+	}
+	_ = raw.SetDeadline(time.Now().Add(2 * handshakeTimeout))
+	conn, err := p.security.Certs.AcceptNode(p.ctx, raw)
+	// A port scan or a TCP health check says nothing before it hangs up.
+	if err != nil && !errors.Is(err, io.EOF) && p.ctx.Err() == nil {
+		p.security.Refused(raw.RemoteAddr(), err)
+	}
+	return conn, err
 }
 
 // acceptedConn is closed with its listener, which Raft's transport does not see to.
@@ -163,11 +192,20 @@ func (p *peers) dial(ctx context.Context, to NodeID, kind connKind) (net.Conn, e
 		return nil, fmt.Errorf("gossip has not found %s", to)
 	}
 	deadline := time.Now().Add(handshakeTimeout)
-	conn, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", address)
+	raw, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	conn := raw
+	if p.security.Certs != nil {
+		deadline = deadline.Add(handshakeTimeout)
+		_ = raw.SetDeadline(deadline)
+		if conn, err = p.security.Certs.DialNode(ctx, raw); err != nil {
+			_ = raw.Close()
+			return nil, fmt.Errorf("TLS with %s at %s: %w", to, address, err)
+		}
+	}
 	_ = conn.SetDeadline(deadline)
 	self := p.host.identity()
 	var answer string

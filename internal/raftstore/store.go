@@ -39,6 +39,7 @@ type Config[R any] struct {
 	// Expect is how many empty nodes found a cluster together, and how many members a cluster
 	// admits without being asked to.
 	Expect int
+	Security
 
 	ElectionTimeout time.Duration
 	// SnapshotBytes is how much log is written between snapshots, unless the state is far larger.
@@ -115,7 +116,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 		return nil, err
 	}
 	undo = append(undo, s.pool.Close)
-	s.peers = newPeers(s, listener)
+	s.peers = newPeers(s, listener, cfg.Security)
 	s.transport = newTransport(s, s.peers, log, logger)
 	s.transport.preVoteRetry = cfg.ElectionTimeout / 4
 	undo = append(undo, s.transport.Close)
@@ -158,6 +159,7 @@ func (s *Store[R]) startGossip() (*gossip.Pool, error) {
 		Advertise: s.cfg.GossipAdvertise,
 		Join:      s.cfg.Join,
 		Expect:    s.cfg.Expect,
+		Keys:      s.cfg.GossipKeys,
 		Logger:    s.cfg.Logger,
 	})
 }

@@ -37,8 +37,13 @@ func noLeader() *pb.Refusal {
 	return refusal.Unavailable("this node knows no leader; a majority of the nodes must be up and connected")
 }
 
-// intercept gets each unary call to the leader, but for those that any node answers itself.
+// intercept admits each unary call and gets it to the leader, but for those that any node answers
+// itself.
 func (s *Server) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if r := s.admit(ctx, info.FullMethod, req); r != nil {
+		s.cfg.Refused(r.Code)
+		return nil, refusal.Err(r)
+	}
 	local := !strings.HasPrefix(info.FullMethod, "/varroa.") || forwarded(ctx)
 	switch req := req.(type) {
 	case *pb.StatusRequest, *pb.DescribeNodeRequest, *pb.NodeHashRequest:
@@ -151,6 +156,8 @@ func newResponse(method string) (proto.Message, error) {
 
 // peerConns keeps one connection to each of the other nodes' API addresses.
 type peerConns struct {
+	security []grpc.DialOption
+
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn
 }
@@ -164,7 +171,7 @@ func (p *peerConns) get(address string) (*grpc.ClientConn, error) {
 	if p.conns == nil || len(p.conns) == maxPeerConns {
 		p.reset()
 	}
-	conn, err := wire.Dial(address, wire.DialTCP)
+	conn, err := wire.Dial(address, wire.DialTCP, p.security...)
 	if err == nil {
 		p.conns[address] = conn
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/blobs"
 	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/wire"
@@ -25,6 +26,10 @@ type Config struct {
 	Store   *raftstore.Store[fsm.Result]
 	Machine *fsm.Machine
 	Policy
+	// Auth is nil with --insecure, when every caller is believed.
+	Auth *identity.Authenticator
+	// PeerSecurity secures calls to other nodes.
+	PeerSecurity []grpc.DialOption
 	// DiskProblem says why the node has no room for new work, or returns "".
 	DiskProblem func() string
 	// Refused hears of each refusal that this node sends to a caller.
@@ -72,6 +77,7 @@ func New(cfg Config) *Server {
 		backups:  make(chan struct{}, maxBackups),
 		watches:  make(chan struct{}, maxWatches),
 	}
+	s.peers.security = cfg.PeerSecurity
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.running.Go(func() {
 		for s.ctx.Err() == nil {
@@ -88,8 +94,9 @@ func New(cfg Config) *Server {
 }
 
 // GRPC returns a gRPC server with the recorder's services.
-func (s *Server) GRPC() *grpc.Server {
-	g := grpc.NewServer(append(wire.ServerOptions(), grpc.UnaryInterceptor(s.intercept), grpc.WaitForHandlers(true))...)
+func (s *Server) GRPC(security ...grpc.ServerOption) *grpc.Server {
+	options := append(wire.ServerOptions(), grpc.UnaryInterceptor(s.intercept), grpc.StreamInterceptor(s.interceptStream), grpc.WaitForHandlers(true))
+	g := grpc.NewServer(append(options, security...)...)
 	pb.RegisterRecorderServiceServer(g, s)
 	pb.RegisterClusterServiceServer(g, &clusterService{server: s})
 	return g

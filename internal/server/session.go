@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/refusal"
@@ -19,6 +20,7 @@ const maxUnsent = 1 << 16
 type session struct {
 	server *Server
 	stream pb.RecorderService_SessionServer
+	peer   *pb.Identity // nil with --insecure
 	ctx    context.Context
 	end    context.CancelCauseFunc
 	outbox *wire.Outbox[*pb.Reply]
@@ -36,7 +38,7 @@ type relay struct {
 func (s *Server) Session(stream pb.RecorderService_SessionServer) error {
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	c := &session{server: s, stream: stream, ctx: ctx, end: end, outbox: wire.NewOutbox[*pb.Reply]()}
+	c := &session{server: s, stream: stream, peer: peerOf(stream), ctx: ctx, end: end, outbox: wire.NewOutbox[*pb.Reply]()}
 	go func() { end(c.receive()) }()
 	if err := c.send(); !errors.Is(err, io.EOF) {
 		return refusal.Err(refusal.From(err))
@@ -94,6 +96,7 @@ func (c *session) receive() error {
 		if err != nil {
 			return err
 		}
+		frame.Calls = slices.DeleteFunc(frame.Calls, c.turnAway)
 		if l := c.server.leader.Load(); l != nil {
 			for _, call := range frame.Calls {
 				c.dispatch(l, call)
@@ -104,6 +107,15 @@ func (c *session) receive() error {
 			}
 		}
 	}
+}
+
+// turnAway stamps a call, or else answers it and reports true.
+func (c *session) turnAway(call *pb.Call) bool {
+	r := stampCall(call, c.peer)
+	if r != nil {
+		c.reply(&pb.Reply{Id: call.Id}, r)
+	}
+	return r != nil
 }
 
 func (c *session) dispatch(l *leader, call *pb.Call) {
@@ -126,7 +138,7 @@ func (c *session) dispatch(l *leader, call *pb.Call) {
 			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_CheckGrant{CheckGrant: response}}, r)
 		})
 	default:
-		c.reply(&pb.Reply{Id: id}, refusal.Invalid("the call has no request that this recorder knows"))
+		c.reply(&pb.Reply{Id: id}, unknownCall())
 	}
 }
 

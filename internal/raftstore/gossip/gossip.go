@@ -56,6 +56,8 @@ type Config struct {
 	Join []string
 	// Expect is how many members there should be.
 	Expect int
+	// Keys encrypt the gossip. With none it is plain text.
+	Keys   *Keys
 	Logger *slog.Logger
 }
 
@@ -90,6 +92,9 @@ func Start(cfg Config) (*Pool, error) {
 	conf.Logger = slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug)
 	hooks := newDelegate(p)
 	conf.Delegate, conf.Events, conf.Alive = hooks, hooks, hooks
+	if cfg.Keys != nil {
+		conf.Keyring = cfg.Keys.ring
+	}
 
 	var err error
 	if conf.BindAddr, conf.BindPort, err = resolve(cfg.Listen); err != nil {

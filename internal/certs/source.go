@@ -1,0 +1,133 @@
+package certs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ReloadInterval is how often, at most, the files are read again.
+const ReloadInterval = 250 * time.Millisecond
+
+// Source is the latest sound content of a set of files. It is safe for concurrent use.
+type Source struct {
+	files  Files
+	latest atomic.Pointer[material]
+
+	reloading sync.Mutex
+	read      time.Time
+	problem   string    // the last one that was logged
+	reminded  time.Time // when the coming expiry was last logged
+}
+
+// Open reads the files.
+func (f Files) Open() (*Source, error) {
+	if err := f.Check(); err != nil {
+		return nil, err
+	}
+	c, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	m, err := f.parse(c)
+	if err != nil {
+		return nil, err
+	}
+	f.Logger = cmp.Or(f.Logger, slog.Default())
+	s := &Source{files: f, read: time.Now()}
+	s.latest.Store(m)
+	return s, nil
+}
+
+// Expiry returns when the current certificate expires, or the zero time if there is none.
+func (s *Source) Expiry() time.Time { return s.current().expiry() }
+
+func (m *material) expiry() time.Time {
+	if m.pair == nil {
+		return time.Time{}
+	}
+	return m.pair.Leaf.NotAfter
+}
+
+func (s *Source) current() *material {
+	s.Reload()
+	return s.latest.Load()
+}
+
+// Reload takes up changed files, if they are sound. Each use of the source does that; a program
+// that calls it as well has its log speak of a bad file before the next connection.
+//
+// It compares contents, because a swap of symbolic links can leave size and time as they were.
+func (s *Source) Reload() {
+	if !s.reloading.TryLock() {
+		return
+	}
+	defer s.reloading.Unlock()
+	if time.Since(s.read) < ReloadInterval {
+		return
+	}
+	s.read = time.Now()
+	if err := s.replace(); err == nil {
+		s.problem = ""
+	} else if problem := err.Error(); !sameProblem(problem, s.problem) {
+		s.problem = problem
+		s.files.Logger.Warn("the TLS files cannot be used; keeping the earlier ones", "error", err)
+	}
+	s.remind()
+}
+
+// sameProblem overlooks digits, because x509's errors quote the current time.
+func sameProblem(a, b string) bool {
+	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
+	for i := 0; len(a) == len(b) && i < len(a); i++ {
+		if a[i] != b[i] && (!isDigit(a[i]) || !isDigit(b[i])) {
+			return false
+		}
+	}
+	return len(a) == len(b)
+}
+
+func (s *Source) replace() error {
+	old := s.latest.Load()
+	c, err := s.files.read()
+	if err != nil || c == old.contents {
+		return err
+	}
+	m, err := s.files.parse(c)
+	if err != nil {
+		return err
+	}
+	if c.cert != old.cert {
+		if err := checkCurrent(m); err != nil {
+			return fmt.Errorf("%s: %w", s.files.Cert, err)
+		}
+	}
+	s.latest.Store(m)
+	s.files.Logger.Info("reloaded the TLS files", "expires", m.expiry())
+	return nil
+}
+
+func checkCurrent(m *material) error {
+	switch leaf, now := m.pair.Leaf, time.Now(); {
+	case now.After(leaf.NotAfter):
+		return errors.New("the certificate has expired")
+	case now.Before(leaf.NotBefore):
+		return errors.New("the certificate is not valid yet")
+	}
+	return nil
+}
+
+// remind warns, hourly, in the last tenth of the life of a server's certificate.
+func (s *Source) remind() {
+	if !s.files.serves() || time.Since(s.reminded) < time.Hour {
+		return
+	}
+	if leaf := s.latest.Load().pair.Leaf; time.Until(leaf.NotAfter) < leaf.NotAfter.Sub(leaf.NotBefore)/10 {
+		s.reminded = time.Now()
+		s.files.Logger.Warn("the certificate is near its end; replace it", "file", s.files.Cert, "expires", leaf.NotAfter)
+	}
+}
