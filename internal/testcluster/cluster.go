@@ -24,6 +24,9 @@ const Patience = 60 * time.Second
 // Cluster is a set of nodes, which are killed when the test ends.
 type Cluster struct {
 	Nodes []*Node
+	// PKI is nil unless the cluster has TLS.
+	PKI   *PKI
+	admin Credentials
 	t     testing.TB
 	dir   string
 	flags []string
@@ -32,7 +35,12 @@ type Cluster struct {
 // Start runs three nodes with the given extra flags, and waits until all are ready.
 func Start(t testing.TB, flags ...string) *Cluster {
 	t.Helper()
-	c := New(t, 3, flags...)
+	return New(t, 3, flags...).StartAll()
+}
+
+// StartAll runs every node, and waits until all are ready.
+func (c *Cluster) StartAll() *Cluster {
+	c.t.Helper()
 	for _, n := range c.Nodes {
 		n.Start()
 	}
@@ -76,11 +84,17 @@ func (c *Cluster) Endpoints() []string {
 	return endpoints
 }
 
-// Client returns a client that is closed when the test ends. By default it has every endpoint.
+// Client returns a client that is closed when the test ends. By default it has every endpoint,
+// and with TLS an administrator's certificate, unless it has a token.
 func (c *Cluster) Client(cfg client.Config) *client.Client {
 	c.t.Helper()
 	if cfg.Endpoints == nil {
 		cfg.Endpoints = c.Endpoints()
+	}
+	if c.PKI != nil && cfg.TLS == nil {
+		if cfg.TLS = c.admin.TLS(); cfg.Token != nil {
+			cfg.TLS = c.PKI.Anonymous().TLS()
+		}
 	}
 	if cfg.CallTimeout == 0 {
 		cfg.CallTimeout = Patience

@@ -58,6 +58,9 @@ func (n *Node) address(offset int) string {
 // Endpoint returns the node's gRPC address.
 func (n *Node) Endpoint() string { return n.address(0) }
 
+// RaftAddress returns the node's Raft address.
+func (n *Node) RaftAddress() string { return n.address(1) }
+
 // GossipAddress returns the address for --join.
 func (n *Node) GossipAddress() string { return n.address(2) }
 
@@ -81,8 +84,8 @@ func (n *Node) Start() {
 	}
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(Binary(t, "varroad"), slices.Concat([]string{
-		"recorder", "--id", n.ID, "--data-dir", n.Dir, "--listen", n.Endpoint(), "--insecure", "--join", strings.Join(join, ","),
-	}, n.cluster.flags, n.Flags)...)
+		"recorder", "--id", n.ID, "--data-dir", n.Dir, "--listen", n.Endpoint(), "--join", strings.Join(join, ","),
+	}, n.securityFlags(), n.cluster.flags, n.Flags)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = Environ(), log, log, dieWithParent()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

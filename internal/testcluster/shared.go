@@ -11,6 +11,9 @@ import (
 // Shared is one three-node cluster for a whole test process: for tests that leave the nodes
 // alone, and for examples, which have no testing.T. It starts on first use.
 type Shared struct {
+	// Secure turns TLS on.
+	Secure bool
+
 	once    sync.Once
 	owner   processT
 	cluster *Cluster
@@ -30,7 +33,13 @@ func (s *Shared) Stop() {
 }
 
 func (s *Shared) get() *Cluster {
-	s.once.Do(func() { s.cluster = Start(&s.owner) })
+	s.once.Do(func() {
+		start := Start
+		if s.Secure {
+			start = StartSecure
+		}
+		s.cluster = start(&s.owner)
+	})
 	return s.cluster
 }
 
