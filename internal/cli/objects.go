@@ -1,16 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -27,7 +25,7 @@ func (a *app) applyCommand() *cobra.Command {
 	var paths []string
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE|DIR|-",
-		Short: "Create or replace Teams and Placements",
+		Short: "Create or replace Teams, Placements, roles and bindings",
 		Long:  "Create or replace the objects in YAML or JSON manifests: all of them, or none.",
 		Example: `  varroactl apply -f fleet.yaml
   varroactl apply -f teams/ -f placements/
@@ -46,10 +44,13 @@ func (a *app) applyCommand() *cobra.Command {
 				return fmt.Errorf("%w: the recorder reported on %d of %d objects", client.ErrInternal, len(changes), len(objects))
 			}
 			views, rows := make([]changeView, len(objects)), [][]string{{"KIND", "NAME", "CHANGE"}}
+			var warnings []string
 			for i, o := range objects {
 				views[i] = changeView{object.KindName(object.KindOf(o)), o.Name, word(changes[i], "CHANGE_")}
 				rows = append(rows, []string{views[i].Kind, views[i].Name, views[i].Change})
+				warnings = append(warnings, jenkinsrbac.Warnings(o)...)
 			}
+			a.warn(warnings)
 			return a.print(struct {
 				Objects []changeView `json:"objects"`
 			}{views}, table(rows...))
@@ -64,8 +65,9 @@ func (a *app) applyCommand() *cobra.Command {
 func (a *app) getCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "get KIND [NAME]",
-		Short: "Show Teams or Placements",
-		Long:  "Show one object, or all of a kind. What -o yaml and -o json print can be applied again.",
+		Short: "Show Teams, Placements, roles or bindings",
+		Long: "Show one object, or all of a kind. What -o yaml and -o json print can be applied again.\n\n" +
+			"KIND is teams, placements, varroaroles, varroarolebindings, jenkinsroles or jenkinsrolebindings.",
 		Example: `  varroactl get placements
   varroactl get team platform -o yaml`,
 		Args:              arguments("KIND", "[NAME]"),
@@ -101,7 +103,7 @@ func (a *app) getCommand() *cobra.Command {
 func (a *app) deleteCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "delete KIND NAME",
-		Short:             "Delete a Team or a Placement",
+		Short:             "Delete a Team, a Placement, a role or a binding",
 		Long:              "Delete an object. Holders that depended on it fail their next renew; no lock is freed.",
 		Example:           "  varroactl delete placement cell-b",
 		Args:              arguments("KIND", "NAME"),
@@ -133,51 +135,4 @@ func completeKind(_ *cobra.Command, args []string, _ string) ([]string, cobra.Sh
 		}
 	}
 	return kinds, cobra.ShellCompDirectiveNoFileComp
-}
-
-func objectTable(kind pb.Kind, objects ...*pb.Object) prose {
-	header, cells := []string{"NAMESPACES", "JOB-EXPORTS", "LOCK-EXPORTS"}, teamCells
-	if kind == pb.Kind_KIND_PLACEMENT {
-		header, cells = []string{"GENERATION", "CLUSTER", "NAMESPACE", "INSTANCE", "TENANTS"}, placementCells
-	}
-	rows := [][]string{append(append([]string{"NAME"}, header...), "UPDATED")}
-	for _, o := range objects {
-		rows = append(rows, append(append([]string{o.Name}, cells(o)...), age(timeOf(o.Updated), time.Now())))
-	}
-	return table(rows...)
-}
-
-func teamCells(o *pb.Object) []string {
-	var jobs, locks []string
-	for _, export := range o.GetTeam().GetExports() {
-		if locks = append(locks, export.Locks...); export.Job != "" {
-			jobs = append(jobs, export.Job)
-		}
-	}
-	return []string{few(o.GetTeam().GetNamespaces()), few(jobs), few(locks)}
-}
-
-func placementCells(o *pb.Object) []string {
-	p := o.GetPlacement()
-	var tenants []string
-	for _, t := range p.GetTenants() {
-		switch {
-		case t.Standby:
-			tenants = append(tenants, t.Name+"(standby)")
-		case t.Slots > 1:
-			tenants = append(tenants, fmt.Sprintf("%s(%d/%d)", t.Name, t.Slot, t.Slots))
-		default:
-			tenants = append(tenants, t.Name)
-		}
-	}
-	return []string{strconv.FormatUint(p.GetGeneration(), 10), cmp.Or(p.GetCluster(), "core"), p.GetNamespace(), p.GetInstance(), few(tenants)}
-}
-
-// few keeps a list short enough for a table's cell.
-func few(items []string) string {
-	const most = 4
-	if len(items) <= most {
-		return strings.Join(items, ",")
-	}
-	return fmt.Sprintf("%s,+%d", strings.Join(items[:most-1], ","), len(items)-most+1)
 }

@@ -1,7 +1,127 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
+	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
 
 func (a *app) rbacCommand() *cobra.Command {
-	return group("rbac", "Work with the roles of Jenkins controllers", a.versionCommand())
+	cmd := group("rbac", "Work with the roles of Jenkins controllers", a.renderCommand(), a.canICommand(), a.importCommand())
+	cmd.Long = "Work with the roles of Jenkins controllers. Here --cell names the controller in question,\nnot the caller."
+	return cmd
+}
+
+// controller is the cell that an rbac command is about.
+type controller struct {
+	*pb.GetCellResponse
+	miteUser string
+}
+
+func (c controller) policy(more ...*pb.Object) *jenkinsrbac.Policy {
+	return jenkinsrbac.New(c.Placement, append(more, c.Access...), c.miteUser)
+}
+
+// aboutController has cmd read the cell that --cell names, and then do its work.
+func (a *app) aboutController(cmd *cobra.Command, do func(context.Context, *client.Client, controller) error) *cobra.Command {
+	miteUser := cmd.Flags().String("jenkins-user", jenkinsrbac.DefaultMiteUser, "the `user` that the cell's mite acts as in Jenkins")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name := a.cell
+		if name == "" {
+			return usagef("name the controller with --cell or VARROA_CELL")
+		}
+		if err := jenkinsrbac.CheckMiteUser(*miteUser); err != nil {
+			return usagef("--jenkins-user: %w", err)
+		}
+		a.cell, a.instance, a.tenant = "", "", ""
+		return a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+			cell, err := pb.NewRecorderServiceClient(c.Conn()).GetCell(ctx, &pb.GetCellRequest{Caller: &pb.Caller{}, Cell: name})
+			if r := refusal.From(err); r != nil {
+				return &client.Error{Code: client.Code(refusal.Name(r.Code)), Message: r.Message}
+			}
+			return do(ctx, c, controller{cell, *miteUser})
+		})(cmd, args)
+	}
+	return cmd
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	return a.aboutController(&cobra.Command{
+		Use:     "render --cell C",
+		Short:   "Print a controller's roles as JCasC",
+		Long:    "Print the role-strategy configuration that the mite of a cell gives its Jenkins. Whatever is\nleft out of it is named on stderr.",
+		Example: "  varroactl rbac render --cell cell-a",
+		Args:    arguments(),
+	}, func(_ context.Context, _ *client.Client, cell controller) error {
+		policy := cell.policy()
+		a.warn(policy.Warnings())
+		if a.format == formatJSON {
+			return a.print(policy.Config(), nil)
+		}
+		_, err := a.stdout.Write(policy.Config().YAML())
+		return printFailure(err)
+	})
+}
+
+func (a *app) importCommand() *cobra.Command {
+	var namespace string
+	cmd := &cobra.Command{
+		Use:   "import FILE|- --namespace NS",
+		Short: "Turn a role-strategy JCasC file into manifests",
+		Long:  "Print JenkinsRoles and JenkinsRoleBindings that give the access of a JCasC file on the\ncontrollers of a namespace. It stores nothing, and needs no recorder.",
+		Example: `  varroactl rbac import jenkins.yaml --namespace team-payments > roles.yaml
+  varroactl apply -f roles.yaml`,
+		Args:              arguments("FILE"),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := jenkinsrbac.CheckNamespace(namespace); err != nil {
+				return usagef("--namespace: %w", err)
+			}
+			documents, err := manifest.ReadYAML(args[0], a.stdin)
+			if err != nil {
+				return fmt.Errorf("%w: %w", client.ErrInvalidArgument, err)
+			}
+			objects, warnings, err := jenkinsrbac.Import(documents, namespace)
+			if err != nil {
+				return fmt.Errorf("%w: cannot import %s: %w", client.ErrInvalidArgument, args[0], err)
+			}
+			a.warn(warnings)
+			if a.format == formatJSON {
+				return a.print(manifest.NewList(objects), nil)
+			}
+			return printFailure(writeManifests(a.stdout, objects))
+		},
+	}
+	cmd.Flags().StringVar(&namespace, "namespace", "", "the `namespace` whose controllers get the roles")
+	scope(cmd, "namespace")
+	require(cmd, "namespace")
+	return cmd
+}
+
+func writeManifests(w io.Writer, objects []*pb.Object) error {
+	documents := make([][]byte, len(objects))
+	for i, o := range objects {
+		var err error
+		if documents[i], err = encode(formatYAML, manifest.FromObject(o), ""); err != nil {
+			return err
+		}
+	}
+	_, err := w.Write(bytes.Join(documents, []byte("---\n")))
+	return err
+}
+
+// warn writes each warning to stderr. Notes would drop all but the first few dozen.
+func (a *app) warn(warnings []string) {
+	for _, warning := range warnings {
+		_, _ = io.WriteString(a.stderr, remark("warning: "+warning))
+	}
 }

@@ -2,7 +2,6 @@ package object
 
 import (
 	"cmp"
-	"regexp"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -48,7 +47,7 @@ func checkJenkinsScope(path string, scope *pb.JenkinsScope) *FieldError {
 		if flaw := line(path+".pattern", "pattern", scope.GetPattern(), limits.Path); flaw != nil {
 			return flaw
 		}
-		if _, err := regexp.Compile(scope.GetPattern()); err != nil {
+		if _, err := CompilePattern(scope.GetPattern()); err != nil {
 			return flawed(path+".pattern", "%v", err)
 		}
 	}

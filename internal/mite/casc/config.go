@@ -3,9 +3,13 @@
 package casc
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 )
 
 // Config says which files the mite manages.
@@ -22,4 +26,22 @@ type Config struct {
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.File, "casc-file", "", "JCasC `file` to keep this controller's roles in; the YAML files beside it lose their authorizationStrategy")
 	flags.DurationVar(&c.Interval, "casc-interval", 5*time.Minute, "how often to apply the roles again, which undoes manual edits")
+}
+
+// Validate names the flags that are missing or at odds.
+func (c *Config) Validate() error {
+	switch {
+	case c.File == "":
+		return nil
+	case !isYAML(c.File):
+		return errors.New("--casc-file must end in .yaml or .yml, or JCasC would not read it")
+	case c.Interval <= 0:
+		return errors.New("--casc-interval must be more than 0")
+	case c.MiteUser == "":
+		return errors.New("--casc-file needs --jenkins-user, or the roles would lock the mite out of Jenkins")
+	}
+	if err := jenkinsrbac.CheckMiteUser(c.MiteUser); err != nil {
+		return fmt.Errorf("--jenkins-user: %w", err)
+	}
+	return nil
 }

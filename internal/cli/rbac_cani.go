@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
+	"github.com/varroa-fleet/recorder/internal/object"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+func (a *app) canICommand() *cobra.Command {
+	var q jenkinsrbac.Question
+	cmd := a.aboutController(&cobra.Command{
+		Use:   "can-i PERMISSION --cell C --user U [--group G]... [--item PATH | --agent NAME]",
+		Short: "Ask whether Jenkins would let a user do something",
+		Long: `Exit with 0 if the cell's Jenkins would allow it, and name the binding that does. Otherwise exit
+with 1, and say which of subject, scope, role and permission failed.
+
+PERMISSION is written as Job/Build or as hudson.model.Item.Build.`,
+		Example: `  varroactl rbac can-i Job/Build --cell cell-a --user dev --group payments-team --item payments/api
+  varroactl rbac can-i Overall/Read --cell cell-a --user anonymous`,
+		Args:              arguments("PERMISSION"),
+		ValidArgsFunction: cobra.FixedCompletions(jenkinsrbac.Permissions(), cobra.ShellCompDirectiveNoFileComp),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			q.Permission = args[0]
+			return withStatus(statusUsage, q.Check())
+		},
+	}, func(ctx context.Context, c *client.Client, cell controller) error {
+		answer, err := cell.policy().Can(q)
+		if err == nil && !answer.Allowed {
+			answer, err = cell.policy(otherBindings(ctx, c, cell.Placement)...).Can(q)
+		}
+		if err != nil {
+			return withStatus(statusUsage, err)
+		}
+		if err := a.print(answer, answerProse(answer)); err != nil || answer.Allowed {
+			return err
+		}
+		return &exitError{status: statusFailed}
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&q.User, "user", "", "the user's `name` in Jenkins, or anonymous")
+	flags.StringArrayVar(&q.Groups, "group", nil, "a `group` of the user; may be repeated")
+	flags.StringVar(&q.Item, "item", "", "the full `path` of a job or a folder")
+	flags.StringVar(&q.Agent, "agent", "", "the `name` of an agent")
+	flags.BoolVar(&q.IgnoreCase, "ignore-case", false, "the security realm ignores the case of users and groups")
+	scope(cmd, "user", "group", "item", "agent", "ignore-case")
+	require(cmd, "user")
+	refuseEmpty(cmd, "item", "agent")
+	return cmd
+}
+
+// otherBindings returns the bindings that give nothing on a cell, and all roles. They only explain
+// a denial, so what the caller may not read is done without.
+func otherBindings(ctx context.Context, c *client.Client, placement *pb.Object) (others []*pb.Object) {
+	for _, kind := range []pb.Kind{pb.Kind_KIND_JENKINS_ROLE_BINDING, pb.Kind_KIND_VARROA_ROLE_BINDING, pb.Kind_KIND_JENKINS_ROLE, pb.Kind_KIND_VARROA_ROLE} {
+		for o, err := range c.Objects(ctx, kind) {
+			if errors.Is(err, client.ErrUnavailable) {
+				return others
+			}
+			if err == nil && !grantsOn(o, placement) {
+				others = append(others, o)
+			}
+		}
+	}
+	return others
+}
+
+func grantsOn(o, placement *pb.Object) bool {
+	if b := o.GetVarroaRoleBinding(); b != nil {
+		return len(b.Tenants) == 0 && object.Selects(b.Controllers, placement)
+	}
+	b := o.GetJenkinsRoleBinding()
+	return b != nil && object.Selects(b.Controllers, placement)
+}
+
+func answerProse(answer jenkinsrbac.Answer) prose {
+	return func(w io.Writer) error {
+		text := "yes: "
+		if !answer.Allowed {
+			text = "no (" + string(answer.Failed) + "): "
+		}
+		text += printable(answer.Reason) + "\n"
+		for _, note := range answer.Notes {
+			text += "  note: " + printable(note) + "\n"
+		}
+		_, err := io.WriteString(w, text)
+		return err
+	}
+}
