@@ -40,15 +40,19 @@ type Config struct {
 
 type server struct {
 	Config
+	// life bounds the work that outlasts a request.
+	life    context.Context
 	started time.Time
 	calls   chan struct{}
 	callers callers
 	copies  copies
+	backlog backlog
 }
 
-// New returns the API. Copies of artifacts outlast their requests, and stop when ctx ends.
+// New returns the API. Copies and releases can outlast their requests, and stop when ctx ends.
 func New(ctx context.Context, cfg Config) http.Handler {
-	s := &server{Config: cfg, started: time.Now(), calls: make(chan struct{}, maxCalls), copies: copies{ctx: ctx}}
+	s := &server{Config: cfg, life: ctx, started: time.Now(), calls: make(chan struct{}, maxCalls)}
+	s.callers.known, s.copies.jobs, s.backlog.pending = map[builds.Build]caller{}, map[copyOrder]*copyJob{}, map[string]bool{}
 	mux := http.NewServeMux()
 	route := func(pattern, step string, handle handler) { mux.Handle(pattern, s.serve(step, handle)) }
 	route("POST /v1/build", "varroa.build", withBody(s.build))

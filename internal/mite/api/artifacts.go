@@ -77,7 +77,7 @@ func (s *server) copyArtifact(c *call, body *copyRequest) (reply, *pb.Refusal) {
 		if err != nil {
 			return reply{}, refusal.From(err)
 		}
-		if job, r = s.copies.start(order, signed); r != nil {
+		if job, r = s.copies.start(s.life, order, signed); r != nil {
 			return reply{}, r
 		}
 	}
@@ -130,7 +130,6 @@ func (j *copyJob) outcome() (reply, *pb.Refusal) {
 }
 
 type copies struct {
-	ctx  context.Context
 	mu   sync.Mutex
 	jobs map[copyOrder]*copyJob
 }
@@ -145,7 +144,7 @@ func (c *copies) find(order copyOrder) *copyJob {
 	return job
 }
 
-func (c *copies) start(order copyOrder, signed *pb.SignDownloadResponse) (*copyJob, *pb.Refusal) {
+func (c *copies) start(ctx context.Context, order copyOrder, signed *pb.SignDownloadResponse) (*copyJob, *pb.Refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -153,10 +152,8 @@ func (c *copies) start(order copyOrder, signed *pb.SignDownloadResponse) (*copyJ
 		return c.jobs[order], nil
 	case len(c.jobs) >= maxCopies:
 		return nil, refusal.Throttled(time.Second, "the mite has reached its limit of %d copies at one time", maxCopies)
-	case c.jobs == nil:
-		c.jobs = map[copyOrder]*copyJob{}
 	}
-	ctx, stop := context.WithCancel(c.ctx)
+	ctx, stop := context.WithCancel(ctx)
 	job := &copyJob{stop: stop, ended: make(chan struct{})}
 	job.abandoned = time.AfterFunc(copyPatience, func() { c.forget(order, job) })
 	c.jobs[order] = job

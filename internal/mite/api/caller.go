@@ -47,9 +47,6 @@ func (c *callers) find(b builds.Build) (caller, bool) {
 func (c *callers) keep(b builds.Build, w caller) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.known == nil {
-		c.known = map[builds.Build]caller{}
-	}
 	for other := range c.known {
 		if len(c.known) < maxCallers {
 			break

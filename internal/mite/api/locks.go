@@ -48,6 +48,8 @@ type lockRequest struct {
 type held struct {
 	State string `json:"state"`
 	hold
+	// Hold is what to renew, and to name in within.
+	Hold      hold   `json:"hold"`
 	LeaseMs   uint32 `json:"leaseMs"`
 	Reentered bool   `json:"reentered"`
 }
@@ -114,7 +116,36 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 	case answer.State != pb.LockState_LOCK_STATE_HELD:
 		return notYet(waiting{State: "waiting", Position: answer.Position, Reason: answer.Blocker})
 	}
-	return done(held{State: "held", hold: hold{lockName{body.Name, owner}, answer.Token}, LeaseMs: answer.TtlMs, Reentered: answer.Reentered})
+	lock, r := s.claimed(c, req, answer)
+	if r != nil {
+		return reply{}, r
+	}
+	return done(held{
+		State: "held", hold: hold{lockName{body.Name, owner}, answer.Token}, Hold: hold{lockName{lock.Name, lock.Owner}, answer.Token},
+		LeaseMs: answer.TtlMs, Reentered: answer.Reentered,
+	})
+}
+
+// claimed returns a lock under which the new hold can be renewed. That is not the first one asked
+// for if an enclosing hold already has it, and only the recorder knows all that those have.
+func (s *server) claimed(c *call, req *pb.AcquireRequest, answer *pb.AcquireResponse) (*pb.LockName, *pb.Refusal) {
+	if answer.Reentered || len(req.Within) == 0 || len(req.Also) == 0 {
+		return req.Lock, nil
+	}
+	var holds []*pb.Hold
+	for _, lock := range append([]*pb.LockName{req.Lock}, req.Also...) {
+		holds = append(holds, &pb.Hold{Lock: lock, Run: req.Run, Token: answer.Token})
+	}
+	response, err := s.Cell.Recorder.Renew(c.ctx, &pb.RenewRequest{Caller: req.Caller, Holds: holds})
+	if err != nil {
+		return nil, refusal.From(err)
+	}
+	for i, renewal := range response.Renewals {
+		if renewal.Refusal == nil {
+			return holds[i].Lock, nil
+		}
+	}
+	return nil, response.Renewals[0].Refusal
 }
 
 type renewed struct {
@@ -134,27 +165,4 @@ func (s *server) renew(c *call, body *hold) (reply, *pb.Refusal) {
 		return reply{}, r
 	}
 	return done(renewed{response.Renewals[0].TtlMs})
-}
-
-type releaseRequest struct {
-	RequestID string `json:"requestId"`
-}
-
-type released struct {
-	Ending string `json:"ending"`
-	Reason string `json:"reason"`
-}
-
-// release ends whatever a request has led to. Going by its id, and not by a token, makes one call
-// right for a hold, a wait, a re-entry and a request whose answer was lost.
-func (s *server) release(c *call, body *releaseRequest) (reply, *pb.Refusal) {
-	w, r := s.identify(c, checkRequestID(body.RequestID))
-	if r != nil {
-		return reply{}, r
-	}
-	response, err := s.Cell.Recorder.Withdraw(c.ctx, &pb.WithdrawRequest{Caller: s.as(w), Run: w.run, RequestId: body.RequestID})
-	if err != nil {
-		return reply{}, refusal.From(err)
-	}
-	return done(released{Ending: endingName(response.Ending), Reason: cmp.Or(response.Blocker, refusal.Ended(response.Ending))})
 }

@@ -200,12 +200,13 @@ paths:
               schema:
                 type: object
                 additionalProperties: false
-                required: [state, name, tenant, token, leaseMs, reentered]
+                required: [state, name, tenant, token, hold, leaseMs, reentered]
                 properties:
                   state: {type: string, enum: [held]}
                   name: {type: string}
                   tenant: {type: string}
                   token: {type: integer, format: int64, description: "The fencing token, below 2^53."}
+                  hold: {$ref: "#/components/schemas/Hold"}
                   leaseMs: {type: integer}
                   reentered: {type: boolean, description: The holds in `within` already had all the locks.}
         "202":
@@ -249,7 +250,7 @@ paths:
     post:
       operationId: releaseLock
       summary: End the hold or the wait that a request has led to
-      description: A repeat changes nothing. The request's id is used up.
+      description: A repeat changes nothing, and the request's id is used up. After UNAVAILABLE the mite keeps trying for 10 minutes.
       requestBody:
         required: true
         content:
@@ -432,6 +433,7 @@ components:
       enum: [released, withdrawn, lapsed, forced, run_ended, instance_gone, revoked, displaced, dropped]
     Hold:
       type: object
+      description: What to renew, and to list in `within`. It names the first lock that no enclosing hold had.
       additionalProperties: false
       required: [name, token]
       properties:

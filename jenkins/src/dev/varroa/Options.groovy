@@ -1,0 +1,68 @@
+package dev.varroa
+
+import com.cloudbees.groovy.cps.NonCPS
+
+/** Checks a step's named arguments, and turns them into plain values. A mistake is an IllegalArgumentException. */
+class Options {
+    /** Kinds maps each name to the kind of its value; a "!" after the kind means that it is required. */
+    @NonCPS
+    static Map read(Map given, Map kinds) {
+        Map plain = [:]
+        given?.each { key, value ->
+            String name = key.toString()
+            if (!kinds.containsKey(name)) {
+                throw new IllegalArgumentException("there is no option '${name}'; the options are ${kinds.keySet().join(', ')}")
+            }
+            if (value != null) {
+                plain[name] = convert(name, kinds[name] - '!', value)
+            }
+        }
+        kinds.each { name, kind ->
+            if (kind.endsWith('!') && !plain.containsKey(name)) {
+                throw new IllegalArgumentException("the option '${name}' is required")
+            }
+        }
+        return plain
+    }
+
+    // Build parameters are text, so a flag or a number may come as text too.
+    @NonCPS
+    private static Object convert(String name, String kind, Object value) {
+        String text = isScalar(value) ? value.toString() : ''
+        if (kind == 'text' && (value instanceof CharSequence || value instanceof Number)) {
+            return text
+        }
+        if (kind == 'true or false' && text in ['true', 'false']) {
+            return text == 'true'
+        }
+        if (kind == 'an integer' && text.matches('-?[0-9]{1,10}')) {
+            return Long.parseLong(text)
+        }
+        if (kind == 'a count from 1' && text.matches('[1-9][0-9]{0,8}')) {
+            return Long.parseLong(text)
+        }
+        if (kind == 'a number of seconds' && text.matches('[0-9]{1,10}([.][0-9]+)?')) {
+            return new BigDecimal(text)
+        }
+        if (kind == 'a map' && value instanceof Map) {
+            return value.collectEntries { key, item -> [key.toString(), parameter(key, item)] }
+        }
+        if (kind == 'a list of locks' && value instanceof List) {
+            return value.collect { read(it instanceof Map ? it : [name: it], [name: 'text!', tenant: 'text']) }
+        }
+        throw new IllegalArgumentException("the option '${name}' takes ${kind}" + (isScalar(value) ? ", not '${text}'" : ''))
+    }
+
+    @NonCPS
+    private static String parameter(Object name, Object value) {
+        if (!isScalar(value)) {
+            throw new IllegalArgumentException("the parameter '${name}' must be text, a number, true or false")
+        }
+        return value.toString()
+    }
+
+    @NonCPS
+    private static boolean isScalar(Object value) {
+        return value instanceof CharSequence || value instanceof Number || value instanceof Boolean
+    }
+}
