@@ -46,7 +46,7 @@ func (g *guarded) check() {
 	if closed := g.socket.Control(func(uintptr) {}) != nil; closed {
 		return
 	}
-	if roots := g.source.current().roots; roots != g.trusted && len(g.peer) > 0 {
+	if roots := g.source.latestAtHand().roots; roots != g.trusted && len(g.peer) > 0 {
 		// A chain that does not verify gives the zero time.
 		g.end, _ = verify(g.peer, roots, g.usage, "")
 		if g.trusted = roots; g.ownEnd.Before(g.end) {

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode"
 )
 
 // ReloadInterval is how often, at most, the files are read again.
@@ -29,11 +31,7 @@ func (f Files) Open() (*Source, error) {
 	if err := f.Check(); err != nil {
 		return nil, err
 	}
-	c, err := f.read()
-	if err != nil {
-		return nil, err
-	}
-	m, err := f.parse(c)
+	m, err := f.load(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +39,22 @@ func (f Files) Open() (*Source, error) {
 	s := &Source{files: f, read: time.Now()}
 	s.latest.Store(m)
 	return s, nil
+}
+
+// load reads the files, and returns old if they have not changed.
+func (f Files) load(old *material) (*material, error) {
+	c, err := f.read()
+	if err != nil || old != nil && c == old.contents {
+		return old, err
+	}
+	m, problem := f.parse(c)
+	if problem != nil {
+		// They may have been swapped between the reading of one and the next.
+		if again, err := f.read(); err == nil && again != c {
+			return f.parse(again)
+		}
+	}
+	return m, problem
 }
 
 // Expiry returns when the current certificate expires, or the zero time if there is none.
@@ -63,51 +77,57 @@ func (s *Source) current() *material {
 //
 // It compares contents, because a swap of symbolic links can leave size and time as they were.
 func (s *Source) Reload() {
-	if !s.reloading.TryLock() {
-		return
-	}
+	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	s.reloadIfDue()
+}
+
+// latestAtHand is current for a caller that must not wait behind a read of the files.
+func (s *Source) latestAtHand() *material {
+	if s.reloading.TryLock() {
+		defer s.reloading.Unlock()
+		s.reloadIfDue()
+	}
+	return s.latest.Load()
+}
+
+func (s *Source) reloadIfDue() {
 	if time.Since(s.read) < ReloadInterval {
 		return
 	}
 	s.read = time.Now()
 	if err := s.replace(); err == nil {
 		s.problem = ""
-	} else if problem := err.Error(); !sameProblem(problem, s.problem) {
+	} else if problem := strings.Map(dropDigit, err.Error()); problem != s.problem {
 		s.problem = problem
 		s.files.Logger.Warn("the TLS files cannot be used; keeping the earlier ones", "error", err)
 	}
 	s.remind()
 }
 
-// sameProblem overlooks digits, because x509's errors quote the current time.
-func sameProblem(a, b string) bool {
-	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
-	for i := 0; len(a) == len(b) && i < len(a); i++ {
-		if a[i] != b[i] && (!isDigit(a[i]) || !isDigit(b[i])) {
-			return false
-		}
+// dropDigit lets problems be compared, although x509's errors quote the current time.
+func dropDigit(r rune) rune {
+	if unicode.IsDigit(r) {
+		return -1
 	}
-	return len(a) == len(b)
+	return r
 }
 
 func (s *Source) replace() error {
 	old := s.latest.Load()
-	c, err := s.files.read()
-	if err != nil || c == old.contents {
+	m, err := s.files.load(old)
+	if err != nil || m == old {
 		return err
 	}
-	m, err := s.files.parse(c)
-	if err != nil {
-		return err
-	}
-	if c.cert != old.cert {
+	if m.cert != old.cert {
 		if err := checkCurrent(m); err != nil {
 			return fmt.Errorf("%s: %w", s.files.Cert, err)
 		}
 	}
 	s.latest.Store(m)
-	s.files.Logger.Info("reloaded the TLS files", "expires", m.expiry())
+	if s.files.serves() {
+		s.files.Logger.Info("reloaded the TLS files", "expires", m.expiry())
+	}
 	return nil
 }
 

@@ -44,6 +44,7 @@ type app struct {
 	endpoints              string
 	tenant, cell, instance string
 	insecure               bool
+	credentials            credentials
 	requestTimeout         duration
 	format                 format
 
@@ -88,6 +89,7 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 	flags.StringVar(&a.tenant, "tenant", "", "the `tenant` to act as")
 	flags.StringVar(&a.cell, "cell", "", "call as this `cell`")
 	flags.StringVar(&a.instance, "instance", "", "call as the instance of the cell with this `uid`")
+	a.credentials.addFlags(root)
 	flags.BoolVar(&a.insecure, "insecure", false, "allow plain text to addresses other than loopback")
 	flags.Var(&a.requestTimeout, "request-timeout", "how long to keep trying a call; not the wait for a lock")
 	flags.VarP(&a.format, "output", "o", "table, json or yaml")
@@ -97,7 +99,7 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 		a.locksCommand(), a.fenceCommand(), a.grantsCommand(), a.runsCommand(), a.cellsCommand(),
 		a.applyCommand(), a.getCommand(), a.deleteCommand(),
 		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.versionCommand(),
-		a.benchCommand(),
+		a.benchCommand(), a.pkiCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
@@ -164,14 +166,18 @@ func (a *app) connect() (*client.Client, error) {
 	if endpoints == "" {
 		endpoints = a.defaultEndpoints
 	}
-	return client.New(client.Config{
+	cfg := client.Config{
 		Endpoints:   strings.Split(endpoints, ","),
 		Tenant:      a.tenant,
 		Cell:        a.cell,
 		Instance:    a.instance,
 		Insecure:    a.insecure,
 		CallTimeout: a.requestTimeout.value,
-	})
+	}
+	if err := a.secure(&cfg); err != nil {
+		return nil, err
+	}
+	return client.New(cfg)
 }
 
 // slow is connected with the longer default time-out. Only the call itself gets that long: a

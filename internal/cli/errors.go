@@ -74,6 +74,8 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 			return "More than half of the nodes must be running, and able to reach each other."
 		}
 		return `Check the endpoints, and see "varroactl cluster status".`
+	case client.ErrUnauthenticated:
+		return "Check --tls-ca, and either --tls-cert with --tls-key, or --token-file or " + bearerVariable + ". Each flag also has a variable."
 	case client.ErrInvalidName:
 		if cmd.Flags().Lookup("owner") != nil && strings.Contains(cmd.Flags().Arg(0), "/") {
 			return "For OWNER/NAME, write: NAME --owner OWNER."

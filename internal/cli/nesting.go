@@ -91,7 +91,7 @@ func (a *app) ownerOfToken(name string, token number) string {
 // commandEnv returns env with this lock's variables in place of an outer lock's.
 func (a *app) commandEnv(env []string, lock *client.Lock) []string {
 	own := ownHold(lock)
-	for _, set := range [][2]string{
+	for _, set := range append([][2]string{
 		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
 		{nameVariable, own.Name},
 		{tenantVariable, own.Owner},
@@ -102,7 +102,7 @@ func (a *app) commandEnv(env []string, lock *client.Lock) []string {
 		{outerTenant, a.tenant},
 		{outerCell, a.cell},
 		{outerInstance, a.instance},
-	} {
+	}, a.credentials.passed()...) {
 		prefix := set[0] + "="
 		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, prefix) }), prefix+set[1])
 	}
@@ -118,7 +118,7 @@ func asHolder(cmd *cobra.Command) *cobra.Command {
 }
 
 // inherit takes from the enclosing "locks run" what neither a flag nor its variable has set. Plain
-// text was allowed for those endpoints only, and the cell was named for that tenant only.
+// text and credentials were meant for those endpoints only, and the cell for that tenant only.
 func (a *app) inherit(cmd *cobra.Command) {
 	given := cmd.Flags().Changed
 	if !given("endpoints") {
@@ -126,6 +126,9 @@ func (a *app) inherit(cmd *cobra.Command) {
 	}
 	if !given("insecure") && a.endpoints == a.getenv(outerEndpoints) {
 		a.insecure = a.getenv(outerInsecure) == "true"
+	}
+	if a.endpoints == a.getenv(outerEndpoints) {
+		a.credentials.inherit(given, a.getenv)
 	}
 	if cmd.Annotations[holderCommand] == "" {
 		return

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
 const (
@@ -31,6 +33,7 @@ type cluster struct {
 	exits   chan exit
 	probes  *http.Client
 	out     io.Writer
+	pki     pki.Dir // empty without TLS
 }
 
 func newCluster(program, dataDir string, port int, out io.Writer) *cluster {
@@ -45,11 +48,11 @@ func newCluster(program, dataDir string, port int, out io.Writer) *cluster {
 		seeds = append(seeds, loopback(port+i*stride+gossipOffset))
 	}
 	for i := range nodeCount {
-		n := &node{id: "n" + strconv.Itoa(i+1), port: port + i*stride}
+		n := &node{id: "n" + strconv.Itoa(i+1), port: port + i*stride, scheme: "http", security: []string{"--insecure"}}
 		n.logPath = filepath.Join(dataDir, n.id+".log")
 		n.command = []string{
 			program, "recorder", "--id", n.id, "--data-dir", filepath.Join(dataDir, n.id),
-			"--listen", loopback(n.port), "--insecure",
+			"--listen", loopback(n.port),
 			"--bootstrap-expect", strconv.Itoa(nodeCount), "--join", strings.Join(seeds, ","),
 		}
 		c.nodes = append(c.nodes, n)
@@ -109,12 +112,15 @@ func (c *cluster) announce() {
 		c.say("  %s  %s  pid %d  log %s", n.id, loopback(n.port), n.process.Pid, printable(n.logPath))
 		endpoints = append(endpoints, loopback(n.port))
 	}
-	if c.nodes[0].port == defaultPort {
+	if c.nodes[0].port == defaultPort && c.pki == "" {
 		c.say("varroactl uses this cluster by default. For other programs:")
 	} else {
 		c.say("To point varroactl at this cluster:")
 	}
 	c.say("  export VARROA_ENDPOINTS=%s", strings.Join(endpoints, ","))
+	if c.pki != "" {
+		c.announceCredentials()
+	}
 	c.say("The cluster is ready. Ctrl-C stops it.")
 }
 

@@ -21,11 +21,13 @@ func Command() *cobra.Command {
 	var (
 		dataDir string
 		port    uint16
+		secure  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a three-node cluster on this machine",
-		Long: `Run a three-node cluster on this machine, without authentication, until Ctrl-C.
+		Long: `Run a three-node cluster on this machine, until Ctrl-C. It believes every caller,
+unless --secure gives it TLS and an authority of its own.
 
 The nodes are separate processes on 127.0.0.1. They serve at --port, and 10 and
 20 above it, and each also takes the next three ports. Data and logs stay in
@@ -33,16 +35,18 @@ The nodes are separate processes on 127.0.0.1. They serve at --port, and 10 and
 
 To watch an election, kill -9 the leader. It is restarted after a few seconds.`,
 		Example: `  varroad dev
+  varroad dev --secure
   varroad dev --data-dir /tmp/scratch --port 0`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			stop, kill, release := interrupts(cmd.Context())
 			defer release()
-			return run(stop, kill, cmd.OutOrStdout(), dataDir, int(port))
+			return run(stop, kill, cmd.OutOrStdout(), dataDir, int(port), secure)
 		},
 	}
 	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir(), "directory for the nodes' data and logs")
 	cmd.Flags().Uint16Var(&port, "port", defaultPort, "gRPC port of the first node; 0 picks free ports")
+	cmd.Flags().BoolVar(&secure, "secure", false, "turn on TLS and roles, and print the variables of an administrator")
 	return cmd
 }
 
@@ -68,7 +72,7 @@ func interrupts(ctx context.Context) (stop context.Context, kill <-chan struct{}
 	}
 }
 
-func run(ctx context.Context, kill <-chan struct{}, out io.Writer, dataDir string, port int) error {
+func run(ctx context.Context, kill <-chan struct{}, out io.Writer, dataDir string, port int, secure bool) error {
 	if dataDir == "" {
 		return errors.New("there is no directory to keep the data in; give --data-dir")
 	}
@@ -84,5 +88,11 @@ func run(ctx context.Context, kill <-chan struct{}, out io.Writer, dataDir strin
 	if port, err = choosePort(port); err != nil {
 		return err
 	}
-	return newCluster(program, dataDir, port, out).run(ctx, kill)
+	c := newCluster(program, dataDir, port, out)
+	if secure {
+		if err := c.secure(); err != nil {
+			return fmt.Errorf("cannot make the certificates: %w", err)
+		}
+	}
+	return c.run(ctx, kill)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/testcluster"
 )
 
 const patience = 90 * time.Second
@@ -142,6 +143,7 @@ func TestDev(t *testing.T) {
 	v := varroad(program)
 	t.Run("keeps its data and leaves no child", v.testRestart)
 	t.Run("restarts a killed node", v.testKilledNode)
+	t.Run("prints the variables of a secure cluster", v.testSecure)
 	t.Run("says why it cannot start", v.testRefusals)
 	if runtime.GOOS == "linux" {
 		t.Run("takes its children along when killed", v.testKilledParent)
@@ -180,6 +182,29 @@ func (v varroad) testRestart(t *testing.T) {
 	must(t, second.cmd.Process.Signal(syscall.SIGTERM))
 	second.exits(0)
 	second.leftNone(pids)
+}
+
+func (v varroad) testSecure(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "it's $HOME")
+	var authorities []string
+	for range 2 {
+		s := v.start(t, nil, "--secure", "--port", "0", "--data-dir", dir)
+		exports := s.expect(`((?: +export .*\n){4})(?s:.*)The cluster is ready`)
+		script := exports + `cat "$VARROA_TLS_CA" && "$0" --tenant t locks run db -- true && ! VARROA_TLS_CERT= VARROA_TLS_KEY= "$0" locks list`
+		shell := exec.Command("sh", "-c", script, testcluster.Binary(t, "varroactl"))
+		shell.Env = append(testcluster.Environ(), "VARROA_REQUEST_TIMEOUT=90s")
+		output, err := shell.CombinedOutput()
+		if err != nil || !strings.Contains(string(output), "UNAUTHENTICATED") {
+			t.Fatalf("%v:\n%s", err, output)
+		}
+		authority, _, _ := strings.Cut(string(output), "-----END")
+		authorities = append(authorities, authority)
+		must(t, s.cmd.Process.Signal(syscall.SIGTERM))
+		s.exits(0)
+	}
+	if authorities[0] != authorities[1] {
+		t.Error("the authority did not outlast a restart")
+	}
 }
 
 func (v varroad) testKilledNode(t *testing.T) {

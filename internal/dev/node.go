@@ -18,6 +18,9 @@ type node struct {
 	port    int
 	logPath string
 	command []string
+	// security are the flags that turn TLS on or off, and scheme is that of the HTTP port.
+	security []string
+	scheme   string
 
 	// process is nil while the node is down.
 	process *os.Process
@@ -42,7 +45,7 @@ func (n *node) start(exits chan<- exit) error {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(n.command[0], n.command[1:]...)
+	cmd := exec.Command(n.command[0], slices.Concat(n.command[1:], n.security)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = childAttributes()
 	// Every flag has a variable, and one that was meant for another node or for varroactl would
@@ -70,7 +73,7 @@ func (n *node) start(exits chan<- exit) error {
 
 // probe reports whether the node has a leader and has caught up.
 func (n *node) probe(ctx context.Context, client *http.Client) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+loopback(n.port+httpOffset)+"/readyz", http.NoBody)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, n.scheme+"://"+loopback(n.port+httpOffset)+"/readyz", http.NoBody)
 	if err != nil {
 		return false
 	}

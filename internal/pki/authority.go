@@ -28,8 +28,8 @@ const (
 	CertificateLife = 365 * 24 * time.Hour
 )
 
-// backdating allows for clocks that are a little behind.
-const backdating = 5 * time.Minute
+// backdating allows for clocks that are behind, as by a wrong daylight saving time.
+const backdating = 2 * time.Hour
 
 var hostName = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*$`)
 
@@ -90,14 +90,23 @@ type Request struct {
 	Life time.Duration
 }
 
-func (r Request) serves() bool { return r.Kind == certs.Node || r.Kind == certs.Gateway }
+// Admin returns the request for the first administrator.
+func Admin() Request {
+	return Request{Kind: certs.User, Name: "admin", Groups: []string{certs.AdminGroup}}
+}
+
+// Loopback returns the hosts of a server that is reached only from its own machine.
+func Loopback() []string { return []string{"localhost", "127.0.0.1", "::1"} }
+
+// Serves reports whether the bearer is of a kind that listens.
+func (r Request) Serves() bool { return r.Kind == certs.Node || r.Kind == certs.Gateway }
 
 // Check checks a request's form.
 func (r Request) Check() error {
 	switch {
 	case len(r.Groups) > 0 && r.Kind != certs.User:
 		return errors.New("only a user has groups")
-	case len(r.Hosts) > 0 && !r.serves():
+	case len(r.Hosts) > 0 && !r.Serves():
 		return errors.New("only a node or a gateway has hosts")
 	}
 	for _, host := range r.Hosts {
@@ -127,7 +136,7 @@ func (a *Authority) Issue(r Request) (Pair, error) {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, BasicConstraintsValid: true,
 	}
 	template.Subject.Organization = r.Groups
-	if r.serves() {
+	if r.Serves() {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
 	for _, host := range r.Hosts {

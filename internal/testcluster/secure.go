@@ -67,7 +67,7 @@ func (p *PKI) User(name string, groups ...string) Credentials {
 }
 
 // Admin issues the certificate of the user admin, who holds every permission.
-func (p *PKI) Admin() Credentials { return p.User("admin", certs.AdminGroup) }
+func (p *PKI) Admin() Credentials { return p.Issue(pki.Admin()) }
 
 // Cell issues a cell's certificate.
 func (p *PKI) Cell(name string) Credentials {
