@@ -1,11 +1,12 @@
 # The chaos suite; see docs/chaos.md. What is not set here keeps the program's default.
 chaos_flag = $(if $($(1)),-$(2)='$($(1))')
 CHAOS_FLAGS = $(call chaos_flag,SEED,seed) $(call chaos_flag,DURATION,duration) $(call chaos_flag,FAULTS,faults) \
-	$(call chaos_flag,MIX,mix) $(call chaos_flag,LOG,log) $(call chaos_flag,CLIENTS,clients) $(call chaos_flag,NETWORK,network)
+	$(call chaos_flag,MIX,mix) $(call chaos_flag,LOG,log) $(call chaos_flag,CLIENTS,clients) $(call chaos_flag,NETWORK,network) \
+	$(call chaos_flag,TLS,tls)
 
 .PHONY: chaos chaos-root chaos-mutants bin/tools/chaos
 
-chaos: bin/tools/chaos ## Run the cluster under faults (SEED, DURATION, FAULTS, MIX, LOG, CLIENTS, NETWORK)
+chaos: bin/tools/chaos ## Run the cluster under faults (SEED, DURATION, FAULTS, MIX, LOG, CLIENTS, NETWORK, TLS)
 	@exec $< $(CHAOS_FLAGS)
 
 chaos-root: bin/tools/chaos ## The same, but fail unless partitions are real (root, iproute2, nftables)

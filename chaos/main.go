@@ -76,6 +76,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	kind := flags.String("network", "auto", "namespaces, proxies, or auto: namespaces if they are possible")
 	flags.StringVar(&o.LogStore, "log", "bolt", "the Raft log: bolt or wal")
 	flags.IntVar(&o.Clients, "clients", 12, "how many clients the workload has")
+	flags.BoolVar(&o.TLS, "tls", false, "turn on TLS, and keep replacing the certificates, the authority and the gossip key")
 	flags.StringVar(&o.out, "out", filepath.Join("out", "chaos"), "the `directory` in which each run makes its own")
 	mutantList := flags.String("mutants", "", "instead of a run, hunt the planted bugs with these `names`, or all")
 	err := flags.Parse(args)

@@ -36,6 +36,8 @@ type Config struct {
 	LogStore string
 	// Dir receives a directory and a log for each node. It is absolute, with no symbolic link.
 	Dir string
+	// Credentials is nil without TLS.
+	Credentials *Rotation
 	// OnExit is told of each node that exits with no fault to explain it.
 	OnExit func(detail string)
 }
@@ -57,8 +59,11 @@ func Start(cfg Config) (_ *Cluster, err error) {
 		}
 		c.Nodes = append(c.Nodes, n)
 	}
-	c.Operator, err = client.New(client.Config{Endpoints: c.Endpoints(), Tenant: Tenant, Insecure: true, Dial: cfg.Network.Dial(network.Operator)})
-	if err != nil {
+	operator := client.Config{Endpoints: c.Endpoints(), Tenant: Tenant, Insecure: true, Dial: cfg.Network.Dial(network.Operator)}
+	if operator.TLS, err = cfg.Credentials.TLS(""); err != nil {
+		return nil, err
+	}
+	if c.Operator, err = client.New(operator); err != nil {
 		return nil, err
 	}
 	if err := c.Revive(); err != nil {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
+	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
 // Node is one varroad, through all its restarts.
@@ -47,18 +49,19 @@ func (n *Node) String() string { return n.Party.String() }
 
 func (n *Node) logPath() string { return string(n.Machine) + ".log" }
 
-func (n *Node) arguments() []string {
+func (n *Node) arguments() ([]string, error) {
 	c := n.cluster
 	var join []string
 	for _, peer := range c.Nodes {
 		join = append(join, c.Network.Addresses(peer.Party).Gossip.String())
 	}
 	at := c.Network.Addresses(n.Party)
-	return []string{
-		"recorder", "--insecure", "--id", n.String(), "--data-dir", n.Machine.Data(), "--log-store", c.LogStore,
+	security, err := c.Credentials.Flags(pki.Request{Kind: certs.Node, Name: n.String(), Hosts: []string{at.API.Addr().String()}})
+	return append([]string{
+		"recorder", "--id", n.String(), "--data-dir", n.Machine.Data(), "--log-store", c.LogStore,
 		"--listen", at.Listen.String(), "--advertise", at.API.String(), "--raft-advertise", at.Raft.String(),
 		"--join", strings.Join(join, ","), "--snapshot-bytes", strconv.Itoa(SnapshotBytes),
-	}
+	}, security...), err
 }
 
 // Start starts the node, unless it is running.
@@ -75,7 +78,11 @@ func (n *Node) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 	logFrom := n.LogSize()
-	cmd := Command(n.cluster.Programs.Varroad, n.arguments()...)
+	arguments, err := n.arguments()
+	if err != nil {
+		return err
+	}
+	cmd := Command(n.cluster.Programs.Varroad, arguments...)
 	cmd.Env = append(cmd.Env, n.Machine.Environment(n.cluster.Network.Addresses(n.Party).Listen.Addr())...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := n.cluster.Network.Start(n.Party, cmd); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
 // The checks that the faults of holders make.
@@ -62,8 +63,12 @@ type holder struct {
 // withHolder runs a scenario once a holder's command has written to the resource.
 func (s *scene) withHolder(ctx context.Context, scenario func(context.Context, *holder, *resource) (Outcome, error)) (Outcome, error) {
 	h := &holder{lock: "guarded-" + strconv.FormatUint(s.random.Uint64(), 36), exited: make(chan struct{})}
-	h.cmd = cluster.Command(s.Programs.Varroactl, "--insecure", "--endpoints", strings.Join(s.Endpoints(), ","), "--tenant", cluster.Tenant,
-		"locks", "run", h.lock, "--ttl", holderLease.String(), "--free-on-expiry", "--", "sh", "-c", holderScript)
+	security, err := s.Credentials.Flags(pki.Admin())
+	if err != nil {
+		return Outcome{}, err
+	}
+	h.cmd = cluster.Command(s.Programs.Varroactl, append(security, "--endpoints", strings.Join(s.Endpoints(), ","), "--tenant", cluster.Tenant,
+		"locks", "run", h.lock, "--ttl", holderLease.String(), "--free-on-expiry", "--", "sh", "-c", holderScript)...)
 	if err := h.start(s.Cluster); err != nil {
 		return Outcome{}, fmt.Errorf("start a holder: %w", err)
 	}

@@ -25,10 +25,11 @@ import (
 
 // The checks that the suite makes itself. The workload and the faults have more.
 const (
-	CheckReplicas = "replicas"
-	CheckExit     = "node-exit"
-	CheckRecovery = "recovery"
-	CheckEffect   = "fault-effect"
+	CheckReplicas    = "replicas"
+	CheckExit        = "node-exit"
+	CheckRecovery    = "recovery"
+	CheckEffect      = "fault-effect"
+	CheckCredentials = "credentials"
 )
 
 const (
@@ -59,6 +60,8 @@ type Config struct {
 	Network  NetworkKind
 	LogStore string
 	Clients  int
+	// TLS turns on TLS, with credentials that keep rotating.
+	TLS      bool
 	Programs build.Programs
 	// Dir receives the summary, the logs and, unless the run passes, all other evidence.
 	Dir string
@@ -102,6 +105,7 @@ func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
 		r.summary.Installs += int(n.Panel.Installs.Load())
 		r.summary.machines = append(r.summary.machines, string(n.Machine))
 	}
+	r.countRotations()
 	if r.summary.Passed() {
 		err = r.summary.DiscardData()
 	}
@@ -120,7 +124,7 @@ func prepare(dir string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-func (r *run) run(ctx context.Context) error {
+func (r *run) run(ctx context.Context) (err error) {
 	open := network.Proxies
 	if r.Network == Namespaces {
 		open = network.Namespaces
@@ -134,8 +138,13 @@ func (r *run) run(ctx context.Context) error {
 	var faulting context.Context
 	faulting, r.halt = context.WithCancel(ctx)
 	defer r.halt()
+	credentials, stopRotating, err := r.rotate(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopRotating()) }()
 	r.cluster, err = cluster.Start(cluster.Config{
-		Programs: r.Programs, Network: links, LogStore: r.LogStore, Dir: r.Dir,
+		Programs: r.Programs, Network: links, LogStore: r.LogStore, Dir: r.Dir, Credentials: credentials,
 		OnExit: func(detail string) { r.violate(CheckExit, detail) },
 	})
 	if err != nil {
@@ -151,6 +160,7 @@ func (r *run) run(ctx context.Context) error {
 	work, err := workload.Start(working, workload.Config{
 		Seed: r.Seed, Endpoints: r.cluster.Endpoints(), Clients: r.Clients, Dir: r.Dir, Logger: r.logger,
 		Dial: func(client int) network.DialFunc { return links.Dial(network.ClientHost(client)) },
+		TLS:  credentials.TLS, OnDenied: func(err error) { r.violate(CheckCredentials, "a client was shut out: "+err.Error()) },
 	})
 	if err != nil {
 		return fmt.Errorf("start the workload: %w", err)

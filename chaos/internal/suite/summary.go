@@ -38,8 +38,10 @@ type Summary struct {
 	Snapshots   int            `json:"snapshots"`
 	Installs    int            `json:"installs"`
 	Comparisons int            `json:"replicaComparisons"`
-	Violations  []Violation    `json:"violations"`
-	Dir         string         `json:"-"`
+	// Rotations is nil without TLS.
+	Rotations  *Rotations  `json:"rotations,omitempty"`
+	Violations []Violation `json:"violations"`
+	Dir        string      `json:"-"`
 
 	machines []string
 }
@@ -86,6 +88,9 @@ func (s *Summary) String() string {
 	row("longest outage", "%.1f s", s.LongestOutageSeconds)
 	row("snapshots", "%d taken, %d installed", s.Snapshots, s.Installs)
 	row("replicas", "identical at %d indexes", s.Comparisons)
+	if r := s.Rotations; r != nil {
+		row("TLS", "%d authorities and gossip keys retired, %d reloads by nodes", r.Retired, r.Reloads)
+	}
 	for _, v := range s.Violations[:min(len(s.Violations), shownViolations)] {
 		row("VIOLATION", "%s: %s", v.Check, v.Detail)
 	}

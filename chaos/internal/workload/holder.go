@@ -230,7 +230,7 @@ func (a *actor) releaseHold(t *tenure) {
 func (a *actor) acquireAndDie(asCell bool) (run int, t *tenure) {
 	plan, cfg := a.plan(nil), a.clientConfig(a.via)
 	if plan.Try = false; asCell {
-		cfg.Cell, cfg.Instance = a.names.cell(), a.names.run(plan.Run)
+		cfg.Cell, cfg.Instance, cfg.TLS = a.names.cell(), a.names.run(plan.Run), a.cellTLS
 	}
 	c, err := client.New(cfg)
 	if err != nil {

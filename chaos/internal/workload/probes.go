@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/refusal"
@@ -51,7 +53,11 @@ func (w *Workload) probeNode(ctx context.Context, i int) {
 	if cfg.Dial == nil {
 		cfg.Dial = wire.DialTCP
 	}
-	conn, err := wire.Dial(cfg.Endpoints[0], cfg.Dial)
+	var security []grpc.DialOption
+	if cfg.TLS != nil {
+		security = append(security, wire.TLS(cfg.TLS, nil))
+	}
+	conn, err := wire.Dial(cfg.Endpoints[0], cfg.Dial, security...)
 	if err != nil {
 		w.cfg.Logger.Error("cannot probe a node", "error", err)
 		return

@@ -4,6 +4,7 @@ package workload
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -41,6 +42,10 @@ type Config struct {
 	// Dial, if set, gives the dialer of each client, from 0 to Clients-1. Watchers, probes and
 	// short-lived clients borrow these.
 	Dial func(client int) func(context.Context, string) (net.Conn, error)
+	// TLS, if set, gives the settings of a client that is the cell, or, given "", an administrator.
+	TLS func(cell string) (*tls.Config, error)
+	// OnDenied, if set, hears of each call that fails for its credentials.
+	OnDenied func(error)
 	// Dir receives the evidence of a violation.
 	Dir    string
 	Logger *slog.Logger
@@ -56,6 +61,8 @@ type Workload struct {
 	clients []*client.Client
 	admin   *client.Client
 	opened  []*client.Client
+	// Without TLS these are nil.
+	adminTLS, cellTLS *tls.Config
 
 	lastGroup, lastRun atomic.Int64
 	// slid is the number of the last Slide that was acknowledged.
@@ -115,6 +122,11 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 }
 
 func (w *Workload) setUp(ctx context.Context) (revision uint64, err error) {
+	if w.cfg.TLS != nil {
+		if w.adminTLS, err = w.cfg.TLS(""); err == nil {
+			w.cellTLS, err = w.cfg.TLS(w.names.cell())
+		}
+	}
 	open := func(cfg client.Config) *client.Client {
 		c, failed := client.New(cfg)
 		if err = errors.Join(err, failed); failed == nil {
@@ -155,7 +167,7 @@ func (w *Workload) clientConfig(i int) client.Config {
 }
 
 func (w *Workload) config(dialer int, tenant string, endpoints []string) client.Config {
-	cfg := client.Config{Endpoints: endpoints, Tenant: tenant, Insecure: true, CallTimeout: forever}
+	cfg := client.Config{Endpoints: endpoints, Tenant: tenant, TLS: w.adminTLS, Insecure: true, CallTimeout: forever}
 	if w.cfg.Dial != nil {
 		cfg.Dial = w.cfg.Dial(dialer % w.cfg.Clients)
 	}
@@ -177,6 +189,9 @@ func (w *Workload) record(ctx context.Context, op history.Op, call func(context.
 	recorded.Return = w.log.Now()
 	if recorded.Outcome = outcome(err); err != nil {
 		recorded.Error = err.Error()
+	}
+	if w.cfg.OnDenied != nil && errors.Is(err, client.ErrUnauthenticated) {
+		w.cfg.OnDenied(err)
 	}
 	return recorded
 }
