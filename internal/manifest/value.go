@@ -1,0 +1,111 @@
+package manifest
+
+import (
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+)
+
+// Value is a part of a YAML file that is no manifest. It lends such a file the same encodings,
+// bounds and messages. The zero Value is an absent field.
+type Value struct {
+	node *yaml.Node
+	at   place
+	path string
+}
+
+// Values returns the documents of a file that are not empty.
+func Values(path string, data []byte) ([]Value, error) {
+	at := place{source: sourceName(path)}
+	text, f := decodeText(data)
+	if f != nil {
+		return nil, f.in(at)
+	}
+	room := limits.Apply - len(text)
+	audit := auditor{room: &room, weights: make(map[*yaml.Node]int)}
+	var values []Value
+	for root, f := range documents(text) {
+		if at.document++; f == nil {
+			_, f = audit.weigh(root)
+		}
+		switch {
+		case room < 0:
+			return nil, flawAt(0, "the file passes the limit of %d MiB, with aliases expanded", limits.Apply>>20).in(at)
+		case f != nil:
+			return nil, f.in(at)
+		case !isNull(root):
+			values = append(values, Value{node: resolve(root), at: at})
+		}
+	}
+	return values, nil
+}
+
+// IsNull reports whether the value is absent or empty.
+func (v Value) IsNull() bool { return isNull(v.node) }
+
+// IsMapping reports whether the value has fields.
+func (v Value) IsMapping() bool { return v.node != nil && v.node.Kind == yaml.MappingNode }
+
+// Field returns one field of a mapping.
+func (v Value) Field(key string) Value {
+	if !v.IsMapping() {
+		return Value{}
+	}
+	return v.child(field(v.node, key), "."+key)
+}
+
+// Has reports whether a mapping has a field, even an empty one.
+func (v Value) Has(key string) bool { return v.Field(key).node != nil }
+
+// CheckSpelling refuses a field that looks like a slip for one of keys, and lets any other be.
+func (v Value) CheckSpelling(keys ...string) error {
+	if !v.IsMapping() {
+		return nil
+	}
+	for _, e := range entries(v.node) {
+		if hint := suggest(e.key, keys); hint != "" && !strings.Contains(hint, `"`+e.key+`"`) {
+			return v.locate(flawAt(e.line, "unknown field %.64q%s", e.key, hint))
+		}
+	}
+	return nil
+}
+
+// List returns the items of a list, or none for a null.
+func (v Value) List() ([]Value, error) {
+	var nodes []*yaml.Node
+	if err := Decode(v, &nodes); err != nil {
+		return nil, err
+	}
+	list := make([]Value, len(nodes))
+	for i, n := range nodes {
+		list[i] = v.child(n, index(i))
+	}
+	return list, nil
+}
+
+// Decode fills target strictly, by the json tags of its structs. A null leaves it alone.
+func Decode[T any](v Value, target *T) error { return v.locate(decode(v.node, target)) }
+
+// Errorf returns an error that says where the value is. The value must not be absent.
+func (v Value) Errorf(format string, args ...any) error {
+	return v.locate(flawAt(v.node.Line, format, args...))
+}
+
+func (v Value) child(n *yaml.Node, step string) Value {
+	if n == nil {
+		return Value{}
+	}
+	return Value{node: resolve(n), at: v.at, path: clip(strings.TrimPrefix(v.path+step, "."))}
+}
+
+func (v Value) locate(f *flaw) error {
+	if f == nil {
+		return nil
+	}
+	if v.path != "" {
+		f = f.under(v.path)
+	}
+	return f.in(v.at)
+}

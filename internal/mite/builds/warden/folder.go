@@ -1,0 +1,107 @@
+package warden
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
+)
+
+const outcomeFile = "outcome.json"
+
+// ErrLocked means that another process has the folder.
+var ErrLocked = errors.New("another process has it locked")
+
+// Folder is the absolute path of one build's files.
+type Folder string
+
+// Log returns the path of the build's output.
+func (f Folder) Log() string { return filepath.Join(string(f), "log") }
+
+// Workspace returns the folder that the build runs in.
+func (f Folder) Workspace() string { return filepath.Join(string(f), "workspace") }
+
+// Started reports whether the command may have run. The answer is final only under the lock.
+func (f Folder) Started() bool {
+	_, err := os.Lstat(f.Log())
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Outcome returns how the build ended. An error means that it may still be running.
+func (f Folder) Outcome() (Outcome, error) {
+	var outcome Outcome
+	data, err := os.ReadFile(filepath.Join(string(f), outcomeFile))
+	if err == nil {
+		err = json.Unmarshal(data, &outcome)
+	}
+	return outcome, err
+}
+
+// TryLock locks a directory until the file, and every copy of it in a child, is closed.
+func TryLock(dir string) (*os.File, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		return file, nil
+	}
+	_ = file.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		err = ErrLocked
+	}
+	return nil, &fs.PathError{Op: "lock", Path: dir, Err: err}
+}
+
+// Lock waits until no warden is at work in the folder, and locks it.
+func (f Folder) Lock(ctx context.Context) (*os.File, error) {
+	for {
+		lock, err := TryLock(string(f))
+		if !errors.Is(err, ErrLocked) || !pace.Sleep(ctx, 50*time.Millisecond) {
+			return lock, err
+		}
+	}
+}
+
+// Run has a warden carry out the order in the workspace, and waits for it. The warden shares the
+// folder's lock, so there is no moment at which a build could start and the lock be free. The end of
+// ctx stops the build.
+func (f Folder) Run(ctx context.Context, lock *os.File, order Order) error {
+	self, err := os.Executable()
+	if runtime.GOOS == "linux" {
+		self, err = "/proc/self/exe", nil // which still works after an upgrade has replaced the file
+	}
+	if err := errors.Join(err, os.MkdirAll(f.Workspace(), 0o700)); err != nil {
+		return err
+	}
+	var complaint bytes.Buffer
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{processName, processFlag, string(f)}, Dir: f.Workspace(),
+		Stderr: &complaint, ExtraFiles: []*os.File{lock},
+		// A signal to the mite's process group must not take the warden too.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	line, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = json.NewEncoder(line).Encode(order) // a warden that misses it says so
+	defer context.AfterFunc(ctx, func() { _ = line.Close() })()
+	if err := cmd.Wait(); err != nil {
+		return fmt.Errorf("%w %s", err, bytes.TrimSpace(complaint.Bytes()))
+	}
+	return nil
+}
