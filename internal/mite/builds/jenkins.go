@@ -104,13 +104,13 @@ func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
 		d.failToStart(ctx, t, refused)
 		return false
 	}
-	asked := &ref{from: job.NextBuildNumber}
-	if !d.commit(ctx, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: asked.String()}) {
-		return false
-	}
 	// A mite that is told to stop here sees the request through, or its outcome would be unknown.
 	steady, cancel := lingering(ctx)
 	defer cancel()
+	asked := &ref{from: job.NextBuildNumber}
+	if ctx.Err() != nil || !d.commit(steady, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: asked.String()}) {
+		return false
+	}
 	t.ref.Store(asked)
 	err := d.enqueue(steady, t, job, form)
 	for ; errors.Is(err, jenkins.ErrNotSent) && pace.Sleep(steady, d.cfg.Poll); err = d.enqueue(steady, t, job, form) {

@@ -68,7 +68,7 @@ func (d *jenkinsDriver) scan(ctx context.Context, job jenkins.Activity) *pb.Refu
 	since := d.born
 	if known == (mark{}) && len(recorded) > 0 {
 		newest := slices.MaxFunc(recorded, func(a, b mark) int { return int(a.timestamp - b.timestamp) })
-		since = time.UnixMilli(max(newest.timestamp, d.born.Add(-catchUp).UnixMilli()))
+		since = d.born.Add(-min(max(d.born.Sub(time.UnixMilli(newest.timestamp)), 0), catchUp))
 	}
 	from := known.number + 1
 	if job.Last.Number <= known.number {
