@@ -79,12 +79,12 @@ ended. A bare NAME with no --owner and no tenant means that name under any owner
 	return cmd
 }
 
-// atMost ends a history after n events, unless n is 0.
-func atMost(n number, events iter.Seq2[*pb.LockEvent, error]) iter.Seq2[*pb.LockEvent, error] {
-	return func(yield func(*pb.LockEvent, error) bool) {
+// atMost ends a list after n rows, unless n is 0.
+func atMost[Row any](n number, rows iter.Seq2[Row, error]) iter.Seq2[Row, error] {
+	return func(yield func(Row, error) bool) {
 		var seen number
-		for event, err := range events {
-			if seen++; !yield(event, err) || seen == n {
+		for row, err := range rows {
+			if seen++; !yield(row, err) || seen == n {
 				return
 			}
 		}

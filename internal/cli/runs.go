@@ -12,7 +12,9 @@ import (
 )
 
 func (a *app) runsCommand() *cobra.Command {
-	return group("runs", "Interrupt and end runs", a.interruptCommand(), a.endCommand())
+	return group("runs", "Start, read and end runs",
+		a.buildCommand(), a.getRunCommand(), a.listRunsCommand(), a.lastSuccessfulCommand(), a.downstreamCommand(),
+		a.summaryCommand(), a.copyArtifactCommand(), a.interruptCommand(), a.endCommand())
 }
 
 // runView says what was done to a run's holds and waits.

@@ -34,7 +34,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return err
 		},
 	}
-	root.AddCommand(dev.Command(), recorderCommand(), miteCommand(), restoreCommand(), recoverCommand(), &cobra.Command{
+	root.AddCommand(dev.Command(), recorderCommand(), gatewayCommand(), miteCommand(), restoreCommand(), recoverCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

@@ -23,7 +23,7 @@ const stopLimit = 20 * time.Second
 
 func recorderCommand() *cobra.Command {
 	cfg := node.Defaults()
-	level, format := "info", "text"
+	var logs logOptions
 	cmd := &cobra.Command{
 		Use:   "recorder",
 		Short: "Run one node of a cluster",
@@ -34,7 +34,7 @@ func recorderCommand() *cobra.Command {
 			if err := cfg.Complete(); err != nil {
 				return usageError{err}
 			}
-			return serve(cmd.Context(), cfg, newLogger(cmd.ErrOrStderr(), level, format).With("node", cfg.ID))
+			return serve(cmd.Context(), cfg, logs.logger(cmd.ErrOrStderr()).With("node", cfg.ID))
 		},
 	}
 	flags := cmd.Flags()
@@ -63,8 +63,7 @@ func recorderCommand() *cobra.Command {
 	flags.DurationVar(&cfg.ElectionTimeout, "election-timeout", cfg.ElectionTimeout, "how long a leader may be silent; keep it at ten round trips or more")
 	flags.Var((*byteSize)(&cfg.SnapshotBytes), "snapshot-bytes", "how much log is written between snapshots")
 	flags.Var((*byteSize)(&cfg.MinFreeDisk), "min-free-disk", "turn new work away when the disk has less room")
-	flags.Var(newChoice(&level, "debug", "info", "warn", "error"), "log-level", "the least level to log")
-	flags.Var(newChoice(&format, "text", "json"), "log-format", "the form of log lines")
+	logs.addFlags(flags)
 	flags.BoolVar(&cfg.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/ on the HTTP port")
 	return cmd
 }
@@ -78,6 +77,17 @@ func addDataFlags(flags *pflag.FlagSet, cfg *node.Config) {
 	flags.StringVar(&cfg.DataDir, "data-dir", "", "the `directory` of the node's data")
 	flags.Uint64Var(&cfg.MinToken, "min-token", 0, "issue only tokens above this, for when the clock may be behind the last token")
 }
+
+// logOptions are the flags of a long-running command's log.
+type logOptions struct{ level, format string }
+
+func (o *logOptions) addFlags(flags *pflag.FlagSet) {
+	o.level, o.format = "info", "text"
+	flags.Var(newChoice(&o.level, "debug", "info", "warn", "error"), "log-level", "the least level to log")
+	flags.Var(newChoice(&o.format, "text", "json"), "log-format", "the form of log lines")
+}
+
+func (o *logOptions) logger(w io.Writer) *slog.Logger { return newLogger(w, o.level, o.format) }
 
 func newLogger(w io.Writer, level, format string) *slog.Logger {
 	var least slog.Level

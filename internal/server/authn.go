@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/identity"
@@ -16,12 +15,6 @@ import (
 )
 
 var errTokenExpired = errors.New("the token has expired; call again with a fresh one")
-
-// callerRequest is every request of the API but a session's frame.
-type callerRequest interface {
-	proto.Message
-	GetCaller() *pb.Caller
-}
 
 // authenticate finds out who is at the other end of a call. The proof is empty with --insecure, and
 // for a health check, which anyone may make.
@@ -39,47 +32,10 @@ func (s *Server) authenticate(ctx context.Context, method string) (identity.Proo
 // admit authenticates a unary call, and stamps its request.
 func (s *Server) admit(ctx context.Context, method string, req any) *pb.Refusal {
 	proof, r := s.authenticate(ctx, method)
-	if req, ok := req.(callerRequest); ok && r == nil {
-		return stamp(req, proof.Identity)
+	if req, ok := req.(identity.Request); ok && r == nil {
+		return identity.StampRequest(req, proof.Identity)
 	}
 	return r
-}
-
-// stamp replaces whatever a request says of its caller's identity. peer is nil with --insecure.
-func stamp(req callerRequest, peer *pb.Identity) *pb.Refusal {
-	caller := req.GetCaller()
-	if peer == nil {
-		if caller != nil {
-			caller.Identity = nil
-		}
-		return nil
-	}
-	if caller == nil {
-		message := req.ProtoReflect()
-		message.Mutable(message.Descriptor().Fields().ByName("caller"))
-		caller = req.GetCaller()
-	}
-	return identity.Stamp(caller, peer)
-}
-
-// stampCall stamps one call of a session. One that it does not know must go no further: a newer
-// leader would take it for this node's own.
-func stampCall(call *pb.Call, peer *pb.Identity) *pb.Refusal {
-	switch req := call.Request.(type) {
-	case *pb.Call_Acquire:
-		return stamp(req.Acquire, peer)
-	case *pb.Call_Renew:
-		return stamp(req.Renew, peer)
-	case *pb.Call_Withdraw:
-		return stamp(req.Withdraw, peer)
-	case *pb.Call_CheckGrant:
-		return stamp(req.CheckGrant, peer)
-	}
-	return unknownCall()
-}
-
-func unknownCall() *pb.Refusal {
-	return refusal.Invalid("the call has no request that this recorder knows")
 }
 
 // interceptStream authenticates a stream, and ends it when its token expires.
@@ -139,8 +95,8 @@ func (s *admittedStream) RecvMsg(message any) error {
 	if err := s.ServerStream.RecvMsg(message); err != nil {
 		return err
 	}
-	if req, ok := message.(callerRequest); ok {
-		if r := stamp(req, s.proof.Identity); r != nil {
+	if req, ok := message.(identity.Request); ok {
+		if r := identity.StampRequest(req, s.proof.Identity); r != nil {
 			return refusal.Err(r)
 		}
 	}

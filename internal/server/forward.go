@@ -9,8 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/wire"
@@ -124,7 +122,7 @@ func (s *Server) connect(ctx context.Context, to upstream) (*grpc.ClientConn, co
 }
 
 func (s *Server) forward(ctx context.Context, to upstream, method string, req any) (proto.Message, error) {
-	response, err := newResponse(method)
+	response, err := wire.NewResponse(method)
 	if err != nil {
 		return nil, refusal.Err(refusal.New(pb.Code_CODE_INTERNAL, "forward %s: %v", method, err))
 	}
@@ -134,24 +132,6 @@ func (s *Server) forward(ctx context.Context, to upstream, method string, req an
 		err = conn.Invoke(ctx, method, req, response)
 	}
 	return response, refusal.Err(refusal.From(err))
-}
-
-// newResponse returns an empty response for a method such as "/package.Service/Method".
-func newResponse(method string) (proto.Message, error) {
-	name := protoreflect.FullName(strings.ReplaceAll(method[1:], "/", "."))
-	descriptor, err := protoregistry.GlobalFiles.FindDescriptorByName(name)
-	if err != nil {
-		return nil, err
-	}
-	signature, ok := descriptor.(protoreflect.MethodDescriptor)
-	if !ok {
-		return nil, protoregistry.NotFound
-	}
-	response, err := protoregistry.GlobalTypes.FindMessageByName(signature.Output().FullName())
-	if err != nil {
-		return nil, err
-	}
-	return response.New().Interface(), nil
 }
 
 // peerConns keeps one connection to each of the other nodes' API addresses.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -40,7 +41,12 @@ func (s *Server) Session(stream pb.RecorderService_SessionServer) error {
 	defer end(nil)
 	c := &session{server: s, stream: stream, peer: peerOf(stream), ctx: ctx, end: end, outbox: wire.NewOutbox[*pb.Reply]()}
 	go func() { end(c.receive()) }()
-	if err := c.send(); !errors.Is(err, io.EOF) {
+	defer context.AfterFunc(s.ctx, func() { end(errors.New("this node is shutting down")) })()
+	state := func() (*pb.NodeState, <-chan struct{}) {
+		changed := s.changed.Next()
+		return s.state(), changed
+	}
+	if err := wire.ServeSession(ctx, stream, c.outbox, state); !errors.Is(err, io.EOF) {
 		return refusal.Err(refusal.From(err))
 	}
 	return nil
@@ -57,34 +63,6 @@ func (s *Server) state() *pb.NodeState {
 		state.Reach = pb.Reach_REACH_FORWARD
 	}
 	return state
-}
-
-func (c *session) send() error {
-	pulse := time.NewTicker(wire.Pulse)
-	defer pulse.Stop()
-	frame := func(replies []*pb.Reply) error { return c.stream.Send(&pb.SessionResponse{Replies: replies}) }
-	var changed <-chan struct{}
-	sendState := func() error {
-		changed = c.server.changed.Next()
-		// Replies first: news of another term makes the client give up on its open calls.
-		return errors.Join(c.outbox.Flush(frame), c.stream.Send(&pb.SessionResponse{State: c.server.state()}))
-	}
-	err := sendState()
-	for err == nil {
-		select {
-		case <-c.outbox.Ready():
-			err = c.outbox.Flush(frame)
-		case <-changed:
-			err = sendState()
-		case <-pulse.C:
-			err = sendState()
-		case <-c.ctx.Done():
-			err = context.Cause(c.ctx)
-		case <-c.server.ctx.Done():
-			err = errors.New("this node is shutting down")
-		}
-	}
-	return err
 }
 
 func (c *session) receive() error {
@@ -111,7 +89,7 @@ func (c *session) receive() error {
 
 // turnAway stamps a call, or else answers it and reports true.
 func (c *session) turnAway(call *pb.Call) bool {
-	r := stampCall(call, c.peer)
+	r := identity.StampCall(call, c.peer)
 	if r != nil {
 		c.reply(&pb.Reply{Id: call.Id}, r)
 	}
@@ -138,7 +116,7 @@ func (c *session) dispatch(l *leader, call *pb.Call) {
 			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_CheckGrant{CheckGrant: response}}, r)
 		})
 	default:
-		c.reply(&pb.Reply{Id: id}, unknownCall())
+		c.reply(&pb.Reply{Id: id}, identity.UnknownCall())
 	}
 }
 

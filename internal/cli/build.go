@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/artifact"
+	"github.com/varroa-fleet/recorder/internal/view"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// runIDVariable is how the exec driver tells a job its run.
+const runIDVariable = "VARROA_RUN_ID"
+
+func (a *app) buildCommand() *cobra.Command {
+	var (
+		trigger    client.Trigger
+		parameters []string
+		noWait     bool
+		timeout    duration
+	)
+	cmd := &cobra.Command{
+		Use:   "build JOB",
+		Short: "Start a build, and wait for it",
+		Long: `Start a build of a job on its home slot, wait up to 24 hours for it, and print the
+run. The status is 1 unless its result is SUCCESS. Another tenant must export its job.
+Ending this command does not stop the build.`,
+		Example: `  varroactl --tenant payments runs build release --owner platform --param version=1.4.0
+  varroactl --tenant payments runs build nightly --key "$(date +%F)" --no-wait -o json`,
+		Args: arguments("JOB"),
+		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) (err error) {
+			if trigger.Parameters, err = parseParameters(parameters); err != nil {
+				return err
+			}
+			trigger.Job, trigger.Upstream = args[0], a.getenv(runIDVariable)
+			run, err := c.Trigger(ctx, trigger)
+			if err != nil {
+				return err
+			}
+			if noWait || timeout.given && timeout.value == 0 {
+				return a.printRun(run)
+			}
+			if timeout.given {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout.value)
+				defer cancel()
+			}
+			return a.awaitBuild(ctx, c, run)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&trigger.Owner, "owner", "", "the `tenant` that owns the job (default: the caller's)")
+	flags.StringArrayVar(&parameters, "param", nil, "a build parameter as `NAME=VALUE`; may be repeated")
+	flags.StringVar(&trigger.Key, "key", "", "with the same `key`, the command finds its run again, and starts no other")
+	flags.BoolVar(&noWait, "no-wait", false, "print the pending run and exit")
+	flags.Var(&timeout, "timeout", "how long to wait for the result (default: 24h)")
+	refuseEmpty(cmd, "owner", "key")
+	scope(cmd, "owner", "param", "key", "no-wait", "timeout")
+	return cmd
+}
+
+func parseParameters(pairs []string) (map[string]string, error) {
+	parameters := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, usagef("--param %q is not of the form NAME=VALUE", pair)
+		}
+		if _, twice := parameters[name]; twice {
+			return nil, usagef("--param %q is given twice", name)
+		}
+		parameters[name] = value
+	}
+	return parameters, nil
+}
+
+func (a *app) awaitBuild(ctx context.Context, c *client.Client, run *pb.Run) error {
+	name := fmt.Sprintf("%s/%s #%d", run.Tenant, run.Job, run.BuildNumber)
+	a.notes.addf("waiting for %s, run %s", name, run.Id)
+	run, err := c.AwaitRun(ctx, run.Id, func(run *pb.Run) {
+		a.notes.addf("warning: %s is still %s after 10 minutes", name, view.RunState(run.State))
+	})
+	if err != nil {
+		return err
+	}
+	if err := a.printRun(run); err != nil || run.Result == pb.RunResult_RUN_RESULT_SUCCESS {
+		return err
+	}
+	if run.Reason != "" {
+		return fmt.Errorf("%s ended %s (%s)", name, view.RunResult(run.Result), run.Reason)
+	}
+	return fmt.Errorf("%s ended %s", name, view.RunResult(run.Result))
+}
+
+func (a *app) summaryCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "summary ID TEXT",
+		Short:   "Attach one line of text to a run",
+		Long:    "Attach text, cut to one line of 512 bytes, to a run of the caller's tenant. The latest wins.",
+		Example: `  varroactl --tenant platform runs summary "$VARROA_RUN_ID" "released 1.4.0"`,
+		Args:    arguments("ID", "TEXT"),
+		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
+			if err := c.Summarize(ctx, args[0], args[1]); err != nil {
+				return err
+			}
+			return a.showRun(ctx, c, args[0])
+		}),
+	}
+}
+
+func (a *app) copyArtifactCommand() *cobra.Command {
+	var target string
+	cmd := &cobra.Command{
+		Use:     "copy-artifact ID PATH",
+		Short:   "Copy an artifact of a run, and verify it",
+		Example: `  varroactl --tenant payments runs copy-artifact "$id" dist/app.tar.gz --target artifacts/app.tar.gz`,
+		Args:    arguments("ID", "PATH"),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			signed, err := c.ArtifactURL(ctx, args[0], args[1])
+			if err != nil {
+				return err
+			}
+			path, err := artifact.Copy(ctx, signed.Url, signed.Artifact, ".", target)
+			if err != nil {
+				return err
+			}
+			return a.print(view.Artifact{Path: path, Size: signed.Artifact.Size, SHA256: signed.Artifact.Sha256}, sentence("%s", path))
+		}),
+	}
+	cmd.Flags().StringVar(&target, "target", "", "the copy's `path`, below the current directory (default: PATH)")
+	refuseEmpty(cmd, "target")
+	scope(cmd, "target")
+	return cmd
+}

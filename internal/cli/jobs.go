@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/view"
+)
+
+func (a *app) jobsCommand() *cobra.Command {
+	return group("jobs", "Read jobs and their upstream triggers", a.getJobCommand(), a.listJobsCommand())
+}
+
+func (a *app) getJobCommand() *cobra.Command {
+	var owner string
+	return ownerFlag(&cobra.Command{
+		Use:     "get JOB",
+		Short:   "Show a job, with its upstream and downstream triggers",
+		Example: "  varroactl jobs get release --owner platform -o json",
+		Args:    arguments("JOB"),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			job, err := c.GetJob(ctx, owner, args[0])
+			if err != nil {
+				return err
+			}
+			v := view.NewJob(job)
+			rows := [][]string{{"Job:", v.JobPath}, {"Last run:", linkCell(v.LastRun)}, {"Last successful:", linkCell(v.LastSuccessful)}}
+			for _, edge := range v.Dependencies.Upstream {
+				rows = append(rows, []string{"Upstream:", edgeCell(edge)})
+			}
+			for _, edge := range v.Dependencies.Downstream {
+				rows = append(rows, []string{"Downstream:", edgeCell(edge)})
+			}
+			return a.print(v, table(rows...))
+		}),
+	}, &owner)
+}
+
+func edgeCell(edge view.Dependency) string {
+	parts := []string{cmp.Or(edge.JobPath, "a job of "+edge.Tenant) + " on " + edge.Result}
+	if !edge.Granted {
+		parts = append(parts, "grant missing")
+	}
+	if edge.LastRun != nil && edge.LastRun.RunID != "" {
+		parts = append(parts, "last run #"+figure(edge.LastRun.BuildNumber))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (a *app) listJobsCommand() *cobra.Command {
+	var owner string
+	cmd := ownerFlag(&cobra.Command{
+		Use:     "list",
+		Short:   "List the jobs that have had a run, or declare a trigger",
+		Example: "  varroactl jobs list --owner platform",
+		Args:    arguments(),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+			return printList(a, listing[view.Job]{
+				key:    "jobs",
+				header: []string{"JOB", "LAST", "STATE", "RESULT", "SUCCESSFUL", "UPSTREAM"},
+				row: func(v view.Job) []string {
+					last, successful, upstream := cmp.Or(v.LastRun, &view.RunLink{}), cmp.Or(v.LastSuccessful, &view.RunLink{}), ""
+					for _, edge := range v.Dependencies.Upstream {
+						upstream = edgeCell(edge)
+					}
+					return []string{v.JobPath, figure(last.BuildNumber), last.State, last.Result, figure(successful.BuildNumber), upstream}
+				},
+				none: "no jobs found",
+			}, viewsOf(c.Jobs(ctx, owner), keepAll(view.NewJob)))
+		}),
+	}, &owner)
+	cmd.Flags().Lookup("owner").Usage = "the `tenant` of the jobs (default: the caller's, or any)"
+	return cmd
+}
