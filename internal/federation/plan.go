@@ -1,0 +1,83 @@
+package federation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Verb is what a step does.
+type Verb string
+
+// The verbs.
+const (
+	Create Verb = "create"
+	Update Verb = "update"
+	Delete Verb = "delete"
+)
+
+// Step is one write to a hive.
+type Step struct {
+	Verb Verb
+	Kind pb.Kind
+	// Copy is what to write, or what to delete.
+	Copy Copy
+}
+
+// Hive is all of a hive's JenkinsRoles and JenkinsRoleBindings, whoever made them, by name.
+type Hive struct{ Roles, Bindings map[string]Copy }
+
+// Plan leads one hive to a projection. It has no steps if the hive is there already.
+type Plan struct {
+	projection *Projection
+	// The phases, in order. A new binding comes before the old one goes, so that no one who keeps a
+	// grant is without it in between.
+	writeRoles, writeBindings, deleteBindings, deleteRoles []Step
+	// The names that the projection needs and that someone else has taken.
+	foreignRoles, foreignBindings map[string]bool
+}
+
+// Plan compares a hive with the projection.
+func (p *Projection) Plan(hive Hive) *Plan {
+	plan := &Plan{projection: p}
+	plan.writeRoles, plan.deleteRoles, plan.foreignRoles = compare(pb.Kind_KIND_JENKINS_ROLE, p.roles, hive.Roles)
+	// A binding whose role is foreign is not wanted here. If it exists, it grants that role, and goes.
+	bindings := maps.Clone(p.bindings)
+	maps.DeleteFunc(bindings, func(_ string, b *wanted) bool { return plan.foreignRoles[roleOf(b.object)] })
+	plan.writeBindings, plan.deleteBindings, plan.foreignBindings = compare(pb.Kind_KIND_JENKINS_ROLE_BINDING, bindings, hive.Bindings)
+	return plan
+}
+
+func compare(kind pb.Kind, want map[string]*wanted, have map[string]Copy) (writes, deletes []Step, foreign map[string]bool) {
+	foreign = map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		next := Copy{Object: want[name].object, Owners: strings.Join(want[name].owners, ",")}
+		switch current, exists := have[name]; {
+		case !exists:
+			writes = append(writes, Step{Create, kind, next})
+		case !current.Owned():
+			foreign[name] = true
+		case !same(current, next):
+			writes = append(writes, Step{Update, kind, next})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(have)) {
+		if want[name] == nil && have[name].Owned() {
+			deletes = append(deletes, Step{Delete, kind, have[name]})
+		}
+	}
+	return writes, deletes, foreign
+}
+
+// same passes over the labels that others have added.
+func same(a, b Copy) bool {
+	return a.Owners == b.Owners && a.Object.Labels[FromLabel] == b.Object.Labels[FromLabel] &&
+		proto.Equal(a.Object.GetJenkinsRole(), b.Object.GetJenkinsRole()) &&
+		proto.Equal(a.Object.GetJenkinsRoleBinding(), b.Object.GetJenkinsRoleBinding())
+}
+
+func roleOf(binding *pb.Object) string { return binding.GetJenkinsRoleBinding().GetRoleRef() }

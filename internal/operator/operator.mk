@@ -1,0 +1,5 @@
+.PHONY: test-kube
+
+test-kube: ## Test the operator and the chart against real Kubernetes API servers
+	@tools/need kube-apiserver etcd kubectl helm
+	$(GO) test -tags kube $(TESTFLAGS) ./internal/operator/... ./deploy/...

@@ -1,0 +1,147 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/varroa-fleet/recorder/internal/operator/absence"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// maxRound bounds the time between two looks at the recorder's instances.
+const maxRound = time.Second
+
+// lookout serves one cluster name. It outlives a change of that cluster's kubeconfig.
+type lookout struct {
+	// busy is held during a round. A cluster that hangs misses rounds, and holds up no other.
+	busy    sync.Mutex
+	witness absence.Witness
+	warned  time.Time
+}
+
+// reap confirms instances gone until ctx ends.
+func (o *operator) reap(ctx context.Context) error {
+	lookouts := map[string]*lookout{}
+	var rounds sync.WaitGroup
+	defer rounds.Wait()
+	var warned time.Time
+	for ok := true; ok; ok = pace.Sleep(ctx, min(maxRound, o.cfg.goneAfter/4)) {
+		clusters := o.watchedClusters(ctx)
+		asked := time.Now()
+		instances, err := o.listInstances(ctx)
+		if err != nil {
+			o.warnOfReaping(ctx, &warned, fmt.Errorf("list the recorder's instances: %w", err))
+			continue
+		}
+		for name, c := range clusters {
+			if lookouts[name] == nil {
+				lookouts[name] = &lookout{witness: absence.Witness{Name: name, Grace: o.cfg.goneAfter, Logger: o.logger}}
+			}
+			if l := lookouts[name]; l.busy.TryLock() {
+				rounds.Go(func() {
+					defer l.busy.Unlock()
+					gone, err := l.witness.Gone(ctx, evidence{c, clusters}, instances, asked)
+					if err = errors.Join(err, o.confirm(ctx, gone)); err != nil {
+						o.warnOfReaping(ctx, &l.warned, fmt.Errorf("cluster %s: %w", name, err))
+					}
+				})
+			}
+		}
+	}
+	return nil
+}
+
+func (o *operator) watchedClusters(ctx context.Context) map[string]*cluster {
+	clusters := map[string]*cluster{coreName: o.fleet.core}
+	hives, _ := o.fleet.hives(ctx) // a cache that is filled fails only at shutdown
+	for name, h := range hives {
+		if h.unusable == nil {
+			clusters[name] = h.cluster
+		}
+	}
+	for _, c := range clusters {
+		c.pods()
+	}
+	return clusters
+}
+
+func (o *operator) listInstances(ctx context.Context) (instances []*pb.Instance, err error) {
+	for page := (&pb.Page{}); ; {
+		response, err := o.recorder.ListInstances(ctx, &pb.ListInstancesRequest{Caller: &pb.Caller{}, Page: page})
+		if err != nil {
+			return nil, err
+		}
+		instances = append(instances, response.Instances...)
+		if page.Cursor = response.NextCursor; page.Cursor == "" {
+			return instances, nil
+		}
+	}
+}
+
+// confirm stops at a failure, so that the rest is judged again by newer evidence.
+func (o *operator) confirm(ctx context.Context, gone []*pb.Instance) error {
+	for _, i := range gone {
+		effect, err := o.client.ConfirmGone(ctx, i.Cell, i.Uid)
+		if err != nil {
+			return fmt.Errorf("confirm instance %s of cell %s gone: %w", i.Uid, i.Cell, err)
+		}
+		o.metrics.confirmed.Inc()
+		o.logger.Info("confirmed an instance gone", "cell", i.Cell, "instance", i.Uid, "holds", effect.GetHolds(), "waits", effect.GetWaits())
+	}
+	return nil
+}
+
+func (o *operator) warnOfReaping(ctx context.Context, last *time.Time, err error) {
+	if ctx.Err() == nil && time.Since(*last) >= warnAgain {
+		*last = time.Now()
+		o.logger.Warn("cannot confirm instances gone", "error", err)
+	}
+}
+
+// evidence implements absence.Cluster.
+type evidence struct {
+	*cluster
+	fleet map[string]*cluster
+}
+
+func (e evidence) Server() string { return e.server }
+
+func (e evidence) Watched(uid string) (present, seen bool) { return e.pods().watched(uid) }
+
+func (e evidence) Elsewhere(uid string) bool {
+	for _, other := range e.fleet {
+		if _, seen := other.pods().watched(uid); seen && other != e.cluster {
+			return true
+		}
+	}
+	return false
+}
+
+func (e evidence) Pods(ctx context.Context) (map[string]bool, error) {
+	uids := map[string]bool{}
+	if err := e.list(ctx, podsResource, func(pod *metav1.PartialObjectMetadata) { uids[string(pod.UID)] = true }); err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	return uids, nil
+}
+
+func (e evidence) HasNamespace(ctx context.Context, name string) (bool, error) {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
+	defer cancel()
+	_, err := e.metadata.Resource(namespacesResource).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
