@@ -44,6 +44,7 @@ func (r *replica) digest() uint64 {
 func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	r.t.Helper()
 	before, token, revision := r.digest(), r.counters.Token, r.counters.Revision
+	runs := r.allRuns()
 	result := r.applyAt(index, cmd)[0]
 	check := func(ok bool, problem string, subject ...any) {
 		if !ok {
@@ -53,6 +54,7 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	check(result.Refusal == nil || r.digest() == before && len(r.heard) == 0, "a refused command changed the state", result.Refusal)
 	check(r.counters.Token >= token, "the counter went back")
 	views := r.checkTables(check)
+	r.checkRuns(check, runs)
 
 	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind == journal.Frozen || e.Kind == journal.Thawed })
 	for _, e := range r.heard {
@@ -119,7 +121,7 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 	for key, claim := range (View{r.Machine}).Claims("") {
 		c, run := keyedClaim{key, claim}, r.runs.Get(runKey(claim.Run, claim.Caller.Tenant))
 		check((c.Token == 0) == (c.State == waiting) && c.Token <= r.counters.Token && (c.Token == 0 || !tokens[c.Token]), "a claim has a wrong token", key)
-		check(run == nil || run.State == stored.RunState_RUN_STATE_INTERRUPTED && c.State == releasing, "a claim outlives its run", key)
+		check(run.GetState() < runInterrupted || run.State == stored.RunState_RUN_STATE_INTERRUPTED && c.State == releasing, "a claim outlives its run", key)
 		check(r.checkNotGone(c.Caller) == nil, "a claim outlives its instance", key)
 		tokens[c.Token] = true
 		usage[c.Caller.Tenant]++

@@ -42,7 +42,9 @@ func (g *generator) next() *stored.Command {
 		live = append(live, keyedClaim{key, claim})
 	}
 	cmd := &stored.Command{Caller: g.caller(), RequestId: fmt.Sprint(len(g.sent)), Stamp: g.r.last}
-	switch n := g.IntN(100); {
+	switch n := g.IntN(125); {
+	case n >= 100:
+		g.pipeline(cmd)
 	case n < 45 || len(live) == 0:
 		g.acquire(cmd, live)
 	case n < 86:
@@ -131,7 +133,7 @@ type logEntry struct {
 func showResult(r Result) string {
 	claim, _ := r.Standing.Claim.MarshalVT()
 	receipt, _ := r.Receipt.MarshalVT()
-	return fmt.Sprintf("%s %q %x %d %t %x %s", r.Refusal.GetMessage(), r.Standing.Key, claim, r.Standing.Position, r.Standing.Reentered, receipt, r.Withdrawn.GetEnding())
+	return fmt.Sprintf("%q %s %q %x %d %t %x %s", r.run, r.Refusal.GetMessage(), r.Standing.Key, claim, r.Standing.Position, r.Standing.Reentered, receipt, r.Withdrawn.GetEnding())
 }
 
 // One replica gets the commands one at a time, has its invariants checked after each, and never
@@ -168,7 +170,7 @@ func TestReplicasAgreeWhateverHappensToThem(t *testing.T) {
 }
 
 func (g *generator) writeLog(seen map[string]int) (log []logEntry) {
-	for len(g.sent) < 400 {
+	for len(g.sent) < 500 {
 		g.r.clock = g.r.clock.Add(pick(g.Rand, 0, time.Millisecond, time.Second, time.Second, -time.Second, 30*24*time.Hour))
 		entry := logEntry{index: g.r.last + 1 + g.Uint64N(2), time: g.r.clock}
 		for range 1 + g.IntN(8) {

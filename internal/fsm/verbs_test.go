@@ -23,16 +23,18 @@ type story struct {
 	*replica
 	known map[string]*stored.Claim
 	// words is the last refusal's message or the last waiter's blocker, which "why" shows.
-	words string
+	words  string
+	runIDs []string
 }
 
 func (s *story) run(st *step) (outcomes []string) {
+	s.resolveRuns(st)
 	caller := &stored.Caller{
 		Tenant: st.text("as", home), Cell: st.text("cell", ""), Instance: st.text("instance", ""),
 		Generation: st.number("generation", 0), Job: st.text("job", ""),
 	}
 	cmd := &stored.Command{Caller: caller, RequestId: st.text("id", "")}
-	if s.lockCommand(st, cmd) || s.otherCommand(st, cmd) {
+	if s.lockCommand(st, cmd) || s.runCommand(st, cmd) || s.otherCommand(st, cmd) {
 		cmd.RequestId = cmp.Or(cmd.RequestId, st.where)
 		outcomes = s.write(cmd)
 	} else {
@@ -41,7 +43,7 @@ func (s *story) run(st *step) (outcomes []string) {
 	if len(st.options) > 0 {
 		s.t.Fatalf("%s: %s takes no %v", st.where, st.verb, st.options)
 	}
-	return outcomes
+	return s.nameRuns(outcomes)
 }
 
 func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
@@ -171,6 +173,8 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 	switch standing, receipt := result.Standing, result.Receipt; {
 	case result.Refusal != nil:
 		return s.verdict(result.Refusal)
+	case result.run != "" || cmd.GetExportSchedules() != nil:
+		outcomes = s.runOutcomes(cmd, result)
 	case standing.Claim != nil:
 		if s.words = ""; standing.Claim.State == waiting {
 			s.words = View{s.Machine}.Blocker(standing.Claim)
@@ -252,7 +256,12 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 				"waited", time.Duration(r.Waited*1000), "held", time.Duration(r.Held*1000), "shared", r.Shared, "limit", r.Limit, "priority", r.Priority, "note", r.Note))
 		}
 	default:
-		s.t.Fatalf("%s: unknown verb %s", st.where, st.verb)
+		shown, r, known := s.readRuns(st, caller)
+		if rows = shown; !known {
+			s.t.Fatalf("%s: unknown verb %s", st.where, st.verb)
+		} else if r != nil {
+			return s.verdict(r)
+		}
 	}
 	if len(rows) == 0 {
 		return []string{"nothing"}

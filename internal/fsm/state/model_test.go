@@ -63,13 +63,19 @@ func (w *walk) read() {
 	}
 	table, prefix, from, limit := w.rng.IntN(2), w.key(0), w.key(0), 1+w.rng.IntN(40)
 	var got, want []string
+	scan, back := w.typed[table].Scan, w.rng.IntN(2) == 0
+	if back {
+		scan, from = w.typed[table].ScanBack, prefix+from
+	}
 	for at := range w.now.rows {
-		if at.table == table && strings.HasPrefix(at.key, prefix) && at.key >= from {
+		if at.table == table && strings.HasPrefix(at.key, prefix) && (at.key == from || back == (at.key < from)) {
 			want = append(want, at.key)
 		}
 	}
-	slices.Sort(want)
-	for key, row := range w.typed[table].Scan(prefix, from) {
+	if slices.Sort(want); back {
+		slices.Reverse(want)
+	}
+	for key, row := range scan(prefix, from) {
 		// A Get in mid-scan must not move the scan's cursor.
 		if w.typed[table].Get(w.key(1)); row.value != w.now.rows[cell{table, key}] {
 			w.Errorf("Scan gave %q a stale value", key)
@@ -79,7 +85,7 @@ func (w *walk) read() {
 		}
 	}
 	if want = want[:min(limit, len(want))]; !slices.Equal(got, want) {
-		w.Errorf("Scan(%q, %q) = %q, want %q", prefix, from, got, want)
+		w.Errorf("Scan(%q, %q), back %t, = %q, want %q", prefix, from, back, got, want)
 	}
 }
 

@@ -80,7 +80,8 @@ func (t Table[R]) Scan(prefix, from string) iter.Seq2[string, R] {
 	return t.scan(prefix, max(prefix, from), forward)
 }
 
-// ScanBack is Scan in the reverse order, over the keys that do not sort after last.
+// ScanBack is Scan in the reverse order, over the keys that do not sort after last, which must
+// have the prefix.
 func (t Table[R]) ScanBack(prefix, last string) iter.Seq2[string, R] {
 	return t.scan(prefix, last, backward)
 }
