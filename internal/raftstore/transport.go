@@ -117,7 +117,7 @@ func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {
 // a follower that is back would wait that long to be of use.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && req.LeaderCommitIndex == 0 && len(req.Entries) == 0
-	for {
+	for try, began := 0, time.Now(); ; try++ {
 		if t.host.stalled() {
 			return errStalled
 		}
@@ -125,6 +125,9 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *
 		switch {
 		case err == nil && len(req.Entries) > 0:
 			return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)
+		case err != nil && try < pooledConns && time.Since(began) < resendWait:
+			// When a certificate ends, so do all the pooled connections. Finding that out one
+			// heartbeat at a time could cost an election.
 		case err == nil, heartbeat, !pace.Sleep(t.ctx, resendWait), !t.host.replicating(req.Term, NodeID(id)):
 			return err
 		}
