@@ -82,6 +82,7 @@ func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
 		return mismatch(n, "a mapping with the fields "+choices(v.Type()))
 	}
 	fields := reflect.VisibleFields(v.Type())
+	_, isScope := reflect.TypeAssert[scope](v)
 	for _, e := range entries(n) {
 		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return fieldName(f) == e.key })
 		if i < 0 {
@@ -90,8 +91,12 @@ func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
 		if f := decodeValue(e.value, v.Field(i)); f != nil {
 			return f.under(e.key)
 		}
+		if list := v.Field(i); isScope && list.Kind() == reflect.Slice && list.IsNil() {
+			// A template that loops over nothing leaves a key with no value.
+			list.Set(reflect.MakeSlice(list.Type(), 0, 0))
+		}
 	}
-	if s, ok := v.Interface().(scope); ok {
+	if s, ok := reflect.TypeAssert[scope](v); ok {
 		if key := s.emptied(); key != "" {
 			return flawAt(lineOf(n, key), "the list is empty, which would set no limit; fill it, or remove the field to mean all").under(key)
 		}
@@ -165,7 +170,7 @@ func decodeString(n *yaml.Node, v reflect.Value) *flaw {
 		f.problem += "; put it in quotes"
 		return f
 	}
-	if e, ok := v.Interface().(enum); ok && n.Value != "" && !slices.Contains(e.words(), n.Value) {
+	if e, ok := reflect.TypeAssert[enum](v); ok && n.Value != "" && !slices.Contains(e.words(), n.Value) {
 		valid := e.words()[1:]
 		return flawAt(n.Line, "unknown value %.64q%s; the choices are %s", n.Value, suggest(n.Value, valid), strings.Join(valid, ", "))
 	}

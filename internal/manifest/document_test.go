@@ -62,6 +62,7 @@ func FuzzLoad(f *testing.F) {
 	for _, text := range fixtures(f) {
 		f.Add(text)
 	}
+	f.Add(rolesText(f))
 	for _, c := range refusals() {
 		f.Add(c[0])
 	}

@@ -47,7 +47,7 @@ func fixtures(tb testing.TB) map[string]string {
 	return files
 }
 
-// fleet sets every field of every kind.
+// fleet sets every field of a Team and of a Placement.
 func fleet() []*pb.Object {
 	return []*pb.Object{
 		{Name: "platform", Labels: map[string]string{"tier": "production"}, Spec: &pb.Object_Team{Team: &pb.TeamSpec{
@@ -126,7 +126,7 @@ func TestWhatPeopleWrite(t *testing.T) {
 
 func TestExampleFleet(t *testing.T) {
 	got, err := manifest.Load([]string{"../../examples"}, nil)
-	if want := "platform payments search cell-a cell-b"; names(got) != want {
+	if want := "platform payments search cell-a cell-b builder payments-builders rollbacks responder responders search-deployer"; names(got) != want {
 		t.Fatalf("got %q, %v; want %q", names(got), err, want)
 	}
 }
@@ -208,8 +208,8 @@ func TestLimits(t *testing.T) {
 
 func TestEveryKindIsInTheFixtures(t *testing.T) {
 	for _, kind := range object.Kinds() {
-		if !slices.ContainsFunc(fleet(), func(o *pb.Object) bool { return object.KindOf(o) == kind }) {
-			t.Errorf("add a %s to fleet and to the files in testdata", object.KindName(kind))
+		if !slices.ContainsFunc(append(fleet(), roles()...), func(o *pb.Object) bool { return object.KindOf(o) == kind }) {
+			t.Errorf("add a %s to fleet or roles, and to their files in testdata", object.KindName(kind))
 		}
 	}
 }
