@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -70,8 +71,9 @@ type Pool struct {
 	self    Member
 	members map[string]Member
 	// tried has the addresses of cfg.Join to which a join has succeeded or failed.
-	tried     map[string]bool
-	searching atomic.Bool
+	tried       map[string]bool
+	searching   atomic.Bool
+	keyWarnings rate.Sometimes
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -80,6 +82,7 @@ type Pool struct {
 // Start listens, and begins to look for the others.
 func Start(cfg Config) (*Pool, error) {
 	p := &Pool{cfg: cfg, self: cfg.Self, members: map[string]Member{}, tried: map[string]bool{}}
+	p.keyWarnings.Interval = 30 * time.Second
 	// The rest of the limit is for the cluster's id and its founders.
 	if size := len(cfg.Self.ID) + len(cfg.Self.API) + len(cfg.Self.Raft); size > memberlist.MetaMaxSize-200 {
 		return nil, fmt.Errorf("the node's id and advertised addresses have %d bytes together; the limit is %d", size, memberlist.MetaMaxSize-200)
@@ -187,7 +190,7 @@ func (p *Pool) keepJoining(ctx context.Context) {
 				if _, already := busy.LoadOrStore(address, true); !already {
 					go func() {
 						defer busy.Delete(address)
-						_, _ = p.list.Join([]string{address}) // memberlist logs why not
+						p.join(address)
 						p.mu.Lock()
 						defer p.mu.Unlock()
 						if slices.Contains(p.cfg.Join, address) {

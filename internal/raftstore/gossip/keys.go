@@ -91,3 +91,14 @@ func parseKeys(text string) (keys [][]byte, err error) {
 	}
 	return keys, nil
 }
+
+// join calls on one address. Memberlist logs a failure at the debug level, which is right for a node
+// that is away, but would hide a wrong key. Only the text of its error tells them apart.
+func (p *Pool) join(address string) {
+	_, err := p.list.Join([]string{address})
+	if err != nil && (strings.Contains(err.Error(), "could decrypt") || strings.Contains(err.Error(), "encryption is")) {
+		p.keyWarnings.Do(func() {
+			p.cfg.Logger.Warn("a node does not share this node's gossip key; compare their --gossip-key-file", "address", address)
+		})
+	}
+}
