@@ -75,6 +75,9 @@ func (p Permission) Names() []string {
 
 func (p Permission) String() string { return strings.Join(p.Names(), ", ") }
 
+// Either words the set as a choice.
+func (p Permission) Either() string { return strings.Join(p.Names(), " or ") }
+
 func permissionsOf(rules []*stored.ApiRule) Permission {
 	has := func(words []string, word string) bool {
 		return slices.Contains(words, word) || slices.Contains(words, object.Any)

@@ -5,11 +5,26 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
+
+// checkAcquire is checkLocks for the caller of a request, which needs the permission too.
+func (m *Machine) checkAcquire(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	return m.checkLocksFor(caller, access.LocksAcquire, "take or keep a lock", locks...)
+}
+
+// checkLocksFor puts a user's PERMISSION_DENIED where a cell would be refused for its place.
+func (m *Machine) checkLocksFor(caller *stored.Caller, anyOf access.Permission, act string, locks ...*stored.LockName) *pb.Refusal {
+	r := m.checkLocks(caller, locks...)
+	if caller.Identity == nil || r.GetCode() == pb.Code_CODE_INVALID_NAME {
+		return r
+	}
+	return refusal.First(m.checkAllowed(caller, anyOf, caller.Tenant, act), r)
+}
 
 // checkLocks makes the checks that stand between a caller and locks, in their fixed order:
 // INVALID_NAME, NOT_READY, FENCED, NOT_HOME, CROSS_TENANT.
@@ -103,26 +118,25 @@ func crossTenant(owner, kind, name, tenant string) *pb.Refusal {
 		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports", owner, kind, name, tenant)
 }
 
-// CheckAdmin refuses a caller that is not an administrator. The message says that it may not act.
-func CheckAdmin(caller *stored.Caller, act string) *pb.Refusal {
-	if cell := caller.GetCell(); cell != "" {
-		return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "cell %s may not %s; that takes an administrator", cell, act)
-	}
-	return nil
-}
-
 // CheckPlace returns nil if the caller may act as its tenant.
 func (v View) CheckPlace(caller *stored.Caller) *pb.Refusal { return v.m.checkPlace(caller) }
 
 // CheckLock returns nil if the caller may use the lock.
 func (v View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
-	return v.m.checkLocks(caller, lock)
+	return v.m.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, "check a lock", lock)
 }
 
 // CheckJob returns nil if the caller may use the owner's job.
 func (v View) CheckJob(caller *stored.Caller, owner, job string) *pb.Refusal {
 	if r := v.m.checkPlace(caller); r != nil {
 		return r
+	}
+	own := ""
+	if owner == caller.Tenant {
+		own = job
+	}
+	if anyOf := access.PipelinesRead | access.PipelinesWrite; v.m.rights(caller).On(caller.Tenant, own)&anyOf == 0 {
+		return Denied(caller, "check job "+job, "%s there, as tenant %s", anyOf.Either(), caller.Tenant)
 	}
 	if !v.m.exportsJob(owner, job, caller.Tenant) {
 		return crossTenant(owner, "job", job, caller.Tenant)

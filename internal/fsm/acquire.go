@@ -35,7 +35,7 @@ func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
 		return Result{Refusal: r}
 	}
 	claim := &stored.Claim{
-		Caller:       caller,
+		Caller:       keptCaller(caller),
 		Run:          op.Run,
 		Locks:        op.Locks,
 		State:        stored.ClaimState_CLAIM_STATE_WAITING,
@@ -58,12 +58,12 @@ func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
 			return Result{Standing: Standing{Key: outer.key, Claim: outer.Claim, Reentered: true}}
 		}
 	}
-	standing, r := m.admit(keyedClaim{key, claim}, op)
+	standing, r := m.admit(caller, keyedClaim{key, claim}, op)
 	return Result{Standing: standing, Refusal: r}
 }
 
 // admit grants a new claim, queues it, or refuses it.
-func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal) {
+func (m *Machine) admit(caller *stored.Caller, c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal) {
 	if r := m.checkGranting(); r != nil {
 		return Standing{}, r
 	}
@@ -85,7 +85,7 @@ func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal
 	}
 
 	if op.NoQueue {
-		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), m.describeBlocker(c.Claim))
+		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), m.describeBlocker(caller, c.Claim))
 	}
 	passes := false
 	for _, lock := range locks {
@@ -94,7 +94,7 @@ func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal
 		}
 		passes = passes || lock.positionFor(c.Claim) <= lock.Waiters
 	}
-	if r := m.checkDeadlock(c, passes); r != nil {
+	if r := m.checkDeadlock(caller, c, passes); r != nil {
 		return Standing{}, r
 	}
 	standing.Position = locks[0].positionFor(c.Claim)
@@ -107,8 +107,8 @@ func (m *Machine) admit(c keyedClaim, op *stored.Acquire) (Standing, *pb.Refusal
 func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (result Result, known bool) {
 	claim := m.claims.Get(string(key))
 	// A copy renews its lease, so it is checked as a renew is.
-	if r := m.checkLocks(caller, op.Locks...); r != nil {
-		r.ClaimRemains = claim != nil
+	if r := m.checkAcquire(caller, op.Locks...); r != nil {
+		r.ClaimRemains = claim != nil && m.madeBy(caller, claim)
 		return Result{Refusal: r}, true
 	}
 	switch {
@@ -118,6 +118,8 @@ func (m *Machine) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire
 			result.Refusal = end.refusal(keyOfLock(op.Locks[0]))
 		}
 		return result, ended
+	case !m.madeBy(caller, claim):
+		result.Refusal = refusal.Invalid("this request id was already used by another caller")
 	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(op.Locks, lock) }):
 		result.Refusal = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
 	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
@@ -144,7 +146,11 @@ func (v View) Recall(cmd *stored.Command) (Result, bool) {
 func (m *Machine) withdraw(cmd *stored.Command, op *stored.Withdraw) Result {
 	key := KeyOf(op.Run, cmd.Caller.Tenant, cmd.RequestId)
 	response := &pb.WithdrawResponse{Ending: pb.Ending_ENDING_WITHDRAWN}
-	switch claim := m.claims.Get(string(key)); {
+	claim := m.claims.Get(string(key))
+	if r := m.checkWithdraw(cmd.Caller, key, claim); r != nil {
+		return Result{Refusal: r}
+	}
+	switch {
 	case claim == nil:
 		if end, ended := m.endings.find(key); ended {
 			response.Ending = end.public()
@@ -152,11 +158,22 @@ func (m *Machine) withdraw(cmd *stored.Command, op *stored.Withdraw) Result {
 			m.recordEnding(key, newEnding(stored.Ending_ENDING_WITHDRAWN, false))
 		}
 	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING:
-		response.Blocker = m.describeBlocker(claim)
-		m.end(key, claim, stored.Ending_ENDING_WITHDRAWN)
+		response.Blocker = m.describeBlocker(cmd.Caller, claim)
+		m.letGo(cmd.Caller, keyedClaim{key, claim}, stored.Ending_ENDING_WITHDRAWN)
 	default:
 		response.Ending = pb.Ending_ENDING_RELEASED
-		m.end(key, claim, stored.Ending_ENDING_RELEASED)
+		m.letGo(cmd.Caller, keyedClaim{key, claim}, stored.Ending_ENDING_RELEASED)
 	}
 	return Result{Withdrawn: response}
+}
+
+func (m *Machine) checkWithdraw(caller *stored.Caller, key ClaimKey, claim *stored.Claim) *pb.Refusal {
+	r := m.checkHolder(caller, claim, "withdraw that request")
+	if r != nil && claim == nil {
+		// A holder that has lost its rights may repeat a withdrawal whose answer was lost.
+		if _, ended := m.endings.find(key); ended {
+			return nil
+		}
+	}
+	return r
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/state"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -55,9 +56,11 @@ func TestALongCycleIsCutShortInItsMessage(t *testing.T) {
 func TestANarrowFilterGivesShortPagesAndMissesNothing(t *testing.T) {
 	t.Parallel()
 	r := newReplica(t)
-	r.repeat(listWork+10, func(id string) *stored.Command { return acquireOf(id, id) })
-	r.do(acquireOf("a", "needle"))
-	if rows, pages := r.pages(LockQuery{Name: "needle", Limit: 1000}); len(rows) != 1 || pages != 2 {
+	r.repeat(listWork/rowWork+10, func(id string) *stored.Command { return acquireOf(id, id) })
+	needle := acquireOf("a", "search/needle")
+	needle.Caller.Tenant = "search"
+	r.do(needle)
+	if rows, pages := r.pagesFor(&Sight{rights: access.OfCell("search")}, LockQuery{Limit: 1000}); len(rows) != 1 || pages != 2 {
 		t.Errorf("listed %q in %d pages", rows, pages)
 	}
 }
@@ -67,7 +70,7 @@ func TestAPageGoesOnAfterItsLastRowHasGone(t *testing.T) {
 	for _, run := range []string{"a", "b", "c", "d"} {
 		r.do(acquireOf(run, "x"))
 	}
-	_, cursor, _ := View{r.Machine}.Locks(LockQuery{Limit: 2})
+	_, cursor := View{r.Machine}.Locks(&Sight{rights: access.All()}, LockQuery{Limit: 2})
 	r.do(withdrawOf("b"))
 	if rows, _ := r.pages(LockQuery{After: cursor, Limit: 2}); !slices.Equal(rows, []string{"x c waiting position=1", "x d waiting position=2"}) {
 		t.Errorf("the list went on with %q", rows)

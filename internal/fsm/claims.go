@@ -44,9 +44,16 @@ func (m *Machine) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimS
 		m.unlinkFromParents(keyedClaim{key, claim})
 	}
 	m.claims.Put(string(key), next)
+	if state == stored.ClaimState_CLAIM_STATE_RELEASING {
+		for _, lock := range claim.Locks {
+			m.stuck.Put(stuckKey(keyOfLock(lock), token), &stored.Ref{})
+		}
+	}
 	m.emit(Event{Key: key, Claim: next, Dequeued: claim.Token == 0}, stored.Ending_ENDING_UNSPECIFIED)
 	return keyedClaim{key, next}
 }
+
+func stuckKey(name lockKey, token uint64) string { return queuePrefix(name) + number(token) }
 
 // end removes a claim in any state. Its locks pass on once the command is done, so that a command
 // that ends several claims never grants to one of them on the way.
@@ -57,6 +64,9 @@ func (m *Machine) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 			m.dequeue(lock, claim)
 		} else {
 			lock.removeHolder(claim.Token)
+		}
+		if claim.State == stored.ClaimState_CLAIM_STATE_RELEASING {
+			m.stuck.Delete(stuckKey(lock.name, claim.Token))
 		}
 		if claim.Limit != 0 {
 			if lock.Counted--; lock.Counted == 0 {

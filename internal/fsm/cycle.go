@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 )
 
 // maxCycleText bounds the steps of a cycle that are spelt out.
@@ -63,9 +65,10 @@ func (g *waitGraph) dependencies(node *claimNode) []dependency {
 	return all
 }
 
-// describeCycle words a cycle for one tenant. It names the locks that the tenant may use, and the
-// runs that are its own or that stand in the way on such a lock.
-func (m *Machine) describeCycle(tenant string, steps []dependency) string {
+// describeCycle words a cycle for one caller. Of what the caller may read, it names the locks that
+// its tenant may use, and the runs that are its tenant's or that stand in the way on such a lock.
+func (m *Machine) describeCycle(caller *stored.Caller, steps []dependency) string {
+	tenant := caller.Tenant
 	var text strings.Builder
 	fmt.Fprintf(&text, "run %s", steps[0].from.Run)
 	steps = slices.DeleteFunc(steps, func(d dependency) bool { return d.lock == nil })
@@ -75,14 +78,15 @@ func (m *Machine) describeCycle(tenant string, steps []dependency) string {
 			break
 		}
 		lock, run := "a lock of another tenant", "a run of another tenant"
-		visible := m.exportsLock(d.lock.name.lock(), tenant)
+		owner := d.lock.name.owner()
+		visible := m.exportsLock(d.lock.name.lock(), tenant) && (m.mayName(caller, owner, d.from.Claim) || m.mayName(caller, owner, d.on.Claim))
 		if visible {
 			lock = d.lock.name.String()
 		}
-		if own := d.on.Caller.Tenant == tenant; own {
+		if own := d.on.Caller.Tenant == tenant; own && m.mayName(caller, owner, d.on.Claim) {
 			run = "run " + d.on.Run
-		} else if visible {
-			run = fmt.Sprintf("run %s of tenant %s", d.on.Run, d.on.Caller.Tenant)
+		} else if own || visible {
+			run = m.describeRun(caller, owner, d.on.Claim)
 		}
 		verb, relation := ", which waits for", "held by"
 		if i == 0 {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -19,7 +20,7 @@ const maxWaitGraph = 100_000
 // its holders to finish. So the check plays the future out: everything that can finish does. The
 // state had no deadlock before, and nothing but a new waiter can make one, so there is one now
 // exactly if this claim is left over.
-func (m *Machine) checkDeadlock(c keyedClaim, passes bool) *pb.Refusal {
+func (m *Machine) checkDeadlock(caller *stored.Caller, c keyedClaim, passes bool) *pb.Refusal {
 	if !m.mayCloseCycle(c, passes) {
 		return nil
 	}
@@ -31,7 +32,7 @@ func (m *Machine) checkDeadlock(c keyedClaim, passes bool) *pb.Refusal {
 	if g.playOut(); g.newcomer.finished {
 		return nil
 	}
-	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", m.describeCycle(c.Caller.Tenant, g.cycle()))
+	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", m.describeCycle(caller, g.cycle()))
 }
 
 // mayCloseCycle reports false where no one could come to depend on the claim, which is usual.

@@ -120,8 +120,7 @@ func (m *Machine) saveEndings() {
 
 // once runs a command unless a copy of it has succeeded before, and then gives that outcome.
 func (m *Machine) once(cmd *stored.Command, run func(*stored.Command) (*stored.Receipt, *pb.Refusal)) Result {
-	fp := fingerprintOf(fmt.Sprint(opNumber(cmd), sep, cmd.Caller.GetTenant(), sep, cmd.Caller.GetCell(), sep, cmd.RequestId))
-	key := string(fp[:])
+	key := receiptKey(cmd)
 	if receipt := m.receipts.Get(key); receipt != nil {
 		return Result{Receipt: receipt}
 	}
@@ -135,7 +134,7 @@ func (m *Machine) once(cmd *stored.Command, run func(*stored.Command) (*stored.R
 	receipt.Index = m.index
 	m.receipts.Insert(key, receipt)
 	m.counters.Receipts++
-	m.receiptOrder.Insert(number(m.counters.Receipts), &stored.Ref{Key: fp[:]})
+	m.receiptOrder.Insert(number(m.counters.Receipts), &stored.Ref{Key: []byte(key)})
 	if m.counters.Receipts > maxReceipts {
 		oldestKey := number(m.counters.Receipts - maxReceipts)
 		oldest := string(m.receiptOrder.Get(oldestKey).Key)
@@ -144,6 +143,16 @@ func (m *Machine) once(cmd *stored.Command, run func(*stored.Command) (*stored.R
 		m.receiptOrder.Delete(oldestKey)
 	}
 	return Result{Receipt: receipt}
+}
+
+// receiptKey has the caller in it, so that no one gets, or spoils, the outcome of another's request.
+func receiptKey(cmd *stored.Command) string {
+	request := fmt.Sprint(opNumber(cmd), sep, cmd.Caller.GetTenant(), sep, cmd.Caller.GetCell(), sep, cmd.RequestId)
+	if cmd.Caller.GetIdentity() != nil {
+		request += sep + Actor(cmd.Caller)
+	}
+	fp := fingerprintOf(request)
+	return string(fp[:])
 }
 
 // opNumber returns the field number of a command's operation, so that one request id used for

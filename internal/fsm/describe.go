@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -18,8 +19,16 @@ func describeLocks(locks []*stored.LockName) string {
 	return strings.Join(names, ", ")
 }
 
-// describeBlocker says what keeps a claim, new or waiting, from its locks.
-func (m *Machine) describeBlocker(claim *stored.Claim) string {
+// describeRun names a claim on an owner's lock, as far as the caller may read it.
+func (m *Machine) describeRun(caller *stored.Caller, owner string, claim *stored.Claim) string {
+	if !m.mayName(caller, owner, claim) {
+		return "a run of tenant " + claim.Caller.Tenant
+	}
+	return fmt.Sprintf("run %s of tenant %s", claim.Run, claim.Caller.Tenant)
+}
+
+// describeBlocker tells a caller what keeps a claim, new or waiting, from its locks.
+func (m *Machine) describeBlocker(caller *stored.Caller, claim *stored.Claim) string {
 	if r := m.checkGranting(); r != nil {
 		return r.Message
 	}
@@ -33,12 +42,11 @@ func (m *Machine) describeBlocker(claim *stored.Claim) string {
 			parts = append(parts, describeFreeze(lock.Freeze))
 		}
 		if len(lock.Holders) > 0 {
-			parts = append(parts, m.describeHolders(lock.Holders))
+			parts = append(parts, m.describeHolders(caller, lock.name, lock.Holders))
 		}
 		if lock.Freeze == nil && hasRoom(lock.Lock, len(lock.Holders), claim) {
 			_, key := m.firstWaiter(lock)
-			first := m.mustClaim(key)
-			parts = append(parts, fmt.Sprintf("promised to a waiter that is ahead in the queue, run %s of tenant %s", first.Run, first.Caller.Tenant))
+			parts = append(parts, "promised to a waiter that is ahead in the queue, "+m.describeRun(caller, lock.name.owner(), m.mustClaim(key).Claim))
 		}
 		reason := strings.Join(parts, ", and ")
 		if len(claim.Locks) > 1 {
@@ -57,14 +65,16 @@ func describeFreeze(freeze *stored.Freeze) string {
 }
 
 // describeHolders names the oldest holder, and counts the rest.
-func (m *Machine) describeHolders(holders []*stored.Holder) string {
+func (m *Machine) describeHolders(caller *stored.Caller, name lockKey, holders []*stored.Holder) string {
 	holder := m.mustClaim(ClaimKey(holders[0].Claim))
-	who := fmt.Sprintf("run %s of tenant %s", holder.Run, holder.Caller.Tenant)
-	if holder.Caller.Cell != "" {
-		who += " on cell " + holder.Caller.Cell
-	}
-	if holder.Note != "" {
-		who += fmt.Sprintf(" (%q)", holder.Note)
+	who := m.describeRun(caller, name.owner(), holder.Claim)
+	if m.mayName(caller, name.owner(), holder.Claim) {
+		if holder.Caller.Cell != "" {
+			who += " on cell " + holder.Caller.Cell
+		}
+		if holder.Note != "" {
+			who += fmt.Sprintf(" (%q)", holder.Note)
+		}
 	}
 	text := "held by " + who
 	if holder.State == stored.ClaimState_CLAIM_STATE_RELEASING {
@@ -81,4 +91,26 @@ func (m *Machine) describeHolders(holders []*stored.Holder) string {
 }
 
 // Blocker says, for people, what keeps a waiting claim from its locks.
-func (v View) Blocker(claim *stored.Claim) string { return v.m.describeBlocker(claim) }
+func (v View) Blocker(caller *stored.Caller, claim *stored.Claim) string {
+	return v.m.describeBlocker(caller, claim)
+}
+
+// describeBinding names the role and the first few subjects of a binding, or returns "".
+func describeBinding(o *stored.Object) string {
+	const named = 3
+	role, subjects := o.GetVarroaRoleBinding().GetRoleRef(), o.GetVarroaRoleBinding().GetSubjects()
+	if b := o.GetJenkinsRoleBinding(); b != nil {
+		role, subjects = b.RoleRef, b.Subjects
+	}
+	if role == "" {
+		return ""
+	}
+	var names []string
+	for _, s := range subjects[:min(len(subjects), named)] {
+		names = append(names, strings.ToLower(strings.TrimPrefix(s.Kind.String(), "SUBJECT_KIND_"))+":"+s.Name)
+	}
+	if len(subjects) > named {
+		names = append(names, fmt.Sprintf("and %d more", len(subjects)-named))
+	}
+	return "role " + role + " for " + cmp.Or(strings.Join(names, ", "), "no one")
+}

@@ -1,13 +1,15 @@
 package fsm
 
 import (
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// open raises the counter before a leader grants anything.
+// open raises the counter before a leader grants anything, and stores its built-in roles.
 //
 // A cluster that was born, restored or recovered cannot know its predecessor's last token. That
 // one began at the clock's microseconds and made under a million grants a second, so the clock
@@ -18,6 +20,9 @@ func (m *Machine) open(op *stored.Open) {
 		m.counters.Token = max(m.counters.Token, min(uint64(max(m.now, 0)), limits.MinToken))
 	}
 	m.counters.Token = max(m.counters.Token, op.MinToken)
+	for _, role := range op.BuiltIns {
+		m.putObject(role, object.BuiltInManager)
+	}
 }
 
 // checkGranting refuses while no token may be issued.
@@ -52,8 +57,8 @@ func (m *Machine) Reseed(index uint64, now int64, minToken uint64, source string
 }
 
 func (m *Machine) resume(caller *stored.Caller) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "resume the cluster"); r != nil {
-		return nil, r
+	if !m.rights(caller).Everywhere(access.ClusterAdmin) {
+		return nil, Denied(caller, "resume the cluster", "%s", access.ClusterAdmin)
 	}
 	if !m.counters.Paused {
 		return &stored.Receipt{}, nil

@@ -3,6 +3,7 @@ package fsm
 import (
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/journal"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -14,7 +15,7 @@ func thawKey(until int64, name lockKey) string { return number(uint64(until)) + 
 
 // freeze begins a freeze, or replaces the reason and the end of one.
 func (m *Machine) freeze(caller *stored.Caller, op *stored.FreezeLock) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "freeze a lock"); r != nil {
+	if r := m.checkAllowed(caller, access.LocksFreeze, op.Lock.Owner, "freeze a lock"); r != nil {
 		return nil, r
 	}
 	lock := m.editLock(keyOfLock(op.Lock))
@@ -30,7 +31,7 @@ func (m *Machine) freeze(caller *stored.Caller, op *stored.FreezeLock) (*stored.
 }
 
 func (m *Machine) thaw(caller *stored.Caller, op *stored.Thaw) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "thaw a lock"); r != nil {
+	if r := m.checkAllowed(caller, access.LocksFreeze, op.Lock.Owner, "thaw a lock"); r != nil {
 		return nil, r
 	}
 	lock := m.editLock(keyOfLock(op.Lock))
@@ -67,12 +68,14 @@ func (v View) ThawDue(now time.Time) bool { return len(v.m.dueThaws(now.UnixMicr
 func (m *Machine) setFreeze(lock lockEdit, freeze *stored.Freeze) {
 	if old := lock.Freeze; old != nil {
 		m.counters.Freezes--
+		m.frozen.Delete(queuePrefix(lock.name))
 		m.thaws.Delete(thawKey(old.Until, lock.name))
 	}
 	name := lock.name.lock()
 	record := journal.Record{Kind: journal.Thawed, Owner: name.Owner, Name: name.Name}
 	if freeze != nil {
 		m.counters.Freezes++
+		m.frozen.Put(queuePrefix(lock.name), &stored.Ref{})
 		if freeze.Until != 0 {
 			m.thaws.Insert(thawKey(freeze.Until, lock.name), &stored.Ref{})
 		}
@@ -85,7 +88,7 @@ func (m *Machine) setFreeze(lock lockEdit, freeze *stored.Freeze) {
 }
 
 func (m *Machine) dropWaiter(caller *stored.Caller, op *stored.DropWaiter) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "drop a waiter"); r != nil {
+	if r := m.checkAllowed(caller, access.LocksRelease, op.Lock.Owner, "drop a waiter"); r != nil {
 		return nil, r
 	}
 	var waits []keyedClaim
@@ -98,7 +101,7 @@ func (m *Machine) dropWaiter(caller *stored.Caller, op *stored.DropWaiter) (*sto
 		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "run %s is not waiting for %s", op.Run, keyOfLock(op.Lock))
 	}
 	for _, c := range waits {
-		m.audit(caller, &stored.Audit{Action: "fleetlock.waiter_dropped", Target: describeLocks(c.Locks), Tenant: c.Caller.Tenant, Run: op.Run, Reason: op.Reason})
+		m.auditClaim(caller, "fleetlock.waiter_dropped", c.Claim, op.Reason)
 	}
 	return m.endAll(waits, stored.Ending_ENDING_DROPPED), nil
 }

@@ -1,6 +1,9 @@
 package fsm
 
 import (
+	"fmt"
+
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -19,12 +22,15 @@ func (m *Machine) findHold(lock *stored.LockName, tenant, run string, token uint
 
 // CheckRenew returns the hold if its lease may be extended. A renew changes no replicated state.
 func (v View) CheckRenew(caller *stored.Caller, lock *stored.LockName, run string, token uint64) (Standing, *pb.Refusal) {
-	if r := v.m.checkLocks(caller, lock); r != nil {
+	if r := v.m.checkAcquire(caller, lock); r != nil {
 		return Standing{}, r
 	}
 	hold, found := v.m.findHold(lock, caller.Tenant, run, token)
 	if !found {
 		return Standing{}, refusal.New(pb.Code_CODE_LOCK_LOST, "run %s does not hold %s with token %d", run, keyOfLock(lock), token)
+	}
+	if r := v.m.checkHolder(caller, hold.Claim, "renew that hold"); r != nil {
+		return Standing{}, r
 	}
 	// Whoever sends the renew, the hold itself must still have its place, and all its grants.
 	if r := v.m.checkLocks(hold.Caller, hold.Locks...); r != nil {
@@ -46,13 +52,24 @@ func (m *Machine) releasingRefusal(claim *stored.Claim) *pb.Refusal {
 	return r
 }
 
-// release checks neither placement nor grant: a holder that has lost either must still let go.
-func (m *Machine) release(caller *stored.Caller, op *stored.Release) *stored.Receipt {
-	hold, found := m.findHold(op.Lock, caller.Tenant, op.Run, op.Token)
-	if found {
-		m.end(hold.key, hold.Claim, stored.Ending_ENDING_RELEASED)
+func (m *Machine) release(caller *stored.Caller, op *stored.Release) (*stored.Receipt, *pb.Refusal) {
+	hold, r := m.findToRelease(caller, op)
+	if r != nil {
+		return nil, r
 	}
-	return &stored.Receipt{Changed: found}
+	if hold.Claim != nil {
+		m.letGo(caller, hold, stored.Ending_ENDING_RELEASED)
+	}
+	return &stored.Receipt{Changed: hold.Claim != nil}, nil
+}
+
+// findToRelease returns no claim if there is no such hold.
+func (m *Machine) findToRelease(caller *stored.Caller, op *stored.Release) (keyedClaim, *pb.Refusal) {
+	hold, found := m.findHold(op.Lock, caller.Tenant, op.Run, op.Token)
+	if !found {
+		hold = keyedClaim{}
+	}
+	return hold, m.checkHolder(caller, hold.Claim, "release that hold")
 }
 
 // expire applies a lapsed lease. A silent holder may still be at work, so its lock stays blocked,
@@ -75,36 +92,36 @@ func (m *Machine) expire(op *stored.Expire) {
 }
 
 func (m *Machine) forceRelease(caller *stored.Caller, op *stored.ForceRelease) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "force a release"); r != nil {
+	if r := m.checkAllowed(caller, access.LocksRelease, op.Lock.Owner, "force a release"); r != nil {
 		return nil, r
 	}
-	hold, r := m.findReleasing(keyOfLock(op.Lock), op.Run)
+	hold, r := m.findReleasing(caller, keyOfLock(op.Lock), op.Run)
+	if r == nil {
+		r = m.checkForce(caller, []keyedClaim{hold}, "force this release")
+	}
 	if r != nil {
 		return nil, r
 	}
 	if who := hold.Caller; m.instances.Get(instanceKey(who.Cell, who.Instance)).GetLive() {
+		cell := "a cell of tenant " + who.Tenant
+		if m.mayName(caller, op.Lock.Owner, hold.Claim) {
+			cell = fmt.Sprintf("cell %s (instance %q)", who.Cell, who.Instance)
+		}
 		return nil, refusal.New(pb.Code_CODE_HOLDER_LIVE,
-			"cell %s (instance %q) sent a heartbeat in the last 60s, so run %s may still be at work; end the run, or restart that cell", who.Cell, who.Instance, op.Run)
+			"%s sent a heartbeat in the last 60s, so run %s may still be at work; end the run, or restart that cell", cell, op.Run)
 	}
 	m.end(hold.key, hold.Claim, stored.Ending_ENDING_FORCED)
-	m.audit(caller, &stored.Audit{
-		Action: "fleetlock.force_released",
-		Target: describeLocks(hold.Locks),
-		Tenant: hold.Caller.Tenant,
-		Run:    op.Run,
-		Token:  hold.Token,
-		Reason: op.Reason,
-	})
+	m.auditClaim(caller, "fleetlock.force_released", hold.Claim, op.Reason)
 	return &stored.Receipt{Token: hold.Token}, nil
 }
 
 // findReleasing returns the run's first releasing hold on a lock.
-func (m *Machine) findReleasing(name lockKey, run string) (keyedClaim, *pb.Refusal) {
+func (m *Machine) findReleasing(caller *stored.Caller, name lockKey, run string) (keyedClaim, *pb.Refusal) {
 	holders := m.locks.Get(string(name)).GetHolders()
 	if len(holders) == 0 {
 		return keyedClaim{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no one holds %s", name)
 	}
-	r := refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, m.describeHolders(holders))
+	r := refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, m.describeHolders(caller, name, holders))
 	for _, holder := range holders {
 		switch hold := m.mustClaim(ClaimKey(holder.Claim)); {
 		case hold.Run != run:
@@ -117,20 +134,26 @@ func (m *Machine) findReleasing(name lockKey, run string) (keyedClaim, *pb.Refus
 	return keyedClaim{}, r
 }
 
-// CheckToken returns nil if the token is that of a holder whose state is held. An administrator
-// that names no tenant needs no export.
+// CheckToken returns nil if the token is that of a holder whose state is held. A caller that names
+// no tenant needs no export, but must be allowed to read the owner's locks.
 func (v View) CheckToken(caller *stored.Caller, lock *stored.LockName, token uint64) *pb.Refusal {
+	const act = "validate a token"
+	var r *pb.Refusal
 	if caller.Tenant != "" || caller.Cell != "" {
-		if r := v.m.checkLocks(caller, lock); r != nil {
-			return r
-		}
+		r = v.m.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, act, lock)
+	} else {
+		r = v.m.checkAllowed(caller, access.LocksRead, lock.Owner, act)
+	}
+	if r != nil {
+		return r
 	}
 	// Only the claim counts here, not whose it is.
 	switch hold, _ := v.m.findHold(lock, "", "", token); hold.GetState() {
 	case stored.ClaimState_CLAIM_STATE_HELD:
 		return nil
 	case stored.ClaimState_CLAIM_STATE_RELEASING:
-		return v.m.releasingRefusal(hold.Claim)
+		// The claim's other locks may be those of other owners.
+		return v.m.releasingRefusal(&stored.Claim{Caller: hold.Caller, Run: hold.Run, Locks: []*stored.LockName{lock}})
 	default:
 		return refusal.New(pb.Code_CODE_LOCK_LOST, "no holder of %s has token %d", keyOfLock(lock), token)
 	}

@@ -57,18 +57,18 @@ func (m *Machine) saveInstance(key string, row *stored.Instance) {
 }
 
 func (m *Machine) confirmGone(caller *stored.Caller, op *stored.ConfirmGone) (*stored.Receipt, *pb.Refusal) {
-	if r := CheckAdmin(caller, "confirm an instance gone"); r != nil {
-		return nil, r
-	}
 	key := instanceKey(op.Cell, op.Instance)
-	if m.instances.Get(key).GetGone() {
-		return &stored.Receipt{}, nil
-	}
-	m.saveInstance(key, &stored.Instance{Gone: true})
 	var claims []keyedClaim
 	for indexKey := range m.byInstance.Scan(key+sep, "") {
 		claims = append(claims, m.mustClaim(ClaimKey(indexKey[len(key+sep):])))
 	}
+	if r := m.checkConfirmGone(caller, op.Cell, claims); r != nil {
+		return nil, r
+	}
+	if m.instances.Get(key).GetGone() {
+		return &stored.Receipt{}, nil
+	}
+	m.saveInstance(key, &stored.Instance{Gone: true})
 	m.audit(caller, &stored.Audit{Action: "cell.confirmed_gone", Target: op.Cell + "/" + op.Instance, Reason: describeFreed(claims)})
 	return m.endAll(claims, stored.Ending_ENDING_INSTANCE_GONE), nil
 }

@@ -54,6 +54,7 @@ type Machine struct {
 	endings       endings
 	journal       journalTail
 	exportIndexes exportIndexes
+	access        accessIndex
 	census        census
 
 	observer func(View, []Event)
@@ -88,6 +89,7 @@ func (m *Machine) load() {
 	m.loadJournal()
 	m.census = census{}
 	m.exportIndexes = exportIndexes{}
+	m.access = accessIndex{changes: m.access.changes + 1}
 }
 
 // Apply applies the commands of one log entry, in order. After an error the node must stop.
@@ -161,7 +163,7 @@ func (m *Machine) execute(cmd *stored.Command) Result {
 func (m *Machine) executeKeyed(cmd *stored.Command) (*stored.Receipt, *pb.Refusal) {
 	switch op := cmd.Op.(type) {
 	case *stored.Command_Release:
-		return m.release(cmd.Caller, op.Release), nil
+		return m.release(cmd.Caller, op.Release)
 	case *stored.Command_ForceRelease:
 		return m.forceRelease(cmd.Caller, op.ForceRelease)
 	case *stored.Command_Freeze:
@@ -184,6 +186,8 @@ func (m *Machine) executeKeyed(cmd *stored.Command) (*stored.Receipt, *pb.Refusa
 		return m.applyObjects(cmd.Caller, op.Apply)
 	case *stored.Command_Delete:
 		return m.deleteObject(cmd.Caller, op.Delete)
+	case *stored.Command_SetStatus:
+		return m.setStatus(cmd.Caller, op.SetStatus)
 	case *stored.Command_Resume:
 		return m.resume(cmd.Caller)
 	}

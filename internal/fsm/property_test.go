@@ -7,11 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // generator draws commands over few names, so that they collide, and aims most at live claims.
@@ -230,10 +233,14 @@ func replay(r *replica, log []logEntry, rng *rand.Rand) {
 
 // pages follows a list's cursors to its end.
 func (r *replica) pages(q LockQuery) (rows []string, pages int) {
+	return r.pagesFor(&Sight{rights: access.All()}, q)
+}
+
+func (r *replica) pagesFor(sight *Sight, q LockQuery) (rows []string, pages int) {
 	for more := true; more; more, pages = q.After != "", pages+1 {
-		entries, next, refused := View{r.Machine}.Locks(q)
-		if refused != nil || len(entries) > q.Limit || next != "" && next <= q.After {
-			r.t.Fatalf("%+v gave %d rows, the cursor %q, and %v", q, len(entries), next, refused)
+		entries, next := View{r.Machine}.Locks(sight, q)
+		if len(entries) > q.Limit || next != "" && next <= q.After {
+			r.t.Fatalf("%+v gave %d rows and the cursor %q", q, len(entries), next)
 		}
 		for _, e := range entries {
 			rows = append(rows, showEntry(e))
@@ -247,9 +254,23 @@ func checkPaging(r *replica, rng *rand.Rand) {
 	for range 20 {
 		q := LockQuery{Owner: pick(rng, "", home, "pay", "search"), Name: pick(rng, "", "", "x", "y"), Limit: 1000}
 		want, _ := r.pages(q)
+		q.State, q.Contains = pb.LockState(rng.IntN(len(pb.LockState_name))), pick(rng, "", "", "s/x", "y", "arch")
+		want = filterRows(want, q)
 		q.Limit = 1 + rng.IntN(4)
 		if got, _ := r.pages(q); !slices.Equal(got, want) {
 			r.t.Errorf("%+v gave\n%q\nwant\n%q", q, got, want)
 		}
 	}
+}
+
+// filterRows does what a query's state and text should, with no index.
+func filterRows(rows []string, q LockQuery) []string {
+	return slices.DeleteFunc(slices.Clone(rows), func(row string) bool {
+		lock := strings.Fields(row)[0]
+		inState := q.State == 0 || slices.ContainsFunc(rows, func(other string) bool {
+			words := strings.Fields(other)
+			return words[0] == lock && slices.Contains(words, lower(q.State, "LOCK_STATE_"))
+		})
+		return !inState || !strings.Contains(keyOfLock(lockNamed(lock)).String(), q.Contains)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -24,6 +25,9 @@ func (m *Machine) checkRunOpen(tenant, run string) *pb.Refusal {
 
 func (m *Machine) interruptRun(caller *stored.Caller, op *stored.InterruptRun) (*stored.Receipt, *pb.Refusal) {
 	run, r := m.findRun(caller, op.Run)
+	if r == nil {
+		r = m.checkControl(caller, run)
+	}
 	if r != nil {
 		return nil, r
 	}
@@ -56,6 +60,9 @@ func (m *Machine) interrupt(run record, why string) *stored.Receipt {
 
 func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Receipt, *pb.Refusal) {
 	run, r := m.findRun(caller, op.Run)
+	if r == nil {
+		r = m.checkControl(caller, run)
+	}
 	if r != nil {
 		return nil, r
 	}
@@ -64,16 +71,15 @@ func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Rece
 
 // finish completes an edited run on a caller's word, and ends its claims.
 func (m *Machine) finish(caller *stored.Caller, run record, claims []keyedClaim, result stored.RunResult) (*stored.Receipt, *pb.Refusal) {
-	// Only the instance that runs a build can vouch that it has stopped. From anyone else, this
-	// is a force release by another name.
-	forced := slices.ContainsFunc(claims, func(c keyedClaim) bool {
+	// Only the instance or the user that does the work can vouch that it has stopped. From anyone
+	// else, this is a force release by another name.
+	others := slices.DeleteFunc(slices.Clone(claims), func(c keyedClaim) bool {
 		own := caller.GetCell() != "" && c.Caller.Cell == caller.Cell && c.Caller.Instance == caller.Instance
-		return c.Token != 0 && !own
+		return c.Token == 0 || own || sameUser(caller, c.Caller)
 	})
-	if forced {
-		if r := CheckAdmin(caller, "end a run that holds a lock from elsewhere"); r != nil {
-			return nil, r
-		}
+	forced := len(others) > 0
+	if r := m.checkForce(caller, others, "end a run that holds a lock from elsewhere"); r != nil {
+		return nil, r
 	}
 	if run.State != runCompleted {
 		m.complete(run, result)
@@ -118,12 +124,13 @@ func (m *Machine) findRun(caller *stored.Caller, id string) (record, *pb.Refusal
 	if tenant := caller.GetTenant(); tenant != "" {
 		return m.runOf(id, tenant), nil
 	}
-	if run := m.findRecord(id); run.recorded() {
+	if run := m.findRecord(id); run.recorded() && m.mayControlIn(caller, run.tenant, run.Job) {
 		return run, nil
 	}
-	switch tenants := m.tenantsOfRun(id); len(tenants) {
+	hidden := func(tenant string) bool { return !m.mayControlIn(caller, tenant, m.runOf(id, tenant).GetJob()) }
+	switch tenants := slices.DeleteFunc(m.tenantsOfRun(id), hidden); len(tenants) {
 	case 0:
-		return record{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no tenant has a run %s; name the tenant to record it all the same", id)
+		return record{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no tenant%s has a run %s; name the tenant to record it all the same", m.orUnreadable(caller, access.LocksRead), id)
 	case 1:
 		return m.runOf(id, tenants[0]), nil
 	default:

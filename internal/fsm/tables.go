@@ -19,6 +19,10 @@ type tables struct {
 	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing
 	byInstance state.Table[*stored.Ref]   // cell, instance, claim → nothing
 	usage      state.Table[*stored.Usage] // tenant
+	stuck      state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
+	frozen     state.Table[*stored.Ref]   // owner, name, "" → nothing
+
+	roles, bindings, jenkinsRoles, jenkinsBindings state.Table[*stored.Object] // name
 
 	journalPages state.Table[*stored.JournalPage] // page number
 	endingPages  state.Table[*stored.EndingPage]  // page number
@@ -46,6 +50,14 @@ func declareTables(s *state.Store) tables {
 		journalPages: state.NewTable[stored.JournalPage](s, "journal"),
 		byInstance:   state.NewTable[stored.Ref](s, "claims_by_instance"),
 		usage:        state.NewTable[stored.Usage](s, "usage"),
+		stuck:        state.NewTable[stored.Ref](s, "releasing"),
+		frozen:       state.NewTable[stored.Ref](s, "frozen"),
+
+		roles:           state.NewTable[stored.Object](s, "varroa_roles"),
+		bindings:        state.NewTable[stored.Object](s, "varroa_role_bindings"),
+		jenkinsRoles:    state.NewTable[stored.Object](s, "jenkins_roles"),
+		jenkinsBindings: state.NewTable[stored.Object](s, "jenkins_role_bindings"),
+
 		endingPages:  state.NewTable[stored.EndingPage](s, "endings"),
 		receipts:     state.NewTable[stored.Receipt](s, "receipts"),
 		receiptOrder: state.NewTable[stored.Ref](s, "receipt_order"),
@@ -81,6 +93,11 @@ func keyOfLock(lock *stored.LockName) lockKey { return lockKey(lock.Owner + sep 
 func (k lockKey) lock() *stored.LockName {
 	owner, name, _ := strings.Cut(string(k), sep)
 	return &stored.LockName{Owner: owner, Name: name}
+}
+
+func (k lockKey) owner() string {
+	owner, _, _ := strings.Cut(string(k), sep)
+	return owner
 }
 
 // String returns the lock as users see it: owner/name.

@@ -177,7 +177,7 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 		outcomes = s.runOutcomes(cmd, result)
 	case standing.Claim != nil:
 		if s.words = ""; standing.Claim.State == waiting {
-			s.words = View{s.Machine}.Blocker(standing.Claim)
+			s.words = View{s.Machine}.Blocker(cmd.Caller, standing.Claim)
 		}
 		outcomes = []string{line(lower(standing.Claim.State, "CLAIM_STATE_"), "token", standing.Claim.Token, "position", standing.Position, "reentered", standing.Reentered)}
 	case result.Withdrawn != nil:
@@ -236,10 +236,12 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 	case "check-job":
 		return s.verdict(v.CheckJob(caller, lock.Owner, lock.Name))
 	case "list":
-		entries, _, r := v.Locks(LockQuery{Caller: caller, Owner: st.text("owner", ""), Name: st.subject, Limit: 1000})
+		q := LockQuery{Owner: st.text("owner", ""), Name: st.subject, Limit: 1000}
+		sight, r := v.Sight(caller)
 		if r != nil {
 			return s.verdict(r)
 		}
+		entries, _ := v.Locks(sight, q)
 		for _, e := range entries {
 			rows = append(rows, showEntry(e))
 		}

@@ -66,14 +66,28 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 		}),
 	}}
 	// A copy of a known request is no new work: it needs no write, and is never throttled.
-	if req.Queued {
-		l.recallOr(call, func() {
-			if r := l.submit(call); r != nil {
-				reply(nil, r)
-			}
-		})
-	} else if r := l.submit(call); r != nil {
-		l.recallOr(call, func() { reply(nil, r) })
+	switch {
+	case !l.looksAllowed(call.cmd):
+		l.turnAway(call, nil)
+	case req.Queued:
+		l.recallOr(call, func() { l.submitNew(call) })
+	default:
+		if r := l.rates.take(req.Caller.Tenant); r != nil {
+			l.turnAway(call, r)
+		} else if r := l.submit(call); r != nil {
+			l.recallOr(call, func() { reply(nil, r) })
+		}
+	}
+}
+
+// submitNew proposes or refuses an acquire that a confirmed read has found allowed and new.
+func (l *leader) submitNew(call *acquireCall) {
+	r := l.rates.take(call.cmd.Caller.Tenant)
+	if r == nil {
+		r = l.submit(call)
+	}
+	if r != nil {
+		call.reply(nil, r)
 	}
 }
 
@@ -91,7 +105,7 @@ func storedLocks(req *pb.AcquireRequest) []*stored.LockName {
 
 // submit proposes an acquire, unless new work is being turned away.
 func (l *leader) submit(call *acquireCall) *pb.Refusal {
-	if r := refusal.First(l.checkRoom(), l.rates.take(call.cmd.Caller.Tenant)); r != nil {
+	if r := l.checkRoom(); r != nil {
 		return r
 	}
 	return l.tryPropose(call.cmd, raftstore.Ordinary, func(result fsm.Result) {
@@ -118,13 +132,16 @@ func (l *leader) recallOr(call *acquireCall, unknown func()) {
 		} else {
 			unknown()
 		}
-	}, func(r *pb.Refusal) {
-		if r.Code == pb.Code_CODE_THROTTLED {
-			// THROTTLED would say that the request has left nothing behind, which is not known.
-			r = refusal.Unavailable("%s", r.Message)
-		}
-		call.reply(nil, r)
-	})
+	}, call.unconfirmed)
+}
+
+// unconfirmed refuses a call that may be a copy of a request that has succeeded.
+func (c *acquireCall) unconfirmed(r *pb.Refusal) {
+	if r.Code == pb.Code_CODE_THROTTLED {
+		// THROTTLED would say that the request has left nothing behind, which is not known.
+		r = refusal.Unavailable("%s", r.Message)
+	}
+	c.reply(nil, r)
 }
 
 // recall answers a call whose request was known a moment ago.
@@ -187,7 +204,7 @@ func (k *keeper) unpark(key fsm.ClaimKey) *acquireCall {
 }
 
 func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) {
-	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Blocker(c.claim)}, nil)
+	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Blocker(c.cmd.Caller, c.claim)}, nil)
 }
 
 // hasNews reports whether a position is worth waking the caller for. Far back in a long queue,
@@ -208,6 +225,7 @@ func (k *keeper) renumberMoved() {
 		for queue := range k.moved {
 			k.renumber(v, queue)
 		}
+		k.refuseRevoked(v)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/backup"
 	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/refusal"
@@ -20,20 +21,22 @@ const (
 
 func (c *clusterService) Backup(req *pb.BackupRequest, stream pb.ClusterService_BackupServer) error {
 	s := c.server
-	if r := checkAdmin(req.Caller, "take a backup"); r != nil {
-		return refusal.Err(r)
-	}
 	if s.leader.Load() == nil {
 		return refusal.Err(refusal.From(s.relayBackup(req, stream)))
+	}
+	if err := s.read(stream.Context(), req.Caller, func(v fsm.View) *pb.Refusal {
+		if caller := storedCaller(req.Caller); !v.Rights(caller).Everywhere(access.ClusterAdmin) {
+			return fsm.Denied(caller, "take a backup", "%s", access.ClusterAdmin)
+		}
+		return nil
+	}); err != nil {
+		return err
 	}
 	select {
 	case s.backups <- struct{}{}:
 		defer func() { <-s.backups }()
 	default:
 		return refusal.Err(refusal.Throttled(time.Second, "the leader has reached its limit of %d backups at a time", maxBackups))
-	}
-	if err := s.read(stream.Context(), req.Caller, func(fsm.View) *pb.Refusal { return nil }); err != nil {
-		return err
 	}
 	snapshot, err := s.cfg.Machine.Snapshot()
 	if err == nil {

@@ -54,7 +54,7 @@ func (s *Server) submitKeyed(ctx context.Context, req keyedRequest, cmd *stored.
 	if cmd.GetApply() != nil {
 		urgency = raftstore.Ordinary
 	}
-	result := l.write(ctx, cmd, urgency)
+	result := l.commit(ctx, cmd, urgency)
 	return result.Receipt, refusal.Err(result.Refusal)
 }
 
@@ -73,12 +73,15 @@ func checkOwnedLock(lock *stored.LockName) *pb.Refusal {
 	return refusal.First(limits.CheckLockName(lock.Name), limits.CheckLine("lock's owner", lock.Owner, limits.Name))
 }
 
-func checkAdmin(caller *pb.Caller, act string) *pb.Refusal {
-	return refusal.First(limits.CheckCaller(caller), fsm.CheckAdmin(storedCaller(caller), act))
-}
+// checkAdmin checks the caller's form. The method's rule has checked the rest.
+func checkAdmin(caller *pb.Caller, _ string) *pb.Refusal { return limits.CheckCaller(caller) }
 
 func storedCaller(c *pb.Caller) *stored.Caller {
-	return &stored.Caller{Tenant: c.GetTenant(), Cell: c.GetCell(), Instance: c.GetInstance(), Generation: c.GetGeneration(), Job: c.GetJob()}
+	caller := &stored.Caller{Tenant: c.GetTenant(), Cell: c.GetCell(), Instance: c.GetInstance(), Generation: c.GetGeneration(), Job: c.GetJob()}
+	if id := c.GetIdentity(); id != nil {
+		caller.Identity = &stored.Identity{Kind: stored.IdentityKind(id.Kind), Name: id.Name, Groups: id.Groups}
+	}
+	return caller
 }
 
 func storedLock(lock *pb.LockName, caller *pb.Caller) *stored.LockName {
@@ -95,13 +98,18 @@ func parsePage(p *pb.Page) (page, *pb.Refusal) {
 	if p.GetLimit() > limits.Page {
 		return page{}, refusal.Invalid("a page of %d rows is past the limit of %d", p.GetLimit(), limits.Page)
 	}
-	cursor, err := base64.RawURLEncoding.DecodeString(p.GetCursor())
-	if err != nil || len(cursor) > 2*limits.Path {
+	cursor, ok := decodeCursor(p.GetCursor())
+	if !ok || len(cursor) > 2*limits.Path {
 		return page{}, badCursor()
 	}
-	return page{limit: int(cmp.Or(p.GetLimit(), limits.Page)), cursor: string(cursor)}, nil
+	return page{limit: int(cmp.Or(p.GetLimit(), limits.Page)), cursor: cursor}, nil
 }
 
 func badCursor() *pb.Refusal { return refusal.Invalid("the cursor is not one that this list returned") }
 
 func encodeCursor(cursor string) string { return base64.RawURLEncoding.EncodeToString([]byte(cursor)) }
+
+func decodeCursor(encoded string) (cursor string, ok bool) {
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	return string(decoded), err == nil
+}

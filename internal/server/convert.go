@@ -1,9 +1,6 @@
 package server
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -19,10 +16,7 @@ func convertAll[From, To any](from []From, convert func(From) To) []To {
 }
 
 func storedObject(o *pb.Object) *stored.Object {
-	out := &stored.Object{Name: o.Name}
-	for _, key := range slices.Sorted(maps.Keys(o.Labels)) {
-		out.Labels = append(out.Labels, &stored.Label{Key: key, Value: o.Labels[key]})
-	}
+	out := &stored.Object{Name: o.Name, Labels: storedLabels(o.Labels)}
 	switch spec := o.Spec.(type) {
 	case *pb.Object_Team:
 		t := spec.Team
@@ -40,14 +34,16 @@ func storedObject(o *pb.Object) *stored.Object {
 				return &stored.TenantSlot{Name: t.Name, Slot: t.Slot, Slots: t.Slots, Standby: t.Standby}
 			}),
 		}}
+	default:
+		storeRoleSpec(out, o)
 	}
 	return out
 }
 
 func publicObject(o *stored.Object) *pb.Object {
-	out := &pb.Object{Name: o.Name, Version: o.Version, Updated: timestamp(o.Updated), Labels: map[string]string{}}
-	for _, label := range o.Labels {
-		out.Labels[label.Key] = label.Value
+	out := &pb.Object{
+		Name: o.Name, Labels: publicLabels(o.Labels),
+		Version: o.Version, Updated: timestamp(o.Updated), Manager: o.Manager, Status: publicStatus(o.Status),
 	}
 	switch spec := o.Spec.(type) {
 	case *stored.Object_Team:
@@ -66,6 +62,8 @@ func publicObject(o *stored.Object) *pb.Object {
 				return &pb.TenantSlot{Name: t.Name, Slot: t.Slot, Slots: t.Slots, Standby: t.Standby}
 			}),
 		}}
+	default:
+		publishRoleSpec(out, o)
 	}
 	return out
 }

@@ -110,19 +110,33 @@ func fill(m protoreflect.Message, count *int32) {
 }
 
 func TestObjectsKeepEveryField(t *testing.T) {
-	team, placement := filled(&pb.Object{}), filled(&pb.Object{})
-	team.Spec, placement.Spec = &pb.Object_Team{Team: filled(&pb.TeamSpec{})}, &pb.Object_Placement{Placement: filled(&pb.PlacementSpec{})}
-	for _, sent := range []*pb.Object{team, placement} {
+	objects := []*pb.Object{
+		{Spec: &pb.Object_Team{Team: filled(&pb.TeamSpec{})}},
+		{Spec: &pb.Object_Placement{Placement: filled(&pb.PlacementSpec{})}},
+		{Spec: &pb.Object_VarroaRole{VarroaRole: filled(&pb.VarroaRoleSpec{})}},
+		{Spec: &pb.Object_VarroaRoleBinding{VarroaRoleBinding: filled(&pb.VarroaRoleBindingSpec{})}},
+		{Spec: &pb.Object_JenkinsRole{JenkinsRole: filled(&pb.JenkinsRoleSpec{})}},
+		{Spec: &pb.Object_JenkinsRoleBinding{JenkinsRoleBinding: filled(&pb.JenkinsRoleBindingSpec{})}},
+	}
+	if len(objects) != len(pb.Kind_name)-1 {
+		t.Errorf("only %d kinds are tested", len(objects))
+	}
+	for _, o := range objects {
+		sent := filled(&pb.Object{})
+		sent.Spec = o.Spec
 		row := storedObject(sent)
-		if row.Version != 0 || row.Updated != 0 {
-			t.Errorf("the caller chose the version or the time of %v", row)
+		if row.Version != 0 || row.Updated != 0 || row.Manager != "" || row.Status != nil {
+			t.Errorf("the caller chose the version, the time, the manager or the status of %v", row)
 		}
 		for i := 1; i < len(row.Labels); i++ {
 			if row.Labels[i-1].Key >= row.Labels[i].Key {
 				t.Errorf("the labels are stored in map order: %v", row.Labels)
 			}
 		}
-		row.Version, row.Updated = 7, 1_500_000
+		for _, hive := range sent.Status.Federation {
+			hive.LastTransitionTime.Nanos *= 1000
+		}
+		row.Version, row.Updated, row.Manager, row.Status = 7, 1_500_000, sent.Manager, storedStatus(sent.Status)
 		sent.Version, sent.Updated.Seconds, sent.Updated.Nanos = 7, 1, 500_000_000
 		if got := publicObject(row); !proto.Equal(got, sent) {
 			t.Errorf("sent\n%v\ngot\n%v", sent, got)

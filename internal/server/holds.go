@@ -109,11 +109,22 @@ func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawR
 		return
 	}
 	cmd := &stored.Command{
-		Caller:    &stored.Caller{Tenant: req.Caller.Tenant},
+		Caller:    storedCaller(req.Caller),
 		RequestId: req.RequestId,
 		Op:        &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: req.Run}},
 	}
-	l.propose(cmd, raftstore.Essential, func(result fsm.Result) { reply(result.Withdrawn, result.Refusal) })
+	answer := func(result fsm.Result) { reply(result.Withdrawn, result.Refusal) }
+	if l.looksAllowed(cmd) {
+		l.propose(cmd, raftstore.Essential, answer)
+		return
+	}
+	l.confirm(func(v fsm.View) {
+		if r := v.Screen(cmd); r != nil {
+			reply(nil, r)
+		} else {
+			l.propose(cmd, raftstore.Essential, answer)
+		}
+	}, func(r *pb.Refusal) { reply(nil, r) })
 }
 
 // detach takes over a withdrawal from a client that cannot wait for a leader. Its acquire may lie

@@ -29,6 +29,7 @@ const (
 type journalReader struct {
 	machine     *fsm.Machine
 	caller      *stored.Caller
+	sight       *fsm.Sight
 	owner, name string
 	records     []journal.Record
 }
@@ -46,7 +47,7 @@ func (j *journalReader) page(revision uint64) (records []journal.Record, first u
 }
 
 func (j *journalReader) matches(r *journal.Record) bool {
-	return (j.owner == "" || r.Owner == j.owner) && (j.name == "" || r.Name == j.name) && fsm.MaySee(j.caller, r.Owner, r.Tenant)
+	return (j.owner == "" || r.Owner == j.owner) && (j.name == "" || r.Name == j.name) && j.sight.Sees(r.Owner, r.Tenant)
 }
 
 // ListHistory implements the gRPC method.
@@ -60,9 +61,10 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 		return nil, refusal.Err(r)
 	}
 	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
-	if err := s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
+	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
 		next = min(next, v.Revision())
-		return v.CheckPlace(reader.caller)
+		reader.sight, r = v.Sight(reader.caller)
+		return r
 	}); err != nil {
 		return nil, err
 	}
@@ -119,6 +121,10 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 			return refusal.Err(noLeader())
 		}
 		events, reached, more, r := reader.follow(after)
+		if reader.sight == nil {
+			// This replica may have yet to hear of a binding or a Placement.
+			_, r = s.leaderRevision(stream.Context(), req.Caller)
+		}
 		if r != nil {
 			return refusal.Err(r)
 		}
@@ -143,16 +149,13 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 func (s *Server) checkResumable(ctx context.Context, req *pb.WatchRequest, cluster string) *pb.Refusal {
 	var newest uint64
 	s.cfg.Machine.View(func(v fsm.View) { newest = v.Revision() })
-	if req.After > newest {
-		// Only the leader can tell a revision that never was from one that this node has yet to see.
-		list := &pb.ListLocksRequest{Page: &pb.Page{Limit: 1}}
-		response, err := s.atLeader(ctx, electionPatience, pb.RecorderService_ListLocks_FullMethodName, list,
-			func(ctx context.Context, _ any) (any, error) { return s.ListLocks(ctx, list) })
-		if err != nil {
-			return refusal.From(err)
+	// Only the leader can tell a revision that never was from one that this node has yet to see, or
+	// vouch for a user.
+	if req.After > newest || kindOf(req.Caller) == users {
+		var r *pb.Refusal
+		if newest, r = s.leaderRevision(ctx, req.Caller); r != nil {
+			return r
 		}
-		listed, _ := response.(*pb.ListLocksResponse)
-		newest = listed.GetRevision()
 	}
 	if req.After > newest || req.ClusterId != "" && cluster != "" && req.ClusterId != cluster {
 		return refusal.New(pb.Code_CODE_TOO_SLOW, "revision %d is not of this cluster, which may have been restored since; list again, and watch from there", req.After)
@@ -160,11 +163,24 @@ func (s *Server) checkResumable(ctx context.Context, req *pb.WatchRequest, clust
 	return nil
 }
 
+// leaderRevision returns the newest revision, or refuses a caller that may not watch.
+func (s *Server) leaderRevision(ctx context.Context, caller *pb.Caller) (uint64, *pb.Refusal) {
+	// Any one lock will do.
+	list := &pb.ListLocksRequest{Caller: caller, Owner: "-", Name: "-", Page: &pb.Page{Limit: 1}}
+	response, err := s.atLeader(ctx, electionPatience, pb.RecorderService_ListLocks_FullMethodName, list,
+		func(ctx context.Context, _ any) (any, error) { return s.ListLocks(ctx, list) })
+	listed, _ := response.(*pb.ListLocksResponse)
+	return listed.GetRevision(), refusal.From(err)
+}
+
 // follow returns up to a page of the events after a revision, the revision that it has reached,
-// and whether there are more.
+// and whether there are more. It reads no further than the state that gave it the caller's sight.
 func (j *journalReader) follow(after uint64) (events []*pb.LockEvent, reached uint64, more bool, r *pb.Refusal) {
 	var newest uint64
-	j.machine.View(func(v fsm.View) { newest, r = v.Revision(), v.CheckPlace(j.caller) })
+	j.machine.View(func(v fsm.View) {
+		newest = v.Revision()
+		j.sight, r = v.Sight(j.caller)
+	})
 	if r != nil || after >= newest {
 		return nil, after, false, r
 	}
@@ -176,12 +192,12 @@ func (j *journalReader) follow(after uint64) (events []*pb.LockEvent, reached ui
 	if r != nil {
 		return nil, after, false, r
 	}
-	for i := after + 1 - first; i < uint64(len(records)); i++ {
+	reached = min(first+uint64(len(records))-1, newest)
+	for i := after + 1 - first; first+i <= reached; i++ {
 		if j.matches(&records[i]) {
 			events = append(events, publicEvent(first+i, &records[i]))
 		}
 	}
-	reached = first + uint64(len(records)) - 1
 	return events, reached, reached < newest, nil
 }
 

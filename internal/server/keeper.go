@@ -31,6 +31,8 @@ type keeper struct {
 	// moved holds the locks whose waiters have stale positions.
 	moved  map[queueName]struct{}
 	closed bool
+	// screened is the count of changes of access that the parked calls have been checked against.
+	screened uint64
 }
 
 func newKeeper(l *leader) *keeper {
@@ -133,6 +135,20 @@ func (k *keeper) extend(standing fsm.Standing) (*lease.Lease, *pb.Refusal) {
 	}
 	l.Unsent = false
 	return l, nil
+}
+
+// refuseRevoked tells parked users that they have lost the right to wait, so that they withdraw.
+// The state cannot drop their waits itself, because it does not keep their groups.
+func (k *keeper) refuseRevoked(v fsm.View) {
+	if k.screened == v.AccessChanges() {
+		return
+	}
+	k.screened = v.AccessChanges()
+	for key, call := range k.parked {
+		if call.claim.Caller.Identity != nil && v.Screen(call.cmd) != nil {
+			k.recall(v, k.unpark(key))
+		}
+	}
 }
 
 func (k *keeper) close() {

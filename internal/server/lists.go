@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"math"
 	"strconv"
 	"time"
 
@@ -17,22 +18,37 @@ import (
 // ListLocks implements the gRPC method.
 func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.ListLocksResponse, error) {
 	page, r := parsePage(req.Page)
-	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), r); r != nil {
+	if _, known := pb.LockState_name[int32(req.State)]; !known {
+		r = refusal.Invalid("the state %d is not one that this recorder knows", req.State)
+	}
+	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), limits.CheckOptional("text to look for", req.Contains, limits.Path), r); r != nil {
 		return nil, refusal.Err(r)
 	}
+	seen, from := openCursor(page.cursor)
+	var sight *fsm.Sight
 	var entries []fsm.LockEntry
 	var next string
 	var revision uint64
-	err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
-		revision = v.Revision()
-		entries, next, r = v.Locks(fsm.LockQuery{Caller: storedCaller(req.Caller), Owner: req.Owner, Name: req.Name, After: page.cursor, Limit: page.limit})
+	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
+		if sight, r = v.Sight(storedCaller(req.Caller)); r == nil {
+			revision = v.Revision()
+			entries, next = v.Locks(sight, fsm.LockQuery{Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: from, Limit: page.limit})
+		}
 		return r
-	})
+	}); err != nil {
+		return nil, err
+	}
+	if len(entries) > 0 {
+		seen = entries[len(entries)-1].Cursor
+	}
+	if !sight.All() {
+		next = sealCursor(seen, next)
+	}
 	response := &pb.ListLocksResponse{NextCursor: encodeCursor(next), Revision: revision}
 	for _, entry := range entries {
 		response.Entries = append(response.Entries, publicEntry(entry))
 	}
-	return response, err
+	return response, nil
 }
 
 func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
@@ -60,27 +76,37 @@ func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
 	}
 }
 
+// auditWork bounds the rows that one page of the audit log looks at.
+const auditWork = 20_000
+
 // ListAudit implements the gRPC method.
 func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.ListAuditResponse, error) {
 	page, r := parsePage(req.Page)
-	from, err := strconv.ParseUint(cmp.Or(page.cursor, "0"), 10, 64)
+	rows, start := fsm.View.Audit, "0"
+	if req.NewestFirst {
+		rows, start = fsm.View.AuditBack, strconv.Itoa(math.MaxInt)
+	}
+	from, err := strconv.ParseUint(cmp.Or(page.cursor, start), 10, 64)
 	if err != nil {
 		r = badCursor()
 	}
-	if r = refusal.First(checkAdmin(req.Caller, "read the audit log"), r); r != nil {
+	if r != nil {
 		return nil, refusal.Err(r)
 	}
 	response := &pb.ListAuditResponse{}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
-		for id, row := range v.Audit(from) {
-			if len(response.Entries) == page.limit {
+		rights, work := v.Rights(storedCaller(req.Caller)), 0
+		for id, row := range rows(v, from) {
+			if work++; len(response.Entries) == page.limit || work > auditWork {
 				response.NextCursor = encodeCursor(strconv.FormatUint(id, 10))
 				break
 			}
-			response.Entries = append(response.Entries, &pb.AuditEntry{
-				Id: id, Time: timestamp(row.Time), Action: row.Action, Actor: row.Actor,
-				Target: row.Target, Tenant: row.Tenant, Run: row.Run, Token: row.Token, Reason: row.Reason,
-			})
+			if fsm.MayAudit(rights, row) {
+				response.Entries = append(response.Entries, &pb.AuditEntry{
+					Id: id, Time: timestamp(row.Time), Action: row.Action, Actor: row.Actor,
+					Target: row.Target, Tenant: row.Tenant, Run: row.Run, Token: row.Token, Reason: row.Reason,
+				})
+			}
 		}
 		return nil
 	})

@@ -13,7 +13,7 @@ import (
 // operate checks a call that changes the members or the leader, and runs it.
 func (c *clusterService) operate(caller *pb.Caller, node string, run func(*leader) error) error {
 	l, r := c.server.leading()
-	if r = refusal.First(checkAdmin(caller, "change the cluster"), limits.CheckLine("node id", node, limits.Name), r); r == nil {
+	if r = refusal.First(limits.CheckCaller(caller), limits.CheckLine("node id", node, limits.Name), r); r == nil {
 		r = storeRefusal(run(l))
 	}
 	return refusal.Err(r)
@@ -21,8 +21,8 @@ func (c *clusterService) operate(caller *pb.Caller, node string, run func(*leade
 
 // note audits a change that has been made. Raft records members outside the state machine, so the
 // row cannot share their entry, and is missing if the leader falls in between.
-func (l *leader) note(ctx context.Context, action, target string) {
-	cmd := &stored.Command{Op: &stored.Command_Note{Note: &stored.Note{Action: action, Target: target}}}
+func (l *leader) note(ctx context.Context, caller *pb.Caller, action, target string) {
+	cmd := &stored.Command{Caller: storedCaller(caller), Op: &stored.Command_Note{Note: &stored.Note{Action: action, Target: target}}}
 	if r := l.write(ctx, cmd, raftstore.Essential).Refusal; r != nil {
 		l.Logger.Warn("could not confirm an audit row", "action", action, "target", target, "error", r.Message)
 	}
@@ -48,7 +48,7 @@ func (s *Server) yieldIfShort(l *leader) {
 		return
 	}
 	ctx := l.term.Context()
-	status, _ := (&clusterService{server: s}).Status(ctx, &pb.StatusRequest{}) // refuses only a cell
+	status, _ := (&clusterService{server: s}).Status(ctx, &pb.StatusRequest{}) // has no caller to refuse
 	for _, node := range status.GetNodes() {
 		if node.Role == pb.Role_ROLE_FOLLOWER && node.Ready && node.Problem == "" {
 			l.Logger.Info("handing over the lead, for want of disk", "to", node.Id)
@@ -62,7 +62,7 @@ func (c *clusterService) AddNode(ctx context.Context, req *pb.AddNodeRequest) (*
 	return &pb.AddNodeResponse{}, c.operate(req.Caller, req.Id, func(l *leader) error {
 		added, err := l.term.AddNode(ctx, req.Id)
 		if added {
-			l.note(ctx, "cluster.node_added", req.Id)
+			l.note(ctx, req.Caller, "cluster.node_added", req.Id)
 		}
 		return err
 	})
@@ -72,7 +72,7 @@ func (c *clusterService) RemoveNode(ctx context.Context, req *pb.RemoveNodeReque
 	return &pb.RemoveNodeResponse{}, c.operate(req.Caller, req.Id, func(l *leader) error {
 		err := l.term.RemoveNode(ctx, req.Id)
 		if err == nil {
-			l.note(ctx, "cluster.node_removed", req.Id)
+			l.note(ctx, req.Caller, "cluster.node_removed", req.Id)
 		}
 		return err
 	})

@@ -58,8 +58,9 @@ func (d direction) stepFile(file *bbolt.Cursor) (key, value []byte) {
 	return file.Next()
 }
 
-// scan merges the layers. Where several have a key, the newest decides.
-func (t *table) scan(prefix, from string, way direction, yield func(string, Row) bool) {
+// scan merges the layers. Where several have a key, the newest decides. Without decode, a row
+// from the file is yielded as nil.
+func (t *table) scan(prefix, from string, way direction, decode bool, yield func(string, Row) bool) {
 	changes := [...]map[string]change{t.dirty.changes, t.flushing.changes}
 	layers := [...]btree.SetIter[string]{t.dirty.ordered(), t.flushing.ordered()}
 	var more [len(layers)]bool
@@ -93,12 +94,12 @@ func (t *table) scan(prefix, from string, way direction, yield func(string, Row)
 			}
 		}
 		if fileKey != nil && string(fileKey) == key {
-			if !decided {
+			if !decided && decode {
 				row = t.decode(key, fileValue)
 			}
 			fileKey, fileValue = way.stepFile(file)
 		}
-		if row != nil && !yield(key, row) {
+		if (row != nil || !decided) && !yield(key, row) {
 			return
 		}
 	}

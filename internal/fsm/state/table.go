@@ -88,10 +88,17 @@ func (t Table[R]) ScanBack(prefix, last string) iter.Seq2[string, R] {
 
 func (t Table[R]) scan(prefix, from string, way direction) iter.Seq2[string, R] {
 	return func(yield func(string, R) bool) {
-		t.t.scan(prefix, from, way, func(key string, row Row) bool {
+		t.t.scan(prefix, from, way, true, func(key string, row Row) bool {
 			typed, _ := row.(R)
 			return yield(key, typed)
 		})
+	}
+}
+
+// Keys is Scan without the cost of decoding the rows.
+func (t Table[R]) Keys(prefix, from string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		t.t.scan(prefix, max(prefix, from), forward, false, func(key string, _ Row) bool { return yield(key) })
 	}
 }
 

@@ -1944,7 +1944,7 @@ type Audit struct {
 	Run    string                 `protobuf:"bytes,6,opt,name=run,proto3" json:"run,omitempty"`
 	Token  uint64                 `protobuf:"varint,7,opt,name=token,proto3" json:"token,omitempty"`
 	Reason string                 `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The other tenants whose locks it concerns.
+	// The owners of the locks that it concerns.
 	Owners        []string `protobuf:"bytes,9,rep,name=owners,proto3" json:"owners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
