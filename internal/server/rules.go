@@ -13,6 +13,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -168,14 +169,14 @@ func checkCall(call *pb.Call) *pb.Refusal {
 	case *pb.Call_CheckGrant:
 		return checkCallerKind(pb.RecorderService_CheckGrant_FullMethodName, req.CheckGrant.GetCaller())
 	}
-	return unknownCall()
+	return refusal.Invalid("the call has no request that this recorder knows")
 }
 
 // guarded returns a handler that first asks the method's rule, on the node that serves the call.
 func (s *Server) guarded(method string, handler grpc.UnaryHandler) grpc.UnaryHandler {
 	return func(ctx context.Context, req any) (any, error) {
 		var caller *pb.Caller
-		if req, ok := req.(callerRequest); ok {
+		if req, ok := req.(identity.Request); ok {
 			caller = req.GetCaller()
 		}
 		r := checkCallerKind(method, caller)
