@@ -1,0 +1,60 @@
+package view
+
+import (
+	"cmp"
+	"time"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Cluster is the recorder's nodes, as one of them sees them.
+type Cluster struct {
+	Leader    string `json:"leader" jsonschema:"empty while there is no quorum"`
+	ClusterID string `json:"clusterId"`
+	Paused    bool   `json:"paused" jsonschema:"no lock is granted until the cluster is resumed"`
+	Nodes     []Node `json:"nodes"`
+}
+
+// Node is one recorder process.
+type Node struct {
+	ID           string `json:"id"`
+	Address      string `json:"address"`
+	Role         string `json:"role" jsonschema:"leader, follower, candidate, learner, outsider or unreachable"`
+	Voter        bool   `json:"voter"`
+	Ready        bool   `json:"ready"`
+	Term         uint64 `json:"term"`
+	AppliedIndex uint64 `json:"appliedIndex"`
+	Lag          uint64 `json:"lag" jsonschema:"log entries behind the node that is furthest"`
+	Version      string `json:"version"`
+	Incarnation  string `json:"incarnation"`
+	LogStore     string `json:"logStore"`
+	Problem      string `json:"problem"`
+}
+
+// NewCluster returns the view of a cluster's status.
+func NewCluster(status *pb.StatusResponse) Cluster {
+	v := Cluster{Leader: status.Leader, ClusterID: status.ClusterId, Paused: status.Paused, Nodes: []Node{}}
+	for _, n := range status.Nodes {
+		role := cmp.Or(word(n.Role, "ROLE_"), "unreachable")
+		v.Nodes = append(v.Nodes, Node{n.Id, n.Address, role, n.Voter, n.Ready, n.Term, n.AppliedIndex, n.Lag, n.Version, n.Incarnation, n.LogStore, n.Problem})
+	}
+	return v
+}
+
+// AuditEntry is one act of administration.
+type AuditEntry struct {
+	ID     uint64    `json:"id"`
+	Time   time.Time `json:"time"`
+	Action string    `json:"action"`
+	Actor  string    `json:"actor"`
+	Target string    `json:"target"`
+	Tenant string    `json:"tenant"`
+	Run    string    `json:"run"`
+	Token  uint64    `json:"token"`
+	Reason string    `json:"reason"`
+}
+
+// NewAuditEntry returns the view of a row of the audit log.
+func NewAuditEntry(e *pb.AuditEntry) AuditEntry {
+	return AuditEntry{e.Id, e.Time.AsTime(), e.Action, e.Actor, e.Target, e.Tenant, e.Run, e.Token, e.Reason}
+}

@@ -1,0 +1,138 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/ops"
+	"github.com/varroa-fleet/recorder/internal/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const apiRoot = "/api/v1"
+
+// route is one method on one path.
+type route struct {
+	method, path, id, summary string
+	// The types of what it takes and gives. One without a body has nil there.
+	parameters, body, result reflect.Type
+	// notFound is the status of NOT_FOUND, if that is not 404.
+	notFound int
+	// serve returns a refusal unless it has answered.
+	serve func(http.ResponseWriter, *http.Request) *pb.Refusal
+}
+
+type operation[In, Out any] func(ops.Ops, context.Context, In) (Out, *pb.Refusal)
+
+func (op operation[In, Out]) answer(w http.ResponseWriter, req *http.Request, in In) *pb.Refusal {
+	out, r := op(opsOf(req.Context()), req.Context(), in)
+	if r == nil {
+		answer(w, http.StatusOK, out)
+	}
+	return r
+}
+
+// get makes the route of an operation whose input is the path and the query.
+func get[In, Out any](path, id, summary string, op operation[In, Out]) route {
+	return route{
+		method: http.MethodGet, path: path, id: id, summary: summary, parameters: reflect.TypeFor[In](), result: reflect.TypeFor[Out](),
+		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
+			in, r := readParameters[In](req)
+			if r != nil {
+				return r
+			}
+			return op.answer(w, req, in)
+		},
+	}
+}
+
+// post makes the route of an operation whose input is the body.
+func post[In, Out any](path, id, summary string, op operation[In, Out]) route {
+	return route{
+		method: http.MethodPost, path: path, id: id, summary: summary,
+		parameters: reflect.TypeFor[ops.None](), body: reflect.TypeFor[In](), result: reflect.TypeFor[Out](),
+		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
+			body, ok := readBody(w, req)
+			if !ok {
+				return nil
+			}
+			in, r := decodeBody[In](body)
+			if r != nil {
+				return r
+			}
+			return op.answer(w, req, in)
+		},
+	}
+}
+
+func ofKind[In, Out any](kind pb.Kind, op func(ops.Ops, context.Context, pb.Kind, In) (Out, *pb.Refusal)) operation[In, Out] {
+	return func(o ops.Ops, ctx context.Context, in In) (Out, *pb.Refusal) { return op(o, ctx, kind, in) }
+}
+
+func objectRoutes(path string, kind pb.Kind) []route {
+	name, one := object.KindName(kind), path+"/{name}"
+	remove := get(one, "delete"+name, "Delete a "+name, ofKind(kind, ops.Ops.DeleteObject))
+	remove.method = http.MethodDelete
+	put := route{
+		method: http.MethodPut, path: one, id: "put" + name,
+		summary:    "Create a " + name + ", or replace the version in metadata.resourceVersion; a stale one is a 409",
+		parameters: reflect.TypeFor[ops.ObjectRef](), body: reflect.TypeFor[manifest.Document](), result: reflect.TypeFor[ops.Changed](),
+		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
+			body, ok := readBody(w, req)
+			if !ok {
+				return nil
+			}
+			changed, r := opsOf(req.Context()).PutObject(req.Context(), kind, ops.ObjectRef{Name: req.PathValue("name")}, body)
+			if r == nil {
+				answer(w, http.StatusOK, changed)
+			}
+			return r
+		},
+	}
+	return []route{
+		get(path, "list"+name+"s", "List the "+name+"s", ofKind(kind, ops.Ops.ListObjects)),
+		get(one, "get"+name, "Read a "+name+", with its status", ofKind(kind, ops.Ops.GetObject)),
+		put, remove,
+	}
+}
+
+func (rt route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	switch r := rt.serve(w, req); {
+	case r == nil:
+	case r.Code == pb.Code_CODE_NOT_FOUND && rt.notFound != 0:
+		refuseWith(w, rt.notFound, r)
+	default:
+		refuse(w, r)
+	}
+}
+
+func (s *server) mountAPI(mux *http.ServeMux) {
+	all := routes()
+	for _, rt := range all {
+		mux.Handle(rt.method+" "+apiRoot+rt.path, s.authenticated(rt))
+	}
+	document := sync.OnceValue(func() openAPI { return describe(all) })
+	mux.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, document()) })
+
+	// The mux's own 404 and 405 are not JSON.
+	const rest = "/api/"
+	mux.HandleFunc(rest, func(w http.ResponseWriter, req *http.Request) {
+		var allowed []string
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+			if _, pattern := mux.Handler(&http.Request{Method: method, URL: req.URL}); pattern != rest {
+				allowed = append(allowed, method)
+			}
+		}
+		if allowed == nil {
+			refuse(w, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no such path; %s/openapi.json lists them", apiRoot))
+			return
+		}
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		refuseWith(w, http.StatusMethodNotAllowed, refusal.Invalid("this path takes only %s", strings.Join(allowed, ", ")))
+	})
+}

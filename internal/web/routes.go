@@ -1,0 +1,43 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/internal/ops"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// routes is the whole API. Both the handlers and the OpenAPI document are made from it.
+func routes() []route {
+	release := post("/locks/release", "releaseLock", "Free a releasing lock by force; a refusal is a 409 with its code", ops.Ops.ForceRelease)
+	// Here NOT_FOUND means that another run holds the lock: a conflict with its state like the others.
+	release.notFound = http.StatusConflict
+	return slices.Concat(
+		[]route{
+			get("/locks", "listLocks", "List each lock's freeze, holders and queue", ops.Ops.ListLocks),
+			get("/locks/history", "listLockHistory", "List the holds that have ended, newest first", ops.Ops.ListHistory),
+			get("/locks/events", "nextLockEvents", "Wait for the next changes of locks", ops.Ops.NextEvents),
+			release,
+			post("/locks/freeze", "freezeLock", "Let a lock's holders finish, and no one new in", ops.Ops.Freeze),
+			post("/locks/thaw", "thawLock", "End a freeze", ops.Ops.Thaw),
+			post("/locks/drop", "dropWaiter", "Take a run out of a lock's queue", ops.Ops.DropWaiter),
+
+			get("/runs", "listRuns", "List runs, newest first", ops.Ops.ListRuns),
+			post("/runs", "triggerRun", "Start a build", ops.Ops.TriggerRun),
+			get("/runs/{run}", "getRun", "Read a run, with its links", ops.Ops.GetRun),
+			get("/runs/{run}/downstream", "listDownstream", "List the runs that a run started, newest first", ops.Ops.ListDownstream),
+			get("/runs/{run}/artifact", "signDownload", "Get a short-lived URL of an artifact", ops.Ops.SignDownload),
+			get("/jobs", "listJobs", "List jobs, each with its upstream trigger", ops.Ops.ListJobs),
+			get("/jobs/{tenant}/{job...}", "getJob", "Read a job and its dependencies", ops.Ops.GetJob),
+
+			get("/audit", "listAudit", "Read the audit log, newest first", ops.Ops.ListAudit),
+			get("/cluster", "getCluster", "Describe the recorder's nodes", ops.Ops.GetCluster),
+			get("/whoami", "whoAmI", "Say who the caller is and what it may do", ops.Ops.WhoAmI),
+		},
+		objectRoutes("/roles", pb.Kind_KIND_VARROA_ROLE),
+		objectRoutes("/rolebindings", pb.Kind_KIND_VARROA_ROLE_BINDING),
+		objectRoutes("/jenkinsroles", pb.Kind_KIND_JENKINS_ROLE),
+		objectRoutes("/jenkinsrolebindings", pb.Kind_KIND_JENKINS_ROLE_BINDING),
+	)
+}

@@ -1,0 +1,58 @@
+// Calls the REST API, and keeps the server's clock.
+
+const patience = 20_000;
+let skew = 0;
+
+/** The time on the server, which ages are measured against. */
+export const now = () => Date.now() + skew;
+
+/** A refusal, or a call that had no answer, whose status is 0. */
+export class Refusal extends Error {
+  constructor(status, code, message) {
+    super(message);
+    Object.assign(this, { status, code });
+  }
+
+  get temporary() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
+}
+
+export async function request(method, url, body, signal) {
+  const timeout = AbortSignal.timeout(patience);
+  let response, answer;
+  try {
+    response = await fetch(url, {
+      method,
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+      headers: body ? { "Content-Type": "application/json" } : {},
+      body: body && JSON.stringify(body),
+    });
+    answer = response.status === 204 ? {} : await response.json();
+  } catch {
+    throw new Refusal(0, "UNAVAILABLE", `${location.host} does not answer`);
+  }
+  // The header has whole seconds, so only a larger difference is believed.
+  const difference = Date.parse(response.headers.get("Date")) + 500 - Date.now();
+  skew = Math.abs(difference) > 3000 ? difference : 0;
+  if (!response.ok) throw new Refusal(response.status, answer.code, answer.message);
+  return answer;
+}
+
+/** Makes a query of the values that are set. */
+export function queryOf(values = {}) {
+  const text = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value || value === 0)));
+  return text && `?${text}`;
+}
+
+/** A template tag that escapes each value as one segment of a path. */
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+export const get = (route, query, signal) => request("GET", `/api/v1${route}${queryOf(query)}`, undefined, signal);
+export const send = (method, route, body) => request(method, `/api/v1${route}`, body);
+
+/** Who is signed in, once that is known. */
+export const session = { self: null };
+
+/** Says whether to offer an action. The recorder decides whether to allow it. */
+export const can = (permission) => session.self?.permissions.includes(permission) ?? false;

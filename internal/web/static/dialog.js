@@ -1,0 +1,60 @@
+// Asks before an action, and reports how it went.
+
+import { h, update } from "./dom.js";
+import { refresh } from "./live.js";
+import { button, notice } from "./parts.js";
+
+const advice = {
+  NOT_RELEASING: "Stop the build, or interrupt its run, first.",
+  HOLDER_LIVE: "Its cell is alive. Stop the build there.",
+  NOT_FOUND: "It may have changed since this page showed it. Look again.",
+  PERMISSION_DENIED: "Ask an administrator for a role that allows it.",
+  UNAUTHENTICATED: "Sign in again.",
+  UNAVAILABLE: "It may or may not have taken effect. Look before you repeat it.",
+};
+
+export const refused = (problem, next = advice[problem.code]) =>
+  notice("bad", problem.code ?? "Failed", h("span.cause", problem.message), next);
+
+let toastTimer;
+
+export function toast(text) {
+  const element = document.getElementById("toast");
+  update(element, h("p", text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => update(element), 7000);
+}
+
+/** Makes a form call act with its values, one at a time, and show in outcome what act throws. */
+export function onSubmit(form, outcome, act, explain = refused) {
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true";
+    update(outcome);
+    try {
+      await act(Object.fromEntries(new FormData(form)));
+    } catch (problem) {
+      update(outcome, explain(problem));
+    }
+    form.ariaBusy = null;
+  };
+}
+
+/** Opens a modal form. act takes its values, and returns the sentence that reports success. */
+export function ask({ title, body, verb, kind = "primary", act }) {
+  const outcome = h("div", { role: "alert" });
+  const form = h("form", h("h2", { id: "dialog-title" }, title), body, outcome,
+    h("footer", button("Cancel", () => dialog.close()), h(`button.${kind}`, verb)));
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
+  dialog.onclose = () => {
+    dialog.remove();
+    refresh();
+  };
+  onSubmit(form, outcome, async (values) => {
+    toast(await act(values));
+    dialog.close();
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,0 +1,118 @@
+// What the list of locks and a lock's own page share: its rows, and what can be done to them.
+
+import { can, get, now, send } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { command, count, moment } from "../format.js";
+import { age, badge, button, choice, facts, field, jobHref, lockHref, muted, runName, textBox } from "../parts.js";
+
+/** Returns when a lock changes, or after a few seconds. */
+export const lockChanged = (scope, revision, signal) => get("/locks/events", { ...scope, after: revision, wait: 5 }, signal);
+
+export const byLock = (rows) => [...Map.groupBy(rows, (r) => r.lock).values()];
+export const inState = (rows, ...states) => rows.filter((r) => states.includes(r.state));
+
+export const lockLink = (r) => h("a.name", { href: lockHref(r) }, muted(`${r.owner}/`), r.name);
+
+export function stateBadge(r) {
+  if (r.state === "waiting") return badge("plain", `Waiting · ${r.position}`);
+  return { held: badge("good", "Held"), releasing: badge("alarm", "Releasing"), frozen: badge("cold", "Frozen") }[r.state];
+}
+
+export function claimant(r) {
+  if (r.state === "frozen") return muted(r.until ? `Until ${moment(r.until)}` : "Until it is thawed");
+  const terms = [r.cell, r.mode === "shared" && "shared", r.limit && `one of ${r.limit}`, r.priority && `priority ${r.priority}`].filter(Boolean);
+  return h("div", runName(r.run),
+    h("small", r.job ? h("a.muted", { href: jobHref(r.tenant, r.job) }, `${r.tenant}/${r.job}`) : r.tenant, terms.map((term) => ` · ${term}`)));
+}
+
+export const token = (r) => r.token > 0 && h("span.mono.nowrap.muted", r.token);
+export const note = (r) => r.note && h("span.prose", r.note);
+
+const reasonField = (hint) => field("Reason", textBox("reason", "", { required: true, maxlength: 1024, autofocus: true }), hint);
+
+function forceRelease(r) {
+  ask({
+    title: "Force release",
+    body: [
+      facts({ Lock: r.lock, Run: h("span.mono", r.run), Tenant: r.tenant, Cell: r.cell }),
+      h("p", "First make sure that this run's work has stopped. The next waiter starts at once, and two deployments could overlap."),
+      reasonField("The audit log keeps it, with your name."),
+    ],
+    verb: "Force release",
+    kind: "danger",
+    act: async ({ reason }) => {
+      await send("POST", "/locks/release", { lock: r.lock, run: r.run, reason });
+      return `Released ${r.lock} from run ${r.run}.`;
+    },
+  });
+}
+
+/** Asks for the lock's name too if it is not given. */
+export function freeze(lock) {
+  ask({
+    title: lock ? `Freeze ${lock}` : "Freeze a lock",
+    body: [
+      h("p", "Its holders finish, and no one new gets it. Waiters keep their places."),
+      !lock && field("Lock", textBox("name", "", { required: true, placeholder: "owner/name", autofocus: true }), "One lock, by its exact name. It may be free now."),
+      reasonField("Waiters see it, and the audit log keeps it."),
+      field("Thaw", choice("hours", "", [["", "By hand"], ...[1, 4, 12, 24, 72].map((n) => [String(n), `After ${count(n, "hour")}`])])),
+    ],
+    verb: "Freeze",
+    act: async ({ name, reason, hours }) => {
+      const until = hours ? new Date(now() + hours * 3600_000).toISOString() : undefined;
+      return `Froze ${(await send("POST", "/locks/freeze", { lock: lock ?? name.trim(), reason, until })).lock}.`;
+    },
+  });
+}
+
+function thaw(r) {
+  ask({
+    title: `Thaw ${r.lock}`,
+    body: [facts({ "Frozen because": r.note }), h("p", "The first waiter gets the lock as soon as it is free.")],
+    verb: "Thaw",
+    act: async () => ((await send("POST", "/locks/thaw", { lock: r.lock })).thawed ? `Thawed ${r.lock}.` : `${r.lock} was not frozen.`),
+  });
+}
+
+function drop(r) {
+  ask({
+    title: "Drop a waiter",
+    body: [facts({ Lock: r.lock, Run: h("span.mono", r.run) }), h("p", "The run loses its place, and its wait fails."), reasonField("The audit log keeps it.")],
+    verb: "Drop",
+    kind: "danger",
+    act: async ({ reason }) => {
+      await send("POST", "/locks/drop", { lock: r.lock, run: r.run, reason });
+      return `Dropped run ${r.run} from the queue of ${r.lock}.`;
+    },
+  });
+}
+
+const releaseButton = (r, kind) => can("fleetlocks:release") && button("Force release", () => forceRelease(r), kind, r.lock);
+
+/** The one thing that can be done to a row. */
+export function action(r, mayFreeze) {
+  if (r.state === "releasing") return releaseButton(r, "small");
+  if (r.state === "waiting") return can("fleetlocks:release") && button("Drop", () => drop(r), "small", `${r.run} from ${r.lock}`);
+  if (!can("fleetlocks:freeze")) return null;
+  if (r.state === "frozen") return button("Thaw", () => thaw(r), "small", r.lock);
+  return mayFreeze && button("Freeze", () => freeze(r.lock), "small", r.lock);
+}
+
+/** Says what a releasing hold blocks, and what would free it. */
+export function stuck(r, rows, inFull) {
+  const waiters = inState(rows, "waiting").length;
+  const way = (text, line) => h("li", text, inFull && line && h("code.command", line));
+  return h("section.stuck", { key: `${r.lock} ${r.token}`, "aria-label": `${r.lock} is releasing` },
+    h("div",
+      h("h2", lockLink(r), " has been releasing for ", age(r.since)),
+      h("p", "Run ", runName(r.run), ` of ${r.tenant} lost its lease or was interrupted, and its work may still be running. `,
+        h("strong", waiters ? `${count(waiters, "run")} ${waiters === 1 ? "is" : "are"} waiting.` : "No one is waiting yet."))),
+    h("div",
+      h("h3", "What would free it"),
+      h("ul",
+        way("The run ends, or releases the lock.", command("varroactl runs end", r.run, { tenant: r.tenant, result: "ABORTED" })),
+        r.instance && way(`Its pod on ${r.cell} is confirmed gone.`, command("varroactl cells confirm-gone", r.cell, { instance: r.instance })),
+        way(can("fleetlocks:release") ? "You force it, once the work has stopped." : "An operator forces it, once the work has stopped."))),
+    releaseButton(r, "danger"));
+}
