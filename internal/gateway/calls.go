@@ -24,7 +24,7 @@ func (g *gateway) cellOf(ctx context.Context) (*pb.Identity, *pb.Refusal) {
 	}
 	peer, r := identity.OfPeer(ctx)
 	if r == nil && peer.Kind != certs.Cell {
-		r = refusal.New(pb.Code_CODE_PERMISSION_DENIED, "a gateway serves only cells; call a recorder node instead")
+		r = refusal.New(pb.Code_CODE_UNAUTHENTICATED, "a gateway serves only cells; call a recorder node instead")
 	}
 	return peer, r
 }
