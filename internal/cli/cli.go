@@ -98,7 +98,7 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 	root.AddCommand(
 		a.locksCommand(), a.fenceCommand(), a.grantsCommand(), a.runsCommand(), a.jobsCommand(), a.cellsCommand(),
 		a.applyCommand(), a.getCommand(), a.deleteCommand(),
-		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.versionCommand(),
+		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.whoamiCommand(), a.versionCommand(),
 		a.benchCommand(), a.pkiCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -3,6 +3,7 @@ package fsm
 import (
 	"strings"
 
+	"github.com/varroa-fleet/recorder/internal/access"
 	"github.com/varroa-fleet/recorder/internal/fsm/state"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -80,8 +81,8 @@ func (v View) BusyInstances() (busy []BusyInstance) {
 }
 
 // Instances returns a page of the instances that are not gone, and are live or have work.
-func (v View) Instances(page Page) ([]*pb.Instance, string) {
-	m, p := v.m, pager[*pb.Instance]{Page: page}
+func (v View) Instances(caller *stored.Caller, page Page) ([]*pb.Instance, string) {
+	m, p, rights := v.m, pager[*pb.Instance]{Page: page}, v.m.rights(caller)
 	for from := page.Cursor; ; {
 		key := ""
 		for _, next := range []string{nextInstance(m.instances, from), nextInstance(m.byInstance, from), nextInstance(m.runsOfCell, from)} {
@@ -89,11 +90,15 @@ func (v View) Instances(page Page) ([]*pb.Instance, string) {
 				key = next
 			}
 		}
+		cell, uid, _ := strings.Cut(key, sep)
+		if key != "" && rights.OnCell(m.placements.Get(cell))&access.CellsRead == 0 {
+			from = cell + "\x01" // past the cell, whose name no cursor may show
+			continue
+		}
 		if key == "" || !p.room(key) {
 			return p.rows, p.next
 		}
 		from = pastInstance(key)
-		cell, uid, _ := strings.Cut(key, sep)
 		if row := m.instances.Get(key); uid != "" && !row.GetGone() && (row.GetLive() || m.hasWork(key)) {
 			cluster, namespace := m.whereabouts(key)
 			p.rows = append(p.rows, &pb.Instance{Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace, Holding: m.isHolding(key)})

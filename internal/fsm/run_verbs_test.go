@@ -186,7 +186,7 @@ func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.
 		return append(showAll(j.GetUpstream(), edge("up")), showAll(j.GetDownstream(), edge("down"))...), r, true
 	case "instances":
 		instances, _ := allPages(func(p Page) ([]*pb.Instance, string, *pb.Refusal) {
-			instances, next := v.Instances(p)
+			instances, next := v.Instances(caller, p)
 			return instances, next, nil
 		})
 		return showAll(instances, func(i *pb.Instance) string {

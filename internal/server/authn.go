@@ -41,7 +41,7 @@ func (s *Server) admit(ctx context.Context, method string, req any) *pb.Refusal 
 // interceptStream authenticates a stream, and ends it when its token expires.
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	proof, r := s.authenticate(stream.Context(), info.FullMethod)
-	if r != nil {
+	if r = refusal.First(r, checkCallerKind(info.FullMethod, nil)); r != nil {
 		s.cfg.Refused(r.Code)
 		return refusal.Err(r)
 	}
@@ -51,7 +51,7 @@ func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *gr
 		ctx, cancel = context.WithDeadlineCause(ctx, proof.Expires, errTokenExpired)
 		defer cancel()
 	}
-	err := handler(service, &admittedStream{stream, ctx, proof})
+	err := handler(service, &admittedStream{stream, ctx, proof, info.FullMethod})
 	if errors.Is(context.Cause(ctx), errTokenExpired) {
 		// UNAVAILABLE is the code after which every client opens its stream again.
 		return refusal.Err(refusal.Unavailable("%v", errTokenExpired))
@@ -67,12 +67,13 @@ func peerOf(stream grpc.ServerStream) *pb.Identity {
 	return peer
 }
 
-// admittedStream stamps the request of a stream. A session stamps its calls itself, because a
-// refusal of one must not end the others.
+// admittedStream stamps the request of a stream, and asks its rule. A session does both for each
+// call, because a refusal of one must not end the others.
 type admittedStream struct {
 	grpc.ServerStream
-	ctx   context.Context
-	proof identity.Proof
+	ctx    context.Context
+	proof  identity.Proof
+	method string
 }
 
 func (s *admittedStream) Context() context.Context { return s.ctx }
@@ -96,7 +97,8 @@ func (s *admittedStream) RecvMsg(message any) error {
 		return err
 	}
 	if req, ok := message.(identity.Request); ok {
-		if r := identity.StampRequest(req, s.proof.Identity); r != nil {
+		r := identity.StampRequest(req, s.proof.Identity)
+		if r = refusal.First(r, checkCallerKind(s.method, req.GetCaller())); r != nil {
 			return refusal.Err(r)
 		}
 	}

@@ -73,9 +73,6 @@ func checkOwnedLock(lock *stored.LockName) *pb.Refusal {
 	return refusal.First(limits.CheckLockName(lock.Name), limits.CheckLine("lock's owner", lock.Owner, limits.Name))
 }
 
-// checkAdmin checks the caller's form. The method's rule has checked the rest.
-func checkAdmin(caller *pb.Caller, _ string) *pb.Refusal { return limits.CheckCaller(caller) }
-
 func storedCaller(c *pb.Caller) *stored.Caller {
 	caller := &stored.Caller{Tenant: c.GetTenant(), Cell: c.GetCell(), Instance: c.GetInstance(), Generation: c.GetGeneration(), Job: c.GetJob()}
 	if id := c.GetIdentity(); id != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/fsm"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/version"
@@ -26,7 +27,7 @@ type clusterService struct {
 }
 
 func (c *clusterService) DescribeNode(ctx context.Context, req *pb.DescribeNodeRequest) (*pb.DescribeNodeResponse, error) {
-	if r := checkAdmin(req.Caller, "read the cluster's status"); r != nil {
+	if r := limits.CheckCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
 	}
 	s := c.server
@@ -62,7 +63,7 @@ func publicRole(role raftstore.Role) pb.Role {
 }
 
 func (c *clusterService) Status(ctx context.Context, req *pb.StatusRequest) (*pb.StatusResponse, error) {
-	if r := checkAdmin(req.Caller, "read the cluster's status"); r != nil {
+	if r := limits.CheckCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
 	}
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
@@ -89,7 +90,7 @@ func (c *clusterService) describe(ctx context.Context, m raftstore.Member) *pb.D
 	var described *pb.DescribeNodeResponse
 	var r *pb.Refusal
 	if m.ID == c.server.cfg.Store.Status().ID {
-		described, _ = c.DescribeNode(ctx, &pb.DescribeNodeRequest{}) // refuses only a cell
+		described, _ = c.DescribeNode(ctx, &pb.DescribeNodeRequest{}) // has no caller to refuse
 	} else if r = c.ask(m, func(peer pb.ClusterServiceClient) (err error) {
 		described, err = peer.DescribeNode(ctx, &pb.DescribeNodeRequest{})
 		return err
@@ -136,7 +137,7 @@ func askAll[A any](members []raftstore.Member, ask func(raftstore.Member) A) []A
 
 func (c *clusterService) Verify(ctx context.Context, req *pb.VerifyRequest) (*pb.VerifyResponse, error) {
 	l, r := c.server.leading()
-	if r = refusal.First(checkAdmin(req.Caller, "verify the replicas"), r); r != nil {
+	if r = refusal.First(limits.CheckCaller(req.Caller), r); r != nil {
 		return nil, refusal.Err(r)
 	}
 	index, err := l.term.Checkpoint()
@@ -166,7 +167,7 @@ func (c *clusterService) Verify(ctx context.Context, req *pb.VerifyRequest) (*pb
 }
 
 func (c *clusterService) NodeHash(ctx context.Context, req *pb.NodeHashRequest) (*pb.NodeHashResponse, error) {
-	if r := checkAdmin(req.Caller, "verify the replicas"); r != nil {
+	if r := limits.CheckCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
 	}
 	ctx, cancel := context.WithTimeout(ctx, hashTimeout)

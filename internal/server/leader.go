@@ -44,8 +44,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	defer l.keeper.close()
 	defer l.Machine.Observe(nil)
 
-	// Commands are applied in order, so no call needs to wait for this one.
-	l.propose(&stored.Command{Op: &stored.Command_Open{Open: &stored.Open{MinToken: l.MinToken}}}, raftstore.Essential, func(fsm.Result) {})
+	l.open()
 	s.leader.Store(l)
 	s.changed.Notify()
 

@@ -40,12 +40,12 @@ func storedParameters(parameters []*pb.Parameter) []*stored.Parameter {
 func (s *Server) writeRun(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) (run *pb.Run, err error) {
 	l, r := s.leading()
 	if r == nil && urgency == raftstore.Ordinary {
-		r = refusal.First(l.checkRoom(), l.rates.take(cmd.Caller.Tenant))
+		r = l.admitRun(cmd.Caller)
 	}
 	if r != nil {
 		return nil, refusal.Err(r)
 	}
-	result := l.write(ctx, cmd, urgency)
+	result := l.commit(ctx, cmd, urgency)
 	if result.Refusal == nil {
 		l.Machine.View(func(v fsm.View) { run = v.Written(cmd.Caller, result) })
 	}

@@ -107,11 +107,8 @@ func (s *Server) ListCellRuns(ctx context.Context, req *pb.ListCellRunsRequest) 
 
 // ListInstances implements the gRPC method.
 func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest) (*pb.ListInstancesResponse, error) {
-	if r := checkAdmin(req.Caller, "list the instances of cells"); r != nil {
-		return nil, refusal.Err(r)
-	}
 	instances, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Instance, string, *pb.Refusal) {
-		instances, next := v.Instances(page)
+		instances, next := v.Instances(storedCaller(req.Caller), page)
 		return instances, next, nil
 	})
 	l, r := s.leading()

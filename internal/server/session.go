@@ -87,9 +87,12 @@ func (c *session) receive() error {
 	}
 }
 
-// turnAway stamps a call, or else answers it and reports true.
+// turnAway stamps a call and asks its rule, or else answers it and reports true.
 func (c *session) turnAway(call *pb.Call) bool {
 	r := identity.StampCall(call, c.peer)
+	if r == nil {
+		r = checkCall(call)
+	}
 	if r != nil {
 		c.reply(&pb.Reply{Id: call.Id}, r)
 	}
