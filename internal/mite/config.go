@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varroa-fleet/recorder/internal/budget"
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/mite/casc"
@@ -54,5 +55,15 @@ func (c *Config) Validate() error {
 	if r := limits.CheckCaller(&pb.Caller{Cell: c.Cell, Instance: c.Instance}); r != nil {
 		return errors.New(r.Message)
 	}
-	return c.Builds.Validate()
+	roles := c.roles()
+	return errors.Join(c.Builds.Validate(), roles.Validate())
+}
+
+// roles returns Casc with the mite's Jenkins user. A mite that never calls Jenkins needs none.
+func (c *Config) roles() casc.Config {
+	roles := c.Casc
+	if roles.MiteUser = c.Builds.JenkinsUser; roles.MiteUser == "" && c.Builds.JenkinsURL == "" {
+		roles.MiteUser = jenkinsrbac.DefaultMiteUser
+	}
+	return roles
 }

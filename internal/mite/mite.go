@@ -55,12 +55,11 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
-	cfg.Casc.MiteUser = cfg.Builds.JenkinsUser
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var parts sync.WaitGroup
 	parts.Go(func() { self.Follow(serving) })
-	parts.Go(func() { casc.Run(ctx, cfg.Casc, self, runner.ReloadJenkins) })
+	parts.Go(func() { casc.Run(ctx, cfg.roles(), self, runner.ReloadJenkins) })
 	parts.Go(func() {
 		defer stop()
 		if failure := server.Serve(listener); !errors.Is(failure, http.ErrServerClosed) {
