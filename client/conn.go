@@ -30,6 +30,12 @@ type leaderConn struct{ client *Client }
 func (l leaderConn) Invoke(ctx context.Context, method string, request, response any, opts ...grpc.CallOption) error {
 	ctx, cancel := l.client.bounded(ctx)
 	defer cancel()
+	if method == pb.ClusterService_Status_FullMethodName && l.client.router.best.Load() == nil {
+		// It needs no leader, and is wanted most when there is none.
+		if open := l.client.router.sessions(); len(open) > 0 {
+			return open[0].conn.Invoke(ctx, method, request, response, opts...)
+		}
+	}
 	var answer *pb.Refusal
 	r := l.client.persist(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		_, r := invoke(ctx, via, func(ctx context.Context, conn *grpc.ClientConn) (struct{}, error) {

@@ -49,6 +49,7 @@ func recorderCommand() *cobra.Command {
 	flags.StringVar(&cfg.RaftListen, "raft-listen", "", "the Raft `address` (default: the gRPC port + 1)")
 	flags.StringVar(&cfg.GossipListen, "gossip-listen", "", "the gossip `address`, TCP and UDP (default: the gRPC port + 2)")
 	flags.StringVar(&cfg.HTTPListen, "http-listen", "", "the HTTP `address` (default: the gRPC port + 3)")
+	flags.StringSliceVar(&cfg.HTTPHosts, "http-hosts", nil, "with --insecure, the DNS `names` under which the dashboard and the REST API are reached, beside localhost and --advertise")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the gRPC `address` that other nodes use (default: --listen)")
 	flags.StringVar(&cfg.RaftAdvertise, "raft-advertise", "", "the Raft `address` that other nodes use (default: --advertise's host, the Raft port)")
 	flags.StringVar(&cfg.GossipAdvertise, "gossip-advertise", "", "the gossip `address` that other nodes use (default: --advertise's host, the gossip port)")

@@ -40,6 +40,8 @@ type Config struct {
 	SnapshotBytes   uint64
 	MinFreeDisk     uint64
 	Pprof           bool
+	// HTTPHosts are further names that the dashboard answers to with Insecure.
+	HTTPHosts []string
 }
 
 // Defaults returns the settings of a node with no flags.
