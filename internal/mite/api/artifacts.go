@@ -10,6 +10,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/artifact"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -19,11 +20,7 @@ const (
 	copyPatience = time.Minute
 )
 
-type file struct {
-	Path   string `json:"path"`
-	Size   uint64 `json:"size"`
-	SHA256 string `json:"sha256"`
-}
+type file view.Artifact
 
 func fileOf(a *pb.Artifact) file { return file{Path: a.Path, Size: a.Size, SHA256: a.Sha256} }
 

@@ -451,11 +451,12 @@ components:
     Run:
       type: object
       additionalProperties: false
-      required: [runId, tenant, job, buildNumber, state, result, reason, summary, startedAt, endedAt, url, artifacts]
+      required: [runId, tenant, job, jobPath, buildNumber, state, result, startedAt, endedAt, url, artifacts, createdAt, cause]
       properties:
         runId: {type: string}
         tenant: {type: string}
         job: {type: string}
+        jobPath: {type: string, description: "The tenant, a slash and the job."}
         buildNumber: {type: integer, format: int64}
         state: {type: string, enum: [pending, queued, running, completed, interrupted]}
         result:
@@ -470,3 +471,19 @@ components:
         artifacts:
           type: array
           items: {$ref: "#/components/schemas/Artifact"}
+        createdAt: {type: string, format: date-time}
+        cause: {type: string, enum: [trigger, upstream, recorded]}
+        parameters: {type: object, additionalProperties: {type: string}, description: Left out for another tenant's run.}
+        cell: {type: string}
+        upstream:
+          type: object
+          description: The run that started it. If the caller may not read that run, only its tenant.
+          additionalProperties: false
+          required: [tenant]
+          properties:
+            tenant: {type: string}
+            jobPath: {type: string}
+            runId: {type: string}
+            buildNumber: {type: integer, format: int64}
+            state: {type: string}
+            result: {type: string}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -59,7 +60,7 @@ func (s *server) report(c *call, body *reportRequest) (reply, *pb.Refusal) {
 	if err != nil {
 		return reply{}, refusal.From(err)
 	}
-	return done(handleOf(response.Run))
+	return done(view.NewRun(response.Run))
 }
 
 func checkReport(body *reportRequest, req *pb.ReportRunRequest) *pb.Refusal {

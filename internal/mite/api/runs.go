@@ -10,6 +10,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -61,9 +62,9 @@ func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {
 		}
 	}
 	if !over(run) {
-		return notYet(handleOf(run))
+		return notYet(view.NewRun(run))
 	}
-	return done(handleOf(run))
+	return done(view.NewRun(run))
 }
 
 func over(run *pb.Run) bool { return run.State >= pb.RunState_RUN_STATE_INTERRUPTED }
@@ -91,7 +92,7 @@ func (s *server) refresh(c *call) (reply, *pb.Refusal) {
 	if r != nil {
 		return reply{}, r
 	}
-	return done(handleOf(run))
+	return done(view.NewRun(run))
 }
 
 func (s *server) lastSuccessful(c *call) (reply, *pb.Refusal) {
@@ -108,5 +109,5 @@ func (s *server) lastSuccessful(c *call) (reply, *pb.Refusal) {
 	case response.Run == nil:
 		return done(nil)
 	}
-	return done(handleOf(response.Run))
+	return done(view.NewRun(response.Run))
 }
