@@ -12,14 +12,14 @@ import (
 	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
 )
 
-// execJob starts a mite with the exec driver, and returns one of its jobs, which runs until the mite stops.
+// execJob starts a mite with the exec driver, and returns a build on its cell.
 func execJob(t *testing.T, w *mitetest.World) *build {
 	t.Helper()
-	w.RunExec("sleep 600")
-	run := w.Trigger(w.Payments, "deploy")
-	b := jenkinsBuild(t, w, "", 0).with("Varroa-Build", "").with("Varroa-Run", run.Id)
-	b.connect()
-	return b
+	items := filepath.Join(t.TempDir(), "items.yaml")
+	mitetest.Check(t, os.WriteFile(items, []byte("[]"), 0o600))
+	w.Mite.Config.Builds = builds.Config{Driver: builds.Exec, Items: items, StateDir: t.TempDir()}
+	t.Cleanup(w.Mite.Stop) // before its folders go
+	return start(t, w)
 }
 
 var artifactCases = map[string]func(*testing.T, *mitetest.World){

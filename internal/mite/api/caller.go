@@ -69,7 +69,7 @@ func (s *server) identify(c *call, checks ...*pb.Refusal) (caller, *pb.Refusal) 
 	var run *pb.Run
 	if build.FullName == "" {
 		run, r = s.findRun(c.ctx, build.RunID)
-	} else if _, _, r = s.Cell.Resolve(build.FullName); r == nil {
+	} else {
 		run, r = s.RunOf(c.ctx, build)
 	}
 	if r != nil {

@@ -1,0 +1,5 @@
+.PHONY: test-jenkins
+
+test-jenkins: ## Test the Jenkins library under Groovy 2.4, against a real mite (needs groovy, curl and jq)
+	@tools/need groovy curl jq
+	$(GO) test -tags groovy $(TESTFLAGS) ./jenkins/...
