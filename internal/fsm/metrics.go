@@ -116,9 +116,13 @@ type Totals struct {
 
 	Frozen int
 	Paused bool
+	// PendingRuns is a lower bound if more than maxSummedTenants have some.
+	PendingRuns int
 }
 
-// Totals walks no table.
+const maxSummedTenants = 1000
+
+// Totals takes a time that does not depend on the number of locks or runs.
 func (v View) Totals() Totals {
 	c := &v.m.census
 	t := Totals{
@@ -127,6 +131,13 @@ func (v View) Totals() Totals {
 	}
 	if since, _, found := c.releasingSince.Min(); found {
 		t.OldestReleasing = time.UnixMicro(since)
+	}
+	tenants := 0
+	for _, usage := range v.m.pendingUsage.Scan("", "") {
+		if tenants++; tenants > maxSummedTenants {
+			break
+		}
+		t.PendingRuns += int(usage.Claims)
 	}
 	return t
 }

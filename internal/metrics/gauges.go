@@ -36,10 +36,8 @@ func (s *Set) collect(out chan<- prometheus.Metric) {
 	s.collectRaft(out)
 	s.collectState(out)
 	s.collectDisk(out)
-	if s.node.Expiries != nil {
-		certificate, authority := s.node.Expiries()
-		gauges(out).setEach("varroa_certificate_expiry_timestamp_seconds", "When this node's certificate, and the authority that signed it, expire.",
-			"certificate", map[string]float64{"node": float64(certificate.Unix()), "ca": float64(authority.Unix())})
+	if s.node.Certs != nil {
+		gauges(out).set("varroa_certificate_expiry_timestamp_seconds", "When this node's certificate expires.", float64(s.node.Certs.Expiry().Unix()))
 	}
 }
 
@@ -62,6 +60,7 @@ func (s *Set) collectState(g gauges) {
 	var totals fsm.Totals
 	s.node.Machine.View(func(v fsm.View) { totals = v.Totals() })
 	g.set("varroa_paused", "1 while a restored cluster grants no lock.", bit(totals.Paused))
+	g.set("varroa_runs_pending", "Triggered runs that no cell has claimed yet.", float64(totals.PendingRuns))
 	if !totals.Counted {
 		return // a gap in a graph, rather than a wrong number
 	}

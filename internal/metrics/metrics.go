@@ -1,7 +1,7 @@
 // Package metrics describes one node to Prometheus.
 //
 // Every label has a fixed set of values: none carries a tenant, a lock or a run. A scrape reads
-// numbers that are already there, so it walks no table and touches no disk.
+// counts that are already there, so its cost does not grow with the number of locks.
 package metrics
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
@@ -40,8 +41,8 @@ type Node struct {
 	DataDir string
 	// MinFreeDisk is the room below which the node takes no new work.
 	MinFreeDisk uint64
-	// Expiries is nil on a node with no TLS.
-	Expiries func() (certificate, authority time.Time)
+	// Certs is nil on a node with no TLS.
+	Certs *certs.Source
 	// Now is the wall clock.
 	Now func() time.Time
 }

@@ -23,7 +23,7 @@ func (m *nodeMetrics) refused(code pb.Code) { m.Refused(code) }
 // mount adds /metrics.
 func (m *nodeMetrics) mount(mux *http.ServeMux, n *node) {
 	mux.Handle("GET /metrics", m.Attach(metrics.Node{
-		Store: n.store, Machine: n.machine, DataDir: m.cfg.DataDir, MinFreeDisk: m.cfg.MinFreeDisk, Now: wallclock.Now,
+		Store: n.store, Machine: n.machine, DataDir: m.cfg.DataDir, MinFreeDisk: m.cfg.MinFreeDisk, Certs: n.certs, Now: wallclock.Now,
 	}))
 }
 

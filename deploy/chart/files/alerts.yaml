@@ -1,0 +1,77 @@
+# Prometheus rules for a recorder. Nodes with the same namespace and job labels are one cluster.
+groups:
+  - name: varroa-recorder
+    rules:
+      - alert: VarroaQuorumLost
+        # Nodes that are all down serve no metric at all.
+        expr: max by (namespace, job) (varroa_raft_has_leader) == 0 or absent(varroa_raft_has_leader)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The recorder has no leader, or no node can be scraped.
+          description: No lock is granted or renewed. See "A lost quorum" in the runbook.
+
+      - alert: VarroaNodeMissing
+        expr: count by (namespace, job) (varroa_raft_voters) < max by (namespace, job) (varroa_raft_voters)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A voting node of the recorder is down.
+          description: The cluster has less margin before it loses its quorum. Run varroactl cluster status.
+
+      - alert: VarroaNodeLagging
+        # Nodes are scraped at different moments, so a node is compared with where the others were
+        # a while ago. One that is cut off does not know that it lags; it is only not ready.
+        expr: |
+          (
+            varroa_raft_applied_index < on (namespace, job) group_left ()
+              max by (namespace, job) (varroa_raft_applied_index offset 2m)
+            or varroa_node_ready == 0
+          )
+          and on (namespace, job) varroa_raft_has_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The recorder node {{ $labels.instance }} is not keeping up.
+          description: Check its disk and its network, and run varroactl cluster status.
+
+      - alert: VarroaLockStuckReleasing
+        # Only the leader's replica is sure to be current. With no "for", an election would end the
+        # alert and start it again, so the last answer stands for a minute.
+        expr: |
+          max by (namespace, job) (
+            max_over_time((varroa_lock_oldest_releasing_seconds and varroa_raft_is_leader == 1)[1m:15s])
+          ) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A lock has been releasing for more than 10 minutes.
+          description: Its queue stands still. Find it with varroactl locks list, and see "A lock stuck in releasing" in the runbook.
+
+      - alert: VarroaDiskFilling
+        # The trend counts only past half full: the log grows and is cut all the time.
+        expr: |
+          varroa_disk_free_bytes < 0.15 * varroa_disk_size_bytes
+          or
+          varroa_disk_free_bytes < 0.5 * varroa_disk_size_bytes
+            and predict_linear(varroa_disk_free_bytes[1h], 4 * 3600) < varroa_disk_min_free_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of {{ $labels.instance }} is 85% full, or will be short within 4 hours.
+          description: Grow the volume before the node turns new work away.
+
+      - alert: VarroaDiskShort
+        expr: varroa_disk_free_bytes < varroa_disk_min_free_bytes
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The node {{ $labels.instance }} takes no new work, for want of disk.
+          description: See "A disk that is short" in the runbook.
+
+      - alert: VarroaCertificateExpiring
+        expr: varroa_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.instance }} expires within 7 days.
+          description: Replace its file or its Secret. The node needs no restart.
