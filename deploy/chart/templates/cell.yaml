@@ -1,0 +1,91 @@
+{{- $v := .Values.exampleCell }}
+{{- if $v.enabled -}}
+# A Jenkins controller and its mite. Besides a Placement named {{ $v.name }}, it needs:
+#   the Secret {{ $v.name }}-tls, with the certificate of the cell {{ $v.name }};
+#   the Secret {{ $v.name }}-jenkins, whose key "token" is the API token of Jenkins's user varroa-mite;
+#   the ConfigMap {{ $v.name }}-items, whose key "items.yaml" has the jobs' upstream triggers.
+# Jenkins's image needs the configuration-as-code and role-strategy plugins, and the varroa library.
+# The mite sets who may do what in Jenkins, so bind your administrators first.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ quote $v.name }}
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  replicas: 1
+  serviceName: {{ quote $v.name }}
+  selector:
+    matchLabels: {varroa.dev/cell: {{ quote $v.name }}}
+  template:
+    metadata:
+      labels: {varroa.dev/cell: {{ quote $v.name }}}
+    spec:
+      {{- /* Jenkins's image has an account for this user. */}}
+      {{- include "varroa.pod" (list . (dict "runAsUser" 1000)) | nindent 6 }}
+      automountServiceAccountToken: false
+      # As a sidecar, the mite starts before Jenkins and stops after it, so builds can release their locks.
+      initContainers:
+        - name: mite
+          restartPolicy: Always
+          {{- include "varroa.container" . | nindent 10 }}
+          command: [/usr/local/bin/varroad, mite]
+          # It listens on loopback alone, where no probe can reach it.
+          args:
+            - --cell={{ $v.name }}
+            # The operator frees this instance's locks once no pod has this UID.
+            - --instance=$(POD_UID)
+            - --listen=127.0.0.1:7480
+            - --token-file=/var/run/varroa/token
+            - --endpoints={{ include "varroa.host" (list . "gateway") }}:7400
+            {{- include "varroa.tlsFlags" . | nindent 12 }}
+            - --driver=jenkins
+            - --jenkins-url=http://127.0.0.1:8080
+            - --jenkins-user=varroa-mite
+            - --jenkins-token-file=/etc/varroa/jenkins/token
+            - --items=/etc/varroa/items/items.yaml
+            - --casc-file=/var/run/casc/varroa-roles.yaml
+            - --log-format=json
+          env:
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+          volumeMounts:
+            - {name: token, mountPath: /var/run/varroa}
+            - {name: casc, mountPath: /var/run/casc}
+            # The cell's key is not mounted where builds could read it.
+            - {name: tls, mountPath: /etc/varroa/tls, readOnly: true}
+            - {name: jenkins, mountPath: /etc/varroa/jenkins, readOnly: true}
+            - {name: items, mountPath: /etc/varroa/items, readOnly: true}
+      containers:
+        - name: jenkins
+          image: {{ quote $v.jenkinsImage }}
+          {{- include "varroa.restricted" . | nindent 10 }}
+          env:
+            - {name: VARROA_MITE_URL, value: "http://127.0.0.1:7480"}
+            - {name: VARROA_MITE_TOKEN_FILE, value: /var/run/varroa/token}
+            - {name: CASC_JENKINS_CONFIG, value: /var/run/casc}
+          ports:
+            - {name: http, containerPort: 8080}
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+          volumeMounts:
+            - {name: home, mountPath: /var/jenkins_home}
+            - {name: tmp, mountPath: /tmp}
+            - {name: token, mountPath: /var/run/varroa, readOnly: true}
+            - {name: casc, mountPath: /var/run/casc, readOnly: true}
+      volumes:
+        - {name: token, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        - {name: casc, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
+        - name: items
+          configMap: {name: {{ $v.name }}-items}
+        {{- include "varroa.secretVolume" (list "tls" (print $v.name "-tls")) | nindent 8 }}
+        {{- include "varroa.secretVolume" (list "jenkins" (print $v.name "-jenkins")) | nindent 8 }}
+  volumeClaimTemplates:
+    - metadata:
+        name: home
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 20Gi}
+{{- end }}

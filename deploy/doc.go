@@ -1,0 +1,3 @@
+// Package deploy holds the Helm chart, the manifests that are rendered from it, and their tests,
+// which "make test-kube" runs.
+package deploy

@@ -1,0 +1,1246 @@
+---
+# Source: varroa/crds/jenkinsrolebindings.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jenkinsrolebindings.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: JenkinsRoleBinding, listKind: JenkinsRoleBindingList, plural: jenkinsrolebindings, singular: jenkinsrolebinding, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Role, type: string, jsonPath: .spec.roleRef}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Gives a JenkinsRole to users and groups, on some controllers and objects.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [roleRef]
+              properties:
+                roleRef:
+                  description: The name of a JenkinsRole.
+                  type: string
+                subjects:
+                  description: Who gets the role.
+                  type: array
+                  items:
+                    type: object
+                    required: [kind, name]
+                    properties:
+                      kind: {type: string, enum: [User, Group]}
+                      name: {type: string}
+                controllerScope:
+                  description: The default is every controller.
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Selects cells by the namespaces of their Placements.
+                      type: array
+                      items: {type: string}
+                    controllerSelector:
+                      description: Selects cells by the labels of their Placements.
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties: {type: string}
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [key, operator]
+                            properties:
+                              key: {type: string}
+                              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                              values:
+                                type: array
+                                items: {type: string}
+                jenkinsScope:
+                  description: Selects objects within a controller.
+                  type: object
+                  properties:
+                    type:
+                      description: The default is Global.
+                      type: string
+                      enum: [Global, Folder, Pattern]
+                    folder:
+                      description: With type Folder, its full name.
+                      type: string
+                    propagate:
+                      description: How far below the folder the binding reaches. The default is None.
+                      type: string
+                      enum: [None, Children, Subtree]
+                    pattern:
+                      description: With type Pattern, a regular expression over whole item names.
+                      type: string
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/crds/jenkinsroles.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jenkinsroles.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: JenkinsRole, listKind: JenkinsRoleList, plural: jenkinsroles, singular: jenkinsrole, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Type, type: string, jsonPath: .spec.roleType}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A set of Jenkins permissions.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                roleType:
+                  description: The default is Global.
+                  type: string
+                  enum: [Global, Item, Agent]
+                permissions:
+                  description: By their ids, such as hudson.model.Item.Read.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/crds/placements.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placements.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: Placement, listKind: PlacementList, plural: placements, singular: placement, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Cluster, type: string, jsonPath: .spec.cluster}
+        - {name: Generation, type: integer, jsonPath: .spec.generation}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: The tenants that a cell may act as. Its name is the cell.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                generation:
+                  description: The recorder refuses one that is lower than the last.
+                  type: integer
+                  format: int64
+                  minimum: 0
+                cluster:
+                  description: The hive of the cell. The default is core.
+                  type: string
+                namespace:
+                  description: The namespace of the cell's pod.
+                  type: string
+                instance:
+                  description: A pod UID. If set, every other instance of the cell is fenced.
+                  type: string
+                tenants:
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string}
+                      slot:
+                        description: Which of the tenant's slots this is, from 0.
+                        type: integer
+                        format: int32
+                        minimum: 0
+                      slots:
+                        description: How many slots the tenant has, 1 to 16. The default is 1.
+                        type: integer
+                        format: int32
+                        minimum: 0
+                      standby:
+                        description: A standby may not act for the tenant.
+                        type: boolean
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/crds/teams.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: teams.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: Team, listKind: TeamList, plural: teams, singular: team, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A tenant, and the jobs and locks that it shares.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                namespaces:
+                  description: The team's namespaces.
+                  type: array
+                  items: {type: string}
+                pipelines:
+                  type: object
+                  properties:
+                    profile: {type: string}
+                    agentNamespace: {type: string}
+                    exports:
+                      description: Each names either a job or locks, and its callers.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          job:
+                            description: A glob over the team's job paths.
+                            type: string
+                          locks:
+                            description: Globs over the bare names of the team's locks.
+                            type: array
+                            items: {type: string}
+                          callers:
+                            description: The tenants that may use them; at least one.
+                            type: array
+                            items: {type: string}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the conditions describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/crds/varroarolebindings.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: varroarolebindings.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: VarroaRoleBinding, listKind: VarroaRoleBindingList, plural: varroarolebindings, singular: varroarolebinding, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Role, type: string, jsonPath: .spec.roleRef}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Gives a VarroaRole to users and groups.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [roleRef]
+              properties:
+                roleRef:
+                  description: The name of a VarroaRole.
+                  type: string
+                subjects:
+                  description: Who gets the role.
+                  type: array
+                  items:
+                    type: object
+                    required: [kind, name]
+                    properties:
+                      kind: {type: string, enum: [User, Group]}
+                      name: {type: string}
+                scope:
+                  description: Either cells or tenants. The default is the whole fleet.
+                  type: object
+                  properties:
+                    namespaces:
+                      description: Selects cells by the namespaces of their Placements.
+                      type: array
+                      items: {type: string}
+                    controllerSelector:
+                      description: Selects cells by the labels of their Placements.
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties: {type: string}
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            required: [key, operator]
+                            properties:
+                              key: {type: string}
+                              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                              values:
+                                type: array
+                                items: {type: string}
+                    tenants:
+                      description: Selects tenants. Such a binding is not copied to hives.
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string}
+                          jobs:
+                            description: Globs over the tenant's job paths. The default is all.
+                            type: array
+                            items: {type: string}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that the entries of federation describe.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+                federation:
+                  description: The outcome on each hive.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [cluster]
+                  items:
+                    type: object
+                    required: [cluster, state, reason]
+                    properties:
+                      cluster: {type: string}
+                      state: {type: string, enum: [federated, skipped, failed]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/crds/varroaroles.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: varroaroles.varroa.dev
+spec:
+  group: varroa.dev
+  scope: Cluster
+  names: {kind: VarroaRole, listKind: VarroaRoleList, plural: varroaroles, singular: varroarole, categories: [varroa]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Jenkins role, type: string, jsonPath: .spec.jenkinsRoleRef}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: A set of permissions on the recorder, and perhaps on Jenkins.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                apiRules:
+                  description: Each allows its verbs on its resources. A star stands for all.
+                  type: array
+                  items:
+                    type: object
+                    required: [resources, verbs]
+                    properties:
+                      resources:
+                        type: array
+                        items: {type: string}
+                      verbs:
+                        type: array
+                        items: {type: string}
+                jenkinsRoleRef:
+                  description: A Global JenkinsRole that the bindings of this role grant too.
+                  type: string
+                jenkinsPermissions:
+                  description: Global Jenkins permissions, in place of jenkinsRoleRef.
+                  type: array
+                  items: {type: string}
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation at the last change of federation. It is no sign of health.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready says whether the recorder holds this object, or why it does not.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+                federation:
+                  description: The hives that refuse to delete an earlier copy of the role.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [cluster]
+                  items:
+                    type: object
+                    required: [cluster, state, reason]
+                    properties:
+                      cluster: {type: string}
+                      state: {type: string, enum: [federated, skipped, failed]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+
+---
+# Source: varroa/templates/network.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: varroa-recorder
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: recorder
+  policyTypes: [Ingress]
+  ingress:
+  - from:
+      - podSelector:
+          matchLabels:
+            app.kubernetes.io/name: varroa
+            app.kubernetes.io/instance: "varroa"
+            app.kubernetes.io/component: recorder
+    ports:
+      - port: 7400
+      - port: 7401
+      - port: 7402
+      - {port: 7402, protocol: UDP}
+  - from:
+      - podSelector:
+          matchLabels:
+            app.kubernetes.io/name: varroa
+            app.kubernetes.io/instance: "varroa"
+          matchExpressions:
+            - {key: app.kubernetes.io/component, operator: In, values: [gateway, operator, backup]}
+    ports:
+      - port: 7400
+  - from:
+      - podSelector: {}
+      - namespaceSelector:
+          matchLabels:
+            varroa.dev/recorder-client: "true"
+    ports:
+      - port: 7400
+      - port: 7403
+  - from:
+      - namespaceSelector:
+          matchLabels:
+            kubernetes.io/metadata.name: monitoring
+    ports:
+      - port: 7403
+---
+# Source: varroa/templates/network.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: varroa-gateway
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: gateway
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: gateway
+  policyTypes: [Ingress]
+  ingress:
+  - from:
+      - namespaceSelector: {}
+    ports:
+      - port: 7400
+---
+# Source: varroa/templates/network.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: varroa-operator
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: operator
+  policyTypes: [Ingress]
+  ingress:
+  - from:
+      - namespaceSelector:
+          matchLabels:
+            kubernetes.io/metadata.name: monitoring
+    ports:
+      - port: 8080
+
+---
+# Source: varroa/templates/gateway.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: varroa-gateway
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: gateway
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: gateway
+---
+# Source: varroa/templates/recorder.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: varroa-recorder
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: recorder
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: varroa-operator
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: varroa-operator
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups:
+    - varroa.dev
+    resources:
+    - teams
+    - placements
+    - varroaroles
+    - varroarolebindings
+    - jenkinsroles
+    - jenkinsrolebindings
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - varroa.dev
+    resources:
+    - teams/status
+    - placements/status
+    - varroaroles/status
+    - varroarolebindings/status
+    - jenkinsroles/status
+    - jenkinsrolebindings/status
+    verbs:
+    - patch
+  - apiGroups:
+    - varroa.dev
+    resources:
+    - varroaroles
+    - jenkinsroles
+    verbs:
+    - create
+  - apiGroups:
+    - varroa.dev
+    resourceNames:
+    - admin
+    - operator
+    - developer
+    - viewer
+    resources:
+    - varroaroles
+    verbs:
+    - update
+  - apiGroups:
+    - varroa.dev
+    resourceNames:
+    - varroa-admin
+    - varroa-operator
+    - varroa-developer
+    - varroa-viewer
+    - varroa-system-mite
+    - varroa-system-operator
+    resources:
+    - jenkinsroles
+    verbs:
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: varroa-operator
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: varroa-operator}
+subjects:
+  - {kind: ServiceAccount, name: varroa-operator, namespace: "varroa"}
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: varroa-operator
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - create
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - varroa-operator
+    resources:
+    - leases
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+    - patch
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: varroa-operator
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: varroa-operator}
+subjects:
+  - {kind: ServiceAccount, name: varroa-operator, namespace: "varroa"}
+---
+# Source: varroa/templates/gateway.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: varroa-gateway
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: gateway
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: gateway
+  ports:
+    - {name: grpc, port: 7400, targetPort: grpc, appProtocol: tcp}
+---
+# Source: varroa/templates/recorder.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: varroa-nodes
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+spec:
+  clusterIP: None
+  # No node is ready until it has found the others.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+  ports:
+    - {name: grpc, port: 7400}
+    - {name: raft, port: 7401}
+    - {name: gossip, port: 7402}
+    - {name: gossip-udp, port: 7402, protocol: UDP}
+---
+# Source: varroa/templates/recorder.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: varroa-recorder
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+  # A mesh must pass TLS through, since a caller's certificate is its identity.
+  ports:
+    - {name: grpc, port: 7400, targetPort: grpc, appProtocol: tcp}
+    - {name: https, port: 7403, targetPort: http}
+---
+# Source: varroa/templates/gateway.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: varroa-gateway
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: gateway
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: gateway
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: varroa
+        app.kubernetes.io/instance: "varroa"
+        app.kubernetes.io/component: gateway
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      automountServiceAccountToken: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: gateway
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: gateway
+      containers:
+        - name: gateway
+          image: "varroa-recorder:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [/usr/local/bin/varroad, gateway]
+          args:
+            - --listen=0.0.0.0:7400
+            - --http-listen=0.0.0.0:7401
+            - --log-format=json
+            - --endpoints=varroa-recorder-0.varroa-nodes.varroa.svc.cluster.local:7400,varroa-recorder-1.varroa-nodes.varroa.svc.cluster.local:7400,varroa-recorder-2.varroa-nodes.varroa.svc.cluster.local:7400
+            - --tls-cert=/etc/varroa/tls/tls.crt
+            - --tls-key=/etc/varroa/tls/tls.key
+            - --tls-ca=/etc/varroa/tls/ca.crt
+          ports:
+            - {name: grpc, containerPort: 7400}
+            - {name: http, containerPort: 7401}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          # It serves on until the Service has stopped sending to it.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          volumeMounts:
+            - {name: tls, mountPath: /etc/varroa/tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: "varroa-gateway-tls", defaultMode: 288} # 0440
+
+---
+# Source: varroa/templates/operator.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: varroa-operator
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: operator
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: varroa
+        app.kubernetes.io/instance: "varroa"
+        app.kubernetes.io/component: operator
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: varroa-operator
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: operator
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: operator
+      containers:
+        - name: operator
+          image: "varroa-recorder:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [/usr/local/bin/varroa-operator]
+          args:
+            - --namespace=varroa
+            - --leader-elect=true
+            - --log-format=json
+            - --health-listen=0.0.0.0:8081
+            - --metrics-listen=0.0.0.0:8080
+            - --endpoints=varroa-recorder-0.varroa-nodes.varroa.svc.cluster.local:7400,varroa-recorder-1.varroa-nodes.varroa.svc.cluster.local:7400,varroa-recorder-2.varroa-nodes.varroa.svc.cluster.local:7400
+            - --tls-cert=/etc/varroa/tls/tls.crt
+            - --tls-key=/etc/varroa/tls/tls.key
+            - --tls-ca=/etc/varroa/tls/ca.crt
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: http, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          volumeMounts:
+            - {name: tls, mountPath: /etc/varroa/tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: "varroa-operator-tls", defaultMode: 288} # 0440
+
+---
+# Source: varroa/templates/recorder.yaml
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: varroa-recorder
+  namespace: "varroa"
+  labels:
+    app.kubernetes.io/name: varroa
+    app.kubernetes.io/instance: "varroa"
+    app.kubernetes.io/component: recorder
+spec:
+  replicas: 3
+  serviceName: varroa-nodes
+  # A cluster forms only once all its nodes run.
+  podManagementPolicy: Parallel
+  # Callers learn a restarted pod's new address from DNS before the next pod stops.
+  minReadySeconds: 35
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: varroa
+      app.kubernetes.io/instance: "varroa"
+      app.kubernetes.io/component: recorder
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: varroa
+        app.kubernetes.io/instance: "varroa"
+        app.kubernetes.io/component: recorder
+    spec:
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 30
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: varroa
+                  app.kubernetes.io/instance: "varroa"
+                  app.kubernetes.io/component: recorder
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: recorder
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: varroa
+                    app.kubernetes.io/instance: "varroa"
+                    app.kubernetes.io/component: recorder
+      containers:
+        - name: recorder
+          image: "varroa-recorder:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [/usr/local/bin/varroad, recorder]
+          args:
+            - --id=$(POD_NAME)
+            - --data-dir=/var/lib/varroa/data
+            - --listen=0.0.0.0:7400
+            # Gossip spreads a new address at once, where DNS would take its time. Brackets suit IPv4 too.
+            - --advertise=[$(POD_IP)]:7400
+            - --join=varroa-recorder-0.varroa-nodes.varroa.svc.cluster.local:7402,varroa-recorder-1.varroa-nodes.varroa.svc.cluster.local:7402,varroa-recorder-2.varroa-nodes.varroa.svc.cluster.local:7402
+            - --bootstrap-expect=3
+            - --gossip-key-file=/etc/varroa/gossip/gossip.key
+            - --log-format=json
+            - --tls-cert=/etc/varroa/tls/tls.crt
+            - --tls-key=/etc/varroa/tls/tls.key
+            - --tls-ca=/etc/varroa/tls/ca.crt
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          ports:
+            - {name: grpc, containerPort: 7400}
+            - {name: raft, containerPort: 7401}
+            - {name: gossip, containerPort: 7402}
+            - {name: gossip-udp, containerPort: 7402, protocol: UDP}
+            - {name: http, containerPort: 7403}
+          # A node checks all its files before it answers.
+          startupProbe:
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 900
+          livenessProbe:
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          resources:
+            requests:
+              cpu: 500m
+              memory: 1Gi
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/varroa}
+            - {name: tls, mountPath: /etc/varroa/tls, readOnly: true}
+            - {name: gossip, mountPath: /etc/varroa/gossip, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: "varroa-node-tls", defaultMode: 288} # 0440
+        - name: gossip
+          secret: {secretName: "varroa-gossip", defaultMode: 288} # 0440
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}
