@@ -55,12 +55,13 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "${base-path}/internal/{limits,notify,refusal,version,wire}/**", "!$test"]
+          files: ["${base-path}/client/**", "${base-path}/internal/{certs,limits,notify,refusal,version,wire}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
             - google.golang.org/
             - github.com/varroa-fleet/recorder/rpc/
+            - github.com/varroa-fleet/recorder/internal/certs
             - github.com/varroa-fleet/recorder/internal/limits
             - github.com/varroa-fleet/recorder/internal/notify
             - github.com/varroa-fleet/recorder/internal/refusal
@@ -73,7 +74,7 @@ linters:
             - $gostd
             - github.com/varroa-fleet/recorder/internal/durable
         fsm:
-          files: ["${base-path}/internal/{fsm,glob,object}/**", "!$test"]
+          files: ["${base-path}/internal/{access,fsm,glob,object}/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/, desc: the rules know nothing of Raft or gossip}
             - {pkg: google.golang.org/grpc, desc: the rules know nothing of the network}
@@ -101,6 +102,20 @@ linters:
             - {pkg: github.com/varroa-fleet/recorder/internal/node, desc: reach the recorder through client}
             - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
             - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
+        callers:
+          files: ["${base-path}/internal/{gateway,mcp,mite,operator,web}/**", "!$test"]
+          deny:
+            - {pkg: github.com/hashicorp/, desc: reach the recorder through client}
+            - {pkg: go.etcd.io/bbolt, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
+        federation:
+          files: ["${base-path}/internal/federation/**"]
+          deny:
+            - {pkg: k8s.io/, desc: the plan is a pure function}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: the plan is a pure function}
         chaos:
           files: ["${base-path}/chaos/**"]
           deny:
@@ -152,6 +167,6 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: ^internal/(fsm|glob|object)/
+        path-except: ^internal/(access|federation|fsm|glob|jenkinsrbac|object)/
       - linters: [forbidigo]
         path: _test\.go$

@@ -24,7 +24,7 @@ test: ## Run the tests; TESTFLAGS go to go test
 
 # The two packages left out do their work in other processes, where the detector does not look.
 test-race: ## Run the tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list ./... | grep -Ev '/(chaos|internal/e2e)$$')
+	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/(chaos|internal/e2e)$$')
 
 lint: $(LINTER) ## Run the linters, which also check the directions of imports
 	$(LINTER) run --allow-parallel-runners ./...
