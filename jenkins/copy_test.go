@@ -69,7 +69,7 @@ var copyCases = map[string]func(*cell){
 	"a copy is whole and verified, or not there": func(c *cell) {
 		stored := c.Fleet.Store("app", "verified")
 		c.Release(stored)
-		for content, want := range map[string]string{"tampered": "SHA-256", "short": "8 bytes", "much too long": "8 bytes"} {
+		for content, want := range map[string]string{"tampered": "SHA-256", "short": "8 bytes", strings.Repeat("long", 1<<15): "8 bytes"} {
 			c.Fleet.Serve(stored, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, content) })
 			c.copy("app", "").fails("copyArtifact: INTERNAL: ", want)
 		}

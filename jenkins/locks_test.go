@@ -109,7 +109,9 @@ varroa.lock(name: 'a', also: ['b', [tenant: 'platform', name: 'deploy-prod']]) {
 		release := c.Hold(c.Payments, "a")
 		b := c.start(hold).logs("(position 1)").away(func() {
 			c.Place(c.Payments, &pb.TenantSlot{Name: c.Payments, Standby: true})
-			c.AwaitLock(c.Payments, "a", "held other")
+			release()
+			c.ExpectLock(c.Payments, "a")
+			release = c.Hold(c.Payments, "a")
 			c.Place(c.Payments, &pb.TenantSlot{Name: c.Payments})
 		})
 		c.AwaitLock(c.Payments, "a", "held other", "waiting "+c.run())

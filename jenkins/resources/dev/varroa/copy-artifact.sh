@@ -45,9 +45,9 @@ trap 'exit 143' HUP INT TERM
 (set -C && : >"$partial") 2>/dev/null || answer INVALID_ARGUMENT "cannot write in the folder ./$made"
 
 changed() { answer INTERNAL "the stored file is not the one that was recorded as $VARROA_COPY_PATH: $1"; }
-# On standard input, the URL is in no list of processes.
+# On standard input, the URL is in no list of processes. The bound leaves room for an error's page.
 problem=$(printf 'url = "%s"\n' "$url" | curl --disable --config - --globoff --path-as-is --proto =http,https --fail --silent --show-error \
-	--retry 3 --connect-timeout 30 --speed-limit 1 --speed-time 60 --max-filesize $((VARROA_COPY_SIZE + 1)) --output "$partial" 2>&1)
+	--retry 3 --connect-timeout 30 --speed-limit 1 --speed-time 60 --max-filesize $((VARROA_COPY_SIZE + 65536)) --output "$partial" 2>&1)
 case $? in
 0) ;;
 63) changed "it has more than $VARROA_COPY_SIZE bytes" ;;
