@@ -75,7 +75,7 @@ func (f *fixture) place(generation int, tenants ...string) {
 		"{apiVersion: varroa.dev/v1alpha1, kind: Placement, metadata: {name: %s}, spec: {generation: %d, tenants: [{name: %s}]}}",
 		f.name, generation, strings.Join(tenants, "}, {name: "))))
 	f.must(err)
-	_, err = f.user.Apply(f.Context(), objects)
+	_, err = f.user.Apply(f.Context(), objects...)
 	f.must(err)
 }
 
