@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -192,7 +193,14 @@ func (m *mirror) copyStatuses(ctx context.Context, items snapshot) error {
 		if !hasFederation(k.kind) || held.GetManager() != managerName && held.GetManager() != object.BuiltInManager {
 			continue
 		}
-		if status := it.status.federation(); status.SizeVT()+held.Status.SizeVT() > 0 && !proto.Equal(status, held.Status) {
+		status := it.status.federation()
+		if status.SizeVT() > limits.Object {
+			// Hundreds of hives with long messages must not cost the other objects their status.
+			for _, entry := range status.Federation {
+				entry.Message = ""
+			}
+		}
+		if status.SizeVT()+held.Status.SizeVT() > 0 && !proto.Equal(status, held.Status) {
 			updates = append(updates, &pb.StatusUpdate{Kind: k.kind, Name: k.name, Status: status})
 		}
 	}
