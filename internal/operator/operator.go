@@ -73,7 +73,8 @@ func run(ctx context.Context, cfg *config, core *rest.Config, logger *slog.Logge
 	if err != nil {
 		return fmt.Errorf("reach the core cluster: %w", err)
 	}
-	if err := warmUp(ctx, mgr); err != nil {
+	listed, err := warmUp(ctx, mgr)
+	if err != nil {
 		return err
 	}
 	o := &operator{
@@ -89,7 +90,18 @@ func run(ctx context.Context, cfg *config, core *rest.Config, logger *slog.Logge
 	if err := o.addLoops(mgr); err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	stopped := make(chan error, 1)
+	go func() { stopped <- mgr.Start(ctx) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-ctx.Done():
+	}
+	// The manager ignores its context until the cache is filled. It holds no Lease before that.
+	if !listed() {
+		return nil
+	}
+	return <-stopped
 }
 
 func newManager(cfg *config, core *rest.Config) (manager.Manager, error) {
@@ -117,7 +129,7 @@ func newManager(cfg *config, core *rest.Config) (manager.Manager, error) {
 
 // warmUp has the manager fill its cache before it stands for election. So no loop ever sees a kind
 // that could not be listed, and a standby is ready to take over.
-func warmUp(ctx context.Context, mgr manager.Manager) error {
+func warmUp(ctx context.Context, mgr manager.Manager) (listed func() bool, err error) {
 	watched := []kube.Object{&corev1.Secret{}}
 	for _, kind := range object.Kinds() {
 		watched = append(watched, blank(kind))
@@ -126,15 +138,18 @@ func warmUp(ctx context.Context, mgr manager.Manager) error {
 	for _, o := range watched {
 		informer, err := mgr.GetCache().GetInformer(ctx, o)
 		if meta.IsNoMatchError(err) {
-			return fmt.Errorf("%w; install the CRDs of the chart", err)
+			return nil, fmt.Errorf("%w; install the CRDs of the chart", err)
 		}
 		if err != nil {
-			return fmt.Errorf("reach the core cluster: %w", err)
+			return nil, fmt.Errorf("reach the core cluster: %w", err)
 		}
 		informers = append(informers, informer)
 	}
-	return errors.Join(mgr.AddHealthzCheck("running", healthz.Ping), mgr.AddReadyzCheck("listed", func(*http.Request) error {
-		if slices.ContainsFunc(informers, func(i cache.Informer) bool { return !i.HasSynced() }) {
+	listed = func() bool {
+		return !slices.ContainsFunc(informers, func(i cache.Informer) bool { return !i.HasSynced() })
+	}
+	return listed, errors.Join(mgr.AddHealthzCheck("running", healthz.Ping), mgr.AddReadyzCheck("listed", func(*http.Request) error {
+		if !listed() {
 			return errors.New("the core cluster's objects have not all been listed")
 		}
 		return nil
