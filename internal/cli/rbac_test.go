@@ -1,0 +1,14 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/varroa-fleet/recorder/internal/testcluster"
+)
+
+// It has a cluster of its own, because other scripts expect to see no Placement but theirs.
+func TestJenkinsRBAC(t *testing.T) {
+	t.Parallel()
+	runScripts(t, "testdata/rbac", strings.Join(testcluster.Start(t).Endpoints(), ","))
+}
