@@ -163,3 +163,23 @@ func TestASearchForADeadlockIsBounded(t *testing.T) {
 	})
 	r.expect(acquireOf("inner", "y", inside(outer), func(op *stored.Acquire) { op.MaxWaiters = 2 * maxWaitGraph }), pb.Code_CODE_THROTTLED, "100000 holds and waits")
 }
+
+func TestRareLocksAmongManyAreOnTheFirstPage(t *testing.T) {
+	t.Parallel()
+	r := newReplica(t)
+	r.repeat(listWork/rowWork+1000, func(id string) *stored.Command { return acquireOf(id, id) })
+	hold := r.do(acquireOf("a", "stuck")).Standing
+	r.do(&stored.Command{Op: &stored.Command_Expire{Expire: &stored.Expire{Claim: string(hold.Key), Token: hold.Claim.Token}}})
+	r.do(acquireOf("b", "wanted"))
+	r.do(acquireOf("c", "wanted"))
+	r.do(freezeOf("d", "zzz"))
+	for q, want := range map[LockQuery]int{
+		{State: pb.LockState_LOCK_STATE_RELEASING}: 1, {State: pb.LockState_LOCK_STATE_WAITING}: 2, {State: pb.LockState_LOCK_STATE_FROZEN}: 1,
+		{Contains: "ments/want"}: 2, {Name: "stuck"}: 1,
+	} {
+		q.Limit = 1000
+		if rows, pages := r.pages(q); len(rows) != want || pages != 1 {
+			t.Errorf("%+v listed %q in %d pages", q, rows, pages)
+		}
+	}
+}

@@ -32,6 +32,8 @@ func (r *replica) digest() uint64 {
 		digestTable(h, r.journalPages), digestTable(h, r.endingPages), digestTable(h, r.receipts), digestTable(h, r.receiptOrder),
 		digestTable(h, r.teams), digestTable(h, r.placements), digestTable(h, r.runs), digestTable(h, r.instances),
 		digestTable(h, r.aging), digestTable(h, r.audits), r.digestRunTables(h),
+		digestTable(h, r.stuck), digestTable(h, r.frozen),
+		digestTable(h, r.roles), digestTable(h, r.bindings), digestTable(h, r.jenkinsRoles), digestTable(h, r.jenkinsBindings),
 	}
 	if len(sizes) != reflect.TypeFor[tables]().NumField() {
 		r.t.Fatal("add the new table to digest")
@@ -55,6 +57,7 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	check(r.counters.Token >= token, "the counter went back")
 	views := r.checkTables(check)
 	r.checkRuns(check, runs)
+	r.checkAccessTables(check)
 
 	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind == journal.Frozen || e.Kind == journal.Thawed })
 	for _, e := range r.heard {

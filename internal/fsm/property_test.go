@@ -32,6 +32,8 @@ func (g *generator) caller() *stored.Caller {
 	caller := &stored.Caller{Tenant: pick(g.Rand, home, home, home, "search")}
 	if g.IntN(4) == 0 {
 		caller.Cell, caller.Instance = pick(g.Rand, "c1", "c2"), fmt.Sprint("pod", len(g.sent)/100+g.IntN(2))
+	} else if g.IntN(8) == 0 {
+		caller.Identity = &stored.Identity{Kind: stored.IdentityKind_IDENTITY_KIND_USER, Name: pick(g.Rand, "u", "v"), Groups: []string{"g"}}
 	}
 	return caller
 }
@@ -110,6 +112,9 @@ func (g *generator) administer(cmd *stored.Command) {
 		&stored.Object{Name: pick(g.Rand, home, "search"), Spec: &stored.Object_Team{Team: team}},
 		&stored.Object{Name: pick(g.Rand, "c1", "c2"), Spec: &stored.Object_Placement{Placement: place}},
 	)
+	objects.GetApply().Objects = append(objects.GetApply().Objects, g.roles()...)
+	place.Namespace = pick(g.Rand, "a", "b")
+	status := &stored.StatusUpdate{Kind: stored.Kind_KIND_VARROA_ROLE, Name: "r", Status: &stored.ObjectStatus{ObservedGeneration: g.Int64N(3)}}
 	choice := pick(g.Rand, objects, objects, objects, objects, thawOf("", g.lock()), thawOf("", g.lock()), pruneCommand(),
 		&stored.Command{Op: &stored.Command_Freeze{Freeze: freeze}},
 		&stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}},
@@ -117,6 +122,7 @@ func (g *generator) administer(cmd *stored.Command) {
 		&stored.Command{Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}},
 		&stored.Command{Op: &stored.Command_MarkSilent{MarkSilent: &stored.MarkSilent{Cell: "c1", Instance: instance}}},
 		&stored.Command{Op: &stored.Command_Open{Open: &stored.Open{}}},
+		&stored.Command{Op: &stored.Command_SetStatus{SetStatus: &stored.SetStatus{Updates: []*stored.StatusUpdate{status}}}},
 		&stored.Command{Op: &stored.Command_Resume{Resume: &stored.Resume{}}},
 		&stored.Command{Op: &stored.Command_Note{Note: &stored.Note{Action: "test"}}},
 	)

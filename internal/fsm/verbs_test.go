@@ -17,7 +17,7 @@ import (
 // story runs the steps of a transcript.
 //
 // The caller is the tenant payments, unless a step has as=, and an administrator, unless it has
-// cell=. A bare lock name is one of payments. A claim goes by its request id, which is its run
+// cell= or user=. A bare lock name is one of payments. A claim goes by its request id, which is its run
 // unless the acquire has id=; a step that lacks token= uses that claim's.
 type story struct {
 	*replica
@@ -33,10 +33,13 @@ func (s *story) run(st *step) (outcomes []string) {
 		Tenant: st.text("as", home), Cell: st.text("cell", ""), Instance: st.text("instance", ""),
 		Generation: st.number("generation", 0), Job: st.text("job", ""),
 	}
+	caller.Identity = st.identity(caller.Cell)
 	cmd := &stored.Command{Caller: caller, RequestId: st.text("id", "")}
-	if s.lockCommand(st, cmd) || s.runCommand(st, cmd) || s.otherCommand(st, cmd) {
+	if s.lockCommand(st, cmd) || s.runCommand(st, cmd) || s.otherCommand(st, cmd) || s.roleCommand(st, cmd) {
 		cmd.RequestId = cmp.Or(cmd.RequestId, st.where)
 		outcomes = s.write(cmd)
+	} else if rows, known := s.readRoles(st, caller); known {
+		outcomes = rows
 	} else {
 		outcomes = s.read(st, caller)
 	}
@@ -113,8 +116,10 @@ func (s *story) otherCommand(st *step, cmd *stored.Command) bool {
 			p.Tenants = append(p.Tenants, &stored.TenantSlot{Name: name, Slot: slot, Slots: slots, Standby: standby})
 		}
 		var objects []*stored.Object
+		p.Namespace = st.text("ns", p.Namespace)
+		labels := st.labels()
 		for name := range strings.SplitSeq(st.subject, ",") {
-			objects = append(objects, &stored.Object{Name: name, Spec: &stored.Object_Placement{Placement: p}})
+			objects = append(objects, &stored.Object{Name: name, Labels: labels, Spec: &stored.Object_Placement{Placement: p}})
 		}
 		cmd.Op = applyOf(objects...).Op
 	case "delete-team":
