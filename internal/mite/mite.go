@@ -44,17 +44,9 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 	// The API outlives ctx, because builds that are being stopped still release their locks.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
-	server := &http.Server{
-		Handler: api.New(serving, api.Config{
-			Cell: self, Budgets: cfg.Budgets, Token: token.current, RunOf: runner.RunOf, SharesFiles: cfg.Builds.Driver == builds.Exec,
-		}),
-		BaseContext:    func(net.Listener) context.Context { return serving },
-		ReadTimeout:    budget.Reply,
-		WriteTimeout:   budget.Reply,
-		IdleTimeout:    2 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
-	}
+	server := newServer(serving, logger, api.New(serving, api.Config{
+		Cell: self, Budgets: cfg.Budgets, Token: token.current, RunOf: runner.RunOf, SharesFiles: cfg.Builds.Driver == builds.Exec,
+	}))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var parts sync.WaitGroup
@@ -78,4 +70,17 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 	}
 	parts.Wait()
 	return err
+}
+
+// newServer returns a server whose long polls are cut short when ctx ends.
+func newServer(ctx context.Context, logger *slog.Logger, handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:        handler,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ReadTimeout:    budget.Reply,
+		WriteTimeout:   budget.Reply,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
 }

@@ -29,8 +29,11 @@ func (m *Mite) Exec(variables []string, flags ...string) (log func() string) {
 	Check(m.t, cmd.Start())
 	m.stop = sync.OnceFunc(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		if err := cmd.Wait(); err != nil || m.t.Failed() {
-			m.t.Errorf("the mite ended with %v:\n%s", err, log())
+		if err := cmd.Wait(); err != nil {
+			m.t.Errorf("the mite ended with %v", err)
+		}
+		if m.t.Failed() {
+			m.t.Logf("the mite's log:\n%s", log())
 		}
 	})
 	m.t.Cleanup(m.Stop)
