@@ -121,6 +121,11 @@ func crossTenant(owner, kind, name, tenant string) *pb.Refusal {
 // CheckPlace returns nil if the caller may act as its tenant.
 func (v View) CheckPlace(caller *stored.Caller) *pb.Refusal { return v.m.checkPlace(caller) }
 
+// CheckNotGone returns nil unless the instance was confirmed gone.
+func (v View) CheckNotGone(i Instance) *pb.Refusal {
+	return v.m.checkNotGone(&stored.Caller{Cell: i.Cell, Instance: i.UID})
+}
+
 // CheckLock returns nil if the caller may use the lock.
 func (v View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
 	return v.m.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, "check a lock", lock)

@@ -60,7 +60,7 @@ func (r *rates) take(tenant string) *pb.Refusal {
 	// Each is sent to the back of a line, so that retries come at about the rate that can be served.
 	delay := min(max(b.retryAt.Sub(now), 0)+time.Second/time.Duration(r.perSecond), maxRetryDelay)
 	b.retryAt = now.Add(delay)
-	return refusal.Throttled(delay, "tenant %s is past its limit of %d acquires and new runs a second", tenant, r.perSecond)
+	return refusal.Throttled(delay, "tenant %s is past its limit of %d acquires a second, which counts new runs too", tenant, r.perSecond)
 }
 
 // denied counts a write that was denied in the log. Writes that were sent together leave a debt.
