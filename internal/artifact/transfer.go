@@ -2,9 +2,12 @@ package artifact
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"net/http"
 	"net/url"
@@ -38,19 +41,35 @@ func (e *StatusError) Error() string {
 	return text
 }
 
-// Upload sends the size bytes of content to where the recorder has signed for them.
-func Upload(ctx context.Context, signed *pb.SignUploadResponse, content io.Reader, size uint64) error {
+// Upload sends an artifact's content to where the recorder has signed for it.
+func Upload(ctx context.Context, signed *pb.SignUploadResponse, a *pb.Artifact, content io.Reader) error {
 	t := begin(ctx)
 	defer t.end()
 	var body io.Reader = http.NoBody // any other empty body would be sent in chunks, which S3 refuses
-	if size > 0 {
-		body = t.watch(io.LimitReader(content, int64(size)))
+	if a.Size > 0 {
+		body = t.watch(&verified{io.LimitedReader{R: content, N: int64(a.Size)}, sha256.New(), a.Sha256})
 	}
-	response, err := t.send(http.MethodPut, signed.Url, signed.Headers, body, int64(size))
+	response, err := t.send(http.MethodPut, signed.Url, signed.Headers, body, int64(a.Size))
 	if err != nil {
 		return err
 	}
 	return response.Body.Close()
+}
+
+// verified withholds the last bytes of content that is not the artifact's, so that the upload fails.
+// Not every S3 server checks the checksum that the URL is signed for.
+type verified struct {
+	from io.LimitedReader
+	hash hash.Hash
+	want string
+}
+
+func (v *verified) Read(p []byte) (int, error) {
+	n, err := v.from.Read(p)
+	if v.hash.Write(p[:n]); v.from.N == 0 && hex.EncodeToString(v.hash.Sum(nil)) != v.want {
+		return 0, errors.New("the file changed while it was being stored")
+	}
+	return n, err
 }
 
 // transfer is one request, which ends if it stalls.

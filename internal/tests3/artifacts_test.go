@@ -41,7 +41,7 @@ const small = "dist/app 1+ü.txt"
 
 func TestArtifactsThroughS3(t *testing.T) {
 	s3, flags := startS3(t)
-	cluster := testcluster.New(t, 1, append(flags, "--blobs-url-lifetime", "5s")...)
+	cluster := testcluster.New(t, 1, append(flags, "--blobs-url-lifetime", "10s")...)
 	cluster.Nodes[0].Start()
 	cluster.WaitReady()
 	as := func(tenant string) *client.Client { return cluster.Client(client.Config{Tenant: tenant}) }
@@ -106,16 +106,18 @@ func TestArtifactsThroughS3(t *testing.T) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})
-	t.Run("S3 takes only the promised content", func(t *testing.T) {
+	t.Run("a file that has changed is not stored", func(t *testing.T) {
 		c := as("")
 		recorder, caller := pb.NewRecorderServiceClient(c.Conn()), &pb.Caller{Tenant: "platform", Job: "service"}
 		own, err := recorder.RecordRun(t.Context(), &pb.RecordRunRequest{Caller: caller, Key: c.NewKey(), Origin: "1"})
 		must(t, err)
 		signed, err := recorder.SignUpload(t.Context(), &pb.SignUploadRequest{Caller: caller, Run: own.Run.Id, Artifact: early.Artifact})
 		must(t, err)
-		err = artifact.Upload(t.Context(), signed, strings.NewReader("6.6.6"), 5)
-		if refused, ok := errors.AsType[*artifact.StatusError](err); !ok || refused.Status != http.StatusBadRequest {
+		if err := artifact.Upload(t.Context(), signed, early.Artifact, strings.NewReader("6.6.6")); err == nil || !strings.Contains(err.Error(), "the file changed") {
 			t.Errorf("other content gives %v", err)
+		}
+		if _, err := s3.StatObject(t.Context(), bucket, "fleet one/platform/"+own.Run.Id+"/"+early.Artifact.Sha256, minio.StatObjectOptions{}); minio.ToErrorResponse(err).Code != minio.NoSuchKey {
+			t.Errorf("looking for the object gives %v", err)
 		}
 	})
 	t.Run("a changed object fails", func(t *testing.T) {

@@ -81,7 +81,7 @@ func (r *Runner) upload(ctx context.Context, t *task, f files, path string) (*pb
 	} else if refused != nil {
 		return nil, lasting{asError(refused)}
 	}
-	return a, f.read(path, func(content io.Reader) error { return artifact.Upload(ctx, signed, content, a.Size) })
+	return a, f.read(path, func(content io.Reader) error { return artifact.Upload(ctx, signed, a, content) })
 }
 
 func (f files) read(path string, use func(io.Reader) error) error {

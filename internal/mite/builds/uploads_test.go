@@ -1,0 +1,44 @@
+package builds
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// signing sends uploads to a server of the test's, by the artifact's path.
+type signing struct {
+	pb.RecorderServiceClient
+	url string
+}
+
+func (s signing) SignUpload(_ context.Context, r *pb.SignUploadRequest, _ ...grpc.CallOption) (*pb.SignUploadResponse, error) {
+	return &pb.SignUploadResponse{Url: s.url + "/" + r.Artifact.Path}, nil
+}
+
+func TestUploadsAreRetriedButNotForEver(t *testing.T) {
+	var tries atomic.Int32
+	blobs := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if tries.Add(1) <= 2 || r.URL.Path != "/a" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	t.Cleanup(blobs.Close)
+	f := execFixture(t, `{name: pack, exec: {artifacts: ["*"]}, definition: {script: 'echo 1 | tee a b c'}}`)
+	f.cfg.Poll = 5 * time.Millisecond
+	f.recorder = func(c pb.RecorderServiceClient) pb.RecorderServiceClient { return signing{c, blobs.URL} }
+	f.start("a")
+	run := f.ends(f.trigger("pack"), "SUCCESS", "2 artifacts, from b on, were not stored: the blob tier answered 503")
+	if len(run.Artifacts) != 1 || run.Artifacts[0].Path != "a" {
+		t.Fatalf("the artifacts are %v", run.Artifacts)
+	}
+}
