@@ -1,0 +1,2 @@
+// Package secure tests, on real processes, who a cluster with TLS takes its callers for.
+package secure
