@@ -134,7 +134,8 @@ func (c Config) Download(ctx context.Context, o Object) (Signed, error) {
 	return c.sign(ctx, http.MethodGet, o, nil)
 }
 
-// Upload signs a PUT, which S3 takes only with the content that the object's name promises.
+// Upload signs a PUT with the checksum that the object's name promises. Not every server checks it,
+// so readers verify what they get.
 func (c Config) Upload(ctx context.Context, o Object) (Signed, error) {
 	digest, err := hex.DecodeString(o.SHA256)
 	if err != nil {
