@@ -12,6 +12,6 @@ func (n *node) mountWeb(mux *http.ServeMux, cfg Config) (stop func(), err error)
 	if err != nil {
 		return nil, err
 	}
-	mux.Handle("/", web.New(web.Config{Client: c, Auth: n.auth, OIDC: cfg.OIDC, Hosts: []string{cfg.Advertise, cfg.HTTPListen}}))
+	mux.Handle("/", web.New(web.Config{Client: c, Auth: n.auth, OIDC: cfg.OIDC, Hosts: append([]string{cfg.Advertise, cfg.HTTPListen}, cfg.HTTPHosts...)}))
 	return func() { _ = c.Close() }, nil
 }

@@ -86,8 +86,12 @@ type Deletion struct {
 	ResourceVersion uint64 `json:"resourceVersion,omitempty" jsonschema:"delete only if the object still has this version"`
 }
 
-// DeleteObject removes an object.
+// DeleteObject removes an object, unless a program keeps it and would only bring it back.
 func (o Ops) DeleteObject(ctx context.Context, kind pb.Kind, in Deletion) (Changed, *pb.Refusal) {
+	// If it cannot be read, the deletion has its own refusal or is the recorder's to allow.
+	if found, _ := o.GetObject(ctx, kind, in.ObjectRef); found.Status.Manager != "" && found.Status.Manager != object.BuiltInManager {
+		return Changed{}, refusal.New(pb.Code_CODE_CONFLICT, "the %s %q is kept by %s; delete it there", found.Kind, in.Name, found.Status.Manager)
+	}
 	_, err := o.recorder.DeleteObject(ctx, &pb.DeleteObjectRequest{Caller: o.caller, Key: o.newKey(), Kind: kind, Name: in.Name, Version: in.ResourceVersion})
 	return Changed{object.KindName(kind), in.Name, "deleted"}, refusal.From(err)
 }
