@@ -72,12 +72,12 @@ func (s *server) flow(provider *oidc.Provider, req *http.Request) *oauth2.Config
 	return config
 }
 
-// redirecting sends the browser where a step of the sign-in says, or back to the sign-in page.
+// redirecting sends the browser where a step of the sign-in says. After an error that is the
+// dashboard, which asks again.
 func redirecting(step func(http.ResponseWriter, *http.Request) (string, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		target, err := step(w, req)
 		if err != nil {
-			target = "/"
 			http.SetCookie(w, &http.Cookie{
 				Name: problemCookie, Value: url.PathEscape(fmt.Sprintf("%.300s", err)), Path: "/", MaxAge: 60, Secure: true, SameSite: http.SameSiteLaxMode,
 			})
@@ -93,14 +93,14 @@ func setLogin(w http.ResponseWriter, login url.Values, maxAge int) {
 }
 
 func (s *server) beginLogin(w http.ResponseWriter, req *http.Request) (string, error) {
-	provider, _, err := s.discover()
-	if err != nil {
-		return "", err
-	}
 	state, nonce, verifier := rand.Text(), rand.Text(), oauth2.GenerateVerifier()
 	login := url.Values{"state": {state}, "nonce": {nonce}, "verifier": {verifier}}
 	if next := req.URL.Query().Get("next"); len(next) <= maxNext {
 		login.Set("next", next)
+	}
+	provider, _, err := s.discover()
+	if err != nil {
+		return nextPage(login), err
 	}
 	setLogin(w, login, int(loginTime.Seconds()))
 	return s.flow(provider, req).AuthCodeURL(state, oidc.Nonce(nonce), oauth2.S256ChallengeOption(verifier)), nil
@@ -111,32 +111,39 @@ func (s *server) finishLogin(w http.ResponseWriter, req *http.Request) (string, 
 	if cookie, err := req.Cookie(loginCookie); err == nil {
 		login, _ = url.ParseQuery(cookie.Value) // a damaged one fails the next check
 	}
+	return nextPage(login), s.redeem(w, req, login)
+}
+
+// nextPage is where the sign-in began. As a fragment, it cannot lead off this site.
+func nextPage(login url.Values) string { return "/#" + login.Get("next") }
+
+// redeem trades the issuer's code for a session.
+func (s *server) redeem(w http.ResponseWriter, req *http.Request, login url.Values) error {
 	query := req.URL.Query()
 	if login.Get("state") == "" || login.Get("state") != query.Get("state") {
-		return "", errors.New("this sign-in took too long, or did not begin in this browser; try again")
+		return errors.New("this sign-in took too long, or did not begin in this browser; try again")
 	}
 	setLogin(w, nil, -1)
 	if query.Has("error") {
-		return "", fmt.Errorf("the issuer refused: %s", cmp.Or(query.Get("error_description"), query.Get("error")))
+		return fmt.Errorf("the issuer refused: %s", cmp.Or(query.Get("error_description"), query.Get("error")))
 	}
 	provider, client, err := s.discover()
 	if err != nil {
-		return "", err
+		return err
 	}
 	ctx := oidc.ClientContext(req.Context(), client)
 	granted, err := s.flow(provider, req).Exchange(ctx, query.Get("code"), oauth2.VerifierOption(login.Get("verifier")))
 	if err != nil {
-		return "", fmt.Errorf("the issuer gave no token: %w", err)
+		return fmt.Errorf("the issuer gave no token: %w", err)
 	}
 	token, _ := granted.Extra("id_token").(string)
 	// This only reads the nonce: startSession checks the signature and the rest.
 	unchecked := &oidc.Config{InsecureSkipSignatureCheck: true, SkipClientIDCheck: true, SkipExpiryCheck: true, SkipIssuerCheck: true}
 	if read, err := provider.Verifier(unchecked).Verify(ctx, token); err != nil || read.Nonce != login.Get("nonce") {
-		return "", errors.New("the issuer's answer has no ID token for this sign-in")
+		return errors.New("the issuer's answer has no ID token for this sign-in")
 	}
 	if r := s.startSession(w, req, token); r != nil {
-		return "", errors.New(r.Message)
+		return errors.New(r.Message)
 	}
-	// As a fragment, the page to return to cannot lead off this site.
-	return "/#" + login.Get("next"), nil
+	return nil
 }

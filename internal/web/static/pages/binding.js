@@ -54,6 +54,8 @@ const lineBox = (name, lines = []) => {
   return box;
 };
 const linesOf = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+// The recorder refuses an empty list in a scope.
+const unlessEmpty = (list) => (list.length ? list : undefined);
 
 function tenantRow({ name, jobs }) {
   const element = h("div.tenant",
@@ -114,7 +116,7 @@ function scopeOf(values, selector) {
   if (values.get("scope") === "fleet") return undefined;
   if (values.get("scope") === "tenants") {
     const jobs = values.getAll("jobs");
-    const tenants = values.getAll("tenant").map((name, i) => ({ name: name.trim(), jobs: linesOf(jobs[i]) })).filter((t) => t.name || t.jobs.length);
+    const tenants = values.getAll("tenant").map((name, i) => ({ name: name.trim(), jobs: unlessEmpty(linesOf(jobs[i])) })).filter((t) => t.name || t.jobs);
     if (!tenants.length) throw new Error("Name at least one tenant, or choose the whole fleet.");
     return { tenants };
   }
@@ -124,7 +126,7 @@ function scopeOf(values, selector) {
   if (labels.some((pair) => pair.length !== 2) || Object.keys(matchLabels).length < labels.length) throw new Error("Write each label as key=value, and each key once.");
   const selects = labels.length > 0 || selector?.matchExpressions;
   if (!selects && !namespaces.length) throw new Error("Name a namespace or a label, or choose the whole fleet.");
-  return { namespaces, controllerSelector: selects ? { ...selector, matchLabels } : undefined };
+  return { namespaces: unlessEmpty(namespaces), controllerSelector: selects ? { ...selector, matchLabels: labels.length ? matchLabels : undefined } : undefined };
 }
 
 function remove({ name, resourceVersion }) {
