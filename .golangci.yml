@@ -103,7 +103,7 @@ linters:
             - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
             - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
         callers:
-          files: ["${base-path}/internal/{gateway,mcp,mite,operator,web}/**", "!$test"]
+          files: ["${base-path}/internal/{gateway,mcpserver,mite,operator,ops,web}/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/, desc: reach the recorder through client}
             - {pkg: go.etcd.io/bbolt, desc: reach the recorder through client}

@@ -99,7 +99,7 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 		a.locksCommand(), a.fenceCommand(), a.grantsCommand(), a.runsCommand(), a.jobsCommand(), a.cellsCommand(),
 		a.applyCommand(), a.getCommand(), a.deleteCommand(),
 		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.whoamiCommand(), a.versionCommand(),
-		a.benchCommand(), a.pkiCommand(),
+		a.benchCommand(), a.pkiCommand(), a.mcpCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()

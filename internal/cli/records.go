@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -65,12 +66,10 @@ func linkCell(l *view.RunLink) string {
 }
 
 func (a *app) showRun(ctx context.Context, c *client.Client, id string) error {
-	caller := &pb.Caller{Tenant: a.tenant, Cell: a.cell, Instance: a.instance}
-	response, err := pb.NewRecorderServiceClient(c.Conn()).GetRun(ctx, &pb.GetRunRequest{Caller: caller, Run: id})
-	if r := refusal.From(err); r != nil {
+	v, r := a.ops(c).GetRun(ctx, ops.RunRef{Run: id})
+	if r != nil {
 		return &client.Error{Code: client.Code(refusal.Name(r.Code)), Message: r.Message}
 	}
-	v := view.NewLinkedRun(response)
 	rows := runFacts(v.Run)
 	for _, link := range v.Downstream {
 		rows = append(rows, []string{"Downstream:", linkCell(&link)})

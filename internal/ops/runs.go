@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -80,14 +81,13 @@ type Trigger struct {
 	JobRef
 	Parameters map[string]string `json:"parameters,omitempty" jsonschema:"the build's parameters"`
 	Key        string            `json:"key,omitempty" jsonschema:"makes the call safe to repeat: the same job and key give the same run"`
+	As         string            `json:"as,omitempty" jsonschema:"the tenant to act as, to which the job's owner must export it; the default is the owner"`
 }
 
-// TriggerRun asks for a build, as the job's own tenant unless the caller has one. It does not wait.
+// TriggerRun asks for a build, and does not wait for it.
 func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, *pb.Refusal) {
 	request := &pb.TriggerRunRequest{Caller: proto.CloneOf(o.caller), Key: o.newKey(), Owner: in.Tenant, Job: in.Job, TriggerKey: in.Key}
-	if request.Caller.Tenant == "" {
-		request.Caller.Tenant = in.Tenant
-	}
+	request.Caller.Tenant = cmp.Or(in.As, o.caller.Tenant, in.Tenant)
 	for _, name := range slices.Sorted(maps.Keys(in.Parameters)) {
 		request.Parameters = append(request.Parameters, &pb.Parameter{Name: name, Value: in.Parameters[name]})
 	}

@@ -1,4 +1,4 @@
-// Package web serves the REST API and the dashboard on a node's HTTP port. It finds out who is
+// Package web serves the REST API, the dashboard and MCP on a node's HTTP port. It finds out who is
 // calling, and leaves every decision to the recorder, which it reaches only through ops.
 //
 // It keeps nothing between requests, so any node can serve any of them.
@@ -12,6 +12,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/identity"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/mcpserver"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -48,6 +49,7 @@ func New(cfg Config) http.Handler {
 	s := &server{Config: cfg, calls: make(chan struct{}, maxCalls)}
 	mux := http.NewServeMux()
 	s.mountAPI(mux)
+	mux.Handle("/mcp", s.authenticated(mcpserver.Handler(opsOf)))
 	s.mountSignIn(mux)
 	mountDashboard(mux)
 	return s.guarded(mux)

@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/mcpserver"
+	"github.com/varroa-fleet/recorder/internal/ops"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve the Model Context Protocol on stdin and stdout",
+		Long: `Serve tools on runs, locks and role bindings to an assistant that has started this
+command. They act with this command's credentials, and as --tenant if that is given.`,
+		Example: "  varroactl --endpoints n1.example.com --tls-ca ca.crt --token-file token mcp",
+		Args:    arguments(),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+			return mcpserver.Serve(ctx, a.ops(c), a.stdin, a.stdout)
+		}),
+	}
+}
+
+func (a *app) ops(c *client.Client) ops.Ops {
+	return ops.New(c, &pb.Caller{Tenant: a.tenant, Cell: a.cell, Instance: a.instance})
+}
