@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,9 +78,12 @@ func (l *leader) admitRun(caller *stored.Caller) *pb.Refusal {
 
 const (
 	maxTurnedAway = 1 << 14
-	// After a batch of refusals the next waits so long for each, up to a limit.
-	pausePerRefusal = time.Millisecond
-	maxRefusalPause = 100 * time.Millisecond
+	// Refusals go out in batches of minRefusals, or of one in refusalShare if that is more, with a
+	// pause that is whole after a full batch. So a flood waits some 100 ms for each answer, and
+	// comes back in a trickle instead of a wave.
+	minRefusals  = 32
+	refusalShare = 16
+	refusalPause = 6 * time.Millisecond
 )
 
 // turnedAway gathers the acquires that are about to be refused. Each takes a confirmed read, since
@@ -108,15 +112,18 @@ func (l *leader) turnAway(call *acquireCall, throttled *pb.Refusal) {
 	}
 	t.mu.Unlock()
 	if full {
-		call.unconfirmed(refusal.Throttled(maxRefusalPause, "the recorder has reached its limit of %d acquires that await a refusal", maxTurnedAway))
+		call.unconfirmed(refusal.Throttled(maxRetryDelay, "the recorder has reached its limit of %d acquires that await a refusal", maxTurnedAway))
 	}
 }
 
 func (l *leader) answerTurnedAway() {
 	t := &l.rates.turnedAway
 	t.mu.Lock()
-	calls := t.calls
-	t.calls, t.notBefore = nil, time.Now().Add(min(time.Duration(len(calls))*pausePerRefusal, maxRefusalPause))
+	n := min(len(t.calls), max(minRefusals, len(t.calls)/refusalShare))
+	calls, pause := slices.Clone(t.calls[:n]), refusalPause*time.Duration(min(n, minRefusals))/minRefusals
+	if t.calls, t.notBefore = slices.Delete(t.calls, 0, n), time.Now().Add(pause); len(t.calls) > 0 {
+		time.AfterFunc(pause, l.answerTurnedAway)
+	}
 	t.mu.Unlock()
 	l.confirm(func(v fsm.View) {
 		for _, call := range calls {
