@@ -20,8 +20,9 @@ const (
 )
 
 const (
-	// Reply is when the mite's listener stops a reply, and MiteCap the longest wait that fits in it.
-	Reply   = 10 * time.Second
+	// Reply is when the mite's listener stops a reply.
+	Reply = 10 * time.Second
+	// MiteCap is the longest wait that fits in that.
 	MiteCap = 9 * time.Second
 
 	longest = time.Hour
