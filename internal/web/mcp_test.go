@@ -1,0 +1,110 @@
+package web
+
+import (
+	"encoding/json"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/testcluster"
+)
+
+// assistant is the SDK's own client, connected as one user.
+type assistant struct {
+	t *testing.T
+	*mcp.ClientSession
+	called map[string]bool
+}
+
+func (f *fleet) assistant(t *testing.T, transport string, user testcluster.Credentials) assistant {
+	var way mcp.Transport = &mcp.StreamableClientTransport{Endpoint: f.url(1) + "/mcp", HTTPClient: user.HTTP()}
+	if transport == "stdio" {
+		cmd := exec.Command(testcluster.Binary(t, "varroactl"), append(user.Flags(), "--endpoints", strings.Join(f.Endpoints(), ","), "--request-timeout", "60", "mcp")...)
+		cmd.Env = testcluster.Environ()
+		way = &mcp.CommandTransport{Command: cmd}
+	}
+	session := must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), way, nil))
+	t.Cleanup(func() { _ = session.Close() })
+	return assistant{t, session, map[string]bool{}}
+}
+
+// call returns a tool's text, and checks that it has each of the words.
+func (a assistant) call(tool, arguments string, refused bool, words ...string) string {
+	a.t.Helper()
+	a.called[tool] = true
+	result := must(a.CallTool(a.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))
+	text, ok := result.Content[0].(*mcp.TextContent)
+	if !ok || result.IsError != refused || !refused && result.StructuredContent == nil {
+		a.t.Fatalf("%s %s gave %s", tool, arguments, must(json.Marshal(result)))
+	}
+	for _, word := range words {
+		if !strings.Contains(text.Text, word) {
+			a.t.Errorf("%s %s lacks %s:\n%s", tool, arguments, word, text.Text)
+		}
+	}
+	return text.Text
+}
+
+func TestMCP(t *testing.T) {
+	t.Parallel()
+	f := secureFleet(t)
+	for _, transport := range []string{"http", "stdio"} {
+		t.Run(transport+" has every tool", func(t *testing.T) { f.testEveryTool(t, transport) })
+		t.Run(transport+" shows one tenant's reader nothing of another", func(t *testing.T) {
+			a := f.assistant(t, transport, f.PKI.User("reader", "search-team"))
+			seen := a.call("list_runs", `{}`, false, f.rebuild) + a.call("list_fleet_locks", `{}`, false) + a.call("get_run", `{"run":"`+f.release+`"}`, true, "NOT_FOUND: ")
+			if strings.Contains(seen, "payments") || strings.Contains(seen, "platform/") || strings.Contains(seen, f.integration) {
+				t.Errorf("the reader saw another tenant:\n%s", seen)
+			}
+			a.call("run_pipeline", `{"tenant":"search","job":"rebuild"}`, true, "PERMISSION_DENIED: ")
+			a.call("release_fleet_lock", `{"lock":"payments/x","run":"r","reason":"why"}`, true, "PERMISSION_DENIED: ")
+		})
+	}
+	t.Run("strangers and other sites are refused", func(t *testing.T) {
+		for site, c := range map[string]struct {
+			user testcluster.Credentials
+			want int
+		}{"same-origin": {f.PKI.Anonymous(), http.StatusUnauthorized}, "cross-site": {f.PKI.Admin(), http.StatusForbidden}} {
+			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, f.url(0)+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))
+			req.Header = http.Header{"Content-Type": {jsonType}, "Accept": {"application/json, text/event-stream"}, "Sec-Fetch-Site": {site}}
+			response, err := c.user.HTTP().Do(req)
+			if err != nil || response.Body.Close() != nil || response.StatusCode != c.want {
+				t.Errorf("%s: got %v, %v; want %d", site, response, err, c.want)
+			}
+		}
+	})
+}
+
+func (f *fleet) testEveryTool(t *testing.T, transport string) {
+	a := f.assistant(t, transport, f.PKI.Admin())
+	a.call("get_run", `{"run":"`+f.release+`"}`, false, `"downstream":[{`, f.integration)
+	a.call("get_run", `{"run":"`+f.integration+`"}`, false, `"upstream":{`, f.release)
+	a.call("get_run", `{"id":"misspelt"}`, true, "id")
+	a.call("list_runs", `{"tenant":"platform","job":"release","limit":1000}`, false, f.release)
+	trigger := `{"as":"payments","tenant":"platform","job":"release","parameters":{"version":"2"},"key":"` + transport + `"}`
+	if first := a.call("run_pipeline", trigger, false, `"state":"pending"`); first != a.call("run_pipeline", trigger, false) {
+		t.Error("one key gave two runs")
+	}
+	a.call("run_pipeline", `{"as":"payments","tenant":"platform","job":"private"}`, true, "CROSS_TENANT: cross-tenant triggers go through Varroa.")
+
+	c := f.Client(client.Config{Tenant: "payments"})
+	token := string(must(json.Marshal(must(c.Acquire(t.Context(), transport, client.Run(transport))).Token())))
+	release := `{"lock":"payments/` + transport + `","run":"` + transport + `","reason":"the pod is gone"}`
+	a.call("release_fleet_lock", release, true, "NOT_RELEASING: ")
+	must(c.InterruptRun(t.Context(), transport))
+	a.call("list_fleet_locks", `{"state":"releasing"}`, false, `"lock":"payments/`+transport+`"`, `"token":`+token)
+	a.call("release_fleet_lock", release, false, `"token":`+token)
+	f.For(t).ExpectLock("payments", transport)
+
+	a.call("get_varroa_role_binding", `{"name":"on-call"}`, false, `"federation":[{`, `"reason":"HiveUnavailable"`)
+	a.call("list_varroa_role_bindings", `{}`, false, `"hivesFederated":2`, `"hivesSkipped":3`, `"hivesFailed":1`)
+	tools := must(a.ListTools(t.Context(), nil)).Tools
+	if len(tools) != len(a.called) || slices.ContainsFunc(tools, func(tool *mcp.Tool) bool { return !a.called[tool.Name] }) {
+		t.Errorf("%d tools are offered, and %v were called", len(tools), a.called)
+	}
+}
