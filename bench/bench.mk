@@ -9,7 +9,7 @@ BENCH_ARGS = $(strip $(call bench_flag,ROWS,rows) $(call bench_flag,SYSTEMS,syst
 	$(call bench_flag,SECONDS,seconds) $(call bench_flag,GOGC,gogc) $(call bench_flag,BASE,base) \
 	$(call bench_flag,PROFILES,profiles) $(BENCHFLAGS))
 
-.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-queue bench-smoke bench-test bench-lint bench-build
+.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-fairness bench-queue bench-smoke bench-test bench-lint bench-build
 
 bench: bench-build bin/bench/etcd ## Measure the recorder next to etcd; ROWS, SYSTEMS, ROUNDS, SECONDS, PROFILES=1
 	@$(BENCH) table $(BENCH_ARGS)
@@ -26,6 +26,9 @@ bench-scale: bench-build ## Measure a cluster that holds a million locks next to
 bench-overload: bench-build ## Go past saturation, and see callers throttled and memory bounded
 	@$(BENCH) overload $(BENCH_ARGS)
 
+bench-fairness: bench-build ## Measure a quiet tenant's p99 acquire while another floods
+	@$(BENCH) fairness $(BENCH_ARGS)
+
 bench-queue: bench-build ## Measure a hand-off with 10,000 waiters next to one with 100
 	@$(BENCH) queue $(BENCH_ARGS)
 
@@ -38,6 +41,7 @@ bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark
 	$(BENCH) soak $(BENCH_TINY) -workers 64 -flags '--snapshot-bytes 65536'
 	$(BENCH) scale $(BENCH_TINY) -rounds 1 -workers 64 -locks 1000 -tenants 10 -exports 5 -flags '--snapshot-bytes 65536'
 	$(BENCH) overload $(BENCH_TINY) -workers 256 -flags '--tenant-rate 500'
+	$(BENCH) fairness $(BENCH_TINY) -rounds 1 -workers 64
 	$(BENCH) queue $(BENCH_TINY) -rounds 1 -workers 200
 
 bench-test:

@@ -55,6 +55,7 @@ func commands() map[string]command {
 		"soak":     {options{Systems: "bolt", Seconds: 600, Workers: 512}, eachRecorder(runSoak)},
 		"scale":    {options{Systems: "bolt", Rounds: 3, Seconds: 5, Locks: 1_000_000, Tenants: 1000, Exports: 100, Workers: 512}, eachRecorder(runScale)},
 		"overload": {options{Systems: "bolt", Seconds: 15, Workers: 65_536}, eachRecorder(runOverload)},
+		"fairness": {options{Systems: "bolt", Rounds: 3, Seconds: 5, Workers: 512}, eachRecorder(runFairness)},
 		"queue":    {options{Systems: "bolt", Rounds: 3, Seconds: 8, Workers: 10_000}, eachRecorder(runQueue)},
 	}
 }
@@ -70,7 +71,7 @@ func main() {
 
 func run(ctx context.Context, args []string) error {
 	if len(args) == 0 || commands()[args[0]].run == nil {
-		return errors.New("name one of table, compare, soak, scale, overload and queue; -h after it lists its flags")
+		return errors.New("name one of table, compare, soak, scale, overload, fairness and queue; -h after it lists its flags")
 	}
 	name, cmd := args[0], commands()[args[0]]
 	o, err := parse(name, cmd.defaults, args[1:])

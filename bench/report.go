@@ -26,6 +26,7 @@ type report struct {
 	Soak     []soakResult     `json:"soak,omitempty"`
 	Scale    []scaleResult    `json:"scale,omitempty"`
 	Overload []overloadResult `json:"overload,omitempty"`
+	Fairness []fairnessResult `json:"fairness,omitempty"`
 	Queue    []queueResult    `json:"queue,omitempty"`
 
 	text strings.Builder

@@ -62,6 +62,13 @@ func TestOnlyATenantSpendsItsRateAndStrangersStayOutOfTheLog(t *testing.T) {
 		t.Errorf("the renew gave %v, and the release %v", r, released)
 	}
 
+	for i := range 65 {
+		cell.caller.Instance = fmt.Sprint(i)
+		if r := cell.call(&pb.HeartbeatRequest{}, nil); (r.GetCode() == throttled) != (i == 64) {
+			t.Errorf("the heartbeat of instance %d gave %v", i, r)
+		}
+	}
+
 	// The other writes reach the log, but only so many of those that are denied there.
 	testcluster.Eventually(t, func() error {
 		refusals := make(chan error, tries)

@@ -13,7 +13,12 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-const maxLiveInstances = 100_000
+const (
+	maxLiveInstances = 100_000
+	// maxInstancesOfCell keeps one cell, which needs no Placement for this, from using up that
+	// limit or filling the log.
+	maxInstancesOfCell = 64
+)
 
 // heartbeats times the instances that the state records as live. Only the first heartbeat and the
 // silence are written to the log.
@@ -51,12 +56,16 @@ func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusa
 		h.mu.Unlock()
 		return refusal.Throttled(limits.Liveness, "the recorder has reached its limit of %d live instances", maxLiveInstances)
 	}
+	if !timed && h.leader.Auth != nil && h.countOf(instance.Cell) >= maxInstancesOfCell {
+		h.mu.Unlock()
+		return refusal.Throttled(limits.Liveness, "cell %s has reached its limit of %d live instances", instance.Cell, maxInstancesOfCell)
+	}
 	h.last[instance] = time.Now()
 	h.mu.Unlock()
 	// If it was not timed, its silence may be on the way to the log, and only a later write undoes that.
 	if timed {
 		live := false
-		if r := h.leader.read(ctx, func(v fsm.View) *pb.Refusal { live = v.Live(instance); return nil }); r != nil || live {
+		if r := h.leader.read(ctx, func(v fsm.View) *pb.Refusal { live = v.Live(instance); return v.CheckNotGone(instance) }); r != nil || live {
 			return r
 		}
 	}
@@ -72,6 +81,15 @@ func (h *heartbeats) silence(instance fsm.Instance) time.Duration {
 		return time.Since(last)
 	}
 	return 0
+}
+
+func (h *heartbeats) countOf(cell string) (n int) {
+	for instance := range h.last {
+		if instance.Cell == cell {
+			n++
+		}
+	}
+	return n
 }
 
 func (h *heartbeats) expire(now time.Time) {
