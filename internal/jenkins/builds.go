@@ -136,7 +136,7 @@ func (c *Client) Open(ctx context.Context, fullName string, number uint64, path 
 	// An artifact manager, or a resource root URL, redirects to another host. Go drops the token then.
 	follower := *c.reads
 	follower.CheckRedirect = nil
-	response, err := follower.Do(request)
+	response, err := follower.Do(request) //nolint:bodyclose // download.Close does
 	if err != nil {
 		cancel()
 		return nil, plain(err)

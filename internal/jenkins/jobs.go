@@ -126,15 +126,17 @@ func (c *Client) Activity(ctx context.Context) ([]Activity, error) {
 			}
 		}
 	}
-	for i := 0; i < len(folders); i++ {
-		if i == maxFolders {
+	for asked := 0; len(folders) > 0; asked++ {
+		if asked == maxFolders {
 			return nil, fmt.Errorf("more than %d folders lie %d or more levels deep", maxFolders, levels)
 		}
-		folder, err := get[listed](ctx, c, jobPath(folders[i]), tree)
+		name := folders[0]
+		folders = folders[1:]
+		folder, err := get[listed](ctx, c, jobPath(name), tree)
 		if err != nil {
 			return nil, err
 		}
-		walk(strings.TrimPrefix(folders[i]+"/", "/"), folder.Jobs, 1)
+		walk(strings.TrimPrefix(name+"/", "/"), folder.Jobs, 1)
 	}
 	return all, nil
 }

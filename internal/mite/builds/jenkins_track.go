@@ -27,12 +27,11 @@ var errMissing = errors.New("the build is not there")
 func (d *jenkinsDriver) track(ctx context.Context, t *task) {
 	trouble := complaint{log: d.log.With("run", t.id, "job", t.fullName), message: "cannot follow a build"}
 	for missed, pause := 0, d.cfg.Poll/8; ; pause = min(pause*3/2, 3*d.cfg.Poll) {
-		f, over, err := t.ref.Load(), false, error(nil)
+		f, look := t.ref.Load(), d.lookAtBuild
 		if f.build.number == 0 {
-			over, err = d.lookInQueue(ctx, t, f)
-		} else {
-			over, err = d.lookAtBuild(ctx, t, f)
+			look = d.lookInQueue
 		}
+		over, err := look(ctx, t, f)
 		if missed++; !errors.Is(err, errMissing) {
 			missed = 0
 		} else if err = nil; missed >= misses {
