@@ -62,16 +62,16 @@ func (d dashboard) signIn(t *testing.T) {
 func (d dashboard) scopedReader(t *testing.T) {
 	b := newTab(t, d.url(2))
 	b.signIn(d.issuer.Token("reader", "search-team"))
-	others := []string{"!deploy-prod", "!staging-eu", "!db-migrate", "!integration", "!nightly", "!Released 1.4.0", "!Force release", "!Freeze"}
+	others := []string{"deploy-prod", "staging-eu", "db-migrate", "integration", "nightly", "Released 1.4.0", "Force release", "Freeze"}
 	for page, own := range map[string]string{
-		"/locks": "Waiting Releasing Frozen", "/runs": "search/rebuild #1", "/jobs": "search/rebuild", "/graph": "rebuild", "/jobs/search/rebuild": "Recent runs",
-		"/jobs/payments/deploy": "payments/deploy", "/audit": "You may not see this", "/roles": "You may not see this", "/bindings": "You may not see this",
+		"/locks": "search/index-swap Held", "/runs": "search/rebuild #1", "/jobs": "search/rebuild", "/graph": "rebuild", "/jobs/search/rebuild": "Recent runs",
+		"/jobs/payments/deploy": "Jobs payments/deploy", "/audit": "You may not see this", "/roles": "You may not see this", "/bindings": "You may not see this",
 	} {
 		b.visit(page)
 		b.await("main", own, "!Loading")
 		for _, other := range others {
-			if strings.Contains(b.text("main"), other[1:]) {
-				t.Errorf("%s shows %s", page, other[1:])
+			if strings.Contains(b.text("main"), other) {
+				t.Errorf("%s shows %s", page, other)
 			}
 		}
 	}
@@ -120,6 +120,10 @@ func (d dashboard) everyPage(t *testing.T) {
 	if n := evaluate[int](b, `document.querySelectorAll("main form :is(input, select, textarea):enabled").length`); n != 0 {
 		t.Errorf("%d fields of a binding that Kubernetes owns can be changed", n)
 	}
+	b.visit("/runs?job=release")
+	b.await("main", "Name the job's tenant too")
+	b.fill("tenant", "platform")
+	b.await("main", "platform/release #1 Failure", "!images/base")
 	b.visit("/%zz/x")
 	b.await("main", "No such page")
 }

@@ -165,6 +165,7 @@ func (b tab) signIn(token string) {
 	b.fill("token", token)
 	b.keys("\r")
 	b.await("#who", "Sign out")
+	b.await("main", "Holds and queues")
 }
 
 // inspect checks that a page fits a desktop and a phone, and pictures it if asked to.

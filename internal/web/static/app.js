@@ -46,10 +46,7 @@ function route() {
     if (!(problem instanceof URIError)) throw problem;
     page = noPage();
   }
-  for (const link of document.querySelectorAll(".top nav a")) {
-    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-    if (link.ariaCurrent) link.parentNode.scrollLeft = link.offsetLeft - link.parentNode.clientWidth / 2;
-  }
+  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   show(page, Object.fromEntries(new URLSearchParams(search)));
 }
 
@@ -120,6 +117,8 @@ document.getElementById("theme").onclick = () => {
 document.getElementById("skip").onclick = () => main.focus();
 
 addEventListener("hashchange", () => {
+  // Another tab may have signed in since.
+  if (document.body.classList.contains("is-signed-out")) return location.reload();
   route();
   scrollTo(0, 0);
   main.focus({ preventScroll: true });

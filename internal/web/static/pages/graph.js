@@ -72,13 +72,16 @@ function layOut(all) {
     node.y = below.length ? (below[0].y + below.at(-1).y) / 2 : box.margin + box.row * rows++;
     return true;
   };
-  all.filter((node) => !node.parent).forEach((root) => place(root, 0));
+  const plant = (root) => {
+    place(root, 0);
+    rows += 0.3;
+  };
+  all.filter((node) => !node.parent).forEach(plant);
   // What is left hangs from a cycle, which is cut where a walk upwards first meets itself.
   for (let node of all) {
     if (node.x !== undefined || placed.length === maxNodes) continue;
     for (const seen = new Set(); !seen.has(node); node = node.parent) seen.add(node);
-    place(node, 0);
-    rows += 0.25;
+    plant(node);
   }
   return placed;
 }

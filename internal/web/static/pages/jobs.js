@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { badge, buildLink, card, empty, facts, field, jobLink, muted, pager, redacted, table, textBox } from "../parts.js";
 import { runTable } from "./runs.js";
 
-export const tenantFilter = (query) => field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any tenant" }));
+export const tenantFilter = (query) => field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any" }));
 
 const otherEnd = (edge) => (edge.job ? jobLink(edge.tenant, edge.job) : redacted(edge.tenant, "job"));
 const grantMissing = (edge) => !edge.granted && badge("bad", "grant missing");

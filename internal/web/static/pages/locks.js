@@ -16,8 +16,8 @@ export const locksPage = () => ({
   title: "Locks",
   about: "Who holds what, and who is waiting.",
   filters: (query) => [
-    field("Name contains", textBox("contains", query.contains, { type: "search", placeholder: "deploy-prod" })),
-    field("Owner", textBox("owner", query.owner, { placeholder: "Any tenant" })),
+    field("Name contains", textBox("contains", query.contains, { type: "search", placeholder: "Any" })),
+    field("Owner", textBox("owner", query.owner, { placeholder: "Any" })),
     field("State", choice("state", query.state, [["", "Any"], ["releasing", "Releasing"], ["waiting", "With a queue"], ["held", "Held"], ["frozen", "Frozen"]])),
   ],
   load: ({ owner, contains, state, cursor }, signal) => get("/locks", { owner, contains, state, cursor, limit: pageRows }, signal),

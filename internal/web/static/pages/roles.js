@@ -5,7 +5,7 @@ import { badge, card, empty, muted, pager, table } from "../parts.js";
 
 const managers = new Map([["kubernetes", "Kubernetes"], ["built-in", "Built in"]]);
 
-const manager = ({ status }) => muted(managers.get(status?.manager) ?? status?.manager ?? "Recorder");
+const manager = ({ status }) => h("span.muted.nowrap", managers.get(status?.manager) ?? status?.manager ?? "Recorder");
 const nameOf = (o) => o.metadata.name;
 const lines = (items) => items.map((item) => h("div", item));
 
@@ -27,6 +27,8 @@ function jenkinsCard(title, jenkins, query, columns, cellsOf) {
   ]);
 }
 
+const orAll = (words, all) => (words.includes("*") ? all : words.join(", "));
+const allowance = ({ resources, verbs }) => [orAll(resources, "every resource"), muted(`: ${orAll(verbs, "every verb")}`)];
 const permissionNames = (ids = []) => some(ids.map((id) => id.split(".").slice(-2).join(".")));
 
 export const rolesPage = () => ({
@@ -39,8 +41,8 @@ export const rolesPage = () => ({
         h("div",
           h("span.pair", h("span.name", nameOf(role)), role.hivesFailed > 0 && badge("bad", count(role.hivesFailed, "failed hive"))),
           role.status?.federation?.map((hive) => h("small.prose", `${hive.cluster}: ${hive.message ?? hive.reason}`))),
-        lines((role.spec.apiRules ?? []).map((rule) => [rule.resources.join(", "), muted(`: ${rule.verbs.join(", ")}`)])),
-        role.spec.jenkinsRoleRef ?? permissionNames(role.spec.jenkinsPermissions),
+        lines((role.spec.apiRules ?? []).map(allowance)),
+        role.spec.jenkinsRoleRef ? h("span.whole", role.spec.jenkinsRoleRef) : permissionNames(role.spec.jenkinsPermissions),
         manager(role),
       ], nameOf),
       pager(query, nextCursor),

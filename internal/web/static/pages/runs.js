@@ -12,12 +12,13 @@ export const runsPage = () => ({
   title: "Runs",
   about: "The fleet's builds, newest first.",
   filters: (query) => [
-    field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any tenant" })),
-    field("Job", textBox("job", query.job, { placeholder: "Needs a tenant" })),
+    field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any" })),
+    field("Job", textBox("job", query.job, { placeholder: "Any" })),
     field("State", choice("state", query.state, [["", "Any"], ...states.map((state) => [state, sentence(state)])])),
   ],
-  load: ({ tenant, job, state, cursor }, signal) => get("/runs", { tenant, job, state, cursor, limit: 50 }, signal),
+  load: async ({ tenant, job, state, cursor }, signal) => (job && !tenant ? {} : get("/runs", { tenant, job, state, cursor, limit: 50 }, signal)),
   render: ({ runs, nextCursor }, query) => h("section.card",
+    !runs ? empty("Name the job's tenant too", "A job's path is unique only within its tenant.") :
     runs.length ? runTable(runs) : empty("No runs", Object.values(query).some(Boolean)
       ? ["The tenant and the job must match exactly. ", h("a", { href: "#/runs" }, "Clear the filters.")]
       : "A build shows here once it is triggered through Varroa, or its cell reports it."),

@@ -38,7 +38,7 @@ export function signInPage(refusal) {
           h("a.button.primary", { href: `/auth/login${queryOf({ next: location.hash.slice(1) })}` }, "Sign in with single sign-on"),
           h("p.divider", "or paste a token"),
           tokenForm(),
-          h("p.muted", "A client certificate in your browser signs you in too."),
+          h("small", "A client certificate in your browser signs you in too."),
         ]
         : notice("info", "This recorder takes only client certificates",
           "Get one with ", h("code", "varroactl pki issue"), ", import it into your browser, and restart the browser. For single sign-on, start the nodes with ",

@@ -6,7 +6,7 @@ import { exactSpan, span } from "../format.js";
 import { card, empty } from "../parts.js";
 
 const maxLanes = 8;
-const windows = [20, 60, 120, 240, 600, 1200, 3600, 7200, 14400, 43200, 86400].map((seconds) => seconds * 1000);
+const windows = [20, 40, 60, 120, 240, 480, 720, 1200, 2400, 3600, 7200, 14400, 28800, 43200, 86400].map((seconds) => seconds * 1000);
 
 /** laneOf names a claim's lane, or is false to leave it out. labelOf draws that name. */
 export function timelineCard(rows, history, laneOf, labelOf) {
@@ -16,7 +16,9 @@ export function timelineCard(rows, history, laneOf, labelOf) {
     ...(history?.holds ?? []).flatMap(barsOfPast),
   ].filter((bar) => laneOf(bar.claim) && bar.to > end - windows.at(-1));
 
-  const latest = (lane) => Math.max(...lane.map((bar) => (bar.to === end ? bar.from : bar.to)));
+  // The lanes that changed last come first, after those that are stuck.
+  const rank = (bar) => (bar.kind === "releasing" ? end : bar.to === end ? bar.from : bar.to);
+  const latest = (lane) => Math.max(...lane.map(rank));
   const lanes = [...Map.groupBy(bars, (bar) => laneOf(bar.claim))].sort(([, a], [, b]) => latest(b) - latest(a)).slice(0, maxLanes);
   if (!lanes.length) {
     return card("Timeline", history?.problem
@@ -34,7 +36,7 @@ export function timelineCard(rows, history, laneOf, labelOf) {
         h("div.label", labelOf(lane[0].claim)),
         h("svg", { role: "img", "aria-label": lane.slice(0, 5).map(describe).join(". "), height: 30 },
           ticks.map((x) => h("line", { x1: `${x}%`, x2: `${x}%`, y1: 0, y2: 30 })),
-          lane.map((bar) => draw(bar, percent(bar.from), percent(bar.to))).reverse()))),
+          lane.map((bar) => draw(bar, percent(bar.from), percent(bar.to), lane)).reverse()))),
       h("div.lane", { "aria-hidden": "true" }, h("div"),
         h("div.axis", ticks.map((x) => h("span", x === 100 ? "now" : `−${span((width * (100 - x)) / 100_000).replace(/ 0.$/, "")}`))))),
     h("ul.legend", Object.entries(kinds).map(([kind, label]) => h(`li.${kind}`, label))));
@@ -51,8 +53,12 @@ function barsOfPast(claim) {
 
 const describe = ({ claim, kind, from, to }) => `${claim.run || claim.lock} ${kind === "past" ? "held" : kind} for ${exactSpan((to - from) / 1000)}`;
 
-function draw(bar, left, right) {
+// A wait or a freeze is drawn thin where it must share its lane with a hold.
+function draw(bar, left, right, lane) {
   const width = Math.max(right - left, 0.4);
-  const [y, height] = { waiting: [21, 5], frozen: [1, 5] }[bar.kind] ?? [7, 13];
+  const [y, height] = {
+    waiting: lane.some((other) => other.claim !== bar.claim && other.kind !== "waiting") && [21, 5],
+    frozen: lane.some((other) => other.claim.token) && [1, 5],
+  }[bar.kind] || [7, 13];
   return h(`rect.${bar.kind}`, { x: `${Math.min(left, 100 - width)}%`, width: `${width}%`, y, height, rx: 2.5 }, h("title", describe(bar)));
 }
