@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -11,7 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -45,7 +45,8 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 		return nil, nil, err
 	}
 	conn := &peekedConn{Conn: raw, reader: io.MultiReader(bytes.NewReader(first), raw)}
-	if first[0] == http2.ClientPreface[0] {
+	// HTTP/2 begins with "PRI", and TLS with a control character.
+	if first[0] == 'P' {
 		err := errors.New("the client speaks plain text")
 		s.refused(raw.RemoteAddr(), err)
 		refusePlainText(conn)
@@ -60,13 +61,40 @@ func (s serverTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 
 // refusePlainText answers every call with UNAUTHENTICATED, in a form that any gRPC client shows.
 func refusePlainText(conn net.Conn) {
-	defer time.AfterFunc(farewellTimeout, func() { _ = conn.Close() }).Stop()
-	new(http2.Server).ServeConn(conn, &http2.ServeConnOpts{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	ctx, done := context.WithTimeout(context.Background(), farewellTimeout)
+	defer done()
+	server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/grpc")
 		w.Header().Set("Grpc-Status", strconv.Itoa(int(codes.Unauthenticated)))
 		w.Header().Set("Grpc-Message", "this port speaks only TLS; set --tls-ca, and a certificate or a token")
-	})})
+	})}
+	server.Protocols.SetUnencryptedHTTP2(true)
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			done()
+		}
+	}
+	_ = server.Serve(&onlyConn{conn: conn, done: ctx.Done()}) // it always ends in an error
 }
+
+// onlyConn is a listener that gives one connection, and then waits for done.
+type onlyConn struct {
+	conn  net.Conn
+	done  <-chan struct{}
+	given bool
+}
+
+func (l *onlyConn) Accept() (net.Conn, error) {
+	if !l.given {
+		l.given = true
+		return l.conn, nil
+	}
+	<-l.done
+	return nil, net.ErrClosed
+}
+
+func (l *onlyConn) Close() error   { return l.conn.Close() }
+func (l *onlyConn) Addr() net.Addr { return l.conn.LocalAddr() }
 
 // peekedConn gives back the byte that was read from it.
 type peekedConn struct {
