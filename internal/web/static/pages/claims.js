@@ -100,14 +100,14 @@ export function action(r, mayFreeze) {
 }
 
 /** Says what a releasing hold blocks, and what would free it. */
-export function stuck(r, rows, inFull) {
+export function stuck(r, rows, { cutShort, commands }) {
   const waiters = inState(rows, "waiting").length;
-  const way = (text, line) => h("li", text, inFull && line && h("code.command", line));
+  const way = (text, line) => h("li", text, commands && line && h("code.command", line));
   return h("section.stuck", { key: `${r.lock} ${r.token}`, "aria-label": `${r.lock} is releasing` },
     h("div",
       h("h2", lockLink(r), " has been releasing for ", age(r.since)),
       h("p", "Run ", runName(r.run), ` of ${r.tenant} lost its lease or was interrupted, and its work may still be running. `,
-        h("strong", waiters ? `${count(waiters, "run")} ${waiters === 1 ? "is" : "are"} waiting.` : "No one is waiting yet."))),
+        waiters > 0 && h("strong.nowrap", cutShort && "At least ", `${count(waiters, "run")} ${waiters === 1 ? "is" : "are"} waiting.`))),
     h("div",
       h("h3", "What would free it"),
       h("ul",

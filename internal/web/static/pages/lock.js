@@ -12,9 +12,9 @@ export const lockPage = (owner, name) => ({
   changed: ({ revision }, _, signal) => lockChanged({ owner, name }, revision, signal),
   extras: { history: ({ past }, signal) => get("/locks/history", { owner, name, cursor: past, limit: 25 }, signal) },
   render: ({ locks, nextCursor, history }, query) => [
-    inState(locks, "releasing").slice(0, 3).map((hold) => stuck(hold, locks, true)),
+    inState(locks, "releasing").slice(0, 3).map((hold) => stuck(hold, locks, { cutShort: nextCursor, commands: true })),
     card("Holders and queue",
-      [locks.length ? claims(locks) : empty("This lock is free", "The next run that asks gets it."), pager(query, nextCursor), ifHung(inState(locks, "held"))],
+      [locks.length ? claims(locks) : empty("This lock is free", "That is, it has no hold, wait or freeze that your roles let you see."), pager(query, nextCursor), ifHung(inState(locks, "held"))],
       can("fleetlocks:freeze") && !inState(locks, "frozen").length && button("Freeze", () => freeze(`${owner}/${name}`), "small")),
     timelineCard(locks, history, (claim) => claim.run, (claim) => runName(claim.run)),
     history?.holds?.length > 0 && card("History", [pastHolds(history.holds), pager(query, history.nextCursor, "past")]),

@@ -37,13 +37,13 @@ export const locksPage = () => ({
 });
 
 function attention(releasing) {
-  if (releasing?.problem) return notice("warn", "Could not look for releasing locks", h("span.cause", releasing.problem.message), "This page keeps trying.");
   const holds = byLock(releasing?.locks ?? []).flatMap((rows) => inState(rows, "releasing").map((hold) => [hold, rows]));
   holds.sort(([, a], [, b]) => b.length - a.length);
   const more = holds.length - stuckShown;
   const all = h("a", { href: "#/locks?state=releasing" }, "List all that are releasing.");
   return [
-    holds.slice(0, stuckShown).map(([hold, rows]) => stuck(hold, rows)),
+    holds.slice(0, stuckShown).map(([hold, rows]) => stuck(hold, rows, { cutShort: releasing.nextCursor })),
+    releasing?.problem && h("div.unless-stale", notice("warn", "Could not look for releasing locks", h("span.cause", releasing.problem.message), "This page keeps trying.")),
     more > 0 && notice("bad", `${releasing.nextCursor ? "At least " : ""}${count(more, "more hold")} releasing`, all),
     more <= 0 && releasing?.nextCursor && notice("warn", "Not every lock was searched", all),
   ];
@@ -67,6 +67,6 @@ function nothing({ owner, contains, state, cursor }, more) {
   if (owner || contains || state || cursor) {
     return empty("No lock matches", "A free lock is not listed, and capitals matter. ", h("a", { href: "#/locks" }, "Clear the filters."));
   }
-  return empty("Every lock that you may see is free", "A lock shows here as soon as a run takes it. To try it:",
+  return empty("Every lock that you may see is free", "A lock shows here as soon as a run takes it:",
     h("code.command", "varroactl --tenant demo locks run hello -- sleep 60"));
 }

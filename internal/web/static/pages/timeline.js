@@ -23,7 +23,7 @@ export function timelineCard(rows, history, laneOf, labelOf) {
   if (!lanes.length) {
     return card("Timeline", history?.problem
       ? empty("The history could not be read", history.problem.message)
-      : empty("No holds or waits in the last day", "They are drawn here as they happen."));
+      : empty("No recent holds or waits", "They are drawn here as they happen."));
   }
   const start = Math.min(...lanes.flatMap(([, lane]) => lane.map((bar) => bar.from)));
   const width = windows.find((w) => end - w <= start) ?? windows.at(-1);
