@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
@@ -19,59 +20,92 @@ const (
 	pollEvery    = 100 * time.Millisecond
 	startupLimit = time.Minute
 	// firstPause leaves time to see the cluster carry on without a node. The pause doubles, up to
-	// longestPause, while the node keeps dying before it is ready.
+	// longestPause, while the child keeps dying before it is ready.
 	firstPause   = 3 * time.Second
 	longestPause = time.Minute
-	// stopGrace is how long a node has to stop by itself.
+	// stopGrace is how long a child has to stop by itself.
 	stopGrace = 10 * time.Second
 )
 
-// cluster supervises the nodes. One goroutine owns it.
+// cluster supervises the children. One goroutine owns it.
 type cluster struct {
-	dataDir string
-	nodes   []*node
-	exits   chan exit
-	probes  *http.Client
-	out     io.Writer
-	pki     pki.Dir // empty without TLS
+	options
+	program string
+	// tiers are the nodes, the gateway and the mites, as far as they have been started. Each tier
+	// needs the one before it.
+	tiers  [][]*child
+	exits  chan exit
+	probes *http.Client
+	out    io.Writer
+	pki    pki.Dir // empty without TLS
 }
 
-func newCluster(program, dataDir string, port int, out io.Writer) *cluster {
-	c := &cluster{
-		dataDir: dataDir,
-		exits:   make(chan exit, nodeCount),
+func newCluster(program string, o options, out io.Writer) *cluster {
+	return &cluster{
+		options: o,
+		program: program,
+		exits:   make(chan exit),
 		probes:  &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}},
 		out:     out,
 	}
-	var seeds []string
-	for i := range nodeCount {
-		seeds = append(seeds, loopback(port+i*stride+gossipOffset))
+}
+
+func (c *cluster) newChild(id string, port int, readyURL string, args ...[]string) *child {
+	return &child{
+		id: id, port: port, readyURL: readyURL, logPath: filepath.Join(c.dataDir, id+".log"),
+		command: append([]string{c.program}, slices.Concat(args...)...),
 	}
+}
+
+func nodeID(i int) string { return "n" + strconv.Itoa(i+1) }
+
+// addresses returns the same port of each node.
+func (c *cluster) addresses(offset int) (all []string) {
 	for i := range nodeCount {
-		n := &node{id: "n" + strconv.Itoa(i+1), port: port + i*stride, scheme: "http", security: []string{"--insecure"}}
-		n.logPath = filepath.Join(dataDir, n.id+".log")
-		n.command = []string{
-			program, "recorder", "--id", n.id, "--data-dir", filepath.Join(dataDir, n.id),
-			"--listen", loopback(n.port),
-			"--bootstrap-expect", strconv.Itoa(nodeCount), "--join", strings.Join(seeds, ","),
-		}
-		c.nodes = append(c.nodes, n)
+		all = append(all, loopback(c.port+i*stride+offset))
 	}
-	return c
+	return all
+}
+
+// site returns the URL of a node's HTTP port.
+func (c *cluster) site(i int) string {
+	if c.pki == "" {
+		return "http://" + c.addresses(httpOffset)[i]
+	}
+	return "https://" + c.addresses(httpOffset)[i]
+}
+
+func (c *cluster) nodes() (nodes []*child) {
+	for i := range nodeCount {
+		id, port := nodeID(i), c.port+i*stride
+		nodes = append(nodes, c.newChild(id, port, c.site(i)+"/readyz", []string{
+			"recorder", "--id", id, "--data-dir", filepath.Join(c.dataDir, id), "--listen", loopback(port),
+			"--bootstrap-expect", strconv.Itoa(nodeCount), "--join", strings.Join(c.addresses(gossipOffset), ","),
+		}, c.security(certs.Node, id), c.nodeFlags))
+	}
+	return nodes
 }
 
 func (c *cluster) say(format string, args ...any) {
 	fmt.Fprintf(c.out, format+"\n", args...)
 }
 
-// run keeps the nodes up until ctx ends. No node is left when it returns.
+// run keeps the children up until ctx ends. None is left when it returns.
 func (c *cluster) run(ctx context.Context, kill <-chan struct{}) error {
 	defer c.stop(kill)
-	c.say("Starting three nodes in %s", printable(c.dataDir))
-	if err := c.start(ctx); err != nil {
-		return err
+	what := "three nodes"
+	if c.cells {
+		what += ", a gateway and two cells"
+	}
+	c.say("Starting %s in %s", what, printable(c.dataDir))
+	err := c.start(ctx, c.nodes()...)
+	if err == nil && c.cells {
+		err = c.startCells(ctx)
 	}
 	if ctx.Err() == nil {
+		if err != nil {
+			return err
+		}
 		c.announce()
 		c.supervise(ctx)
 	}
@@ -79,49 +113,40 @@ func (c *cluster) run(ctx context.Context, kill <-chan struct{}) error {
 	return nil
 }
 
-// start returns once every node is ready or ctx has ended. A node that dies this early would
-// only die again, so that is an error.
-func (c *cluster) start(ctx context.Context) error {
-	for _, n := range c.nodes {
+// start adds a tier, and returns once all of it is ready.
+func (c *cluster) start(ctx context.Context, tier ...*child) error {
+	c.tiers = append(c.tiers, tier)
+	for _, n := range tier {
 		if err := n.start(c.exits); err != nil {
 			return err
 		}
 	}
-	late := time.After(startupLimit)
-	for _, n := range c.nodes {
-		for !n.probe(ctx, c.probes) {
-			select {
-			case <-ctx.Done():
-				return nil
-			case e := <-c.exits:
-				e.node.process = nil
-				return fmt.Errorf("%s ended while starting (%s); %s", e.node.id, e.state, e.node.lastWords())
-			case <-late:
-				return fmt.Errorf("%s is not ready after %s; %s", n.id, startupLimit, n.lastWords())
-			case <-time.After(pollEvery):
-			}
+	for _, n := range tier {
+		if err := c.await(ctx, n, "is not ready", func() bool { return n.probe(ctx, c.probes) }); err != nil {
+			return err
 		}
 		n.ready = true
 	}
 	return nil
 }
 
-func (c *cluster) announce() {
-	var endpoints []string
-	for _, n := range c.nodes {
-		c.say("  %s  %s  pid %d  log %s", n.id, loopback(n.port), n.process.Pid, printable(n.logPath))
-		endpoints = append(endpoints, loopback(n.port))
+// await waits for something that a starting child must bring about. A child that dies this early
+// would only die again, so that is an error.
+func (c *cluster) await(ctx context.Context, n *child, otherwise string, holds func() bool) error {
+	late := time.After(startupLimit)
+	for !holds() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case e := <-c.exits:
+			e.child.process = nil
+			return fmt.Errorf("%s ended while starting (%s); %s", e.child.id, e.state, e.child.lastWords())
+		case <-late:
+			return fmt.Errorf("%s %s after %s; %s", n.id, otherwise, startupLimit, n.lastWords())
+		case <-time.After(pollEvery):
+		}
 	}
-	if c.nodes[0].port == defaultPort && c.pki == "" {
-		c.say("varroactl uses this cluster by default. For other programs:")
-	} else {
-		c.say("To point varroactl at this cluster:")
-	}
-	c.say("  export VARROA_ENDPOINTS=%s", strings.Join(endpoints, ","))
-	if c.pki != "" {
-		c.announceCredentials()
-	}
-	c.say("The cluster is ready. Ctrl-C stops it.")
+	return nil
 }
 
 func (c *cluster) supervise(ctx context.Context) {
@@ -134,7 +159,7 @@ func (c *cluster) supervise(ctx context.Context) {
 		case e := <-c.exits:
 			c.mourn(e)
 		case <-poll.C:
-			for _, n := range c.nodes {
+			for _, n := range slices.Concat(c.tiers...) {
 				c.tend(ctx, n)
 			}
 		}
@@ -142,7 +167,7 @@ func (c *cluster) supervise(ctx context.Context) {
 }
 
 func (c *cluster) mourn(e exit) {
-	n := e.node
+	n := e.child
 	n.rest()
 	why := ""
 	if e.state.ExitCode() > 0 {
@@ -152,18 +177,8 @@ func (c *cluster) mourn(e exit) {
 	n.process = nil
 }
 
-// rest sets when a node that is down starts again.
-func (n *node) rest() {
-	if n.ready {
-		n.pause = 0
-	}
-	n.ready = false
-	n.pause = min(max(2*n.pause, firstPause), longestPause)
-	n.due = time.Now().Add(n.pause)
-}
-
-// tend restarts a node that is due, and says when it is back.
-func (c *cluster) tend(ctx context.Context, n *node) {
+// tend restarts a child that is due, and says when it is back.
+func (c *cluster) tend(ctx context.Context, n *child) {
 	switch {
 	case n.process == nil && time.Now().After(n.due):
 		if err := n.start(c.exits); err != nil {
@@ -176,27 +191,30 @@ func (c *cluster) tend(ctx context.Context, n *node) {
 	}
 }
 
-// stop ends every node and waits for it. Killing one loses nothing that it acknowledged.
+// stop ends the last tier first, so that a mite can still report the builds that it stops. Killing a
+// node loses nothing that it acknowledged.
 func (c *cluster) stop(kill <-chan struct{}) {
-	c.signal(syscall.SIGTERM)
-	c.signal(syscall.SIGCONT) // Someone may have paused one.
-	grace := time.After(stopGrace)
-	for slices.ContainsFunc(c.nodes, func(n *node) bool { return n.process != nil }) {
-		select {
-		case e := <-c.exits:
-			e.node.process = nil
-		case <-grace:
-			c.say("Killing the nodes that have not stopped after %s", stopGrace)
-			c.signal(syscall.SIGKILL)
-		case <-kill:
-			kill = nil
-			c.signal(syscall.SIGKILL)
+	for _, tier := range slices.Backward(c.tiers) {
+		signalAll(tier, syscall.SIGTERM)
+		signalAll(tier, syscall.SIGCONT) // Someone may have paused one.
+		grace, hurry := time.After(stopGrace), kill
+		for slices.ContainsFunc(tier, func(n *child) bool { return n.process != nil }) {
+			select {
+			case e := <-c.exits:
+				e.child.process = nil
+			case <-grace:
+				c.say("Killing what has not stopped after %s", stopGrace)
+				signalAll(tier, syscall.SIGKILL)
+			case <-hurry:
+				hurry = nil
+				signalAll(tier, syscall.SIGKILL)
+			}
 		}
 	}
 }
 
-func (c *cluster) signal(s syscall.Signal) {
-	for _, n := range c.nodes {
+func signalAll(tier []*child, s syscall.Signal) {
+	for _, n := range tier {
 		n.signal(s)
 	}
 }

@@ -1,5 +1,6 @@
-// Package dev is `varroad dev`: three recorder nodes on loopback, as child processes of this
-// program. It knows a node only by its command line and its readiness probe.
+// Package dev is `varroad dev`: three recorder nodes on loopback, and if asked a gateway and two
+// cells, as child processes of this program. It knows them only as their users do: by their command
+// lines, their probes and the API.
 package dev
 
 import (
@@ -9,20 +10,34 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/varroa-fleet/recorder/internal/blobs"
 )
 
 const defaultPort = 7400
 
-// Command returns the dev command. The running program must also have the recorder command.
+type options struct {
+	dataDir       string
+	port          int
+	secure, cells bool
+	// nodeFlags go to every node as they are.
+	nodeFlags []string
+}
+
+// Command returns the dev command. The running program must also have the recorder, gateway and
+// mite commands.
 func Command() *cobra.Command {
 	var (
-		dataDir string
-		port    uint16
-		secure  bool
+		o    options
+		port uint16
 	)
+	tier := blobs.Defaults()
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a three-node cluster on this machine",
@@ -33,20 +48,36 @@ The nodes are separate processes on 127.0.0.1. They serve at --port, and 10 and
 20 above it, and each also takes the next three ports. Data and logs stay in
 --data-dir, so locks and Teams are still there at the next start.
 
+--cells adds a gateway, 40 above --port, and two cells with sample jobs, whose
+mites are 80 and 81 above it. Their Teams, Placements and items files are made
+only where they are absent.
+
 To watch an election, kill -9 the leader. It is restarted after a few seconds.`,
 		Example: `  varroad dev
-  varroad dev --secure
+  varroad dev --cells --secure
   varroad dev --data-dir /tmp/scratch --port 0`,
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error { return tier.Check() },
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			o.port = int(port)
+			cmd.Flags().Visit(func(f *pflag.Flag) {
+				if strings.HasPrefix(f.Name, "blobs-") {
+					o.nodeFlags = append(o.nodeFlags, "--"+f.Name+"="+f.Value.String())
+				}
+			})
 			stop, kill, release := interrupts(cmd.Context())
 			defer release()
-			return run(stop, kill, cmd.OutOrStdout(), dataDir, int(port), secure)
+			return run(stop, kill, cmd.OutOrStdout(), o)
 		},
 	}
-	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir(), "directory for the nodes' data and logs")
-	cmd.Flags().Uint16Var(&port, "port", defaultPort, "gRPC port of the first node; 0 picks free ports")
-	cmd.Flags().BoolVar(&secure, "secure", false, "turn on TLS and roles, and print the variables of an administrator")
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&o.dataDir, "data-dir", defaultDataDir(), "directory for the data and logs")
+	flags.Uint16Var(&port, "port", defaultPort, "gRPC port of the first node; 0 picks free ports")
+	flags.BoolVar(&o.secure, "secure", false, "turn on TLS and roles, and print the variables of an administrator")
+	flags.BoolVar(&o.cells, "cells", false, "add a gateway, and two cells whose jobs are commands")
+	tier.AddFlags(flags)
+	cmd.AddCommand(callCommand())
 	return cmd
 }
 
@@ -72,25 +103,29 @@ func interrupts(ctx context.Context) (stop context.Context, kill <-chan struct{}
 	}
 }
 
-func run(ctx context.Context, kill <-chan struct{}, out io.Writer, dataDir string, port int, secure bool) error {
-	if dataDir == "" {
+func run(ctx context.Context, kill <-chan struct{}, out io.Writer, o options) error {
+	if o.dataDir == "" {
 		return errors.New("there is no directory to keep the data in; give --data-dir")
 	}
 	program, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("cannot find this program, to start the nodes from it: %w", err)
 	}
-	lock, err := lockDataDir(dataDir)
+	lock, err := lockDataDir(o.dataDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if port, err = choosePort(port); err != nil {
+	// Jobs, and the user's other terminals, have working directories of their own.
+	if o.dataDir, err = filepath.Abs(o.dataDir); err != nil {
 		return err
 	}
-	c := newCluster(program, dataDir, port, out)
-	if secure {
-		if err := c.secure(); err != nil {
+	if o.port, err = choosePort(o.port, o.cells); err != nil {
+		return err
+	}
+	c := newCluster(program, o, out)
+	if o.secure {
+		if err := c.issue(); err != nil {
 			return fmt.Errorf("cannot make the certificates: %w", err)
 		}
 	}

@@ -130,21 +130,21 @@ func (s *session) leftNone(pids []int) {
 	s.t.Helper()
 	for _, pid := range pids {
 		if !gone(pid) {
-			s.t.Errorf("the node with pid %d is still running", pid)
+			s.t.Errorf("the child with pid %d is still running", pid)
 		}
 	}
 }
 
 func TestDev(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "varroad")
-	if output, err := exec.Command("go", "build", "-o", program, "../../cmd/varroad").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	v := varroad(program)
+	v := varroad(testcluster.Binary(t, "varroad"))
 	t.Run("keeps its data and leaves no child", v.testRestart)
 	t.Run("restarts a killed node", v.testKilledNode)
 	t.Run("prints the variables of a secure cluster", v.testSecure)
 	t.Run("says why it cannot start", v.testRefusals)
+	t.Run("refuses bad arguments", v.testBadArguments)
+	t.Run("runs cells", v.testCells)
+	t.Run("runs secure cells, with artifacts", v.testSecureCells)
+	t.Run("carries on with a broken items file", v.testBrokenItems)
 	if runtime.GOOS == "linux" {
 		t.Run("takes its children along when killed", v.testKilledParent)
 	}

@@ -7,19 +7,16 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
-	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/pki"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// secure gives the nodes TLS. The authority lasts, so that what the user has issued stays good.
+// issue makes the certificates. The authority lasts, so that what the user has issued stays good.
 // The certificates are new at each start, so that none runs out.
-func (c *cluster) secure() error {
-	path, err := filepath.Abs(filepath.Join(c.dataDir, "pki"))
-	if err != nil {
-		return err
-	}
+func (c *cluster) issue() error {
+	path := filepath.Join(c.dataDir, "pki")
 	c.pki = pki.Dir(path)
 	authority, err := c.pki.Init(pki.AuthorityLife)
 	if errors.Is(err, fs.ErrExist) {
@@ -29,10 +26,14 @@ func (c *cluster) secure() error {
 		return fmt.Errorf("%w; delete %q to get a new authority", err, path)
 	}
 	requests := []pki.Request{pki.Admin()}
-	for _, n := range c.nodes {
-		requests = append(requests, pki.Request{Kind: certs.Node, Name: n.id, Hosts: pki.Loopback()})
-		files := c.pki.Files(certs.Node, n.id)
-		n.scheme, n.security = "https", []string{"--tls-cert", files.Cert, "--tls-key", files.Key, "--tls-ca", files.CA, "--gossip-key-file", c.pki.GossipKey()}
+	for i := range nodeCount {
+		requests = append(requests, pki.Request{Kind: certs.Node, Name: nodeID(i), Hosts: pki.Loopback()})
+	}
+	if c.cells {
+		requests = append(requests, pki.Request{Kind: certs.Gateway, Name: gatewayID, Hosts: pki.Loopback()})
+		for _, cell := range sampleCells() {
+			requests = append(requests, pki.Request{Kind: certs.Cell, Name: cell.name})
+		}
 	}
 	for _, request := range requests {
 		pair, err := authority.Issue(request)
@@ -48,26 +49,23 @@ func (c *cluster) secure() error {
 	return err
 }
 
-func (c *cluster) announceCredentials() {
-	admin := c.pki.Files(pki.Admin().Kind, pki.Admin().Name)
-	c.say("  export VARROA_TLS_CA=%s", shellWord(admin.CA))
-	c.say("  export VARROA_TLS_CERT=%s", shellWord(admin.Cert))
-	c.say("  export VARROA_TLS_KEY=%s", shellWord(admin.Key))
-	c.say("That is the user admin. For another caller: varroactl pki issue KIND NAME --dir %s", shellWord(string(c.pki)))
+// security returns the flags that turn a child's TLS on or off.
+func (c *cluster) security(kind pb.IdentityKind, name string) []string {
+	if c.pki == "" {
+		return []string{"--insecure"}
+	}
+	files := c.pki.Files(kind, name)
+	flags := []string{"--tls-cert", files.Cert, "--tls-key", files.Key, "--tls-ca", files.CA}
+	if kind == certs.Node {
+		flags = append(flags, "--gossip-key-file", c.pki.GossipKey())
+	}
+	return flags
 }
 
-// shellWord quotes a path if a shell would not take it as it is.
-func shellWord(path string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
-	switch {
-	case strings.Trim(path, plain) == "":
-		return path
-	case printable(path) == path:
-		return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+// admin returns the administrator's files, or none without TLS.
+func (c *cluster) admin() certs.Files {
+	if c.pki == "" {
+		return certs.Files{}
 	}
-	var escaped strings.Builder
-	for _, b := range []byte(path) {
-		fmt.Fprintf(&escaped, `\x%02x`, b)
-	}
-	return "$'" + escaped.String() + "'"
+	return c.pki.Files(pki.Admin().Kind, pki.Admin().Name)
 }
