@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/varroa-fleet/recorder/internal/view"
 )
 
 // work stands for a long job. It lasts until the demo closes its standard input, so that no step
@@ -21,6 +23,8 @@ type demo struct {
 	// token is the latest fencing token, and killed the node that led at first.
 	token  uint64
 	killed string
+	// release is the build that payments asked platform for.
+	release view.Run
 }
 
 type step struct {
@@ -38,20 +42,34 @@ func (d *demo) steps() []step {
 		{"platform finishes, and payments gets a higher token", d.handOver},
 		{"Kill a holder: its lock stays blocked, since its work may still be running", d.killHolder},
 		{"An operator forces the release, and the audit log says why", d.forceRelease},
-		{"The killed node is back, with the same state; stop the cluster", d.stopCluster},
+		{"The killed node is back, with the same state", d.verify},
+		{"Start again with a gateway and two cells, which run the tenants' jobs", d.startCells},
+		{"payments builds platform's job release, which is exported to it", d.build},
+		{"search has no such export, and is refused", d.refuseBuild},
+		{"payments reads the last successful release", d.readLastSuccess},
+		{"The release has fired an upstream trigger of payments, on the other cell", d.followTrigger},
+		{"Stop the cluster", d.stop},
 	}
 }
 
-func (d *demo) startCluster(ctx context.Context) (err error) {
-	if d.cluster, err = d.shell.start(ctx, "dev", "varroad", "dev", "--data-dir", d.dataDir, "--port", "0"); err != nil {
+func (d *demo) start(ctx context.Context, flags ...string) (err error) {
+	argv := append([]string{"varroad", "dev", "--data-dir", d.dataDir, "--port", "0"}, flags...)
+	if d.cluster, err = d.shell.start(ctx, "dev", argv...); err != nil {
 		return err
 	}
-	endpoints, err := d.cluster.expect(ctx, `(VARROA_ENDPOINTS=\S+)\nThe cluster is ready`)
+	endpoints, err := d.cluster.expect(ctx, `(VARROA_ENDPOINTS=\S+)\n(?s:.*)The cluster is ready`)
 	if err != nil {
 		return err
 	}
 	d.shell.say("$ export %s", endpoints)
-	d.shell.env = append(d.shell.env, endpoints)
+	d.shell.env = append(d.shell.env, endpoints) // The last value of a variable wins.
+	return nil
+}
+
+func (d *demo) startCluster(ctx context.Context) error {
+	if err := d.start(ctx); err != nil {
+		return err
+	}
 	return d.shell.run(ctx, strings.Fields("cluster status"), 0, "leader", "follower")
 }
 
@@ -180,13 +198,14 @@ func (d *demo) forceRelease(ctx context.Context) error {
 	return d.shell.run(ctx, strings.Fields("audit list"), 0, "fleetlock.force_released", reason)
 }
 
-func (d *demo) stopCluster(ctx context.Context) error {
+func (d *demo) verify(ctx context.Context) error {
 	if _, err := d.cluster.expect(ctx, d.killed+" is ready again"); err != nil {
 		return err
 	}
-	if err := d.shell.run(ctx, strings.Fields("cluster verify"), 0, "n1", "n2", "n3"); err != nil {
-		return err
-	}
+	return d.shell.run(ctx, strings.Fields("cluster verify"), 0, "n1", "n2", "n3")
+}
+
+func (d *demo) stop(ctx context.Context) error {
 	d.shell.say("$ kill %d   # varroad dev", d.cluster.cmd.Process.Pid)
 	if err := d.cluster.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		return err
