@@ -9,7 +9,7 @@ BENCH_ARGS = $(strip $(call bench_flag,ROWS,rows) $(call bench_flag,SYSTEMS,syst
 	$(call bench_flag,SECONDS,seconds) $(call bench_flag,GOGC,gogc) $(call bench_flag,BASE,base) \
 	$(call bench_flag,PROFILES,profiles) $(BENCHFLAGS))
 
-.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-fairness bench-queue bench-smoke bench-test bench-lint bench-build
+.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-fairness bench-queue bench-runs bench-mites bench-smoke bench-test bench-lint bench-build
 
 bench: bench-build bin/bench/etcd ## Measure the recorder next to etcd; ROWS, SYSTEMS, ROUNDS, SECONDS, PROFILES=1
 	@$(BENCH) table $(BENCH_ARGS)
@@ -32,6 +32,12 @@ bench-fairness: bench-build ## Measure a quiet tenant's p99 acquire while anothe
 bench-queue: bench-build ## Measure a hand-off with 10,000 waiters next to one with 100
 	@$(BENCH) queue $(BENCH_ARGS)
 
+bench-runs: bench-build ## Measure a cluster with a million runs next to one with 100,000
+	@$(BENCH) runs $(BENCH_ARGS)
+
+bench-mites: bench-build ## See 400 mites stay connected through an election
+	@$(BENCH) mites $(BENCH_ARGS)
+
 BENCH_TINY := -out out/bench/smoke -warmup 0.1 -seconds 0.3
 
 bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark works; the figures mean nothing
@@ -43,6 +49,8 @@ bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark
 	$(BENCH) overload $(BENCH_TINY) -workers 256 -flags '--tenant-rate 500'
 	$(BENCH) fairness $(BENCH_TINY) -rounds 1 -workers 64
 	$(BENCH) queue $(BENCH_TINY) -rounds 1 -workers 200
+	$(BENCH) runs $(BENCH_TINY) -rounds 1 -workers 8 -runs 8000 -tenants 1 -flags '--snapshot-bytes 65536'
+	$(BENCH) mites $(BENCH_TINY) -mites 12 -strict
 
 bench-test:
 	$(GO) -C bench test $(TESTFLAGS) . ./internal/...

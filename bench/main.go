@@ -40,6 +40,8 @@ type options struct {
 	Tenants int     `json:"tenants,omitempty"`
 	Exports int     `json:"exports,omitempty"`
 	Workers int     `json:"workers,omitempty"`
+	Runs    int     `json:"runs,omitempty"`
+	Mites   int     `json:"mites,omitempty"`
 }
 
 // command is one kind of run. A size that it has no default for is not its flag.
@@ -57,6 +59,8 @@ func commands() map[string]command {
 		"overload": {options{Systems: "bolt", Seconds: 15, Workers: 65_536}, eachRecorder(runOverload)},
 		"fairness": {options{Systems: "bolt", Rounds: 3, Seconds: 5, Workers: 512}, eachRecorder(runFairness)},
 		"queue":    {options{Systems: "bolt", Rounds: 3, Seconds: 8, Workers: 10_000}, eachRecorder(runQueue)},
+		"runs":     {options{Systems: "bolt", Rounds: 3, Seconds: 2, Runs: 1_000_000, Tenants: 100, Workers: 64}, eachRecorder(runRuns)},
+		"mites":    {options{Systems: "bolt", Seconds: 35, Mites: 400}, eachRecorder(runMites)},
 	}
 }
 
@@ -71,7 +75,7 @@ func main() {
 
 func run(ctx context.Context, args []string) error {
 	if len(args) == 0 || commands()[args[0]].run == nil {
-		return errors.New("name one of table, compare, soak, scale, overload, fairness and queue; -h after it lists its flags")
+		return errors.New("name one of table, compare, soak, scale, overload, fairness, queue, runs and mites; -h after it lists its flags")
 	}
 	name, cmd := args[0], commands()[args[0]]
 	o, err := parse(name, cmd.defaults, args[1:])
@@ -129,6 +133,8 @@ func parse(name string, o options, args []string) (options, error) {
 	size(&o.Tenants, "tenants", "the tenants that hold them")
 	size(&o.Exports, "exports", "the exports of each tenant")
 	size(&o.Workers, "workers", "the most concurrent callers")
+	size(&o.Runs, "runs", "the runs of the large cluster; the small one has a tenth")
+	size(&o.Mites, "mites", "the mites to simulate")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

@@ -28,6 +28,8 @@ type report struct {
 	Overload []overloadResult `json:"overload,omitempty"`
 	Fairness []fairnessResult `json:"fairness,omitempty"`
 	Queue    []queueResult    `json:"queue,omitempty"`
+	Runs     []runsResult     `json:"runs,omitempty"`
+	Mites    []mitesResult    `json:"mites,omitempty"`
 
 	text strings.Builder
 }

@@ -229,11 +229,10 @@ func (s *scale) timeStart(ctx context.Context, stopped ...*cluster.Node) (float6
 func (s *scale) tell(r *report) {
 	r.say("%s locks held over %s tenants of %d exports each; %d workers on one client.", stats.Count(s.o.Locks), stats.Count(s.o.Tenants), s.o.Exports, s.o.Workers)
 	text := [][]string{{"Workload", "Empty", "Full", "Ratio: median (range)", "Target", "Met"}}
-	describe := func(all samples) string { return stats.Figure(stats.Of(all.values()).Median) + " /s; " + all.latency() }
 	for _, l := range s.Loads {
 		l.Ratio = stats.Ratio(l.Full.values(), l.Empty.values())
 		text = append(text, []string{
-			l.title, describe(l.Empty), describe(l.Full), l.Ratio.Times(),
+			l.title, l.Empty.rate(), l.Full.rate(), l.Ratio.Times(),
 			fmt.Sprintf("≥ %g×", scaleShare), r.judge(l.Name+" on "+s.System, l.Ratio.Median >= scaleShare),
 		})
 	}
@@ -242,7 +241,7 @@ func (s *scale) tell(r *report) {
 	r.table([][]string{
 		{"On the full cluster", "Result"},
 		{"taking the locks", f(s.Fill) + " s"},
-		{"the leader then", fmt.Sprintf("%s MiB RSS, %s MiB anonymous, %s MiB on disk", f(s.Leader.RSS), f(s.Leader.Anonymous), f(s.Leader.Disk))},
+		{"the leader then", describeUsage(s.Leader)},
 		{"elections while throughput was measured", stats.Count(int(s.LoadElections))},
 		{"a snapshot under load", fmt.Sprintf("%s ms for %s MiB; longest gap %s ms", f(s.Snapshot), f(s.SnapshotMiB), f(s.SnapshotGap))},
 		{"`kill -9` of the leader", fmt.Sprintf("longest gap %s ms; leases taken over in %s ms; p99 %s ms meanwhile", f(s.TakeoverGap), f(s.Takeover), f(s.TakeoverP99))},
@@ -250,4 +249,8 @@ func (s *scale) tell(r *report) {
 		{"all three killed, from start to ready", f(s.RestartAll) + " ms"},
 	})
 	r.Scale = append(r.Scale, s.scaleResult)
+}
+
+func describeUsage(u cluster.Usage) string {
+	return fmt.Sprintf("%s MiB RSS, %s MiB anonymous, %s MiB on disk", stats.Figure(u.RSS), stats.Figure(u.Anonymous), stats.Figure(u.Disk))
 }

@@ -175,3 +175,7 @@ func (l line) detail() string {
 func (all samples) latency() string {
 	return fmt.Sprintf("p50 %s, p99 %s ms", stats.Figure(stats.Of(all.p50s()).Median), stats.Figure(stats.Of(all.p99s()).Median))
 }
+
+func (all samples) rate() string {
+	return stats.Figure(stats.Of(all.values()).Median) + " /s; " + all.latency()
+}

@@ -28,7 +28,8 @@ const Patience = 2 * time.Minute
 type Config struct {
 	Binary string
 	// Dir is where the cluster makes its own directory.
-	Dir   string
+	Dir string
+	// GOGC is left to the server if it is 0.
 	GOGC  int
 	Flags []string
 }
@@ -205,7 +206,9 @@ func (n *Node) Start() error {
 	}
 	cmd := exec.Command(n.cfg.Binary, slices.Concat(n.args, n.cfg.Flags)...)
 	// Nothing is inherited, so that no stray variable tunes one side.
-	cmd.Env = []string{"GOGC=" + strconv.Itoa(n.cfg.GOGC)}
+	if cmd.Env = []string{}; n.cfg.GOGC != 0 {
+		cmd.Env = []string{"GOGC=" + strconv.Itoa(n.cfg.GOGC)}
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {

@@ -50,8 +50,8 @@ func (r *Recorder) WithClients(n int, use func([]*client.Client) error) error {
 	return use(clients)
 }
 
-// as lends a client for setting up, which may be slow.
-func (r *Recorder) as(tenant string, use func(*client.Client) error) error {
+// As lends a client for setting up, which may be slow.
+func (r *Recorder) As(tenant string, use func(*client.Client) error) error {
 	c, err := client.New(client.Config{Endpoints: r.addresses(0), Tenant: tenant, CallTimeout: Patience})
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (r *Recorder) Settle(ctx context.Context) (*Node, error) {
 func (r *Recorder) Term(ctx context.Context) (leader *Node, term uint64, err error) {
 	err = r.Await(ctx, func(ctx context.Context) error {
 		// A new client each time, since one that met a closed port waits before it dials again.
-		return r.as("", func(c *client.Client) error {
+		return r.As("", func(c *client.Client) error {
 			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 			defer cancel()
 			for _, n := range r.nodes {
@@ -149,7 +149,7 @@ func (r *Recorder) Export(ctx context.Context, tenants []string, exports int) er
 		team.Exports = append(team.Exports, &pb.Export{Locks: []string{fmt.Sprintf("export-%d-*", i)}, Callers: []string{caller}})
 	}
 	team.Exports[exports-1].Locks = []string{"load-*"}
-	return r.as("", func(c *client.Client) error {
+	return r.As("", func(c *client.Client) error {
 		for chunk := range slices.Chunk(tenants, 50) {
 			var objects []*pb.Object
 			for _, name := range chunk {
@@ -175,7 +175,7 @@ func (r *Recorder) FillOver(ctx context.Context, tenants []string, locks int) er
 	batches.SetLimit(4) // 4,000 calls at once, half of what the leader queues
 	for first := 0; first < locks && ctx.Err() == nil; first += size {
 		batches.Go(func() error {
-			return r.as(tenants[first/size%len(tenants)], func(c *client.Client) error {
+			return r.As(tenants[first/size%len(tenants)], func(c *client.Client) error {
 				var calls errgroup.Group
 				for i := first; i < min(first+size, locks); i++ {
 					calls.Go(func() error {
@@ -191,7 +191,7 @@ func (r *Recorder) FillOver(ctx context.Context, tenants []string, locks int) er
 }
 
 func (r *Recorder) Held(ctx context.Context) (held int, err error) {
-	err = r.as("", func(c *client.Client) error {
+	err = r.As("", func(c *client.Client) error {
 		for _, err := range c.Locks(ctx, client.LockFilter{}) {
 			if err != nil {
 				return err
