@@ -158,5 +158,8 @@ func (o *options) execute(ctx context.Context, stdout io.Writer) (passed bool, e
 		return false, err
 	}
 	_, err = fmt.Fprint(stdout, "\n", summary)
+	if summary.Passed() && summary.Doubt != "" {
+		return false, errors.New("there is no verdict: " + summary.Doubt)
+	}
 	return summary.Passed(), err
 }

@@ -35,7 +35,7 @@ func TestAShortRunThroughProxiesFindsNoViolation(t *testing.T) {
 	if err := json.Unmarshal(data, &s); err != nil {
 		t.Fatal(err)
 	}
-	if s.Operations == 0 || len(s.Faults) == 0 || s.Comparisons < 3 {
+	if s.Operations == 0 || len(s.Faults) == 0 || s.Comparisons < 3 || s.Triggers.Finished == 0 {
 		t.Fatalf("the run showed nothing: %s", data)
 	}
 	if err := os.RemoveAll(out); err != nil {

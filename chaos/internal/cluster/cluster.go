@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package cluster runs three varroad processes on a network and machines that can fail. It reaches
-// them only as an operator would: by signals, their logs, and the client.
+// Package cluster runs three nodes, two gateways and the mites on a network and machines that can
+// fail. It reaches them only as an operator would: by signals, their logs, and the client.
 package cluster
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -20,6 +21,8 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/pki"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -36,28 +39,32 @@ type Config struct {
 	LogStore string
 	// Dir receives a directory and a log for each node. It is absolute, with no symbolic link.
 	Dir string
+	// Items has the items file of each cell, by its name.
+	Items map[string]string
 	// Credentials is nil without TLS.
 	Credentials *Rotation
 	// OnExit is told of each node that exits with no fault to explain it.
 	OnExit func(detail string)
 }
 
-// Cluster is three nodes and an operator's client.
+// Cluster is the processes and an operator's client.
 type Cluster struct {
 	Config
-	Nodes    []*Node
+	Nodes, Gateways []*Node
+	Mites           []Mite
+	// All has every one of those.
+	All      []*Node
 	Operator *client.Client
 }
 
-// Start starts the nodes, and does not wait for them.
+// Start starts the processes, and does not wait for them.
 func Start(cfg Config) (_ *Cluster, err error) {
 	c := &Cluster{Config: cfg}
-	for party := range network.Party(network.Nodes) {
-		n := &Node{Party: party, Machine: shim.Dir(filepath.Join(cfg.Dir, party.String())), cluster: c}
-		if n.Panel, err = n.Machine.OpenPanel(); err != nil {
-			return nil, err
-		}
-		c.Nodes = append(c.Nodes, n)
+	if err := c.addNodes(); err != nil {
+		return nil, err
+	}
+	if err := c.addCells(); err != nil {
+		return nil, err
 	}
 	operator := client.Config{Endpoints: c.Endpoints(), Tenant: Tenant, Insecure: true, Dial: cfg.Network.Dial(network.Operator)}
 	if operator.TLS, err = cfg.Credentials.TLS(""); err != nil {
@@ -73,10 +80,43 @@ func Start(cfg Config) (_ *Cluster, err error) {
 	return c, nil
 }
 
-// Close kills the nodes.
+func (c *Cluster) add(name string, on network.Party) (n *Node, err error) {
+	n = &Node{Party: on, Machine: shim.Dir(filepath.Join(c.Dir, name)), cluster: c, name: name}
+	c.All = append(c.All, n)
+	n.Panel, err = n.Machine.OpenPanel()
+	return n, err
+}
+
+func (c *Cluster) addNodes() error {
+	var join []string
+	for party := range network.Party(network.Nodes) {
+		join = append(join, c.Network.Addresses(party).Gossip.String())
+	}
+	for party := range network.Party(network.Nodes) {
+		n, err := c.add(party.String(), party)
+		if err != nil {
+			return err
+		}
+		at := c.Network.Addresses(party)
+		n.bearer = pki.Request{Kind: certs.Node, Name: n.name, Hosts: []string{at.API.Addr().String()}}
+		n.arguments = []string{
+			"recorder", "--id", n.name, "--data-dir", n.Machine.Data(), "--log-store", c.LogStore,
+			"--listen", at.Listen.String(), "--advertise", at.API.String(), "--raft-advertise", at.Raft.String(),
+			"--join", strings.Join(join, ","), "--snapshot-bytes", strconv.Itoa(SnapshotBytes),
+		}
+		c.Nodes = append(c.Nodes, n)
+	}
+	return nil
+}
+
+// Close kills the processes.
 func (c *Cluster) Close() {
 	_ = c.Operator.Close()
-	Kill(c.Nodes...)
+	for _, m := range c.Mites {
+		wardens, _ := m.Freeze()
+		m.KillWith(wardens)
+	}
+	Kill(c.All...)
 }
 
 // Endpoints returns the nodes' gRPC addresses.
@@ -88,9 +128,9 @@ func (c *Cluster) Endpoints() []string {
 	return endpoints
 }
 
-// Revive starts each node that is not running.
+// Revive starts each process that is not running.
 func (c *Cluster) Revive() (err error) {
-	for _, n := range c.Nodes {
+	for _, n := range c.All {
 		err = errors.Join(err, n.Start())
 	}
 	return err

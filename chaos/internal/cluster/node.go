@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,16 +15,19 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
-	"github.com/varroa-fleet/recorder/internal/certs"
 	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
-// Node is one varroad, through all its restarts.
+// Node is one varroad, through all its restarts: a node of the recorder, a gateway or a mite.
 type Node struct {
 	Party   network.Party
 	Machine shim.Dir
 	Panel   *shim.Panel
 	cluster *Cluster
+
+	name                   string
+	arguments, environment []string
+	bearer                 pki.Request
 
 	mu   sync.Mutex
 	life *life
@@ -45,24 +49,9 @@ type Exit struct {
 	LastWords string
 }
 
-func (n *Node) String() string { return n.Party.String() }
+func (n *Node) String() string { return n.name }
 
 func (n *Node) logPath() string { return string(n.Machine) + ".log" }
-
-func (n *Node) arguments() ([]string, error) {
-	c := n.cluster
-	var join []string
-	for _, peer := range c.Nodes {
-		join = append(join, c.Network.Addresses(peer.Party).Gossip.String())
-	}
-	at := c.Network.Addresses(n.Party)
-	security, err := c.Credentials.Flags(pki.Request{Kind: certs.Node, Name: n.String(), Hosts: []string{at.API.Addr().String()}})
-	return append([]string{
-		"recorder", "--id", n.String(), "--data-dir", n.Machine.Data(), "--log-store", c.LogStore,
-		"--listen", at.Listen.String(), "--advertise", at.API.String(), "--raft-advertise", at.Raft.String(),
-		"--join", strings.Join(join, ","), "--snapshot-bytes", strconv.Itoa(SnapshotBytes),
-	}, security...), err
-}
 
 // Start starts the node, unless it is running.
 func (n *Node) Start() error {
@@ -78,12 +67,12 @@ func (n *Node) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 	logFrom := n.LogSize()
-	arguments, err := n.arguments()
+	security, err := n.cluster.Credentials.Flags(n.bearer)
 	if err != nil {
 		return err
 	}
-	cmd := Command(n.cluster.Programs.Varroad, arguments...)
-	cmd.Env = append(cmd.Env, n.Machine.Environment(n.cluster.Network.Addresses(n.Party).Listen.Addr())...)
+	cmd := Command(n.cluster.Programs.Varroad, slices.Concat(n.arguments, security)...)
+	cmd.Env = slices.Concat(cmd.Env, n.environment, n.Machine.Environment(n.cluster.Network.Addresses(n.Party).Listen.Addr()))
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := n.cluster.Network.Start(n.Party, cmd); err != nil {
 		return fmt.Errorf("start %s: %w", n, err)

@@ -25,6 +25,8 @@ const (
 	ofMachines
 	ofClocks
 	ofHolders
+	ofGateways
+	ofMites
 )
 
 // Fault is one kind of trouble.
@@ -68,6 +70,13 @@ func All() []Fault {
 		{"clock-back", ofClocks, jumpClock(-time.Hour)},
 		{"pause-holder", ofHolders, (*scene).pauseHolder},
 		{"cut-holder", ofHolders, (*scene).cutHolder},
+		{"kill-gateway-one", ofGateways, killGateways(1)},
+		{"kill-gateway-both", ofGateways, killGateways(2)},
+		{"kill-mite-busy", ofMites, killBusyMite(false)},
+		{"kill-mite-wardens", ofMites, killBusyMite(true)},
+		{"kill-mite-starting", ofMites, (*scene).killStartingMite},
+		{"pause-mite", ofMites, (*scene).pauseMite},
+		{"cut-mites", ofClientLinks, (*scene).cutMites},
 	}
 }
 

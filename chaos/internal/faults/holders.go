@@ -4,7 +4,6 @@ package faults
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -148,7 +147,7 @@ func (s *scene) expectLoss(ctx context.Context, h *holder) {
 			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and ended with %s instead of status %d", h.lock, h.cmd.ProcessState, statusLockLost))
 		}
 	case <-ctx.Done():
-		if state, _ := inspect(h.pid); alive(state) && context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // this very deadline
+		if state, _ := cluster.Inspect(h.pid); cluster.Alive(state) && context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // this very deadline
 			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and never stopped its command", h.lock))
 		}
 	}
@@ -162,7 +161,7 @@ func (s *scene) cutHolder(ctx context.Context) (Outcome, error) {
 		}
 		began := time.Now()
 		succeeded := s.succeed(ctx, h, func(token uint64) {
-			if state, _ := inspect(h.pid); alive(state) {
+			if state, _ := cluster.Inspect(h.pid); cluster.Alive(state) {
 				s.violate(CheckHolder, fmt.Sprintf("%s was granted with token %d while the command with token %d was still running", h.lock, token, h.token))
 			}
 			if !fenced.write(token) {
@@ -195,7 +194,7 @@ func (s *scene) pauseHolder(ctx context.Context) (Outcome, error) {
 		frozen := len(family) > 0
 		for _, p := range family {
 			frozen = frozen && p.Signal(syscall.SIGSTOP) == nil &&
-				await(ctx, time.Second, func() bool { state, _ := inspect(p.Pid); return state == 'T' })
+				await(ctx, time.Second, func() bool { state, _ := cluster.Inspect(p.Pid); return state == 'T' })
 		}
 		var successor uint64
 		if !frozen || !s.succeed(ctx, h, func(token uint64) { successor = token; fenced.write(token) }) {
@@ -220,7 +219,7 @@ func (s *scene) pauseHolder(ctx context.Context) (Outcome, error) {
 func lineage(ancestor, descendant int) []*os.Process {
 	pids := []int{descendant}
 	for pids[0] != ancestor {
-		_, parent := inspect(pids[0])
+		_, parent := cluster.Inspect(pids[0])
 		if parent <= 1 {
 			return nil
 		}
@@ -232,12 +231,3 @@ func lineage(ancestor, descendant int) []*os.Process {
 	}
 	return family
 }
-
-// inspect returns a process's state, as ps shows it, and its parent; or zeros if it has gone.
-func inspect(pid int) (state rune, parent int) {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	_, _ = fmt.Sscanf(string(stat[bytes.LastIndexByte(stat, ')')+1:]), " %c %d", &state, &parent)
-	return state, parent
-}
-
-func alive(state rune) bool { return state != 0 && state != 'Z' && state != 'X' }

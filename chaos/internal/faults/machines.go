@@ -72,7 +72,7 @@ func (s *scene) pauseLeader(ctx context.Context) (Outcome, error) {
 	leader := s.byRole(ctx)[0]
 	pid := leader.Signal(syscall.SIGSTOP)
 	Pause(ctx, s.length)
-	state, _ := inspect(pid)
+	state, _ := cluster.Inspect(pid)
 	leader.Signal(syscall.SIGCONT)
 	return Outcome{state == 'T', fmt.Sprintf("%s stopped for %s", leader, s.length)}, nil
 }

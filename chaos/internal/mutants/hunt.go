@@ -54,7 +54,7 @@ func Hunt(ctx context.Context, source build.Source, mutants []Mutant, base suite
 			if found {
 				caught++
 			}
-			_, err = fmt.Fprintf(base.Progress, "%-21s %4.0f s  %s\n", m.Name, time.Since(began).Seconds(), verdict)
+			_, err = fmt.Fprintf(base.Progress, "%-24s %4.0f s  %s\n", m.Name, time.Since(began).Seconds(), verdict)
 			return err
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/build"
+	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	"github.com/varroa-fleet/recorder/chaos/internal/model"
 	"github.com/varroa-fleet/recorder/chaos/internal/suite"
 )
@@ -92,6 +93,25 @@ func all() []Mutant {
 		}},
 		faults: "power-loss-all",
 		checks: []string{model.Tokens, model.Exclusion, model.Lease},
+	}, {
+		// A build that left no outcome is taken for one that never began.
+		Name: "doubtful-build-restarted",
+		edits: []build.Edit{{
+			File: "internal/mite/builds/exec.go",
+			Old:  "	if !folder.Started() {\n		if run == nil {\n",
+			New:  "	if _, err := folder.Outcome(); err != nil {\n		_ = os.Remove(folder.Log())\n		if run == nil {\n",
+		}},
+		faults: "kill-mite-wardens",
+		checks: []string{ledger.Twice},
+	}, {
+		Name: "repeated-report-fires",
+		edits: []build.Edit{{
+			File: "internal/fsm/reports.go",
+			Old:  "	if r != nil || run.State == runCompleted ||",
+			New:  "	if r == nil && run.State == runCompleted {\nm.fire(run)\n}\n	if r != nil || run.State == runCompleted ||",
+		}},
+		faults: "cut-mites,kill-gateway",
+		checks: []string{ledger.Firing},
 	}}
 }
 

@@ -20,6 +20,10 @@ type Party int
 const (
 	Nodes       = 3
 	ClientHosts = 3
+	// Gateways is how many of the client hosts, from the first, also have a gateway. Mites, the last
+	// one, has the mites.
+	Gateways       = 2
+	Mites    Party = Nodes + ClientHosts - 1
 	// Holder runs varroactl.
 	Holder Party = Nodes + ClientHosts
 	// Operator is the suite itself, which is never cut off.
@@ -65,7 +69,7 @@ func Degrade(percent int, p Party, others ...Party) []Rule {
 // A node listens on port and the next three. Below 32768, no outgoing connection takes them.
 const port = 7600
 
-// Addresses are those of a node.
+// Addresses are those of a node. A gateway has Listen and API.
 type Addresses struct {
 	// Listen is for --listen, and API and Raft are where others reach it.
 	Listen, Gossip, API, Raft netip.AddrPort
@@ -80,7 +84,7 @@ type DialFunc = func(ctx context.Context, address string) (net.Conn, error)
 // Network is a network that can be cut.
 type Network interface {
 	Addresses(node Party) Addresses
-	// Start starts a process on a node's host or on Holder.
+	// Start starts a process on a party's host.
 	Start(on Party, cmd *exec.Cmd) error
 	Dial(from Party) DialFunc
 	// Cut applies rules, beside those of other cuts, until it is healed.

@@ -21,7 +21,7 @@ import (
 // retransmit is what a lost packet costs a TCP stream on Linux, at the least.
 const retransmit = 200 * time.Millisecond
 
-// proxies stands in front of each node's gRPC and Raft ports. Each party has a loopback address
+// proxies stands in front of the ports of each node and gateway. Each party has a loopback address
 // of its own, which tells the proxies who is calling; any other address is Holder's. Bytes that
 // meet a cut wait until it heals, as they would in the sender's TCP buffer.
 type proxies struct {
@@ -64,7 +64,7 @@ func (p *proxies) Addresses(node Party) Addresses {
 }
 
 func (p *proxies) listen() error {
-	for node := range Party(Nodes) {
+	for node := range Party(Nodes + Gateways) {
 		at := p.Addresses(node)
 		for offset, front := range []netip.AddrPort{at.API, at.Raft} {
 			listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(front))

@@ -20,6 +20,7 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/faults"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/chaos/internal/triggers"
 	"github.com/varroa-fleet/recorder/chaos/internal/workload"
 )
 
@@ -103,6 +104,8 @@ func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
 	for _, n := range r.cluster.Nodes {
 		r.summary.Snapshots += len(n.SnapshotsSince(0))
 		r.summary.Installs += int(n.Panel.Installs.Load())
+	}
+	for _, n := range r.cluster.All {
 		r.summary.machines = append(r.summary.machines, string(n.Machine))
 	}
 	r.countRotations()
@@ -144,7 +147,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, stopRotating()) }()
 	r.cluster, err = cluster.Start(cluster.Config{
-		Programs: r.Programs, Network: links, LogStore: r.LogStore, Dir: r.Dir, Credentials: credentials,
+		Programs: r.Programs, Network: links, LogStore: r.LogStore, Dir: r.Dir, Credentials: credentials, Items: triggers.Items(),
 		OnExit: func(detail string) { r.violate(CheckExit, detail) },
 	})
 	if err != nil {
@@ -155,6 +158,11 @@ func (r *run) run(ctx context.Context) (err error) {
 		return ctx.Err()
 	}
 
+	builds, closeBuilds, err := r.startTriggers(ctx)
+	if err != nil {
+		return err
+	}
+	defer closeBuilds()
 	working, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	work, err := workload.Start(working, workload.Config{
@@ -170,7 +178,7 @@ func (r *run) run(ctx context.Context) (err error) {
 		_, _ = finishWithin(working, work, time.Second) // only closes the clients
 		return err
 	}
-	return r.finish(ctx, work)
+	return r.finish(ctx, work, builds)
 }
 
 // injectAll stops at the first violation, so that the evidence is fresh.
@@ -211,7 +219,7 @@ func (r *run) inject(ctx context.Context, calm time.Duration, in faults.Injectio
 		outcome.Detail = "no effect: " + outcome.Detail
 	}
 	useless := r.summary.Faults[in.Name] == 0 && r.summary.Fruitless[in.Name] >= fruitlessLimit
-	_, _ = fmt.Fprintf(r.Progress, "%7.1fs  %-17s %s\n", at.Seconds(), in.Name, outcome.Detail)
+	_, _ = fmt.Fprintf(r.Progress, "%7.1fs  %-18s %s\n", at.Seconds(), in.Name, outcome.Detail)
 	r.mu.Unlock()
 	if useless {
 		r.violate(CheckEffect, fmt.Sprintf("%s was tried %d times and never took effect", in.Name, fruitlessLimit))
@@ -239,7 +247,8 @@ func (r *run) settle(ctx context.Context) {
 	}
 }
 
-func (r *run) finish(ctx context.Context, work *workload.Workload) error {
+func (r *run) finish(ctx context.Context, work *workload.Workload, builds *triggers.Workload) error {
+	builds.Stop()
 	// After a violation the history is still worth checking, and that needs a cluster.
 	if err := r.cluster.Revive(); err != nil {
 		return err
@@ -251,6 +260,9 @@ func (r *run) finish(ctx context.Context, work *workload.Workload) error {
 	r.summary.Operations, r.summary.LongestOutageSeconds = report.Operations, report.LongestOutage.Seconds()
 	for _, v := range report.Violations {
 		r.violate(v.Check, v.Detail)
+	}
+	if !r.decided() {
+		err = errors.Join(err, r.finishTriggers(ctx, builds))
 	}
 	if r.passing() {
 		if err != nil {

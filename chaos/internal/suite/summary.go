@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 )
 
 // shownViolations bounds what is printed. The JSON copy has them all.
@@ -38,6 +40,9 @@ type Summary struct {
 	Snapshots   int            `json:"snapshots"`
 	Installs    int            `json:"installs"`
 	Comparisons int            `json:"replicaComparisons"`
+	Triggers    ledger.Counts  `json:"triggers"`
+	// Doubt, if set, says why a run without a violation has no verdict.
+	Doubt string `json:"doubt,omitempty"`
 	// Rotations is nil without TLS.
 	Rotations  *Rotations  `json:"rotations,omitempty"`
 	Violations []Violation `json:"violations"`
@@ -57,7 +62,7 @@ func (s *Summary) Find(checks []string) (Violation, bool) {
 	return Violation{}, false
 }
 
-// DiscardData removes the nodes' data directories, which a run that fails leaves.
+// DiscardData removes the processes' data directories, which a run that fails leaves.
 func (s *Summary) DiscardData() (err error) {
 	for _, dir := range s.machines {
 		err = errors.Join(err, os.RemoveAll(dir))
@@ -81,6 +86,9 @@ func (s *Summary) String() string {
 	}
 	row("seed", "%d (%s, %s log, %d clients, %.0f s)", s.Seed, s.Network, s.LogStore, s.Clients, s.Seconds)
 	row("operations", "%d", s.Operations)
+	t := s.Triggers
+	row("triggers", "%d accepted, %d refused, %d unanswered", t.Accepted, t.Refused, t.Unknown)
+	row("runs", "%d, of which %d fired by upstream triggers; %d started, %d built to their end", t.Runs, t.Fired, t.Started, t.Finished)
 	row("faults", "%s", byKind(s.Faults))
 	if len(s.Fruitless) > 0 {
 		row("without effect", "%s", byKind(s.Fruitless))
@@ -94,9 +102,12 @@ func (s *Summary) String() string {
 	for _, v := range s.Violations[:min(len(s.Violations), shownViolations)] {
 		row("VIOLATION", "%s: %s", v.Check, v.Detail)
 	}
-	if s.Passed() {
+	switch {
+	case s.Passed() && s.Doubt != "":
+		row("result", "NO VERDICT; the logs are in %s", s.Dir)
+	case s.Passed():
 		row("result", "passed; the summary and the logs are in %s", s.Dir)
-	} else {
+	default:
 		row("result", "FAILED, violations: %d; the evidence is in %s", len(s.Violations), s.Dir)
 	}
 	return text.String()
@@ -106,7 +117,7 @@ func byKind(counts map[string]int) string {
 	total, lines := 0, ""
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		total += counts[name]
-		lines += fmt.Sprintf("\n%16s%-18s%d", "", name, counts[name])
+		lines += fmt.Sprintf("\n%16s%-20s%d", "", name, counts[name])
 	}
 	return fmt.Sprint(total, lines)
 }

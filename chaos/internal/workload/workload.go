@@ -187,7 +187,7 @@ func (w *Workload) record(ctx context.Context, op history.Op, call func(context.
 	recorded := w.log.Begin(op)
 	err := call(ctx, recorded)
 	recorded.Return = w.log.Now()
-	if recorded.Outcome = outcome(err); err != nil {
+	if recorded.Outcome = Outcome(err); err != nil {
 		recorded.Error = err.Error()
 	}
 	if w.cfg.OnDenied != nil && errors.Is(err, client.ErrUnauthenticated) {
@@ -196,8 +196,8 @@ func (w *Workload) record(ctx context.Context, op history.Op, call func(context.
 	return recorded
 }
 
-// outcome tells a refusal by the recorder from a call that the client gave up.
-func outcome(err error) history.Outcome {
+// Outcome tells a refusal by the recorder from a call that the client gave up.
+func Outcome(err error) history.Outcome {
 	if err == nil {
 		return history.OK
 	}

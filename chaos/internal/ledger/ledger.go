@@ -1,0 +1,138 @@
+// Package ledger judges what became of triggers. It compares three accounts: what the clients were
+// told, what the builds wrote down themselves, and the recorder's runs at the end. It shares no
+// code with the recorder.
+package ledger
+
+import (
+	"fmt"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/history"
+)
+
+// Job names a job.
+type Job struct{ Tenant, Name string }
+
+func (j Job) String() string { return j.Tenant + "/" + j.Name }
+
+// Grant says whether a job is exported to a caller.
+type Grant string
+
+// The grants.
+const (
+	Always    Grant = "always"
+	Sometimes Grant = "sometimes"
+	Never     Grant = "never"
+)
+
+// State is how far a run has come. Later states are greater.
+type State int
+
+// The states.
+const (
+	Pending State = iota + 1
+	Queued
+	Running
+	Interrupted
+	Completed
+)
+
+func (s State) String() string {
+	return [...]string{"in no known state", "pending", "queued", "running", "interrupted", "completed"}[s]
+}
+
+// Result is a run's result, by its public name.
+type Result string
+
+// The results that a build's exit status gives.
+const (
+	Success  Result = "SUCCESS"
+	Unstable Result = "UNSTABLE"
+	Failure  Result = "FAILURE"
+)
+
+// Trigger is one call of a client.
+type Trigger struct {
+	Job   Job
+	Grant Grant
+	// Key may be empty. Mark is a parameter, which only the repeats of one trigger share.
+	Key, Mark string
+	// Clashes is set if the key has been accepted with another mark.
+	Clashes bool `json:",omitzero"`
+	Outcome history.Outcome
+	// Run is the id that an accepted call gave.
+	Run string
+}
+
+// Run is the recorder's word on a run.
+type Run struct {
+	ID     string
+	Job    Job
+	Number uint64
+	State  State
+	Result Result `json:",omitzero"`
+	Reason string `json:",omitzero"`
+	// A triggered run has a mark, and a fired one the id of its producer.
+	Mark, Producer string `json:",omitzero"`
+}
+
+func (r Run) String() string { return fmt.Sprintf("run %s (%v #%d)", r.ID, r.Job, r.Number) }
+
+// Sighting is an answer that showed a run.
+type Sighting struct {
+	Run
+	Call, Return history.Time
+}
+
+// Start is what a build wrote first.
+type Start struct {
+	Run    string
+	Job    Job
+	Number uint64
+	Mark   string
+}
+
+// Subscription is an upstream trigger that was live before the first run.
+type Subscription struct {
+	Subscriber, Producer Job
+	Threshold            Result
+	Grant                Grant
+}
+
+// Ledger is all that the checks see.
+type Ledger struct {
+	Subscriptions []Subscription
+	Triggers      []Trigger
+	Sightings     []Sighting
+	Starts        []Start
+	// Ends has, by run, the result that a build was about to exit with.
+	Ends map[string]Result
+	// Runs is the last listing, made after the heal.
+	Runs []Run
+}
+
+// Counts says how much a ledger shows.
+type Counts struct {
+	// These count calls.
+	Accepted int `json:"accepted"`
+	Refused  int `json:"refused"`
+	Unknown  int `json:"unknown"`
+	// These count runs. Fired ones come from upstream triggers.
+	Runs    int `json:"runs"`
+	Fired   int `json:"fired"`
+	Started int `json:"started"`
+	// Finished counts the runs that have the result that their build ended with.
+	Finished int `json:"finished"`
+	// Sightings counts the answers whose order was checked.
+	Sightings int `json:"sightings"`
+}
+
+// Doubt says why checks that held would still show nothing, or is empty.
+func (c Counts) Doubt() string {
+	switch {
+	case c.Accepted == 0 || c.Started == 0:
+		return "no trigger was accepted and started"
+	case 2*c.Finished < c.Runs:
+		return fmt.Sprintf("only %d of %d runs were built to their end", c.Finished, c.Runs)
+	}
+	return ""
+}

@@ -1,0 +1,126 @@
+// Package triggers has real clients ask for builds on real cells, and has package ledger judge
+// what became of them.
+package triggers
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
+)
+
+const (
+	actors = 8
+	// patience is how long the cells get to come up, and a healed cluster to end every run. A mite
+	// looks for a claim that it missed only every 15 s.
+	patience = time.Minute
+	poll     = 100 * time.Millisecond
+)
+
+// Config says what to drive.
+type Config struct {
+	Seed      uint64
+	Endpoints []string
+	// Dial gives the dialer of a client, by its number.
+	Dial func(client int) func(context.Context, string) (net.Conn, error)
+	// TLS is an administrator's, or nil.
+	TLS *tls.Config
+	// Admin has no tenant, and is never cut off.
+	Admin *client.Client
+	// Evidence has the files that builds know as $CHAOS_EVIDENCE.
+	Evidence []string
+	// Dir receives the ledger after a violation.
+	Dir string
+}
+
+// Workload is a running set of clients.
+type Workload struct {
+	cfg   Config
+	began time.Time
+	// clients has, for each tenant, one for each node, which it tries first.
+	clients map[string][]*client.Client
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	ledger ledger.Ledger
+}
+
+// Start places the tenants, waits until the cells' upstream triggers are live, and runs the clients
+// until Stop. The caller must call Close.
+func Start(ctx context.Context, cfg Config) (*Workload, error) {
+	w := &Workload{cfg: cfg, began: time.Now(), clients: map[string][]*client.Client{}, ledger: ledger.Ledger{Subscriptions: subscriptions()}}
+	ctx, w.stop = context.WithCancel(ctx)
+	if err := w.setUp(ctx); err != nil {
+		w.Close()
+		return nil, err
+	}
+	for i := range actors {
+		a := &actor{Workload: w, id: i, random: rand.New(rand.NewPCG(cfg.Seed, 1<<32+uint64(i)))}
+		w.running.Go(func() { a.run(ctx) })
+	}
+	w.running.Go(func() { w.swingExports(ctx) })
+	return w, nil
+}
+
+func (w *Workload) setUp(ctx context.Context) error {
+	for t, tenant := range tenants {
+		for i := range w.cfg.Endpoints {
+			endpoints := append(append([]string{}, w.cfg.Endpoints[i:]...), w.cfg.Endpoints[:i]...)
+			c, err := client.New(client.Config{Endpoints: endpoints, Tenant: tenant, TLS: w.cfg.TLS, Insecure: true, Dial: w.cfg.Dial(t + i)})
+			if err != nil {
+				return err
+			}
+			w.clients[tenant] = append(w.clients[tenant], c)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err := w.cfg.Admin.Apply(ctx, objects()...); err != nil {
+		return err
+	}
+	for _, s := range w.ledger.Subscriptions {
+		for {
+			job, err := w.cfg.Admin.GetJob(ctx, s.Subscriber.Tenant, s.Subscriber.Name)
+			if len(job.GetUpstream()) > 0 {
+				break
+			}
+			if !pace.Sleep(ctx, poll) {
+				return fmt.Errorf("no mite exported the trigger of %v: %w", s.Subscriber, errors.Join(err, ctx.Err()))
+			}
+		}
+	}
+	return nil
+}
+
+// swingExports grants and revokes the jobs that are exported sometimes.
+func (w *Workload) swingExports(ctx context.Context) {
+	for turn := 0; pace.Sleep(ctx, 300*time.Millisecond); turn++ {
+		exported := grants[:1+turn%2]
+		_, _ = w.cfg.Admin.Apply(ctx, team(tenants[turn%len(tenants)], exported...)) // no check counts on it
+	}
+}
+
+// Stop ends the clients' calls. The cells go on.
+func (w *Workload) Stop() {
+	w.stop()
+	w.running.Wait()
+}
+
+// Close stops and closes the clients.
+func (w *Workload) Close() {
+	w.Stop()
+	for _, clients := range w.clients {
+		for _, c := range clients {
+			_ = c.Close()
+		}
+	}
+}
