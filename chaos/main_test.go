@@ -18,7 +18,8 @@ func TestAShortRunThroughProxiesFindsNoViolation(t *testing.T) {
 		t.Fatal(err)
 	}
 	var output strings.Builder
-	args := []string{"-seed=5", "-duration=20s", "-network=proxies", "-out", out}
+	// This seed kills a mite, the gateways and the nodes.
+	args := []string{"-seed=32", "-duration=20s", "-network=proxies", "-out", out}
 	if status := run(t.Context(), args, &output, &output); status != 0 {
 		t.Fatalf("status %d:\n%s", status, &output)
 	}

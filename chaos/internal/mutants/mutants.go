@@ -52,8 +52,8 @@ func all() []Mutant {
 			New:  "	return end, ok && false\n",
 		}, {
 			File: "internal/fsm/dedup.go",
-			Old:  "	key := string(fp[:])\n",
-			New:  "	fp = fingerprintOf(fmt.Sprint(fp, m.counters.Receipts))\n	key := string(fp[:])\n",
+			Old:  "	key := receiptKey(cmd)\n",
+			New:  "	key := fmt.Sprint(receiptKey(cmd), m.counters.Receipts)\n",
 		}},
 		faults: "lose-replies,isolate-leader",
 		checks: []string{model.Once},
