@@ -1,12 +1,9 @@
 package main
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 func TestAStallThatOutlastsASnapshotIsChargedToIt(t *testing.T) {
-	at := func(from, to time.Duration) interval { return interval{from * time.Second, to * time.Second} }
+	at := func(from, to float64) interval { return interval{seconds(from), seconds(to)} }
 	// Two nodes' snapshots cover 14 to 18 together, and another was over before the window.
 	snapshots := []interval{at(15, 18), at(14, 16), at(1, 2)}
 	cycles := []interval{at(8, 9), at(15, 19), at(10, 11), at(11, 13), at(14, 15), at(19, 21)}
