@@ -24,7 +24,7 @@ type Config struct {
 
 // AddFlags registers --casc-file and --casc-interval.
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.File, "casc-file", "", "JCasC `file` to keep this controller's roles in; the YAML files beside it lose their authorizationStrategy")
+	flags.StringVar(&c.File, "casc-file", "", "JCasC `file` to keep this controller's roles in; the YAML files beside and below it lose their authorizationStrategy")
 	flags.DurationVar(&c.Interval, "casc-interval", 5*time.Minute, "how often to apply the roles again, which undoes manual edits")
 }
 

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -17,11 +16,13 @@ import (
 	"github.com/varroa-fleet/recorder/internal/manifest"
 )
 
-// files is the JCasC that the mite manages: its own file, and the YAML files beside it.
+// files is the JCasC that the mite manages: its own file, and the YAML files beside and below it.
 type files struct {
 	own string
 	// alone is set while the own file is known to be for the roles and nothing else.
 	alone bool
+	// shallow says why the last update left the subdirectories out, if it did.
+	shallow string
 }
 
 // edit is the new content of one file.
@@ -42,17 +43,13 @@ func (f *files) update(roles []byte) (changed []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
+	var paths []string
+	if paths, f.shallow, err = sources(dir); err != nil {
 		return nil, err
 	}
 	own := followLinks(f.own)
-	for _, entry := range entries {
-		path := followLinks(filepath.Join(dir, entry.Name()))
-		if !isYAML(entry.Name()) || path == own || slices.ContainsFunc(edits, func(e edit) bool { return e.path == path }) {
-			continue
-		}
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	for _, path := range paths {
+		if path == own {
 			continue
 		}
 		data, err := read(path)
@@ -86,19 +83,6 @@ func (f *files) editOwn(roles []byte) ([]edit, error) {
 		return nil, nil
 	}
 	return []edit{{path, next}}, nil
-}
-
-func isYAML(name string) bool {
-	return slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(name)))
-}
-
-// followLinks returns the file behind a path. To replace a link would cut Jenkins off from the
-// changes of whoever keeps its target.
-func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
 }
 
 func read(path string) ([]byte, error) {

@@ -74,6 +74,41 @@ func TestOtherStrategiesAreDropped(t *testing.T) {
 	}
 }
 
+// JCasC reads subdirectories too, and would add the roles that it finds there to the mite's.
+func TestStrategiesBelowAreDropped(t *testing.T) {
+	for name, c := range map[string]struct {
+		add     func(dir string)
+		dropped bool
+	}{
+		"a loop of links":     {func(dir string) { must(t, os.Symlink(dir, filepath.Join(dir, "conf.d", "up"))) }, true},
+		"the home of Jenkins": {func(dir string) { put(t, filepath.Join(dir, "config.xml"), "") }, false},
+		"a large tree": {func(dir string) {
+			for i := range mostBelow {
+				put(t, filepath.Join(dir, "conf.d", fmt.Sprint(i)), "")
+			}
+		}, false},
+	} {
+		dir, linked := t.TempDir(), t.TempDir()
+		must(t, os.Symlink(linked, filepath.Join(dir, "linked")))
+		want := map[string]bool{"beside.yaml": true, "conf.d/team/a.yaml": c.dropped, "linked/b.yml": c.dropped, ".old/c.yaml": false}
+		for path := range want {
+			must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o700))
+			put(t, filepath.Join(dir, path), others[0][0])
+		}
+		c.add(dir)
+		f := files{own: filepath.Join(dir, "roles.yaml")}
+		_, err := f.update([]byte(someRoles))
+		if err != nil || content(t, f.own) != someRoles || (f.shallow == "") != c.dropped {
+			t.Errorf("%s: got %v, %q", name, err, f.shallow)
+		}
+		for path, dropped := range want {
+			if got := content(t, filepath.Join(dir, path)); strings.Contains(got, strategyKey) == dropped {
+				t.Errorf("%s: %s is %q", name, path, got)
+			}
+		}
+	}
+}
+
 func TestTheRestIsKept(t *testing.T) {
 	dir := t.TempDir()
 	f, target := files{own: filepath.Join(dir, "roles.yaml")}, filepath.Join(t.TempDir(), "kept")

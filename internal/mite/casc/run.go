@@ -134,7 +134,11 @@ func (k *keeper) write(config *pb.GetCellResponse) (bool, error) {
 	k.warned = warnings
 
 	roles := policy.Config().YAML()
+	wasShallow := k.files.shallow
 	paths, err := k.files.update(roles)
+	if why := k.files.shallow; why != "" && why != wasShallow {
+		k.logger.Warn("strategies in the subdirectories beside --casc-file are left as they are", "reason", why)
+	}
 	if len(paths) > 0 {
 		k.logger.Info("wrote the roles of Jenkins", "files", paths, "version", config.GetVersion())
 		if len(roles) > jcascLimit {
