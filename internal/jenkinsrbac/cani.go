@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/object"
 )
@@ -52,6 +53,9 @@ func (p *Policy) Can(q Question) (Answer, error) {
 		a = p.diagnose(q, asked)
 	} else if obstacle := p.obstacle(q, asked); obstacle != "" {
 		a.Allowed, a.Failed, a.Reason = false, CheckPermission, obstacle+", though "+a.Reason
+		if i := strings.LastIndexByte(q.Item, '/'); i > 0 && p.obstacle(q.about(q.Item[:i]), jobRead) != "" {
+			a.Notes = append(a.Notes, fmt.Sprintf("a Folder binding for %q with propagate: None opens the way there, and none of its other items", q.Item[:i]))
+		}
 	}
 	if f, _ := asked.fact(); f.property != "" {
 		a.Notes = append(a.Notes, fmt.Sprintf("this assumes that Jenkins runs with -D%s=true; otherwise it has %s switched off", f.property, asked))

@@ -76,6 +76,8 @@ func TestCanSaysWhy(t *testing.T) {
 		{"Folder", "Job/Build", "a/b.c/job", "", `subject: no binding for cell "cell" names the user "Folder" [JenkinsRoleBinding "folder" writes the name in another case`},
 		{"blind", "Job/Build", "a/job", "", `permission: "blind" lacks Job/Read on the item`},
 		{"pattern", "Job/Build", "a/job", "", `permission: "pattern" lacks Overall/Read`},
+		{"pattern", "Job/Build", "a/job", "", `[a Folder binding for "a" with propagate: None opens the way there`},
+		{"blind", "Job/Build", "a/job", "", `through JenkinsRole "blind" []`},
 		{"inline", "Job/Build", "a/job", "", `permission: "inline" lacks Job/Read on the folder "a" above the item`},
 		{"away", "Overall/Read", "", "", `scope: JenkinsRoleBinding "away" names them, but it does not select cell "cell"`},
 		{"tenant", "Overall/Read", "", "", `scope: VarroaRoleBinding "tenant" names them, but a tenants scope gives no Jenkins role`},
