@@ -44,7 +44,8 @@ fuzz: ## Run each fuzz target for FUZZTIME (5s)
 		done; \
 	done
 
-demo: build ## Show locks, grants and a failover on a real three-node cluster
+demo: ## Show locks, a failover and builds across tenants on a real cluster
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/varroad ./cmd/varroactl
 	@$(GO) run ./internal/demo
 
 clean: ## Remove what the build wrote, tools included

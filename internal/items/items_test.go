@@ -24,7 +24,7 @@ func parse(t testing.TB, text string) Jobs {
 }
 
 func example(t testing.TB) string {
-	data, err := Read("../../examples/items.yaml")
+	data, err := Read("../../examples/cell/items.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
