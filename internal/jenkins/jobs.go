@@ -140,18 +140,3 @@ func (c *Client) Activity(ctx context.Context) ([]Activity, error) {
 	}
 	return all, nil
 }
-
-// Sees reports whether the client can read a job, or else the folder that it would be in. Jenkins
-// answers 404 for what it hides too, so only then does a 404 mean that something was deleted.
-func (c *Client) Sees(ctx context.Context, fullName string) (bool, error) {
-	if _, err := c.Job(ctx, fullName); Status(err) != http.StatusNotFound {
-		return err == nil, err
-	}
-	parent := fullName[:max(0, strings.LastIndexByte(fullName, '/'))]
-	folder, err := get[listed](ctx, c, jobPath(parent), "jobs[name]{0,1}")
-	if Status(err) == http.StatusNotFound {
-		return false, nil
-	}
-	// The root can be read by a user who may read no job at all.
-	return err == nil && (parent != "" || len(folder.Jobs) > 0), err
-}

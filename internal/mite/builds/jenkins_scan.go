@@ -1,6 +1,7 @@
 package builds
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -125,7 +126,19 @@ func (d *jenkinsDriver) identify(ctx context.Context, fullName string, b jenkins
 			return t.run.Load(), t, nil
 		}
 	}
-	// A task ends only after its report, so this cannot miss one that has just gone.
+	// A run may be open with no task: it was interrupted, or its last report was refused.
+	var open *task
+	if refused := d.eachOpenRun(ctx, func(run *pb.Run) {
+		if t := cmp.Or(d.tasks.get(run.Id), newTask(run, nil)); t.fullName == fullName && t.bind(b) {
+			open = t
+		}
+	}); refused != nil {
+		return nil, nil, refused
+	} else if open != nil {
+		d.tasks.add(open)
+		return open.run.Load(), d.tasks.get(open.id), nil
+	}
+	// Runs go from open to completed, so asking in this order misses none.
 	if recorded, refused := d.completedBuilds(ctx, fullName); refused != nil {
 		return nil, nil, refused
 	} else if slices.Contains(recorded, markOf(b)) {

@@ -94,8 +94,9 @@ func TestLocksOfBuildsThatVanish(t *testing.T) {
 		result, reason string
 	}{
 		"hard kill":     {func(f cellOfJenkins) { f.ci.Finish(f.plain, 1, "ABORTED") }, "ABORTED", ""},
-		"build deleted": {func(f cellOfJenkins) { f.ci.DeleteBuild(f.plain, 1) }, "ABORTED", "deleted in Jenkins"},
-		"job deleted":   {func(f cellOfJenkins) { f.ci.DeleteJob(f.plain) }, "ABORTED", "deleted in Jenkins"},
+		"build deleted": {func(f cellOfJenkins) { f.ci.DeleteBuild(f.plain, 1) }, "INTERRUPTED", "it was deleted"},
+		"job deleted":   {func(f cellOfJenkins) { f.ci.DeleteJob(f.plain) }, "INTERRUPTED", "it was deleted"},
+		"job hidden":    {func(f cellOfJenkins) { f.ci.SetFaults(testjenkins.Faults{Hide: f.plain}) }, "INTERRUPTED", "hidden from the mite's user"},
 		"folder hidden": {func(f cellOfJenkins) { f.ci.SetFaults(testjenkins.Faults{Hide: f.name}) }, "INTERRUPTED", "hidden from the mite's user"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,4 +110,21 @@ func TestLocksOfBuildsThatVanish(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A second run for the build would fire the job's upstream triggers twice.
+func TestABuildThatShowsAgainKeepsItsRun(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.start("a")
+	id := f.building("plain")
+	f.ci.SetFaults(testjenkins.Faults{Hide: f.name})
+	f.ends(id, "INTERRUPTED", "hidden")
+	f.until("the end of the task", func() bool { return f.runner.tasks.get(id) == nil })
+	f.ci.SetFaults(testjenkins.Faults{})
+	if got := f.runOf(f.plain, f.ci.Builds(f.plain)[0]); got != id {
+		t.Fatalf("the build of run %s got a second one, %s", id, got)
+	}
+	f.ci.Finish(f.plain, 1, "SUCCESS")
+	f.reach(id, pb.RunState_RUN_STATE_COMPLETED)
+	f.ends(f.recorded("plain", 1).Id, "SUCCESS", "")
 }

@@ -34,8 +34,8 @@ func (d *jenkinsDriver) track(ctx context.Context, t *task) {
 		over, err := look(ctx, t, f)
 		if missed++; !errors.Is(err, errMissing) {
 			missed = 0
-		} else if err = nil; missed >= misses {
-			over, err = d.giveUp(ctx, t, f)
+		} else if err = nil; missed >= misses && d.up.Load() { // else a proxy may be answering for Jenkins
+			over = d.giveUp(ctx, t, f)
 		}
 		if t.ref.Load() != f {
 			pause = d.cfg.Poll / 8
@@ -151,28 +151,21 @@ func runningReport(f *ref, b jenkins.Build) *pb.ReportRunRequest {
 	return &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_RUNNING, Ref: f.String(), Url: b.URL}
 }
 
-// giveUp ends the run of a build that Jenkins does not show.
-func (d *jenkinsDriver) giveUp(ctx context.Context, t *task, f *ref) (over bool, err error) {
-	if !d.mine(t) {
-		return true, nil // it may be in the Jenkins of that other instance
-	}
-	sees, err := d.jenkins.Sees(ctx, t.fullName)
-	if err != nil {
-		return false, err
-	}
+// giveUp ends the run of a build that Jenkins does not show, and reports whether the task is over.
+func (d *jenkinsDriver) giveUp(ctx context.Context, t *task, f *ref) bool {
 	switch {
-	case f.build.number != 0 && sees:
-		d.complete(ctx, t, pb.RunResult_RUN_RESULT_ABORTED, "the build or its job was deleted in Jenkins")
+	case !d.mine(t): // it may be in the Jenkins of that other instance
 	case f.build.number != 0:
-		d.loseTrack(ctx, t, "Jenkins no longer shows the build's folder: it was deleted, moved or hidden from the mite's user")
+		// Jenkins answers 404 for what it hides or has moved too, so that is no proof of a stop.
+		d.loseTrack(ctx, t, "Jenkins no longer shows the build: it was deleted, moved or hidden from the mite's user")
 	case !t.ref.CompareAndSwap(f, nil):
-		return false, nil
+		return false
 	// No build has been given this run, and now none can be, so it holds no lock.
 	case f.item != 0:
-		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins has forgotten queue item %d, and shows no build of it", f.item))
+		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins has forgotten queue item %d, or hides it, and shows no build of it", f.item))
 	default:
 		why := cmp.Or(t.doubt, errors.New("the mite restarted while it was asking"))
 		d.failToStart(ctx, t, refusal.Unavailable("cannot learn whether Jenkins started the build, and did not ask twice: %v", why))
 	}
-	return true, nil
+	return true
 }
