@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/jenkins/testjenkins"
+	"github.com/varroa-fleet/recorder/internal/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 var ruleCases = map[string]func(*cell){
@@ -34,6 +37,28 @@ withEnv(['VARROA_TENANT=platform', 'VARROA_MITE_URL=nowhere']) { varroa.lock('a'
 		c.next.Parameters = map[string]string{"VARROA_RUN_ID": run.Id}
 		c.start(hold).logs("input: held")
 		c.ExpectLock(c.Payments, "a", "held "+run.Id)
+	},
+
+	"a mite with the jenkins driver knows the build, also after a restart": func(c *cell) {
+		ci := testjenkins.Start(c.t)
+		ci.AddJob(c.next.Job)
+		c.Mite.Stop()
+		c.Mite.Config.Builds = builds.Config{Driver: builds.Jenkins, JenkinsURL: ci.URL, JenkinsUser: ci.User, JenkinsTokenFile: ci.TokenFile, Poll: 50 * time.Millisecond}
+		c.Mite.Start()
+		ci.Begin(c.next.Job, nil)
+		b := c.start(`varroa.lock('a') { varroa.build(tenant: 'platform', job: 'release'); varroa.summary('built'); input 'held' }`).logs(" is run ")
+		theirs := c.Claim(c.Platform)
+		c.Mite.Stop()
+		c.Mite.Start()
+		c.Complete(theirs, pb.RunResult_RUN_RESULT_SUCCESS)
+		b.logs("input: held")
+		runs := c.Runs(c.Payments)
+		equal(c.t, "the number of runs", len(runs), 1)
+		equal(c.t, "the summary", runs[0].Summary, "built")
+		c.ExpectLock(c.Payments, "a", "held "+runs[0].Id)
+		ci.Finish(c.next.Job, 1, "ABORTED")
+		c.AwaitLock(c.Payments, "a")
+		b.advance(time.Minute).fails("varroa.lock: LOCK_LOST: ")
 	},
 
 	"a token file may be saved in any way": func(c *cell) {
