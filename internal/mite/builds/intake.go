@@ -80,14 +80,21 @@ func (r *Runner) adoptOpenRuns(ctx context.Context) {
 
 func (r *Runner) adopt(ctx context.Context, interruptedToo bool) *pb.Refusal {
 	// What the list says of these may be out of date by the time that it arrives.
-	known := r.tasks.ids()
-	return r.eachOpenRun(ctx, func(run *pb.Run) {
+	known, open := r.tasks.ids(), map[string]bool{}
+	refused := r.eachOpenRun(ctx, func(run *pb.Run) {
+		open[run.Id] = true
 		// Without a ref, a recorded run is of a build that reports for itself.
 		outsider := run.Cause == pb.Cause_CAUSE_RECORDED && run.Ref == ""
 		if !known[run.Id] && !outsider && (interruptedToo || run.State != pb.RunState_RUN_STATE_INTERRUPTED) {
 			r.tasks.add(newTask(run, nil))
 		}
 	})
+	for key := range r.unheard.Range {
+		if id, _ := key.(string); refused == nil && !open[id] {
+			r.unheard.Delete(id)
+		}
+	}
+	return refused
 }
 
 func (r *Runner) eachOpenRun(ctx context.Context, visit func(*pb.Run)) *pb.Refusal {

@@ -54,6 +54,8 @@ type Runner struct {
 	jenkins *jenkins.Client
 	// adopted is closed once the runs that an earlier mite left open have their tasks.
 	adopted chan struct{}
+	// unheard has, by run, a last report that was refused, so that its repeats upload nothing.
+	unheard sync.Map
 }
 
 // New checks the configuration, and takes the state directory.

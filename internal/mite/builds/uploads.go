@@ -32,6 +32,20 @@ type lasting struct{ error }
 // finish uploads a build's files, and then completes its run with the report. A file that cannot be
 // stored does not change the result: it is left out, and named in the reason.
 func (r *Runner) finish(ctx context.Context, t *task, report *pb.ReportRunRequest, f files) bool {
+	if earlier, ok := r.unheard.LoadAndDelete(t.id); ok {
+		report, _ = earlier.(*pb.ReportRunRequest)
+	} else if r.store(ctx, t, report, f); ctx.Err() != nil {
+		return false // the next mite uploads the rest
+	}
+	heard := r.report(ctx, t, report)
+	if !heard {
+		r.unheard.Store(t.id, report)
+	}
+	return heard
+}
+
+// store uploads the files, and makes the report one that completes the run with them.
+func (r *Runner) store(ctx context.Context, t *task, report *pb.ReportRunRequest, f files) {
 	var problems []string
 	if report.Reason != "" {
 		problems = append(problems, report.Reason)
@@ -59,8 +73,6 @@ func (r *Runner) finish(ctx context.Context, t *task, report *pb.ReportRunReques
 		}
 	}
 	report.State, report.Reason = pb.RunState_RUN_STATE_COMPLETED, strings.Join(problems, "; ")
-	// If the mite is stopping, the next one uploads the rest.
-	return ctx.Err() == nil && r.report(ctx, t, report)
 }
 
 // upload reads the file twice, since the URL is signed for its checksum.
