@@ -171,6 +171,9 @@ func (c *Client) postOnce(ctx context.Context, path string, form url.Values, cru
 		return 0, "", fmt.Errorf("%w: %w", ErrNotSent, statusError(response))
 	case response.StatusCode >= http.StatusBadRequest:
 		return 0, "", statusError(response)
+	case response.StatusCode == http.StatusOK && response.Header.Get("X-Jenkins") != "" && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
+		// A write that worked ends in 201 or a redirect. JCasC tells of a failed reload with a page.
+		return 0, "", &StatusError{Status: response.StatusCode, Detail: "but with an error page; the log of Jenkins says why"}
 	}
 	return response.StatusCode, response.Header.Get("Location"), nil
 }
@@ -181,6 +184,8 @@ func (c *Client) Reload(ctx context.Context) error {
 	switch {
 	case Status(err) == http.StatusNotFound:
 		return fmt.Errorf("%w; is the configuration-as-code plugin installed?", err)
+	case Status(err) == http.StatusForbidden:
+		return fmt.Errorf("%w; a reload takes Overall/Manage: grant it, or restart Jenkins so that it reads the roles", err)
 	case err == nil && (strings.Contains(location, "/login") || strings.Contains(location, "commenceLogin")):
 		return &StatusError{Status: status, Detail: "it asks for a login; check --jenkins-user and its API token"}
 	}

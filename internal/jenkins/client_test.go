@@ -46,6 +46,22 @@ func TestTheTokenIsReadAtEachCall(t *testing.T) {
 	}
 }
 
+func TestAFailedReloadIsAnError(t *testing.T) {
+	for status, want := range map[int]string{http.StatusOK: "an error page", http.StatusForbidden: "Overall/Manage"} {
+		routes := http.NewServeMux()
+		routes.HandleFunc("POST /configuration-as-code/reload", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Jenkins", "2")
+			w.Header().Set("Content-Type", "text/html;charset=utf-8")
+			w.WriteHeader(status)
+		})
+		server := httptest.NewServer(routes)
+		t.Cleanup(server.Close)
+		if err := open(t, server.URL, "", "").Reload(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%d gives %v", status, err)
+		}
+	}
+}
+
 func TestEqualItemsMerge(t *testing.T) {
 	ci := testjenkins.Start(t)
 	ci.AddJob("a/b", "version")
