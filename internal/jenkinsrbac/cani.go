@@ -168,13 +168,15 @@ func (b *binding) shortfall(asked permission, t target) finding {
 	}
 	switch {
 	case outside == "" && b.broken != "":
-		return fails(1, CheckRole, b.broken)
+		return fails(2, CheckRole, b.broken)
 	case outside == "":
-		return fails(2, CheckPermission, fmt.Sprintf("%s does not give %s", object.Describe(b.definition.source), asked))
-	case b.definition != nil && asked.grantedBy(b.definition.permissions) != "":
-		return fails(0, CheckScope, outside)
+		return fails(3, CheckPermission, fmt.Sprintf("%s does not give %s", object.Describe(b.definition.source), asked))
+	case b.definition == nil || asked.grantedBy(b.definition.permissions) == "":
+		return fails(4, CheckScope, outside)
+	case b.elsewhere != "":
+		return fails(1, CheckScope, outside)
 	}
-	return fails(3, CheckScope, outside)
+	return fails(0, CheckScope, outside)
 }
 
 func (b *binding) String() string {

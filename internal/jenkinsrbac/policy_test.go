@@ -139,6 +139,16 @@ func TestWhatThisVersionCannotReadGrantsNothing(t *testing.T) {
 	}
 }
 
+func TestADenialNamesTheCellsOwnBindingFirst(t *testing.T) {
+	objects := objectsOf(t, `JenkinsRoleBinding away roleRef: varroa-viewer, controllerScope: {namespaces: [there]}
+		JenkinsRoleBinding near roleRef: varroa-viewer, jenkinsScope: {type: Folder, folder: a}`)
+	objects[0].GetJenkinsRoleBinding().Subjects[0].Name = "near"
+	a, err := policyOf(objects).Can(jenkinsrbac.Question{User: "near", Permission: "Job/Read", Item: "b"})
+	if err != nil || a.Binding != "near" || len(a.Notes) != 1 {
+		t.Errorf("got %+v, %v", a, err)
+	}
+}
+
 func TestBuiltInRoles(t *testing.T) {
 	viewer := "Job/Read Overall/Read View/Read"
 	developer := viewer + " Job/Build Job/Cancel Job/Configure Job/Create Job/Workspace Run/Update"
