@@ -63,6 +63,27 @@ func (l *Leadership[R]) Confirm(done func(error)) error {
 	return nil
 }
 
+// CatchUp waits until the state has the entry that is on its way, if that is committed. No proposer
+// has heard of it yet, but a faster follower may have shown it to a watcher, whose next read must
+// not go back. It returns early if ctx ends or the proposal fails, so call Confirm afterwards.
+func (l *Leadership[R]) CatchUp(ctx context.Context) {
+	s := l.store
+	// The committed entry may be one of Raft's own, which is never applied.
+	committed, proposed := s.raft.CommitIndex(), l.since.Load()
+	for proposed != nil && l.since.Load() == proposed && s.Applied() < committed {
+		advanced := s.Advanced()
+		if s.Applied() >= committed {
+			return
+		}
+		select {
+		case <-advanced:
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // confirmReads keeps a witness for each other voter, until the leadership ends.
 func (l *Leadership[R]) confirmReads() {
 	r := &l.reads

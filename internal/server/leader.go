@@ -124,6 +124,9 @@ func (l *leader) confirm(read func(fsm.View), refuse func(*pb.Refusal)) {
 
 // read is confirm for a caller that waits. The read runs on the caller's goroutine.
 func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.Refusal {
+	if l.term.CatchUp(ctx); ctx.Err() != nil {
+		return refusal.Unavailable("the call ended before the leader had applied its last write")
+	}
 	_, r := wait(ctx, func(reply replyFunc[struct{}]) {
 		l.confirm(func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
 	})
