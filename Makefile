@@ -11,7 +11,7 @@ LINTER     := bin/tools/golangci-lint
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
 # Where tools/need installs programs for the suites.
-export PATH := $(CURDIR)/bin/conda/bin:$(PATH)
+export PATH := $(CURDIR)/bin/conda/bin:$(CURDIR)/bin/debian:$(PATH)
 
 .DEFAULT_GOAL := build
 .PHONY: build test test-race lint generate fuzz demo clean help
