@@ -5,6 +5,7 @@ package web
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -139,7 +140,7 @@ func (b tab) press(within, name string) {
 	})()`
 	testcluster.Eventually(b.t, func() error {
 		if found, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](script)); !found {
-			return fmt.Errorf("%s has no %q (%v); the page reads: %s", within, name, err, b.text("body"))
+			return errors.Join(err, fmt.Errorf("%s has no %q; the page reads: %s", within, name, b.text("body")))
 		}
 		return nil
 	})
