@@ -151,6 +151,8 @@ func stoppedHive(_ *testing.T, r rig) {
 	r.federated("outage")
 	r.federated("abandoned")
 	r.holdingPod(r.eu, "cut-off")
+	// Its Placement wrongly names the core, which has a namespace of the same name.
+	r.hold(coreName, "misplaced", string(r.eu.newPod("misplaced").UID))
 	restore := r.eu.deny("delete", resourceOf(jenkinsRoles))
 	r.core.remove(bindings, "abandoned")
 	entry := r.awaitHives(roles, "abandoned", staleRole).Federation[0]
@@ -167,7 +169,8 @@ func stoppedHive(_ *testing.T, r rig) {
 	r.must(expect(r.operator.Stop(), 0))
 	r.operator.Start()
 	r.outlive(r.us, "unaffected")
-	r.stillHeld("cut-off")
+	r.awaitLog("may be a pod on eu, whose pods cannot be listed")
+	r.stillHeld("cut-off", "misplaced")
 	r.must(expect(r.awaitHives(roles, "abandoned", staleRole).Federation[0], entry))
 
 	start()
@@ -176,5 +179,5 @@ func stoppedHive(_ *testing.T, r rig) {
 	r.awaitCopies(r.eu, "outage", "bob")
 	r.awaitHives(roles, "abandoned")
 	r.must(expect(r.operatorMetric(`varroa_operator_hive_up{cluster="eu"}`), 1))
-	r.stillHeld("cut-off")
+	r.stillHeld("cut-off", "misplaced")
 }

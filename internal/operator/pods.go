@@ -25,6 +25,9 @@ var (
 
 // podWatch knows the UIDs of a cluster's pods. It may lag, so it only says when to look.
 type podWatch struct {
+	// listed reports whether the first list has been noted.
+	listed func() bool
+
 	mu sync.Mutex
 	// deleted has the zero time for a pod that exists.
 	deleted map[string]time.Time
@@ -40,7 +43,7 @@ func watchPods(ctx context.Context, client metadata.Interface) *podWatch {
 		}
 		return o, nil
 	})
-	_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+	handler, _ := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc: func(pod any) { w.note(nil, pod) },
 		// After a gap in the watch, a pod's successor of the same name arrives as an update.
 		UpdateFunc: w.note,
@@ -51,6 +54,7 @@ func watchPods(ctx context.Context, client metadata.Interface) *podWatch {
 			w.note(pod, nil)
 		},
 	})
+	w.listed = handler.HasSynced
 	go informer.RunWithContext(ctx)
 	go pace.Every(ctx, time.Minute, w.forget)
 	return w

@@ -34,7 +34,7 @@ func (o *operator) reap(ctx context.Context) error {
 	defer rounds.Wait()
 	var warned time.Time
 	for ok := true; ok; ok = pace.Sleep(ctx, min(maxRound, o.cfg.goneAfter/4)) {
-		clusters := o.watchedClusters(ctx)
+		clusters, unheard := o.watchedClusters(ctx)
 		asked := time.Now()
 		instances, err := o.listInstances(ctx)
 		if err != nil {
@@ -45,10 +45,15 @@ func (o *operator) reap(ctx context.Context) error {
 			if lookouts[name] == nil {
 				lookouts[name] = &lookout{witness: absence.Witness{Name: name, Grace: o.cfg.goneAfter, Logger: o.logger}}
 			}
+			e := evidence{cluster: c, fleet: clusters}
+			if name == coreName {
+				// A Placement that names no cluster means the core, also when that is an oversight.
+				e.unheard = unheard
+			}
 			if l := lookouts[name]; l.busy.TryLock() {
 				rounds.Go(func() {
 					defer l.busy.Unlock()
-					gone, err := l.witness.Gone(ctx, evidence{c, clusters}, instances, asked)
+					gone, err := l.witness.Gone(ctx, e, instances, asked)
 					if err = errors.Join(err, o.confirm(ctx, gone)); err != nil {
 						o.warnOfReaping(ctx, &l.warned, fmt.Errorf("cluster %s: %w", name, err))
 					}
@@ -59,18 +64,20 @@ func (o *operator) reap(ctx context.Context) error {
 	return nil
 }
 
-func (o *operator) watchedClusters(ctx context.Context) map[string]*cluster {
-	clusters := map[string]*cluster{coreName: o.fleet.core}
+// watchedClusters starts each cluster's watch, and also names a hive that has yet to list its pods.
+func (o *operator) watchedClusters(ctx context.Context) (clusters map[string]*cluster, unheard string) {
+	clusters = map[string]*cluster{coreName: o.fleet.core}
+	o.fleet.core.pods()
 	hives, _ := o.fleet.hives(ctx) // a cache that is filled fails only at shutdown
 	for name, h := range hives {
 		if h.unusable == nil {
 			clusters[name] = h.cluster
 		}
+		if h.unusable != nil || !h.pods().listed() {
+			unheard = name
+		}
 	}
-	for _, c := range clusters {
-		c.pods()
-	}
-	return clusters
+	return clusters, unheard
 }
 
 func (o *operator) listInstances(ctx context.Context) (instances []*pb.Instance, err error) {
@@ -109,8 +116,11 @@ func (o *operator) warnOfReaping(ctx context.Context, last *time.Time, err error
 // evidence implements absence.Cluster.
 type evidence struct {
 	*cluster
-	fleet map[string]*cluster
+	fleet   map[string]*cluster
+	unheard string
 }
+
+func (e evidence) Unheard() string { return e.unheard }
 
 func (e evidence) Server() string { return e.server }
 

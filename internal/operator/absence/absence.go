@@ -4,6 +4,8 @@ package absence
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"regexp"
 	"time"
@@ -26,6 +28,8 @@ type Cluster interface {
 	// or did lately. Elsewhere says the latter of any other cluster.
 	Watched(uid string) (present, seen bool)
 	Elsewhere(uid string) bool
+	// Unheard names another cluster that may have this one's pods and has never listed its own.
+	Unheard() string
 	// Pods returns the UIDs of all pods, in any namespace and phase, by a consistent read.
 	Pods(ctx context.Context) (map[string]bool, error)
 	HasNamespace(ctx context.Context, name string) (bool, error)
@@ -58,6 +62,9 @@ type record struct {
 // that Gone makes, a pod that such a list lacks cannot be one that is yet to be created.
 func (w *Witness) Gone(ctx context.Context, c Cluster, instances []*pb.Instance, asked time.Time) ([]*pb.Instance, error) {
 	var suspects []*pb.Instance
+	var waiting error
+	// Asked before Elsewhere, so that a cluster which has been heard has also shown its pods.
+	unheard := c.Unheard()
 	earlier := w.records
 	w.records = map[instance]*record{}
 	for _, i := range instances {
@@ -78,14 +85,19 @@ func (w *Witness) Gone(ctx context.Context, c Cluster, instances []*pb.Instance,
 		if why := doubt(c, i, r, asked); why != "" {
 			w.giveUp(i, r, why)
 		}
-		if !present && !r.doubted && (r.missing.IsZero() || w.due(i, r)) {
+		switch {
+		case present || r.doubted || !r.missing.IsZero() && !w.due(i, r):
+		case !r.missing.IsZero() && r.server == "" && unheard != "":
+			waiting = fmt.Errorf("instance %s of cell %s may be a pod on %s, whose pods cannot be listed", i.Uid, i.Cell, unheard)
+		default:
 			suspects = append(suspects, i)
 		}
 	}
 	if len(suspects) == 0 {
-		return nil, nil
+		return nil, waiting
 	}
-	return w.examine(ctx, c, suspects)
+	gone, err := w.examine(ctx, c, suspects)
+	return gone, errors.Join(err, waiting)
 }
 
 // doubt returns why this cluster cannot speak for an instance. One that was never seen as a pod may

@@ -18,6 +18,7 @@ type scene struct {
 	// exists is the truth, and present and seen are what the watch says.
 	exists, present, seen        bool
 	down, elsewhere, noNamespace bool
+	unheard                      string
 	heartbeat                    time.Time
 	lists                        int
 }
@@ -25,6 +26,7 @@ type scene struct {
 func (s *scene) Server() string              { return s.server }
 func (s *scene) Watched(string) (bool, bool) { return s.present, s.seen }
 func (s *scene) Elsewhere(string) bool       { return s.elsewhere }
+func (s *scene) Unheard() string             { return s.unheard }
 
 func (s *scene) HasNamespace(context.Context, string) (bool, error) { return !s.noNamespace, nil }
 
@@ -38,6 +40,13 @@ func (s *scene) Pods(context.Context) (map[string]bool, error) {
 // podUntil has a pod exist, with a watch that keeps up and forgets it soon after.
 func (s *scene) podUntil(now, end int) {
 	s.exists, s.present, s.seen = now < end, now < end, now < end+5
+}
+
+// unheardUntil has another cluster be out of reach from the start.
+func (s *scene) unheardUntil(now, end int) {
+	if s.unheard = ""; now < end {
+		s.unheard = "us"
+	}
 }
 
 func (s *scene) beatUntil(now, end int) {
@@ -77,6 +86,13 @@ func TestWhenAnInstanceIsGone(t *testing.T) {
 		"unseen, with no namespace":        {func(s *scene, _ int) { s.instance.Namespace = "" }, never},
 		"unseen, with a missing namespace": {func(s *scene, _ int) { s.noNamespace = true }, never},
 		"unseen, and alive without a pod":  {func(s *scene, now int) { s.beatUntil(now, 15) }, never},
+
+		"seen, with a hive out of reach":   {func(s *scene, now int) { s.podUntil(now, 20); s.unheardUntil(now, 999) }, 50},
+		"unseen, with a hive out of reach": {func(s *scene, now int) { s.unheardUntil(now, 90) }, 90},
+		"and the pod turns out to be there": {func(s *scene, now int) {
+			s.unheardUntil(now, 90)
+			s.elsewhere = now >= 90
+		}, never},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
