@@ -30,6 +30,7 @@ func TestOperator(t *testing.T) {
 		{"stale bindings", staleBindings}, {"stale roles", staleRoles}, {"invalid edits", invalidEdits},
 		{"joining and leaving", joiningAndLeaving}, {"pods", pods}, {"a stopped hive", stoppedHive},
 		{"a stopped recorder", stoppedRecorder}, {"a stopped operator", stoppedOperator}, {"rest", atRest}, {"election", election},
+		{"no polling", noPolling},
 	} {
 		t.Run(story.name, func(t *testing.T) { story.tell(t, r.within(t)) })
 	}
@@ -235,6 +236,26 @@ func election(t *testing.T, r rig) {
 	r.must(contains(standby.Log(), "Starting workers"))
 	standby.Stop()
 	r.operator.Start()
+}
+
+// noPolling shows that an edit waits for no timer, which the other stories' short --resync would hide.
+func noPolling(_ *testing.T, r rig) {
+	r.must(expect(r.operator.Stop(), 0))
+	usual := r.operator
+	r.operator = r.newOperator("--resync", "24h")
+	r.operator.Start()
+	// The passes at the start may cover the first of these, and cannot cover the others.
+	for _, name := range []string{"prompt-1", "prompt-2", "prompt-3"} {
+		r.core.put(teams, name, "{}")
+		r.awaitReady(teams, name, "True Applied", "")
+		r.federated(name)
+		r.core.remove(teams, name)
+		r.awaitDeleted(teams, name)
+		r.core.remove(bindings, name)
+		r.awaitCopies(r.us, name)
+	}
+	r.must(expect(r.operator.Stop(), 0))
+	usual.Start()
 }
 
 func (r rig) writeFile(text string) string {
