@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
+
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 const (
@@ -36,6 +38,7 @@ type hive struct {
 	// Only the hive's pass uses these.
 	retry  time.Duration
 	warned map[string]time.Time
+	copies map[pb.Kind]parsedCopies
 }
 
 // fleet is the core cluster and its hives.
@@ -89,7 +92,7 @@ func (f *fleet) hives(ctx context.Context) (map[string]*hive, error) {
 
 func (f *fleet) join(name string, kubeconfig []byte) *hive {
 	f.logger.Info("read the Secret of a hive", "cluster", name)
-	h := &hive{name: name, kubeconfig: kubeconfig}
+	h := &hive{name: name, kubeconfig: kubeconfig, copies: map[pb.Kind]parsedCopies{}}
 	h.ctx, h.leave = context.WithCancel(f.ctx)
 	config, err := parseKubeconfig(kubeconfig)
 	if err == nil {

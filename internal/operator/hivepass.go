@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/varroa-fleet/recorder/internal/federation"
@@ -53,16 +54,41 @@ func (p *hivePass) list(ctx context.Context, kind pb.Kind) (map[string]federatio
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", resourceOf(kind).Resource, steady(err))
 	}
+	p.hive.copies[kind] = p.hive.copies[kind].next(kind, list.Items)
 	copies := make(map[string]federation.Copy, len(list.Items))
 	for _, u := range list.Items {
-		c := federation.Copy{Object: &pb.Object{Name: u.GetName(), Labels: u.GetLabels()}, Owners: u.GetAnnotations()[ownersAnnotation[kind]]}
-		if c.Owned() {
-			parsed, _ := decode(&u) // a copy with no spec is overwritten
-			c.Object.Spec = parsed.GetSpec()
-		}
-		copies[u.GetName()], p.live[key{kind, u.GetName()}] = c, &u
+		copies[u.GetName()], p.live[key{kind, u.GetName()}] = p.hive.copies[kind][versionOf(&u)], &u
 	}
 	return copies, nil
+}
+
+// parsedCopies is a hive's objects of one kind. Parsing is most of the work of a pass, and few of
+// them change from one pass to the next.
+type parsedCopies map[objectVersion]federation.Copy
+
+type objectVersion struct {
+	uid      types.UID
+	resource string
+}
+
+func versionOf(u *unstructured.Unstructured) objectVersion {
+	return objectVersion{u.GetUID(), u.GetResourceVersion()}
+}
+
+func (last parsedCopies) next(kind pb.Kind, list []unstructured.Unstructured) parsedCopies {
+	next := make(parsedCopies, len(list))
+	for _, u := range list {
+		c, known := last[versionOf(&u)]
+		if !known {
+			c = federation.Copy{Object: &pb.Object{Name: u.GetName(), Labels: u.GetLabels()}, Owners: u.GetAnnotations()[ownersAnnotation[kind]]}
+			if c.Owned() {
+				parsed, _ := decode(&u) // a copy with no spec is overwritten
+				c.Object.Spec = parsed.GetSpec()
+			}
+		}
+		next[versionOf(&u)] = c
+	}
+	return next
 }
 
 // write gives up on the rest of the steps once the hive stops answering.
