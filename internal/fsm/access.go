@@ -55,7 +55,10 @@ func (m *Machine) checkPlace(caller *stored.Caller) *pb.Refusal {
 		return r
 	}
 	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
-	if i < 0 {
+	switch {
+	case caller.Tenant == "":
+		return refusal.New(pb.Code_CODE_FENCED, "cell %s acts only as a tenant of its Placement, and this call names none", caller.Cell)
+	case i < 0:
 		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
 	}
 	return checkHome(caller, placement.Tenants[i])

@@ -31,7 +31,7 @@ func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
 	if cmd.Stamp != 0 && cmd.Stamp < m.counters.EndingsFloor {
 		return Result{Refusal: staleRequest()}
 	}
-	if r := m.checkRunOpen(caller.Tenant, op.Run); r != nil {
+	if r := refusal.First(m.checkRunOpen(caller.Tenant, op.Run), m.checkJoin(caller, op.Run)); r != nil {
 		return Result{Refusal: r}
 	}
 	claim := &stored.Claim{
@@ -50,7 +50,7 @@ func (m *Machine) acquire(cmd *stored.Command, op *stored.Acquire) Result {
 		Asked:        m.now,
 	}
 	if len(op.Within) > 0 {
-		outer, r := m.nest(claim, op.Within)
+		outer, r := m.nest(caller, claim, op.Within)
 		if r != nil {
 			return Result{Refusal: r}
 		}

@@ -66,6 +66,22 @@ func (m *Machine) checkHolder(caller *stored.Caller, claim *stored.Claim, act st
 	return Denied(caller, act, "being its holder, or %s on the lock's owner", access.LocksRelease)
 }
 
+// checkJoin keeps a user's claims out of a recorded run that is not the user's to interrupt. The
+// lapse of one would interrupt the run, and until then its cell could not complete it.
+func (m *Machine) checkJoin(caller *stored.Caller, id string) *pb.Refusal {
+	if !isUser(caller) {
+		return nil
+	}
+	run, anyOf := m.runOf(id, caller.Tenant), overAnyRun
+	if run.GetCell() == "" && run.GetCause() == stored.Cause_CAUSE_RECORDED {
+		anyOf |= access.PipelinesWrite
+	}
+	if run.recorded() && m.rights(caller).On(run.tenant, run.Job)&anyOf == 0 {
+		return Denied(caller, "take a lock as run "+id+", which is a job's", "%s on that job; or choose another run id", anyOf.Either())
+	}
+	return nil
+}
+
 // mayForce reports whether the caller may take a claim's locks from it.
 func (m *Machine) mayForce(caller *stored.Caller, claim *stored.Claim) bool {
 	rights := m.rights(caller)

@@ -11,7 +11,7 @@ import (
 
 // nest gives a new claim its parents, and takes from it the locks that they already have for its
 // run. It returns the hold that has the first such lock.
-func (m *Machine) nest(claim *stored.Claim, within []*stored.Enclosing) (keyedClaim, *pb.Refusal) {
+func (m *Machine) nest(caller *stored.Caller, claim *stored.Claim, within []*stored.Enclosing) (keyedClaim, *pb.Refusal) {
 	enclosing, r := m.findEnclosing(claim.Caller.Tenant, within)
 	if r != nil {
 		return keyedClaim{}, r
@@ -38,7 +38,9 @@ func (m *Machine) nest(claim *stored.Claim, within []*stored.Enclosing) (keyedCl
 			fresh = append(fresh, lock)
 			continue
 		}
-		if r := checkCovers(enclosing[i].Claim, claim, keyOfLock(lock)); r != nil {
+		// To re-enter a hold is to renew it, and to work under it.
+		outer := enclosing[i].Claim
+		if r := refusal.First(m.checkHolder(caller, outer, "re-enter that hold"), checkCovers(outer, claim, keyOfLock(lock))); r != nil {
 			return keyedClaim{}, r
 		}
 		if first.Claim == nil {
