@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 )
 
 const (
@@ -41,7 +42,7 @@ func grantOf(o *stored.Object, roles Roles) grant {
 	var role *stored.Object
 	switch spec := o.Spec.(type) {
 	case *stored.Object_VarroaRole:
-		g := grant{permissions: permissionsOf(spec.VarroaRole.ApiRules), jenkins: jenkinsGrant{permissions: spec.VarroaRole.JenkinsPermissions}}
+		g := grant{permissions: permissionsOf(spec.VarroaRole.ApiRules), jenkins: jenkinsGrant{permissions: idsOf(spec.VarroaRole.JenkinsPermissions)}}
 		if ref := spec.VarroaRole.JenkinsRoleRef; ref != "" {
 			linked := jenkinsGrantOf(roles(stored.Kind_KIND_JENKINS_ROLE, ref))
 			g.jenkins = jenkinsGrant{permissions: linked.permissions, doubtful: linked.doubtful || !linked.global()}
@@ -74,7 +75,15 @@ func jenkinsGrantOf(role *stored.Object) jenkinsGrant {
 		return jenkinsGrant{permissions: []string{jenkinsAdminister}, doubtful: true}
 	}
 	spec := role.GetJenkinsRole()
-	return jenkinsGrant{permissions: spec.GetPermissions(), roleType: spec.GetRoleType(), doubtful: strings.HasPrefix(role.Name, "varroa-system-")}
+	return jenkinsGrant{permissions: idsOf(spec.GetPermissions()), roleType: spec.GetRoleType(), doubtful: strings.HasPrefix(role.Name, "varroa-system-")}
+}
+
+func idsOf(permissions []string) []string {
+	ids := make([]string, len(permissions))
+	for i, p := range permissions {
+		ids[i] = jenkinsrbac.PermissionID(p)
+	}
+	return ids
 }
 
 func (j jenkinsGrant) global() bool {

@@ -51,7 +51,10 @@ func (st *step) subjects() (subjects []*stored.Subject) {
 
 func (st *step) jenkinsPermissions() (ids []string) {
 	for _, id := range st.list("jenkins") {
-		ids = append(ids, "hudson.model."+id)
+		if !strings.Contains(id, "/") {
+			id = "hudson.model." + id
+		}
+		ids = append(ids, id)
 	}
 	return ids
 }
