@@ -49,10 +49,7 @@ type rule struct {
 	decider decider
 }
 
-const (
-	objectsRead  = access.TeamsRead | access.PlacementsRead | access.RolesRead | access.BindingsRead | access.JenkinsRolesRead | access.JenkinsBindingsRead
-	objectsWrite = access.TeamsWrite | access.PlacementsWrite | access.RolesWrite | access.BindingsWrite | access.JenkinsRolesWrite | access.JenkinsBindingsWrite
-)
+const objectsWrite = access.TeamsWrite | access.PlacementsWrite | access.RolesWrite | access.BindingsWrite | access.JenkinsRolesWrite | access.JenkinsBindingsWrite
 
 // rules has every method that is served. Any other is denied.
 var rules = map[string]rule{
@@ -103,7 +100,7 @@ var rules = map[string]rule{
 	pb.RecorderService_Apply_FullMethodName:        {callers: users, anyOf: objectsWrite},
 	pb.RecorderService_DeleteObject_FullMethodName: {callers: users, anyOf: objectsWrite},
 	pb.RecorderService_SetStatus_FullMethodName:    {callers: users, anyOf: access.RolesWrite | access.BindingsWrite},
-	pb.RecorderService_ListObjects_FullMethodName:  {callers: users, anyOf: objectsRead},
+	pb.RecorderService_ListObjects_FullMethodName:  {callers: users}, // it asks for read on the kind
 	pb.RecorderService_ListAudit_FullMethodName:    {callers: users, anyOf: access.AuditRead},
 
 	pb.ClusterService_Status_FullMethodName:             {users | nodes, access.ClusterRead, byReplica},
