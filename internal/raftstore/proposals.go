@@ -22,13 +22,13 @@ const (
 	gatherPause   = 16
 )
 
-// Urgency says how soon a command is refused when the leader is behind.
+// Urgency says how soon a command or a read is refused when the leader is behind.
 type Urgency int
 
 const (
 	// Ordinary commands bring new work.
 	Ordinary Urgency = iota
-	// Essential commands finish work, so they keep their place when new work is turned away.
+	// Essential commands keep or finish work, so they keep their place when new work is turned away.
 	Essential
 )
 

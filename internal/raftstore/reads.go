@@ -9,6 +9,8 @@ import (
 	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
+// maxWaitingReads bounds the ordinary reads that await their proof. Essential ones have as much
+// room again, so that no flood of the others can cost a holder its lease.
 const maxWaitingReads = 1 << 16
 
 // reads confirms that this node still leads, without writing.
@@ -36,14 +38,18 @@ type witness struct {
 // Confirm calls done with nil once it is proven that the state was current at some moment after
 // this call, or with ErrNotLeader. If Confirm returns an error, done is not called. It must not
 // block.
-func (l *Leadership[R]) Confirm(done func(error)) error {
+func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
+	room := maxWaitingReads
+	if urgency == Essential {
+		room *= 2
+	}
 	r := &l.reads
 	r.mu.Lock()
 	switch {
 	case r.closed:
 		r.mu.Unlock()
 		return ErrNotLeader
-	case len(r.waiting) >= maxWaitingReads:
+	case len(r.waiting) >= room:
 		r.mu.Unlock()
 		return ErrBusy
 	}

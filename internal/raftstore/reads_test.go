@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"context"
+	"errors"
 	"io"
 	"testing"
 	"testing/synctest"
@@ -51,4 +52,16 @@ func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 			t.Errorf("the state is at %d, and %d is committed", s.Applied(), s.raft.CommitIndex())
 		}
 	})
+}
+
+func TestAFloodOfReadsLeavesRoomForEssentialOnes(t *testing.T) {
+	// Its peer never answers.
+	l := &Leadership[string]{reads: reads{peers: map[NodeID]*witness{"n2": {}}}}
+	for _, urgency := range []Urgency{Ordinary, Essential} {
+		for i := range maxWaitingReads + 1 {
+			if err := l.Confirm(urgency, func(error) {}); errors.Is(err, ErrBusy) != (i == maxWaitingReads) {
+				t.Fatalf("read %d of urgency %d gave %v", i, urgency, err)
+			}
+		}
+	}
 }

@@ -40,7 +40,7 @@ func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftst
 		r = l.rates.checkDenials(actor)
 	}
 	if r == nil && !l.looksAllowed(cmd) {
-		r = l.read(ctx, func(v fsm.View) *pb.Refusal { return v.Screen(cmd) })
+		r = l.readWith(ctx, urgency, func(v fsm.View) *pb.Refusal { return v.Screen(cmd) })
 	}
 	if r != nil {
 		return fsm.Result{Refusal: r}
@@ -125,7 +125,7 @@ func (l *leader) answerTurnedAway() {
 		time.AfterFunc(pause, l.answerTurnedAway)
 	}
 	t.mu.Unlock()
-	l.confirm(func(v fsm.View) {
+	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		for _, call := range calls {
 			switch result, known := v.Recall(call.cmd); {
 			case known:

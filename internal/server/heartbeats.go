@@ -65,7 +65,8 @@ func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusa
 	// If it was not timed, its silence may be on the way to the log, and only a later write undoes that.
 	if timed {
 		live := false
-		if r := h.leader.read(ctx, func(v fsm.View) *pb.Refusal { live = v.Live(instance); return v.CheckNotGone(instance) }); r != nil || live {
+		check := func(v fsm.View) *pb.Refusal { live = v.Live(instance); return v.CheckNotGone(instance) }
+		if r := h.leader.readWith(ctx, raftstore.Essential, check); r != nil || live {
 			return r
 		}
 	}

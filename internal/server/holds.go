@@ -34,7 +34,7 @@ func (l *leader) renew(req *pb.RenewRequest, reply replyFunc[*pb.RenewResponse])
 		return
 	}
 	caller := storedCaller(req.Caller)
-	l.confirm(func(v fsm.View) {
+	l.confirm(raftstore.Essential, func(v fsm.View) {
 		renewals := make([]*pb.Renewal, len(req.Holds))
 		for i, hold := range req.Holds {
 			renewals[i] = l.renewOne(v, caller, hold, storedLock(hold.GetLock(), req.Caller))
@@ -118,7 +118,7 @@ func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawR
 		l.propose(cmd, raftstore.Essential, answer)
 		return
 	}
-	l.confirm(func(v fsm.View) {
+	l.confirm(raftstore.Essential, func(v fsm.View) {
 		if r := v.Screen(cmd); r != nil {
 			reply(nil, r)
 		} else {
@@ -136,7 +136,7 @@ func (s *Server) detach(req *pb.WithdrawRequest) *pb.Refusal {
 	select {
 	case s.detached <- struct{}{}:
 	default:
-		return refusal.Throttled(time.Second, "this node has reached its limit of %d detached withdrawals", maxDetached)
+		return refusal.Unavailable("this node has reached its limit of %d detached withdrawals", maxDetached)
 	}
 	attached := &pb.WithdrawRequest{Caller: req.Caller, Run: req.Run, RequestId: req.RequestId}
 	s.running.Go(func() {

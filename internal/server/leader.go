@@ -84,7 +84,7 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 	if err != nil {
 		return refusal.New(pb.Code_CODE_INTERNAL, "encode the command: %v", err)
 	}
-	return storeRefusal(l.term.Propose(data, urgency, func(result fsm.Result, err error) {
+	return queueRefusal(urgency, l.term.Propose(data, urgency, func(result fsm.Result, err error) {
 		if err != nil {
 			result.Refusal = storeRefusal(err)
 		}
@@ -109,26 +109,30 @@ func (l *leader) write(ctx context.Context, cmd *stored.Command, urgency raftsto
 }
 
 // confirm runs read on the state once that is proven current, or else calls refuse.
-func (l *leader) confirm(read func(fsm.View), refuse func(*pb.Refusal)) {
+func (l *leader) confirm(urgency raftstore.Urgency, read func(fsm.View), refuse func(*pb.Refusal)) {
 	done := func(err error) {
 		if err != nil {
-			refuse(storeRefusal(err))
+			refuse(queueRefusal(urgency, err))
 			return
 		}
 		l.Machine.View(read)
 	}
-	if err := l.term.Confirm(done); err != nil {
+	if err := l.term.Confirm(urgency, done); err != nil {
 		done(err)
 	}
 }
 
 // read is confirm for a caller that waits. The read runs on the caller's goroutine.
 func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.Refusal {
+	return l.readWith(ctx, raftstore.Ordinary, read)
+}
+
+func (l *leader) readWith(ctx context.Context, urgency raftstore.Urgency, read func(fsm.View) *pb.Refusal) *pb.Refusal {
 	if l.term.CatchUp(ctx); ctx.Err() != nil {
 		return refusal.Unavailable("the call ended before the leader had applied its last write")
 	}
 	_, r := wait(ctx, func(reply replyFunc[struct{}]) {
-		l.confirm(func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
+		l.confirm(urgency, func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
 	})
 	if r == nil {
 		l.Machine.View(func(v fsm.View) { r = read(v) })
@@ -153,6 +157,14 @@ func wait[R any](ctx context.Context, start func(replyFunc[R])) (response R, r *
 	case <-ctx.Done():
 		return response, refusal.Unavailable("the call ended before a quorum confirmed it")
 	}
+}
+
+// queueRefusal never throttles essential work. A leader that has no room even for that is not serving.
+func queueRefusal(urgency raftstore.Urgency, err error) *pb.Refusal {
+	if urgency == raftstore.Essential && errors.Is(err, raftstore.ErrBusy) {
+		return refusal.Unavailable("%v", err)
+	}
+	return storeRefusal(err)
 }
 
 func storeRefusal(err error) *pb.Refusal {

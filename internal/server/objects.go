@@ -121,7 +121,7 @@ func (l *leader) checkGrant(req *pb.CheckGrantRequest, reply replyFunc[*pb.Check
 		return
 	}
 	caller, target := storedCaller(req.Caller), storedLock(&pb.LockName{Owner: req.Owner, Name: req.GetLock()}, req.Caller)
-	l.confirm(func(v fsm.View) {
+	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		if job := req.GetJob(); job != "" {
 			answer(v.CheckJob(caller, target.Owner, job))
 		} else {

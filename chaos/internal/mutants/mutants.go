@@ -30,8 +30,8 @@ func all() []Mutant {
 		Name: "read-without-quorum",
 		edits: []build.Edit{{
 			File: "internal/raftstore/reads.go",
-			Old:  "Confirm(done func(error)) error {\n",
-			New:  "Confirm(done func(error)) error {\ngo done(nil)\nreturn nil\n",
+			Old:  "Confirm(urgency Urgency, done func(error)) error {\n",
+			New:  "Confirm(urgency Urgency, done func(error)) error {\ngo done(nil)\nreturn nil\n",
 		}},
 		faults: "pause-leader",
 		checks: []string{model.Revocation},
