@@ -11,6 +11,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/envflag"
 )
 
 // bearerVariable holds an OIDC token. It has no flag, because anyone can read a command line.
@@ -42,9 +43,20 @@ func (a *app) secure(cfg *client.Config) error {
 	if err := files.Check(); err != nil {
 		return usagef("%w", err)
 	}
-	switch token, path := strings.TrimSpace(a.getenv(bearerVariable)), a.credentials.tokenFile; {
+	token, path := strings.TrimSpace(a.getenv(bearerVariable)), a.credentials.tokenFile
+	exported := func(flag, value string) bool { return value == strings.TrimSpace(a.getenv(envflag.Variable(flag))) }
+	certFlag, tokenFlag := files.Cert != "" && !exported("tls-cert", files.Cert), path != "" && !exported("token-file", path)
+	if tokenFlag && !certFlag {
+		// The exported certificate is often an administrator's, and must not stand in for the token.
+		files.Cert, files.Key = "", ""
+		a.credentials.tls = files
+	}
+	switch {
 	case files.Cert != "":
 		// The recorder would not look at a token.
+		if certFlag == tokenFlag && path+token != "" {
+			a.notes.addf("using the certificate %s, and not the token", printable(files.Cert))
+		}
 	case a.insecure && !files.Given():
 		// Nor would one without TLS, and a token is never sent in plain text.
 	case path != "":
