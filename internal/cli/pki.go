@@ -46,10 +46,10 @@ func (f *certificateFlags) add(cmd *cobra.Command) {
 
 // complete fills in a request from the flags, and checks it.
 func (f *certificateFlags) complete(request pki.Request) (pki.Request, error) {
-	if request.Life, request.Hosts = f.life.value, f.hosts; request.Life < time.Second {
+	if request.Life = f.life.value; request.Life < time.Second {
 		return request, usagef("--valid-for must be at least 1s")
 	}
-	if len(f.hosts) == 0 && request.Serves() {
+	if len(request.Hosts) == 0 && request.Serves() {
 		request.Hosts = pki.Loopback()
 	}
 	if err := request.Check(); err != nil {
@@ -73,12 +73,12 @@ No file is overwritten. Whoever has ca.key can be anyone: keep it off the nodes.
 			if args[0] == "" {
 				return usagef("DIR is empty")
 			}
-			admin, err := (&certificateFlags{life: flags.life}).complete(pki.Admin())
+			admin, err := flags.complete(pki.Admin())
 			requests := []pki.Request{admin}
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 				if err == nil {
 					var node pki.Request
-					node, err = flags.complete(pki.Request{Kind: certs.Node, Name: name})
+					node, err = flags.complete(pki.Request{Kind: certs.Node, Name: name, Hosts: flags.hosts})
 					requests = append(requests, node)
 				}
 			}
@@ -145,8 +145,8 @@ authority. KIND is node, gateway, cell or user. A service is a user.`,
 			if err != nil {
 				return usagef("%w", err)
 			}
-			request, err := flags.complete(pki.Request{Kind: kind, Name: args[1], Groups: groups})
-			if err != nil {
+			request := pki.Request{Kind: kind, Name: args[1], Groups: groups, Hosts: flags.hosts}
+			if request, err = flags.complete(pki.Dir(dir).Renewal(request)); err != nil {
 				return err
 			}
 			return a.issueIn(pki.Dir(dir), request, force)
@@ -154,7 +154,7 @@ authority. KIND is node, gateway, cell or user. A service is a user.`,
 	}
 	cmd.Flags().StringVar(&dir, "dir", ".", "the `directory` that pki init made")
 	cmd.Flags().StringArrayVar(&groups, "group", nil, "a `group` of the user; may be repeated")
-	cmd.Flags().BoolVar(&force, "force", false, "replace the files, to renew a certificate")
+	cmd.Flags().BoolVar(&force, "force", false, "renew a certificate; it keeps its hosts and groups unless you give others")
 	scope(cmd, "dir", "group", "force")
 	flags.add(cmd)
 	return cmd

@@ -69,6 +69,27 @@ func (d Dir) Open() (*Authority, error) {
 	return a, nil
 }
 
+// Renewal fills in the hosts or groups that a request lacks from the certificate that it replaces.
+// One that is missing or damaged gives none.
+func (d Dir) Renewal(r Request) Request {
+	text, _ := certs.ReadText(d.Files(r.Kind, r.Name).Cert)
+	chain, _ := certs.ParseCertificates(text)
+	if len(chain) == 0 {
+		return r
+	}
+	old := chain[0]
+	if len(r.Groups) == 0 && r.Kind == certs.User {
+		r.Groups = old.Subject.Organization
+	}
+	if len(r.Hosts) == 0 && r.Serves() {
+		r.Hosts = old.DNSNames
+		for _, ip := range old.IPAddresses {
+			r.Hosts = append(r.Hosts, ip.String())
+		}
+	}
+	return r
+}
+
 // Write replaces the files of the certificate and the key. Only their owner may read them.
 func (p Pair) Write(files certs.Files) error {
 	if err := durable.WriteFile(files.Key, p.Key); err != nil {
