@@ -131,6 +131,12 @@ func (m *Machine) once(cmd *stored.Command, run func(*stored.Command) (*stored.R
 	if r != nil {
 		return Result{Refusal: r}
 	}
+	m.keepReceipt(key, receipt)
+	return Result{Receipt: receipt}
+}
+
+// keepReceipt adds a receipt, and forgets the oldest if there are too many.
+func (m *Machine) keepReceipt(key string, receipt *stored.Receipt) {
 	receipt.Index = m.index
 	m.receipts.Insert(key, receipt)
 	m.counters.Receipts++
@@ -142,7 +148,6 @@ func (m *Machine) once(cmd *stored.Command, run func(*stored.Command) (*stored.R
 		m.receipts.Delete(oldest)
 		m.receiptOrder.Delete(oldestKey)
 	}
-	return Result{Receipt: receipt}
 }
 
 // receiptKey has the caller in it, so that no one gets, or spoils, the outcome of another's request.

@@ -46,14 +46,16 @@ func (r *replica) digest() uint64 {
 func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	r.t.Helper()
 	before, token, revision := r.digest(), r.counters.Token, r.counters.Revision
-	runs := r.allRuns()
+	runs, receipts := r.allRuns(), r.counters.Receipts
 	result := r.applyAt(index, cmd)[0]
 	check := func(ok bool, problem string, subject ...any) {
 		if !ok {
 			r.t.Fatalf("after %v\n%s: %q", cmd, problem, fmt.Sprint(subject...))
 		}
 	}
-	check(result.Refusal == nil || r.digest() == before && len(r.heard) == 0, "a refused command changed the state", result.Refusal)
+	// A trigger that lacks the export leaves a receipt, and no run.
+	noted := cmd.GetTriggerRun() != nil && r.counters.Receipts == receipts+1 && len(r.allRuns()) == len(runs)
+	check(result.Refusal == nil || (r.digest() == before || noted) && len(r.heard) == 0, "a refused command changed the state", result.Refusal)
 	check(r.counters.Token >= token, "the counter went back")
 	views := r.checkTables(check)
 	r.checkRuns(check, runs)

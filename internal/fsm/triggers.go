@@ -60,7 +60,13 @@ func (m *Machine) triggerRun(cmd *stored.Command, op *stored.TriggerRun) (record
 		}
 		return first, nil
 	}
-	if !m.exportsJob(op.Owner, op.Job, caller.Tenant) {
+	// A trigger's receipt says that it was refused. A copy that was held up on its way must not
+	// start a build once the export has come, since its caller has heard that there will be none.
+	request := receiptKey(cmd)
+	if refused := m.receipts.Get(request) != nil; refused || !m.exportsJob(op.Owner, op.Job, caller.Tenant) {
+		if !refused {
+			m.keepReceipt(request, &stored.Receipt{})
+		}
 		return record{}, crossTenant(op.Owner, "job", op.Job, caller.Tenant)
 	}
 	if r := m.checkBacklog(op.Owner, op.Job); r != nil {
