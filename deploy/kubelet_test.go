@@ -46,7 +46,7 @@ type kubelet struct {
 
 func newKubelet(t *testing.T) *kubelet {
 	k := &kubelet{t: t, root: t.TempDir(), dns: map[string]string{}}
-	for len(k.spare) < 20 {
+	for len(k.spare) < 24 {
 		ip, _, _ := net.SplitHostPort(testkube.FreeAddress(t))
 		if ip == "127.0.0.1" {
 			t.Fatal("this test needs the many loopback addresses of Linux")

@@ -191,11 +191,22 @@ func TestABackupOrASurvivorSeedsANewCluster(t *testing.T) {
 	_, err := c.Acquire(t.Context(), "saved", client.TTL(time.Hour))
 	must(t, err)
 	want := rows(t, c)
-	must(t, in.complete(one[workload](in.release, "CronJob", "varroa-backup-daily").pod(0)))
-	_, err = c.Acquire(t.Context(), "unsaved", client.TTL(time.Hour))
-	must(t, err)
+	backUp := func() { must(t, in.complete(one[workload](in.release, "CronJob", "varroa-backup-daily").pod(0))) }
+	backUp()
 
-	for survivor, values := range []string{"seed.from=backup,seed.file=daily.backup,seed.minToken=4000000000000000", "seed.from=survivor,seed.node=1"} {
+	// All volumes are lost, and the empty cluster that follows is used and backed up.
+	for i := range in.nodes {
+		in.stopNode(i)
+		in.deleteClaim(i)
+	}
+	in.startNodes(0, 1, 2)
+	in.awaitReady()
+	_, err = in.admin().Acquire(t.Context(), "unwanted", client.TTL(time.Hour))
+	must(t, err)
+	backUp()
+	backUp()
+
+	for survivor, values := range []string{"seed.from=backup,seed.file=daily.backup.former,seed.minToken=4000000000000000", "seed.from=survivor,seed.node=1"} {
 		seeding := render(t, "--set", installValues+",recorder.logStore=wal,"+values)
 		job := one[workload](seeding, "Job", "varroa-seed")
 		if replicas := *one[appsv1.StatefulSet](seeding, "StatefulSet", "varroa-recorder").Spec.Replicas; replicas != 0 {

@@ -124,7 +124,7 @@ backup:
   enabled: false
   # An existing PersistentVolumeClaim. It is yours, so that it outlives the release.
   claimName: ""
-  # Each is a CronJob that replaces the file KEY.backup, so the volume holds one backup for each.
+  # Each is a CronJob that replaces the file KEY.backup, and keeps a former cluster's as KEY.backup.former.
   schedules:
     hourly: "10 * * * *"
     daily: "30 2 * * *"

@@ -26,6 +26,7 @@ type backupView struct {
 }
 
 func (a *app) backupCommand() *cobra.Command {
+	var keepFormer bool
 	save := &cobra.Command{
 		Use:   "save FILE|-",
 		Short: "Save a backup of the running cluster",
@@ -46,7 +47,14 @@ With -, the backup goes to stdout and the summary to stderr.
 			switch {
 			case view.File == "":
 				return usagef("FILE is empty")
+			case view.File == "-" && keepFormer:
+				return usagef("--keep-former needs a file, and not -")
 			case view.File != "-":
+				if keepFormer {
+					if err := setFormerAside(ctx, c, view.File); err != nil {
+						return err
+					}
+				}
 				ctx, stop := supervise.UntilInterrupted(ctx)
 				err = replaceFile(view.File, func(w io.Writer) error { return a.copyBackup(ctx, c, w, &view) })
 				stop()
@@ -63,7 +71,33 @@ With -, the backup goes to stdout and the summary to stderr.
 				[]string{view.File, figure(view.Size), figure(view.Index), view.SHA256}))
 		}),
 	}
+	save.Flags().BoolVar(&keepFormer, "keep-former", false, "note the cluster's id in FILE.cluster, and move another cluster's backup to FILE.former")
 	return group("backup", "Back up the recorder's state", save)
+}
+
+// setFormerAside keeps a scheduled backup of the empty cluster that follows a total loss from
+// replacing the backup that could undo it.
+func setFormerAside(ctx context.Context, c *client.Client, path string) error {
+	status, err := c.Cluster().Status(ctx)
+	if err != nil {
+		return err
+	}
+	note, id := path+".cluster", status.ClusterId+"\n"
+	if noted, err := os.ReadFile(note); string(noted) == id || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	switch info, err := os.Lstat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file, which --keep-former needs", path)
+	default:
+		if err := durable.Rename(path, path+".former"); err != nil {
+			return err
+		}
+	}
+	return durable.WriteFile(note, []byte(id))
 }
 
 // byteCount counts what is written to it.

@@ -32,6 +32,8 @@ spec:
               args:
                 # The last backup stays until this one is whole and on disk.
                 - /backups/{{ $key }}.backup
+                # After a total loss, the empty cluster must not replace the backup that undoes it.
+                - --keep-former
                 - --endpoints={{ include "varroa.nodes" (list $ 7400) }}
                 {{- include "varroa.tlsFlags" $ | nindent 16 }}
               resources:
