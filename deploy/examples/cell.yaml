@@ -70,6 +70,18 @@ spec:
             - {name: tls, mountPath: /etc/varroa/tls, readOnly: true}
             - {name: jenkins, mountPath: /etc/varroa/jenkins, readOnly: true}
             - {name: items, mountPath: /etc/varroa/items, readOnly: true}
+        # Jenkins must not start before its roles are written: the mite would have no right to reload them.
+        - name: await-roles
+          image: "jenkins/jenkins:lts"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [sh, -c, "until [ -s /var/run/casc/varroa-roles.yaml ]; do sleep 1; done"]
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+          volumeMounts:
+            - {name: casc, mountPath: /var/run/casc, readOnly: true}
       containers:
         - name: jenkins
           image: "jenkins/jenkins:lts"

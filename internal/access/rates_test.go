@@ -2,6 +2,7 @@ package access_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/varroa-fleet/recorder/internal/testcluster"
@@ -71,15 +72,11 @@ func TestOnlyATenantSpendsItsRateAndStrangersStayOutOfTheLog(t *testing.T) {
 
 	// The other writes reach the log, but only so many of those that are denied there.
 	testcluster.Eventually(t, func() error {
-		refusals := make(chan error, tries)
+		var sent sync.WaitGroup
 		for range tries {
-			go func() {
-				refusals <- user.send(&pb.ThawRequest{Lock: &pb.LockName{Name: "x"}}, &pb.ThawResponse{})
-			}()
+			sent.Go(func() { _ = user.send(&pb.ThawRequest{Lock: &pb.LockName{Name: "x"}}, &pb.ThawResponse{}) })
 		}
-		for range tries {
-			<-refusals
-		}
+		sent.Wait()
 		if r := user.call(&pb.ThawRequest{Lock: &pb.LockName{Name: "x"}}, nil); r.GetCode() != throttled {
 			return fmt.Errorf("one more denied write gave %v", r)
 		}

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// Park is how long a mite's own polls are held back, and CallTimeout bounds one with its answer.
-	Park        = 5 * time.Second
+	// Park is how long a mite's own polls are held back.
+	Park = 5 * time.Second
+	// CallTimeout bounds one poll with its answer.
 	CallTimeout = Park + 3*time.Second
 
 	retryPause = 500 * time.Millisecond
