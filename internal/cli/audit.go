@@ -9,27 +9,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-type auditView struct {
-	ID     uint64    `json:"id"`
-	Time   time.Time `json:"time"`
-	Action string    `json:"action"`
-	Actor  string    `json:"actor"`
-	Target string    `json:"target"`
-	Tenant string    `json:"tenant"`
-	Run    string    `json:"run"`
-	Token  uint64    `json:"token"`
-	Reason string    `json:"reason"`
-}
 
 type auditFilter struct {
 	action, actor, target, run string
 	since                      duration
 }
 
-func (f *auditFilter) keeps(v auditView, now time.Time) bool {
+func (f *auditFilter) keeps(v view.AuditEntry, now time.Time) bool {
 	return (f.action == "" || v.Action == f.action || strings.HasPrefix(v.Action, f.action+".")) &&
 		(f.actor == "" || v.Actor == f.actor) &&
 		(f.target == "" || v.Target == f.target) &&
@@ -48,15 +37,15 @@ func (a *app) auditCommand() *cobra.Command {
 		Args: arguments(),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 			now := time.Now()
-			return printList(a, listing[auditView]{
+			return printList(a, listing[view.AuditEntry]{
 				key:    "entries",
 				header: []string{"ID", "TIME", "ACTION", "ACTOR", "TARGET", "TENANT", "RUN", "REASON"},
-				row: func(v auditView) []string {
+				row: func(v view.AuditEntry) []string {
 					return []string{strconv.FormatUint(v.ID, 10), v.Time.Format(time.RFC3339), v.Action, v.Actor, v.Target, v.Tenant, v.Run, v.Reason}
 				},
 				none: "no audit entries found",
-			}, viewsOf(c.Audit(ctx), func(e *pb.AuditEntry) (auditView, bool) {
-				v := auditView{e.Id, timeOf(e.Time), e.Action, e.Actor, e.Target, e.Tenant, e.Run, e.Token, e.Reason}
+			}, viewsOf(c.Audit(ctx), func(e *pb.AuditEntry) (view.AuditEntry, bool) {
+				v := view.NewAuditEntry(e)
 				return v, filter.keeps(v, now)
 			}))
 		}),

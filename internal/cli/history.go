@@ -8,44 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+	"github.com/varroa-fleet/recorder/internal/view"
 )
-
-// pastHoldView is a hold that has ended.
-type pastHoldView struct {
-	Lock     string `json:"lock"`
-	Run      string `json:"run"`
-	Token    uint64 `json:"token"`
-	Owner    string `json:"owner"`
-	Name     string `json:"name"`
-	Tenant   string `json:"tenant"`
-	Cell     string `json:"cell"`
-	Instance string `json:"instance"`
-	Job      string `json:"job"`
-	termsView
-	outcomeView
-	Ended time.Time `json:"ended"`
-}
-
-// outcomeView says how a claim has fared.
-type outcomeView struct {
-	WaitedSeconds float64 `json:"waitedSeconds"`
-	HeldSeconds   float64 `json:"heldSeconds"`
-	Ending        string  `json:"ending"`
-}
-
-func newOutcomeView(e *pb.LockEvent) outcomeView {
-	v := outcomeView{WaitedSeconds: float64(e.WaitedUs) / 1e6, HeldSeconds: float64(e.HeldUs) / 1e6}
-	if e.Ending != pb.Ending_ENDING_UNSPECIFIED {
-		v.Ending = word(e.Ending, "ENDING_")
-	}
-	return v
-}
-
-func newPastHoldView(e *pb.LockEvent) (pastHoldView, bool) {
-	v, _ := newLockView(e.Entry)
-	return pastHoldView{v.Lock, v.Run, v.Token, v.Owner, v.Name, v.Tenant, v.Cell, v.Instance, v.Job, v.termsView, newOutcomeView(e), v.Since}, true
-}
 
 func (a *app) historyCommand() *cobra.Command {
 	var owner string
@@ -62,14 +26,14 @@ ended. A bare NAME with no --owner and no tenant means that name under any owner
 			if err != nil {
 				return err
 			}
-			return printList(a, listing[pastHoldView]{
+			return printList(a, listing[view.PastHold]{
 				key:    "holds",
 				header: []string{"ENDED", "LOCK", "TENANT", "RUN", "TOKEN", "MODE", "WAITED", "HELD", "ENDING", "NOTE"},
-				row: func(v pastHoldView) []string {
-					return []string{v.Ended.Format(time.RFC3339), v.Lock, v.Tenant, v.Run, figure(v.Token), v.modeCell(), span(v.WaitedSeconds), span(v.HeldSeconds), v.Ending, v.Note}
+				row: func(v view.PastHold) []string {
+					return []string{v.Ended.Format(time.RFC3339), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms), span(v.WaitedSeconds), span(v.HeldSeconds), v.Ending, v.Note}
 				},
 				none: "no ended holds found",
-			}, viewsOf(atMost(last, c.History(ctx, lock.owner, lock.name)), newPastHoldView))
+			}, viewsOf(atMost(last, c.History(ctx, lock.owner, lock.name)), keepAll(view.NewPastHold)))
 		}),
 	}
 	cmd.Flags().StringVar(&owner, "owner", "", "the `tenant` that owns the lock (default: the caller's, or any)")

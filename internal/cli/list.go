@@ -9,97 +9,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+	"github.com/varroa-fleet/recorder/internal/view"
 )
 
-// lockView is one hold, wait or freeze. Every field is always there, so that scripts need no defaults.
-type lockView struct {
-	Lock         string    `json:"lock"`
-	State        string    `json:"state"`
-	Run          string    `json:"run"`
-	Token        uint64    `json:"token"`
-	Position     uint32    `json:"position"`
-	Owner        string    `json:"owner"`
-	Name         string    `json:"name"`
-	Tenant       string    `json:"tenant"`
-	Cell         string    `json:"cell"`
-	Instance     string    `json:"instance"`
-	Job          string    `json:"job"`
-	TTLSeconds   float64   `json:"ttlSeconds"`
-	FreeOnExpiry bool      `json:"freeOnExpiry"`
-	Since        time.Time `json:"since"`
-	termsView
-	Until *time.Time `json:"until"`
-}
-
-// termsView is how a lock was asked for. A freeze has only a note, which is its reason.
-type termsView struct {
-	Mode     string `json:"mode"`
-	Limit    uint32 `json:"limit"`
-	Priority int32  `json:"priority"`
-	Note     string `json:"note"`
-}
-
-func modeOf(e *pb.LockEntry) string {
-	switch {
-	case e.Run == "":
-		return ""
-	case e.Limit > 0:
-		return "counted"
-	case e.Shared:
-		return "shared"
-	}
-	return "exclusive"
-}
-
-// stateOf is empty for the event that ends a claim or a freeze.
-func stateOf(e *pb.LockEntry) string {
-	if e.State == pb.LockState_LOCK_STATE_UNSPECIFIED {
-		return ""
-	}
-	return word(e.State, "LOCK_STATE_")
-}
-
-func (v termsView) modeCell() string {
+func modeCell(v view.Terms) string {
 	if v.Limit > 0 {
 		return fmt.Sprintf("%s(%d)", v.Mode, v.Limit)
 	}
 	return v.Mode
 }
 
-func (v termsView) priorityCell() string {
+func priorityCell(v view.Terms) string {
 	if v.Priority == 0 {
 		return ""
 	}
 	return strconv.Itoa(int(v.Priority))
 }
 
-func (v lockView) noteCell() string {
+func noteCell(v view.Lock) string {
 	if v.Until != nil {
 		return fmt.Sprintf("%s (until %s)", v.Note, v.Until.Format(time.RFC3339))
 	}
 	return v.Note
-}
-
-func newLockView(e *pb.LockEntry) (lockView, bool) {
-	return lockView{
-		Lock:         fullName(e.Lock.GetOwner(), e.Lock.GetName()),
-		State:        stateOf(e),
-		Run:          e.Run,
-		Token:        e.Token,
-		Position:     e.Position,
-		Owner:        e.Lock.GetOwner(),
-		Name:         e.Lock.GetName(),
-		Tenant:       e.Tenant,
-		Cell:         e.Cell,
-		Instance:     e.Instance,
-		Job:          e.Job,
-		TTLSeconds:   float64(e.TtlMs) / 1000,
-		FreeOnExpiry: e.FreeOnExpiry,
-		Since:        timeOf(e.Since),
-		termsView:    termsView{modeOf(e), e.Limit, e.Priority, e.Note},
-		Until:        optionalTime(timeOf(e.Until)),
-	}, true
 }
 
 func (a *app) listLocksCommand() *cobra.Command {
@@ -119,17 +50,17 @@ listed. With --watch each change follows as it happens, until Ctrl-C.`,
 			if watch {
 				return a.watchLocks(ctx, c, filter)
 			}
-			return printList(a, listing[lockView]{
+			return printList(a, listing[view.Lock]{
 				key:    "locks",
 				header: []string{"LOCK", "STATE", "TENANT", "RUN", "TOKEN", "POSITION", "CELL", "AGE", "MODE", "PRIORITY", "NOTE"},
-				row: func(v lockView) []string {
+				row: func(v view.Lock) []string {
 					return []string{
 						v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell, age(v.Since, time.Now()),
-						v.modeCell(), v.priorityCell(), v.noteCell(),
+						modeCell(v.Terms), priorityCell(v.Terms), noteCell(v),
 					}
 				},
 				none: "no holds or waits found",
-			}, viewsOf(c.Locks(ctx, filter), newLockView))
+			}, viewsOf(c.Locks(ctx, filter), keepAll(view.NewLock)))
 		}),
 	}
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only locks that this `tenant` owns")

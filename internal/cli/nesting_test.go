@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/view"
 )
 
 func testOppositeNestingIsADeadlock(u *user) {
@@ -52,7 +53,7 @@ func testWatchPrintsEachChangeAtOnce(u *user) {
 
 	var got []string
 	for line := range strings.Lines(u.read(lines.stdout)) {
-		var v eventView
+		var v view.LockEvent
 		u.check(json.Unmarshal([]byte(line), &v))
 		got = append(got, strings.Join(strings.Fields(v.Event+" "+v.Run+" "+v.State+" "+v.Ending+" "+v.Note), " "))
 	}

@@ -10,30 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-type statusView struct {
-	Leader    string     `json:"leader"`
-	ClusterID string     `json:"clusterId"`
-	Paused    bool       `json:"paused"`
-	Nodes     []nodeView `json:"nodes"`
-}
-
-type nodeView struct {
-	ID           string `json:"id"`
-	Address      string `json:"address"`
-	Role         string `json:"role"`
-	Voter        bool   `json:"voter"`
-	Ready        bool   `json:"ready"`
-	Term         uint64 `json:"term"`
-	AppliedIndex uint64 `json:"appliedIndex"`
-	Lag          uint64 `json:"lag"`
-	Version      string `json:"version"`
-	Incarnation  string `json:"incarnation"`
-	LogStore     string `json:"logStore"`
-	Problem      string `json:"problem"`
-}
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
@@ -62,22 +41,20 @@ leader it shows what it can, and exits with 1 and UNAVAILABLE.`,
 	}
 }
 
-func describeStatus(status *pb.StatusResponse) (statusView, prose) {
-	view := statusView{Leader: status.Leader, ClusterID: status.ClusterId, Paused: status.Paused, Nodes: []nodeView{}}
+func describeStatus(status *pb.StatusResponse) (view.Cluster, prose) {
+	cluster := view.NewCluster(status)
 	rows := [][]string{{"ID", "ADDRESS", "ROLE", "READY", "TERM", "APPLIED", "LAG", "VERSION", "PROBLEM"}}
-	for _, n := range status.Nodes {
-		v := nodeView{n.Id, n.Address, word(n.Role, "ROLE_"), n.Voter, n.Ready, n.Term, n.AppliedIndex, n.Lag, n.Version, n.Incarnation, n.LogStore, n.Problem}
+	for _, n := range cluster.Nodes {
 		ready, lag := "no", strconv.FormatUint(n.Lag, 10)
 		if n.Ready {
 			ready = "yes"
 		}
-		if n.Role == pb.Role_ROLE_UNSPECIFIED {
-			v.Role, lag = "unreachable", ""
+		if n.Role == view.Unreachable {
+			lag = ""
 		}
-		view.Nodes = append(view.Nodes, v)
-		rows = append(rows, []string{v.ID, v.Address, v.Role, ready, figure(v.Term), figure(v.AppliedIndex), lag, v.Version, v.Problem})
+		rows = append(rows, []string{n.ID, n.Address, n.Role, ready, figure(n.Term), figure(n.AppliedIndex), lag, n.Version, n.Problem})
 	}
-	return view, table(rows...)
+	return cluster, table(rows...)
 }
 
 type verifyView struct {
@@ -112,13 +89,13 @@ a member gives none. This may take up to 10m, unless --request-timeout says othe
 
 func (a *app) printVerdict(hashes *pb.VerifyResponse) error {
 	verdict := judge(hashes)
-	view := verifyView{Consistent: verdict == nil, Index: hashes.Index, Replicas: []replicaView{}}
+	v := verifyView{Consistent: verdict == nil, Index: hashes.Index, Replicas: []replicaView{}}
 	rows := [][]string{{"ID", "INDEX", "HASH", "PROBLEM"}}
 	for _, r := range hashes.Replicas {
-		view.Replicas = append(view.Replicas, replicaView{r.Id, r.Hash, r.Problem})
+		v.Replicas = append(v.Replicas, replicaView{r.Id, r.Hash, r.Problem})
 		rows = append(rows, []string{r.Id, figure(hashes.Index), r.Hash, r.Problem})
 	}
-	return errors.Join(a.print(view, table(rows...)), verdict)
+	return errors.Join(a.print(v, table(rows...)), verdict)
 }
 
 // judge returns nil only if every member gave the same hash.

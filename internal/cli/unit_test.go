@@ -19,6 +19,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -72,8 +73,8 @@ func FuzzDuration(f *testing.F) {
 	})
 }
 
-func listOf(views ...auditView) func(yield func(auditView, error) bool) {
-	return func(yield func(auditView, error) bool) {
+func listOf(views ...view.AuditEntry) func(yield func(view.AuditEntry, error) bool) {
+	return func(yield func(view.AuditEntry, error) bool) {
 		for _, v := range views {
 			if !yield(v, nil) {
 				return
@@ -82,8 +83,8 @@ func listOf(views ...auditView) func(yield func(auditView, error) bool) {
 	}
 }
 
-func reasons() listing[auditView] {
-	return listing[auditView]{key: "entries", header: []string{"REASON", "RUN"}, row: func(v auditView) []string { return []string{v.Reason, v.Run} }}
+func reasons() listing[view.AuditEntry] {
+	return listing[view.AuditEntry]{key: "entries", header: []string{"REASON", "RUN"}, row: func(v view.AuditEntry) []string { return []string{v.Reason, v.Run} }}
 }
 
 // Whatever the text, no format lets it act on a terminal, and JSON and YAML keep it exactly.
@@ -92,7 +93,7 @@ func FuzzOutput(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		row := auditView{Reason: text, Token: limits.Token - 1}
+		row := view.AuditEntry{Reason: text, Token: limits.Token - 1}
 		for _, format := range []format{formatTable, formatJSON, formatYAML} {
 			var out bytes.Buffer
 			if err := printList(&app{stdout: &out, format: format}, reasons(), listOf(row, row)); err != nil {
@@ -102,7 +103,7 @@ func FuzzOutput(f *testing.F) {
 			if !utf8.ValidString(printed) || strings.ContainsAny(printed, "\x00\x07\x08\t\r\x1b\x7f\u0085\u009b\u2028\u202e\u2066") {
 				t.Errorf("%s is not safe: %q", format, printed)
 			}
-			var got struct{ Entries []auditView }
+			var got struct{ Entries []view.AuditEntry }
 			var err error
 			switch format {
 			case formatTable:
@@ -125,7 +126,7 @@ func FuzzOutput(f *testing.F) {
 func TestLongTableHasEveryRowAndOneHeader(t *testing.T) {
 	for _, n := range []int{limits.Page - 1, limits.Page, 2*limits.Page + 5} {
 		var out bytes.Buffer
-		err := printList(&app{stdout: &out, format: formatTable}, reasons(), listOf(make([]auditView, n)...))
+		err := printList(&app{stdout: &out, format: formatTable}, reasons(), listOf(make([]view.AuditEntry, n)...))
 		if lines := strings.Count(out.String(), "\n"); err != nil || lines != n+1 || strings.Count(out.String(), "REASON") != 1 {
 			t.Errorf("%d rows gave %d lines, %v", n, lines, err)
 		}
@@ -134,9 +135,9 @@ func TestLongTableHasEveryRowAndOneHeader(t *testing.T) {
 
 func TestListCutShortIsNotValidJSON(t *testing.T) {
 	var out bytes.Buffer
-	err := printList(&app{stdout: &out, format: formatJSON}, reasons(), func(yield func(auditView, error) bool) {
-		listOf(make([]auditView, 100)...)(yield)
-		yield(auditView{}, client.ErrUnavailable)
+	err := printList(&app{stdout: &out, format: formatJSON}, reasons(), func(yield func(view.AuditEntry, error) bool) {
+		listOf(make([]view.AuditEntry, 100)...)(yield)
+		yield(view.AuditEntry{}, client.ErrUnavailable)
 	})
 	if !errors.Is(err, client.ErrUnavailable) || out.Len() == 0 || json.Valid(out.Bytes()) {
 		t.Errorf("got %v, and %d bytes that are valid: %t", err, out.Len(), json.Valid(out.Bytes()))

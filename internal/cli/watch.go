@@ -12,15 +12,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/view"
 )
-
-// eventView is a line of a watch: a row of the first list, or a change.
-type eventView struct {
-	Event    string `json:"event"`
-	Revision uint64 `json:"revision"`
-	lockView
-	outcomeView
-}
 
 // watchLocks prints the list and then each change. A signal is how it is meant to end.
 func (a *app) watchLocks(ctx context.Context, c *client.Client, filter client.LockFilter) error {
@@ -47,14 +40,13 @@ func (a *app) followLocks(ctx context.Context, c *client.Client, filter client.L
 		a.notes.add("no holds or waits found; watching")
 	}
 	out := newEventTable()
-	listed := make([]eventView, len(entries))
+	listed := make([]view.LockEvent, len(entries))
 	for i, entry := range entries {
-		row, _ := newLockView(entry)
-		listed[i] = eventView{Event: "listed", Revision: revision, lockView: row}
-		out.fit(listed[i].cells())
+		listed[i] = view.LockEvent{Event: "listed", Revision: revision, Lock: view.NewLock(entry)}
+		out.fit(eventCells(listed[i]))
 	}
-	for _, view := range listed {
-		if err := a.printEvent(out, view); err != nil {
+	for _, v := range listed {
+		if err := a.printEvent(out, v); err != nil {
 			return err
 		}
 	}
@@ -62,8 +54,7 @@ func (a *app) followLocks(ctx context.Context, c *client.Client, filter client.L
 		if err != nil {
 			return err
 		}
-		row, _ := newLockView(event.Entry)
-		if err := a.printEvent(out, eventView{word(event.Kind, "EVENT_KIND_"), event.Revision, row, newOutcomeView(event)}); err != nil {
+		if err := a.printEvent(out, view.NewLockEvent(event)); err != nil {
 			return err
 		}
 	}
@@ -71,11 +62,11 @@ func (a *app) followLocks(ctx context.Context, c *client.Client, filter client.L
 }
 
 // printEvent makes one unbuffered write, so that a reader gets each event whole and at once.
-func (a *app) printEvent(out *eventTable, view eventView) error {
+func (a *app) printEvent(out *eventTable, v view.LockEvent) error {
 	var text bytes.Buffer
 	if a.format == formatTable {
-		out.write(&text, view.cells())
-	} else if encoded, err := encode(a.format, view, ""); err != nil {
+		out.write(&text, eventCells(v))
+	} else if encoded, err := encode(a.format, v, ""); err != nil {
 		return printFailure(err)
 	} else if a.format == formatYAML {
 		text.WriteString("---\n" + string(encoded))
@@ -87,10 +78,10 @@ func (a *app) printEvent(out *eventTable, view eventView) error {
 	return printFailure(err)
 }
 
-func (v eventView) cells() []string {
+func eventCells(v view.LockEvent) []string {
 	return []string{
-		v.Since.Format(time.RFC3339), v.Event, v.Lock, cmp.Or(v.Ending, v.State), v.Tenant, v.Run,
-		figure(v.Token), v.modeCell(), v.priorityCell(), v.noteCell(),
+		v.Since.Format(time.RFC3339), v.Event, v.Lock.Lock, cmp.Or(v.Ending, v.State), v.Tenant, v.Run,
+		figure(v.Token), modeCell(v.Terms), priorityCell(v.Terms), noteCell(v.Lock),
 	}
 }
 

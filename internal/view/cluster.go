@@ -15,6 +15,9 @@ type Cluster struct {
 	Nodes     []Node `json:"nodes"`
 }
 
+// Unreachable is the role of a node that did not answer.
+const Unreachable = "unreachable"
+
 // Node is one recorder process.
 type Node struct {
 	ID           string `json:"id"`
@@ -35,7 +38,7 @@ type Node struct {
 func NewCluster(status *pb.StatusResponse) Cluster {
 	v := Cluster{Leader: status.Leader, ClusterID: status.ClusterId, Paused: status.Paused, Nodes: []Node{}}
 	for _, n := range status.Nodes {
-		role := cmp.Or(word(n.Role, "ROLE_"), "unreachable")
+		role := cmp.Or(word(n.Role, "ROLE_"), Unreachable)
 		v.Nodes = append(v.Nodes, Node{n.Id, n.Address, role, n.Voter, n.Ready, n.Term, n.AppliedIndex, n.Lag, n.Version, n.Incarnation, n.LogStore, n.Problem})
 	}
 	return v
