@@ -34,6 +34,10 @@ func (o Ops) ListRuns(ctx context.Context, q RunQuery) (list Runs, r *pb.Refusal
 	if r != nil {
 		return list, r
 	}
+	// The recorder would ask for an owner, which this query does not have.
+	if q.Job != "" && q.Tenant == "" && o.caller.Tenant == "" {
+		return list, refusal.Invalid("a job's path is unique only within its tenant; give tenant too")
+	}
 	list.Runs, list.More, r = fill(q.Page, view.NewRun, func(page *pb.Page) ([]*pb.Run, string, error) {
 		response, err := o.recorder.ListRuns(ctx, &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: pb.RunState(state)})
 		return response.GetRuns(), response.GetNextCursor(), err

@@ -163,6 +163,7 @@ func (a api) freezeAndEvents(t *testing.T) {
 func (a api) runs(t *testing.T) {
 	a.sre.get(t, "/runs/"+a.integration).has(`"upstream":{"tenant":"platform","jobPath":"platform/release","runId":"` + a.release)
 	a.sre.get(t, "/runs?tenant=platform&job=release&state=completed").has(a.release).lacks("images/base")
+	a.sre.do(t, "GET", "/runs?job=release", "").want(http.StatusBadRequest, "give tenant too")
 	a.sre.get(t, "/runs/"+a.release+"/artifact?path=dist/app.tar.gz").has(`"url":"https://`, "blobs.example", `"size":48211310`)
 	a.sre.do(t, "GET", "/runs/0196f6b2-0000-7000-8000-000000000001", "").want(http.StatusNotFound, "NOT_FOUND")
 
