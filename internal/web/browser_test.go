@@ -28,6 +28,8 @@ func TestBrowser(t *testing.T) {
 	t.Run("every page", d.everyPage)
 	t.Run("locks", d.locks)
 	t.Run("bindings", d.bindings)
+	t.Run("a binding of controllers", d.controllerBinding)
+	t.Run("a download with no blob tier", d.refusedDownload)
 	t.Run("markup", d.markup)
 	t.Run("another site", func(t *testing.T) { d.anotherSite(t, d.operator(t)) })
 }
