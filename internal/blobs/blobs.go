@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"mime"
 	"net/http"
 	"net/url"
 	"os"
@@ -129,9 +130,11 @@ type Signed struct {
 	Expires time.Time
 }
 
-// Download signs a GET.
-func (c Config) Download(ctx context.Context, o Object) (Signed, error) {
-	return c.sign(ctx, http.MethodGet, o, nil)
+// Download signs a GET. A browser saves its answer under the file's name, where it would otherwise
+// show it, or name it by its checksum.
+func (c Config) Download(ctx context.Context, o Object, file string) (Signed, error) {
+	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(file)})
+	return c.sign(ctx, http.MethodGet, o, url.Values{"response-content-disposition": {disposition}}, nil)
 }
 
 // Upload signs a PUT with the checksum that the object's name promises. Not every server checks it,
@@ -141,10 +144,10 @@ func (c Config) Upload(ctx context.Context, o Object) (Signed, error) {
 	if err != nil {
 		return Signed{}, err
 	}
-	return c.sign(ctx, http.MethodPut, o, map[string]string{"X-Amz-Checksum-Sha256": base64.StdEncoding.EncodeToString(digest)})
+	return c.sign(ctx, http.MethodPut, o, nil, map[string]string{"X-Amz-Checksum-Sha256": base64.StdEncoding.EncodeToString(digest)})
 }
 
-func (c Config) sign(ctx context.Context, method string, o Object, headers map[string]string) (Signed, error) {
+func (c Config) sign(ctx context.Context, method string, o Object, query url.Values, headers map[string]string) (Signed, error) {
 	u, err := c.endpoint()
 	if err != nil {
 		return Signed{}, err
@@ -158,7 +161,7 @@ func (c Config) sign(ctx context.Context, method string, o Object, headers map[s
 	if u.Path = "/" + c.Bucket + key; c.VirtualHost {
 		u.Host, u.Path = c.Bucket+"."+u.Host, key
 	}
-	u.RawPath = s3utils.EncodePath(u.Path)
+	u.RawPath, u.RawQuery = s3utils.EncodePath(u.Path), s3utils.QueryEncode(query)
 	request, err := http.NewRequestWithContext(ctx, method, u.String(), nil)
 	if err != nil {
 		return Signed{}, err

@@ -46,7 +46,7 @@ func (s *Server) SignDownload(ctx context.Context, req *pb.SignDownloadRequest) 
 		}
 		return nil, refusal.Err(refusal.New(pb.Code_CODE_NOT_FOUND, "run %s has no artifact %q%s", run.Id, req.Path, why))
 	}
-	signed, err := s.cfg.Blobs.Download(ctx, blobs.Object{Tenant: run.Tenant, Run: run.Id, SHA256: run.Artifacts[i].Sha256})
+	signed, err := s.cfg.Blobs.Download(ctx, blobs.Object{Tenant: run.Tenant, Run: run.Id, SHA256: run.Artifacts[i].Sha256}, req.Path)
 	if err != nil {
 		return nil, s.unsigned(err)
 	}

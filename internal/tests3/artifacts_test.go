@@ -5,6 +5,7 @@ package tests3
 import (
 	"errors"
 	"fmt"
+	"mime"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -76,6 +77,19 @@ func TestArtifactsThroughS3(t *testing.T) {
 			if got, err := fetch(t, payments, run.Id, path); err != nil || got != want {
 				t.Errorf("%s has %d bytes, and not %d: %v", path, len(got), len(want), err)
 			}
+		}
+	})
+	t.Run("a browser is told to save the file under its name", func(t *testing.T) {
+		signed, err := payments.ArtifactURL(t.Context(), run.Id, small)
+		must(t, err)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, signed.Url, nil)
+		must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		must(t, response.Body.Close())
+		kind, values, _ := mime.ParseMediaType(response.Header.Get("Content-Disposition"))
+		if kind != "attachment" || values["filename"] != filepath.Base(small) {
+			t.Errorf("got %s with %v", response.Status, response.Header)
 		}
 	})
 	t.Run("others are refused", func(t *testing.T) {
