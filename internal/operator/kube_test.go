@@ -240,7 +240,8 @@ func election(t *testing.T, r rig) {
 
 // noPolling shows that an edit waits for no timer, which the other stories' short --resync would hide.
 func noPolling(_ *testing.T, r rig) {
-	r.must(expect(r.operator.Stop(), 0))
+	// Its status says nothing: the story before has only just started it, perhaps not as far as its signal handler.
+	r.operator.Stop()
 	usual := r.operator
 	r.operator = r.newOperator("--resync", "24h")
 	r.operator.Start()
