@@ -125,6 +125,7 @@ func (l *leader) answerTurnedAway() {
 		time.AfterFunc(pause, l.answerTurnedAway)
 	}
 	t.mu.Unlock()
+	l.term.StopGathering()
 	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		for _, call := range calls {
 			switch result, known := v.Recall(call.cmd); {
