@@ -3,6 +3,8 @@ package raftstore
 import (
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +18,8 @@ const (
 	snapshotRetry = 5 * time.Second
 	// minTrailing is the fewest entries that a snapshot leaves in the log.
 	minTrailing = 64
+	// syncStep is how much of a snapshot is written between two syncs.
+	syncStep = 4 << 20
 )
 
 // watchedSnapshots notes a snapshot that does not open. Raft would offer that same one to a
@@ -31,6 +35,41 @@ func (w watchedSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, er
 		w.damaged.Store(true)
 	}
 	return meta, data, err
+}
+
+// steadySnapshots syncs a snapshot as it is written. One sync of a large one, at its end, would
+// keep the disk from the log's syncs, and so hold up every write.
+type steadySnapshots struct {
+	raft.SnapshotStore
+	dir string
+}
+
+func (s steadySnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, transport raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, transport)
+	if err != nil {
+		return nil, err
+	}
+	// Raft's sink does not give its file out.
+	return &steadySink{SnapshotSink: sink, path: filepath.Join(s.dir, sink.ID()+".tmp", "state.bin")}, nil
+}
+
+type steadySink struct {
+	raft.SnapshotSink
+	path     string
+	unsynced int
+}
+
+func (s *steadySink) Write(data []byte) (int, error) {
+	n, err := s.SnapshotSink.Write(data)
+	if s.unsynced += n; err != nil || s.unsynced < syncStep {
+		return n, err
+	}
+	s.unsynced = 0
+	file, err := os.Open(s.path)
+	if err != nil {
+		return n, err
+	}
+	return n, errors.Join(file.Sync(), file.Close())
 }
 
 // takeSnapshots keeps the log short. The log between two snapshots is at least half the size of

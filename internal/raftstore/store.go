@@ -123,7 +123,8 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 
 	conf := s.raftConfig()
 	conf.Logger = logger
-	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, watchedSnapshots{s.storage.snapshots, &s.snapshotDamaged}, s.transport); err != nil {
+	snapshots := steadySnapshots{watchedSnapshots{s.storage.snapshots, &s.snapshotDamaged}, s.storage.dir.path(snapshotDir)}
+	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, snapshots, s.transport); err != nil {
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
 	s.started.Store(true)
