@@ -2,7 +2,6 @@ package raftstore
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -47,13 +46,7 @@ type proposals[R any] struct {
 	// ready gets a value when the queue reaches the length wanted, which is at least 1.
 	ready  chan struct{}
 	wanted int
-	// contended is set by StopGathering, and cleared by the next entry.
-	contended atomic.Bool
 }
-
-// StopGathering keeps the next entries from waiting for callers to come back. It is for when some
-// are being turned away: those will not come, and the wait would only delay the others.
-func (l *Leadership[R]) StopGathering() { l.proposals.contended.Store(true) }
 
 // Propose queues a command. Commands are applied in the order in which they were queued. Unless
 // Propose returns an error, done is called once, with the command's result when it is durable on
@@ -164,9 +157,7 @@ func (l *Leadership[R]) pump() {
 			// Nothing may be applied after a command that was queued before it and was lost.
 			l.end()
 		}
-		if unhurried = max(unhurried-1, 0); l.proposals.contended.Swap(false) {
-			unhurried = gatherPause
-		}
+		unhurried = max(unhurried-1, 0)
 		if queued := l.proposals.len(); unhurried == 0 && queued+len(batch) >= minGather && queued+len(batch) <= maxGather {
 			patience := min(time.Since(began), maxGatherTime)
 			answerLast()

@@ -79,10 +79,10 @@ func (l *leader) admitRun(caller *stored.Caller) *pb.Refusal {
 const (
 	maxTurnedAway = 1 << 14
 	// Refusals go out in batches of minRefusals, or of one in refusalShare if that is more, with a
-	// pause that is whole after a full batch. So a flood waits some 100 ms for each answer, and
+	// pause that is whole after a full batch. So a flood waits some 400 ms for each answer, and
 	// comes back in a trickle instead of a wave.
-	minRefusals  = 32
-	refusalShare = 16
+	minRefusals  = 8
+	refusalShare = 64
 	refusalPause = 6 * time.Millisecond
 )
 
@@ -125,7 +125,6 @@ func (l *leader) answerTurnedAway() {
 		time.AfterFunc(pause, l.answerTurnedAway)
 	}
 	t.mu.Unlock()
-	l.term.StopGathering()
 	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		for _, call := range calls {
 			switch result, known := v.Recall(call.cmd); {
