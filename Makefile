@@ -10,6 +10,8 @@ LINTER     := bin/tools/golangci-lint
 
 # Only the race detector needs a C compiler.
 export CGO_ENABLED := 0
+# The same source then gives the same programs, and shares the build cache, wherever it is checked out.
+export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
 # Where tools/need installs programs for the suites.
 export PATH := $(CURDIR)/bin/conda/bin:$(CURDIR)/bin/debian:$(PATH)
 
@@ -22,9 +24,12 @@ build: ## Build the programs into bin/
 test: ## Run the tests; TESTFLAGS go to go test
 	$(GO) test $(TESTFLAGS) ./...
 
-# The two packages left out do their work in other processes, where the detector does not look.
+# The packages left out start no goroutine, or do their work in other processes, where the detector
+# does not look. They would take most of the time.
+UNRACED := chaos|internal/(dev|e2e.*|federation|fsm|glob|jenkinsrbac|manifest|operator)
+
 test-race: ## Run the tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/(chaos|internal/e2e)$$')
+	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/($(UNRACED))$$')
 
 lint: $(LINTER) ## Run the linters, which also check the directions of imports
 	$(LINTER) run --allow-parallel-runners ./...
