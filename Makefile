@@ -1,6 +1,6 @@
 GO       ?= go
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-FUZZTIME ?= 5s
+FUZZRUNS ?= 20000
 
 MODULE  := github.com/varroa-fleet/recorder
 LDFLAGS := -X $(MODULE)/internal/version.stamped=$(VERSION)
@@ -38,14 +38,15 @@ generate: $(GENERATORS) ## Check the protobuf sources and regenerate their Go co
 	bin/tools/buf lint
 	bin/tools/buf generate
 
-# go test fuzzes one target at a time. Left alone, it may spend a minute shrinking one input.
-fuzz: ## Run each fuzz target for FUZZTIME (5s)
+# go test fuzzes one target at a time. The limits are counts, because it can mistake the end of a
+# duration for a failure of the target ("context deadline exceeded").
+fuzz: ## Give each fuzz target FUZZRUNS (20000) inputs
 	@set -e; \
 	packages=$$($(GO) list -f '.{{slice .ImportPath (len "$(MODULE)")}}' ./...); \
 	for package in $$packages; do \
 		for target in $$(cat $$package/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
 			echo "$$package $$target"; \
-			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZRUNS)x -fuzzminimizetime 50x $$package; \
 		done; \
 	done
 
