@@ -128,7 +128,10 @@ func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index u
 	defer l.committing.Unlock()
 	began := time.Now()
 	l.since.Store(&began)
-	defer l.since.Store(nil)
+	defer func() {
+		l.since.Store(nil)
+		l.admitHeld()
+	}()
 	e.term, e.time = l.term, l.store.cfg.Now().UnixMicro()
 	data := e.encode()
 	for l.ctx.Err() == nil {

@@ -25,8 +25,10 @@ type reads struct {
 	arrived uint64
 	// waiting are the last reads to arrive, in order.
 	waiting []func(error)
-	peers   map[NodeID]*witness
-	closed  bool
+	// held are ordinary reads that arrive only once the leader has applied what it has committed.
+	held   []func(error)
+	peers  map[NodeID]*witness
+	closed bool
 }
 
 type witness struct {
@@ -38,6 +40,10 @@ type witness struct {
 // Confirm calls done with nil once it is proven that the state was current at some moment after
 // this call, or with ErrNotLeader. If Confirm returns an error, done is not called. It must not
 // block.
+//
+// An ordinary read also waits for an entry that is committed and not yet applied here. No proposer
+// has heard of that one, but a faster follower may have shown it to a watcher, whose next read must
+// not go back. An essential read does not, so that a slow disk costs no one a lease.
 func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	room := maxWaitingReads
 	if urgency == Essential {
@@ -49,12 +55,40 @@ func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	case r.closed:
 		r.mu.Unlock()
 		return ErrNotLeader
-	case len(r.waiting) >= room:
+	case len(r.waiting)+len(r.held) >= room:
 		r.mu.Unlock()
 		return ErrBusy
+	case urgency == Ordinary && l.behind():
+		r.held = append(r.held, done)
+		r.mu.Unlock()
+		return nil
 	}
-	r.arrived++
-	r.waiting = append(r.waiting, done)
+	l.admitAndUnlock(done)
+	return nil
+}
+
+// behind reports whether the entry on its way is committed. Raft's own entries are never applied,
+// so the indexes alone do not tell.
+func (l *Leadership[R]) behind() bool {
+	return l.since.Load() != nil && l.store.Applied() < l.store.raft.CommitIndex()
+}
+
+// admitHeld lets the held reads arrive, now that no entry is on its way.
+func (l *Leadership[R]) admitHeld() {
+	r := &l.reads
+	r.mu.Lock()
+	held := r.held
+	if r.held = nil; len(held) == 0 {
+		r.mu.Unlock()
+		return
+	}
+	l.admitAndUnlock(held...)
+}
+
+func (l *Leadership[R]) admitAndUnlock(reads ...func(error)) {
+	r := &l.reads
+	r.arrived += uint64(len(reads))
+	r.waiting = append(r.waiting, reads...)
 	for _, w := range r.peers {
 		select {
 		case w.wake <- struct{}{}:
@@ -65,28 +99,6 @@ func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	r.mu.Unlock()
 	if alone {
 		l.releaseReads()
-	}
-	return nil
-}
-
-// CatchUp waits until the state has the entry that is on its way, if that is committed. No proposer
-// has heard of it yet, but a faster follower may have shown it to a watcher, whose next read must
-// not go back. It returns early if ctx ends or the proposal fails, so call Confirm afterwards.
-func (l *Leadership[R]) CatchUp(ctx context.Context) {
-	s := l.store
-	// The committed entry may be one of Raft's own, which is never applied.
-	committed, proposed := s.raft.CommitIndex(), l.since.Load()
-	for proposed != nil && l.since.Load() == proposed && s.Applied() < committed {
-		advanced := s.Advanced()
-		if s.Applied() >= committed {
-			return
-		}
-		select {
-		case <-advanced:
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return
-		}
 	}
 }
 
@@ -114,8 +126,8 @@ func (l *Leadership[R]) confirmReads() {
 		l.releaseReads()
 	}
 	r.mu.Lock()
-	left := r.waiting
-	r.waiting, r.closed = nil, true
+	left := slices.Concat(r.waiting, r.held)
+	r.waiting, r.held, r.closed = nil, nil, true
 	r.mu.Unlock()
 	for _, done := range left {
 		done(ErrNotLeader)

@@ -1,7 +1,6 @@
 package raftstore
 
 import (
-	"context"
 	"errors"
 	"io"
 	"testing"
@@ -26,7 +25,7 @@ func (l *slowLedger) Apply(index uint64, now time.Time, commands [][]byte) ([]st
 func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		machine := &slowLedger{let: make(chan struct{})}
-		s := &Store[string]{cfg: Config[string]{Now: time.Now}, storage: &storage[string]{machine: machine}}
+		s := &Store[string]{id: "n1", cfg: Config[string]{Now: time.Now}, storage: &storage[string]{machine: machine}}
 		config, log, snapshots := raft.DefaultConfig(), raft.NewInmemStore(), raft.NewInmemSnapshotStore()
 		config.LocalID, config.LogOutput = "n1", io.Discard
 		address, transport := raft.NewInmemTransport("")
@@ -35,21 +34,33 @@ func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 		s.raft, err = raft.NewRaft(config, s.storage, log, log, snapshots, transport)
 		must(t, err)
 		defer func() { must(t, s.raft.Shutdown().Error()) }()
+		s.started.Store(true)
 		<-s.raft.LeaderCh()
 		synctest.Wait()
 		l := &Leadership[string]{store: s, term: s.raft.CurrentTerm(), ctx: t.Context()}
-		l.CatchUp(t.Context()) // Raft's own entries hold nothing up
+		// read returns a channel that gets the state's index at the read's answer.
+		read := func(urgency Urgency) chan uint64 {
+			at := make(chan uint64, 1)
+			must(t, l.Confirm(urgency, func(err error) { must(t, err); at <- s.Applied() }))
+			synctest.Wait()
+			return at
+		}
+		if len(read(Ordinary)) == 0 {
+			t.Error("a read waited for one of Raft's own entries")
+		}
 
 		go func() { _, _, _ = l.commit(&entry{}, func() {}) }()
 		synctest.Wait()
-		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		if l.CatchUp(impatient); impatient.Err() == nil {
-			t.Error("a read went ahead of a committed entry")
+		ordinary := read(Ordinary)
+		if len(read(Essential)) == 0 {
+			t.Error("an essential read waited for the disk")
 		}
-		time.AfterFunc(time.Second, func() { close(machine.let) })
-		if l.CatchUp(t.Context()); s.Applied() != s.raft.CommitIndex() {
-			t.Errorf("the state is at %d, and %d is committed", s.Applied(), s.raft.CommitIndex())
+		close(machine.let)
+		if synctest.Wait(); len(ordinary) == 0 {
+			t.Fatal("a read still waits, with the entry applied")
+		}
+		if at := <-ordinary; at != s.raft.CommitIndex() {
+			t.Errorf("a read saw the state at %d, and %d is committed", at, s.raft.CommitIndex())
 		}
 	})
 }

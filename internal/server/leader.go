@@ -128,9 +128,6 @@ func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.
 }
 
 func (l *leader) readWith(ctx context.Context, urgency raftstore.Urgency, read func(fsm.View) *pb.Refusal) *pb.Refusal {
-	if l.term.CatchUp(ctx); ctx.Err() != nil {
-		return refusal.Unavailable("the call ended before the leader had applied its last write")
-	}
 	_, r := wait(ctx, func(reply replyFunc[struct{}]) {
 		l.confirm(urgency, func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
 	})
