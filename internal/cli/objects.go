@@ -50,7 +50,7 @@ func (a *app) applyCommand() *cobra.Command {
 				rows = append(rows, []string{views[i].Kind, views[i].Name, views[i].Change})
 				warnings = append(warnings, jenkinsrbac.Warnings(o)...)
 			}
-			a.warn(warnings)
+			a.warn(append(warnings, missingRoles(ctx, c, objects)...))
 			return a.print(struct {
 				Objects []changeView `json:"objects"`
 			}{views}, table(rows...))
