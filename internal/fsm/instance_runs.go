@@ -58,9 +58,6 @@ func nextInstance[R state.Row](table state.Table[R], from string) string {
 	return ""
 }
 
-// pastInstance returns a key that sorts after all the rows of one instance, and before the next's.
-func pastInstance(key string) string { return key + "\x01" }
-
 // BusyInstance is an instance that has runs under way.
 type BusyInstance struct {
 	Instance
@@ -70,7 +67,7 @@ type BusyInstance struct {
 
 // BusyInstances returns the instances with a run that is neither completed nor interrupted.
 func (v View) BusyInstances() (busy []BusyInstance) {
-	for key := nextInstance(v.m.runsOfCell, ""); key != ""; key = nextInstance(v.m.runsOfCell, pastInstance(key)) {
+	for key := nextInstance(v.m.runsOfCell, ""); key != ""; key = nextInstance(v.m.runsOfCell, past(key)) {
 		if hasPrefix(v.m.runsOfCell, key+sep+markActive) {
 			cell, uid, _ := strings.Cut(key, sep)
 			_, r := v.m.checkCell(&stored.Caller{Cell: cell, Instance: uid})
@@ -92,13 +89,13 @@ func (v View) Instances(caller *stored.Caller, page Page) ([]*pb.Instance, strin
 		}
 		cell, uid, _ := strings.Cut(key, sep)
 		if key != "" && rights.OnCell(m.placements.Get(cell))&access.CellsRead == 0 {
-			from = cell + "\x01" // past the cell, whose name no cursor may show
+			from = past(cell) // no cursor may show its name
 			continue
 		}
 		if key == "" || !p.room(key) {
 			return p.rows, p.next
 		}
-		from = pastInstance(key)
+		from = past(key)
 		if row := m.instances.Get(key); uid != "" && !row.GetGone() && (row.GetLive() || m.hasWork(key)) {
 			cluster, namespace := m.whereabouts(key)
 			p.rows = append(p.rows, &pb.Instance{Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace, Holding: m.isHolding(key)})

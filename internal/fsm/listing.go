@@ -104,7 +104,7 @@ func locksIn[R state.Row](index state.Table[R], prefix, from string) iter.Seq[st
 			for key := range index.Keys(prefix, from) {
 				parts := strings.SplitN(key, sep, 3)
 				lock := parts[0] + sep + parts[1]
-				found, from = yield(lock), lock+"\x01"
+				found, from = yield(lock), past(lock)
 				break
 			}
 		}

@@ -117,22 +117,38 @@ func (v View) Jobs(caller *stored.Caller, owner string, now time.Time, page Page
 	if refused := r.checkOwner(owner, ""); refused != nil {
 		return nil, "", refused
 	}
-	prefix := ""
-	if owner != "" {
-		prefix = owner + sep
-	}
 	p := pager[*pb.Job]{Page: page}
-	for key, row := range v.m.jobs.Scan(prefix, page.Cursor) {
-		// A cursor is a key, so only a job that the caller may read can end a page. Telling whether
-		// it may takes no further read.
-		if tenant, job, _ := strings.Cut(key, sep); r.mayRead(tenant, job) {
-			if !p.room(key) {
-				break
+	// A cursor is a key, so only a job that the caller may read can end a page. Telling whether it
+	// may takes no further read.
+	list := func(tenant string) {
+		for key, row := range v.m.jobs.Scan(tenant+sep, page.Cursor) {
+			if job := key[len(tenant+sep):]; r.mayRead(tenant, job) {
+				if !p.room(key) {
+					return
+				}
+				p.rows = append(p.rows, r.job(tenant, job, row, now))
 			}
-			p.rows = append(p.rows, r.job(tenant, job, row, now))
+		}
+	}
+	if owner != "" {
+		list(owner)
+		return p.rows, p.next, nil
+	}
+	for tenant := v.m.tenantWithJobs(page.Cursor); tenant != "" && p.next == ""; tenant = v.m.tenantWithJobs(past(tenant)) {
+		if r.byRole(tenant, "") {
+			list(tenant)
 		}
 	}
 	return p.rows, p.next, nil
+}
+
+// tenantWithJobs returns the tenant of the first job whose key does not sort before from, or "".
+func (m *Machine) tenantWithJobs(from string) string {
+	for key := range m.jobs.Keys("", from) {
+		tenant, _, _ := strings.Cut(key, sep)
+		return tenant
+	}
+	return ""
 }
 
 // Job returns a job with both kinds of dependency.

@@ -77,6 +77,9 @@ const (
 	sep = "\x00"
 )
 
+// past returns a key that sorts after all keys that begin with these parts, and before the next.
+func past(parts string) string { return parts + "\x01" }
+
 // ClaimKey identifies a claim: the wait or hold that one acquire leads to.
 type ClaimKey string
 
