@@ -70,7 +70,7 @@ func (r reader) brief(run record) *pb.Run {
 	shown := &pb.Run{
 		Id: run.id, Tenant: run.tenant, Job: run.Job, BuildNumber: run.Number, Cause: pb.Cause(run.Cause),
 		State: pb.RunState(run.State), Result: pb.RunResult(run.Result), Reason: run.Reason,
-		Created: timestampOf(run.Created), Started: timestampOf(run.Started), Ended: timestampOf(run.Ended),
+		Created: OptionalTime(run.Created), Started: OptionalTime(run.Started), Ended: OptionalTime(run.Ended),
 		Url: run.Url, Summary: run.Summary, Cell: run.Cell, Instance: run.Instance,
 	}
 	if run.Upstream != "" {
@@ -115,7 +115,8 @@ func (r reader) optionalLink(id, tenant string) *pb.RunLink {
 	return nil
 }
 
-func timestampOf(micros int64) *timestamppb.Timestamp {
+// OptionalTime converts a stored time, which is 0 if there is none.
+func OptionalTime(micros int64) *timestamppb.Timestamp {
 	if micros == 0 {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -131,7 +132,7 @@ func publicStatus(s *stored.ObjectStatus) *pb.ObjectStatus {
 	return &pb.ObjectStatus{ObservedGeneration: s.ObservedGeneration, Federation: convertAll(s.Federation, func(h *stored.HiveStatus) *pb.HiveStatus {
 		return &pb.HiveStatus{
 			Cluster: h.Cluster, State: pb.FederationState(h.State), Reason: h.Reason, Message: h.Message,
-			LastTransitionTime: optionalTimestamp(h.LastTransitionTime),
+			LastTransitionTime: fsm.OptionalTime(h.LastTransitionTime),
 		}
 	})}
 }

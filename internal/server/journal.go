@@ -206,7 +206,7 @@ func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
 		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
 		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time),
-		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: optionalTimestamp(r.Until),
+		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: fsm.OptionalTime(r.Until),
 	}
 	switch r.Kind {
 	case journal.Queued:

@@ -54,7 +54,7 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
 	lock, claim := &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name}, entry.Claim
 	if f := entry.Freeze; f != nil {
-		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: optionalTimestamp(f.Until)}
+		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: fsm.OptionalTime(f.Until)}
 	}
 	return &pb.LockEntry{
 		Lock:         lock,
@@ -113,10 +113,3 @@ func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.L
 }
 
 func timestamp(micros int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMicro(micros)) }
-
-func optionalTimestamp(micros int64) *timestamppb.Timestamp {
-	if micros == 0 {
-		return nil
-	}
-	return timestamp(micros)
-}

@@ -3,7 +3,6 @@ package web
 import (
 	"encoding/json"
 	"net/http"
-	"strconv"
 
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -21,37 +20,9 @@ func answer[Body any](w http.ResponseWriter, status int, body Body) {
 	_ = json.NewEncoder(w).Encode(body) // the caller has gone
 }
 
-func refuse(w http.ResponseWriter, r *pb.Refusal) { refuseWith(w, statusOf(r.Code), r) }
+func refuse(w http.ResponseWriter, r *pb.Refusal) { refuseWith(w, refusal.HTTPStatus(r.Code), r) }
 
 func refuseWith(w http.ResponseWriter, status int, r *pb.Refusal) {
-	switch status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="varroa"`)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", strconv.Itoa(max(1, int(r.RetryAfterMs+999)/1000)))
-	}
+	refusal.Advise(w.Header(), r)
 	answer(w, status, Refusal{refusal.Name(r.Code), r.Message})
-}
-
-func statusOf(code pb.Code) int {
-	switch code {
-	case pb.Code_CODE_INVALID_NAME, pb.Code_CODE_INVALID_ARGUMENT:
-		return http.StatusBadRequest
-	case pb.Code_CODE_UNAUTHENTICATED:
-		return http.StatusUnauthorized
-	case pb.Code_CODE_PERMISSION_DENIED, pb.Code_CODE_CROSS_TENANT, pb.Code_CODE_FENCED:
-		return http.StatusForbidden
-	case pb.Code_CODE_NOT_FOUND:
-		return http.StatusNotFound
-	case pb.Code_CODE_TOO_SLOW:
-		return http.StatusGone
-	case pb.Code_CODE_THROTTLED:
-		return http.StatusTooManyRequests
-	case pb.Code_CODE_UNAVAILABLE, pb.Code_CODE_NOT_READY:
-		return http.StatusServiceUnavailable
-	case pb.Code_CODE_INTERNAL, pb.Code_CODE_UNSPECIFIED:
-		return http.StatusInternalServerError
-	default:
-		return http.StatusConflict
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // groupTurns is how many turns a group serves, which keeps each of Porcupine's searches short.
@@ -83,7 +84,7 @@ type callFunc = func(context.Context, *history.Op) error
 func (a *actor) do(ctx context.Context, timeout time.Duration, op history.Op, call callFunc) *history.Op {
 	// A release goes at once, so that hand-overs race with what the holder last saw.
 	if delay := a.limiter.Reserve().Delay(); delay > 0 && op.Kind != history.Release {
-		sleep(a.ctx, delay)
+		pace.Sleep(a.ctx, delay)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -13,6 +13,7 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/chaos/internal/model"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const (
@@ -111,7 +112,7 @@ func (w *Workload) awaitEmpty(ctx context.Context, h *history.History) error {
 				h.Leftovers = append(h.Leftovers, rowOf(entry))
 			}
 		}
-		if len(h.Leftovers) == 0 || !sleep(ctx, poll) {
+		if len(h.Leftovers) == 0 || !pace.Sleep(ctx, poll) {
 			return nil
 		}
 	}
@@ -126,7 +127,7 @@ func (w *Workload) catchUp(ctx context.Context, h *history.History) error {
 	}
 	behind := func(watcher *watcher) bool { return watcher.reached.Load() < h.Revision && !watcher.stopped.Load() }
 	for slices.ContainsFunc(w.watchers, behind) && ctx.Err() == nil {
-		sleep(ctx, poll)
+		pace.Sleep(ctx, poll)
 	}
 	w.watchers = append(w.watchers, late)
 	return nil

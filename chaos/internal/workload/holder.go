@@ -7,6 +7,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // maxDepth bounds nesting.
@@ -122,7 +123,7 @@ func (a *actor) believes(t *tenure) bool {
 func (a *actor) work(t *tenure, d time.Duration) {
 	const glance = 20 * time.Millisecond
 	for ; d > 0 && a.believes(t); d -= glance {
-		sleep(a.ctx, min(d, glance))
+		pace.Sleep(a.ctx, min(d, glance))
 	}
 }
 
@@ -245,7 +246,7 @@ func (a *actor) acquireAndDie(asCell bool) (run int, t *tenure) {
 func (a *actor) goSilent() {
 	run, t := a.acquireAndDie(false)
 	if t != nil {
-		sleep(a.ctx, t.op.Leased-a.log.Now()+a.between(50*time.Millisecond, 300*time.Millisecond))
+		pace.Sleep(a.ctx, t.op.Leased-a.log.Now()+a.between(50*time.Millisecond, 300*time.Millisecond))
 		a.ask(t)
 		if a.chance(50) {
 			a.force(t.first, run, t.op.ID)

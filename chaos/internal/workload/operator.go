@@ -6,6 +6,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -80,7 +81,7 @@ func (a *actor) freeze() {
 		}
 		return a.admin.Freeze(ctx, owner, name, reason, until)
 	})
-	sleep(a.ctx, length)
+	pace.Sleep(a.ctx, length)
 	a.insist(history.Op{Kind: history.Thaw, Lock: l}, a.thaw)
 }
 
@@ -92,7 +93,7 @@ func (w *Workload) thaw(ctx context.Context, op *history.Op) (err error) {
 
 // sweepFreezes ends the freezes that had timed out, and then took effect after their thaw.
 func (w *Workload) sweepFreezes(ctx context.Context) {
-	for before := map[string]bool{}; sleep(ctx, time.Second); {
+	for before := map[string]bool{}; pace.Sleep(ctx, time.Second); {
 		entries, _, _ := w.admin.LocksAt(ctx, client.LockFilter{}) // none if it fails; the next sweep will do
 		frozen := map[string]bool{}
 		for _, entry := range entries {
@@ -112,7 +113,7 @@ func (w *Workload) sweepFreezes(ctx context.Context) {
 func (a *actor) revoke() {
 	a.setExport(false)
 	a.checkGrant()
-	sleep(a.ctx, a.between(0, 100*time.Millisecond))
+	pace.Sleep(a.ctx, a.between(0, 100*time.Millisecond))
 	a.setExport(true)
 }
 

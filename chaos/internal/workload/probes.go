@@ -10,6 +10,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/refusal"
 	"github.com/varroa-fleet/recorder/internal/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -24,7 +25,7 @@ const (
 // slide keeps revoking one name and exporting another, so that a node that has missed a moment
 // of the log has a wrong answer to give.
 func (w *Workload) slide(ctx context.Context) {
-	for n := 1; sleep(ctx, slideInterval); n++ {
+	for n := 1; pace.Sleep(ctx, slideInterval); n++ {
 		locks := make([]string, history.Window)
 		for i := range locks {
 			locks[i] = strconv.Itoa(n + i)
@@ -79,7 +80,7 @@ func (w *Workload) probeNode(ctx context.Context, i int) {
 	}
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	for round := 0; sleep(ctx, probeInterval); round++ {
+	for round := 0; pace.Sleep(ctx, probeInterval); round++ {
 		// The name revoked last, or now and then the one exported last.
 		number := int(w.slid.Load()) - 1
 		if round%4 == 0 {

@@ -26,9 +26,9 @@ const (
 	// A lane is a few actors that share one group of locks after another.
 	lanes         = 24
 	actorsPerLane = 4
-	// pace is the actors' calls a second, and burst what they may make up after an outage.
-	pace  = 1200
-	burst = 3 * pace
+	// callRate is the actors' calls a second, and burst what they may make up after an outage.
+	callRate = 1200
+	burst    = 3 * callRate
 	// forever stands in for no deadline, which the client does not offer.
 	forever = 24 * time.Hour
 )
@@ -91,7 +91,7 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(pace, burst)}
+	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(callRate, burst)}
 	revision, err := w.setUp(ctx)
 	if err != nil {
 		w.closeClients()
@@ -210,15 +210,4 @@ func Outcome(err error) history.Outcome {
 		return history.Outcome(refused.Code)
 	}
 	return history.Unknown
-}
-
-// sleep waits for d, and reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -24,7 +24,7 @@ var callerCases = map[string]func(*testing.T, *mitetest.World){
 				for method := range item.Operations() {
 					if strings.HasPrefix(path, "/v1/") {
 						a := stranger.send(method, strings.Replace(path, "{run}", "r", 1), "{}").is(401, ": UNAUTHENTICATED: ")
-						equal(t, "the challenge", a.header.Get("WWW-Authenticate"), "Bearer")
+						equal(t, "the challenge", a.header.Get("WWW-Authenticate"), `Bearer realm="varroa"`)
 					}
 				}
 			}

@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/refusal"
@@ -43,35 +42,8 @@ func refuse(w http.ResponseWriter, step string, r *pb.Refusal) {
 	if r.Ending != pb.Ending_ENDING_UNSPECIFIED {
 		body.Ending = endingName(r.Ending)
 	}
-	status := statusOf(r.Code)
-	switch status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", strconv.Itoa(max(1, (int(r.RetryAfterMs)+999)/1000)))
-	}
-	reply{status, body}.write(w)
-}
-
-func statusOf(code pb.Code) int {
-	switch code {
-	case pb.Code_CODE_INVALID_NAME, pb.Code_CODE_INVALID_ARGUMENT:
-		return http.StatusBadRequest
-	case pb.Code_CODE_UNAUTHENTICATED:
-		return http.StatusUnauthorized
-	case pb.Code_CODE_FENCED, pb.Code_CODE_NOT_HOME, pb.Code_CODE_CROSS_TENANT, pb.Code_CODE_PERMISSION_DENIED:
-		return http.StatusForbidden
-	case pb.Code_CODE_NOT_FOUND:
-		return http.StatusNotFound
-	case pb.Code_CODE_THROTTLED:
-		return http.StatusTooManyRequests
-	case pb.Code_CODE_NOT_READY, pb.Code_CODE_UNAVAILABLE:
-		return http.StatusServiceUnavailable
-	case pb.Code_CODE_INTERNAL:
-		return http.StatusInternalServerError
-	default:
-		return http.StatusConflict
-	}
+	refusal.Advise(w.Header(), r)
+	reply{refusal.HTTPStatus(r.Code), body}.write(w)
 }
 
 func endingName(ending pb.Ending) string {
