@@ -4,14 +4,25 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
 )
 
 // entryFormat is the version of an entry's encoding: this byte, a byte of flags, the term and
-// the time in eight bytes each, and then each command as a uvarint length and that many bytes.
+// the time in eight bytes each, and then the body. That is each command as a uvarint length and
+// that many bytes, or with flagPacked an S2 block of the same.
 const (
 	entryFormat     = 1
 	entryHeaderSize = 18
 	flagCheckpoint  = 1
+	flagPacked      = 2
+
+	// The commands of a batch are much alike, and bbolt writes its last few entries again with each
+	// new one. A body below minPacked gains nothing, since the disk is written in pages.
+	minPacked = 512
+	// maxUnpacked is far past the largest command.
+	maxUnpacked = 64 << 20
 )
 
 // entry is the payload of one Raft log entry.
@@ -40,24 +51,58 @@ func (e *entry) encode() []byte {
 	for _, command := range e.commands {
 		data = append(binary.AppendUvarint(data, uint64(len(command))), command...)
 	}
+	if body := data[entryHeaderSize:]; len(body) >= minPacked {
+		if packed := s2.Encode(nil, body); len(packed) < len(body) {
+			data[1] |= flagPacked
+			// A copy, so that the cache of the log keeps no more than this.
+			return slices.Concat(data[:entryHeaderSize], packed)
+		}
+	}
 	return data
+}
+
+// unpackedSize returns what an entry weighs when it is applied.
+func unpackedSize(data []byte) int {
+	if len(data) > entryHeaderSize && data[1]&flagPacked != 0 {
+		if size, err := s2.DecodedLen(data[entryHeaderSize:]); err == nil {
+			return entryHeaderSize + size
+		}
+	}
+	return len(data)
+}
+
+func unpack(data []byte) (body []byte, err error) {
+	switch body = data[entryHeaderSize:]; {
+	case data[1]&flagPacked == 0:
+		return body, nil
+	case unpackedSize(data) > maxUnpacked:
+		return nil, fmt.Errorf("it claims to unpack to %d bytes", unpackedSize(data))
+	}
+	if body, err = s2.Decode(nil, body); err != nil {
+		return nil, fmt.Errorf("it does not unpack: %w", err)
+	}
+	return body, nil
 }
 
 var errEntryCut = errors.New("it is cut short")
 
 func decodeEntry(data []byte) (*entry, error) {
-	if len(data) >= 2 && (data[0] != entryFormat || data[1]&^flagCheckpoint != 0) {
+	if len(data) >= 2 && (data[0] != entryFormat || data[1]&^(flagCheckpoint|flagPacked) != 0) {
 		return nil, fmt.Errorf("it has format %d with flags %#x, which this varroad does not know; run a newer varroad", data[0], data[1])
 	}
 	if len(data) < entryHeaderSize {
 		return nil, errEntryCut
 	}
 	e := &entry{
-		checkpoint: data[1] == flagCheckpoint,
+		checkpoint: data[1]&flagCheckpoint != 0,
 		term:       binary.BigEndian.Uint64(data[2:]),
 		time:       int64(binary.BigEndian.Uint64(data[10:])),
 	}
-	for rest := data[entryHeaderSize:]; len(rest) > 0; {
+	rest, err := unpack(data)
+	if err != nil {
+		return nil, err
+	}
+	for len(rest) > 0 {
 		size, n := binary.Uvarint(rest)
 		if n <= 0 || size > uint64(len(rest)-n) {
 			return nil, errEntryCut

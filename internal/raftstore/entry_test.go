@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"slices"
 	"strings"
@@ -23,6 +24,32 @@ func TestEntryEncodingIsAStoredFormat(t *testing.T) {
 	}
 }
 
+// Any S2 block will do, so only the reading of one is a stored format.
+func TestAPackedEntry(t *testing.T) {
+	e := &entry{term: 5, time: 6, checkpoint: true, commands: slices.Repeat([][]byte{[]byte("abcdefg")}, 64)}
+	const header = "0103" + "0000000000000005" + "0000000000000006"
+	// 512 bytes: a literal of 8, and then copies of 64 and 56 from 8 back.
+	stored, err := hex.DecodeString(header + "8004" + "1c0761626364656667" + strings.Repeat("fe0800", 7) + "de0800")
+	must(t, err)
+	for _, data := range [][]byte{stored, e.encode()} {
+		if got, err := decodeEntry(data); err != nil || !sameEntry(got, e) {
+			t.Errorf("decoded as %+v, %v", got, err)
+		}
+		if len(data) > 64 || unpackedSize(data) != entryHeaderSize+512 {
+			t.Errorf("it has %d bytes, and weighs %d", len(data), unpackedSize(data))
+		}
+		for size := range data {
+			if _, err := decodeEntry(data[:size]); err == nil {
+				t.Errorf("it is read when cut at %d", size)
+			}
+		}
+	}
+	huge := binary.AppendUvarint(stored[:entryHeaderSize], 1<<30)
+	if _, err := decodeEntry(huge); err == nil || !strings.Contains(err.Error(), "claims to unpack") {
+		t.Errorf("a body of 1 GiB gives %v", err)
+	}
+}
+
 func TestABadEntryIsAnError(t *testing.T) {
 	good := (&entry{term: 1, commands: [][]byte{make([]byte, 200)}}).encode()
 	for size := range good {
@@ -31,7 +58,7 @@ func TestABadEntryIsAnError(t *testing.T) {
 			t.Errorf("cut at %d: %v", size, err)
 		}
 	}
-	for _, start := range [][]byte{{entryFormat + 1, 0}, {entryFormat, 2}} {
+	for _, start := range [][]byte{{entryFormat + 1, 0}, {entryFormat, 4}} {
 		if _, err := decodeEntry(append(start, good[2:]...)); err == nil || !strings.Contains(err.Error(), "run a newer varroad") {
 			t.Errorf("format and flags %v: %v", start, err)
 		}
@@ -40,6 +67,7 @@ func TestABadEntryIsAnError(t *testing.T) {
 
 func FuzzDecodeEntry(f *testing.F) {
 	f.Add((&entry{term: 3, time: 4, commands: [][]byte{{1}, {}}}).encode())
+	f.Add((&entry{commands: [][]byte{make([]byte, minPacked)}}).encode())
 	f.Add(append((&entry{}).encode(), bytes.Repeat([]byte{0xff}, 11)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		e, err := decodeEntry(data)

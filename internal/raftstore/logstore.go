@@ -122,8 +122,11 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	commandsOnly := true
 	for _, entry := range entries {
 		entry.Extensions = checksum(entry)
-		s.written.Add(int64(len(entry.Data) + entryOverhead))
-		commandsOnly = commandsOnly && entry.Type == raft.LogCommand
+		if s.written.Add(entryOverhead); entry.Type == raft.LogCommand {
+			s.written.Add(int64(unpackedSize(entry.Data)))
+		} else {
+			commandsOnly = false
+		}
 	}
 	// A change of members may leave no follower to wait for.
 	if !commandsOnly || !s.mayOverlap() {

@@ -4,8 +4,10 @@ package faults
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -205,8 +207,12 @@ func (s *scene) trap(ctx context.Context, n *cluster.Node, trap shim.Trap, fuse 
 func (s *scene) padLog(ctx context.Context) (padded *atomic.Int64, stop func()) {
 	const globs, globSize = 128, 1000
 	export := &pb.Export{Callers: []string{"no-one"}}
-	for i := range globs {
-		export.Locks = append(export.Locks, fmt.Sprintf("%0*d", globSize, i))
+	// Noise, because the log compresses what repeats.
+	noise := rand.NewChaCha8([32]byte{})
+	for range globs {
+		raw := make([]byte, base64.RawURLEncoding.DecodedLen(globSize))
+		_, _ = noise.Read(raw) // it cannot fail
+		export.Locks = append(export.Locks, base64.RawURLEncoding.EncodeToString(raw))
 	}
 	spec := &pb.TeamSpec{Namespaces: []string{"padding"}, Exports: []*pb.Export{export}}
 	team := &pb.Object{Name: "padding", Spec: &pb.Object_Team{Team: spec}}
