@@ -72,17 +72,27 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 	case req.Queued:
 		l.recallOr(call, func() { l.submitNew(call) })
 	default:
-		if r := l.rates.take(req.Caller.Tenant); r != nil {
+		switch flooding, r := l.rates.take(req.Caller.Tenant); {
+		case r != nil:
 			l.turnAway(call, r)
-		} else if r := l.submit(call); r != nil {
-			l.recallOr(call, func() { reply(nil, r) })
+		case flooding:
+			l.rates.convoy.join(call, l.submitOrRecall)
+		default:
+			l.submitOrRecall(call)
 		}
+	}
+}
+
+// submitOrRecall proposes an acquire. If there is no room for it, only a new one is refused.
+func (l *leader) submitOrRecall(call *acquireCall) {
+	if r := l.submit(call); r != nil {
+		l.recallOr(call, func() { call.reply(nil, r) })
 	}
 }
 
 // submitNew proposes or refuses an acquire that a confirmed read has found allowed and new.
 func (l *leader) submitNew(call *acquireCall) {
-	r := l.rates.take(call.cmd.Caller.Tenant)
+	_, r := l.rates.take(call.cmd.Caller.Tenant)
 	if r == nil {
 		r = l.submit(call)
 	}

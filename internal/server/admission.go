@@ -73,7 +73,8 @@ func (l *leader) admitRun(caller *stored.Caller) *pb.Refusal {
 	if r := l.checkRoom(); r != nil || l.TenantRate == 0 || !l.actsFor(caller) {
 		return r
 	}
-	return l.rates.take(caller.Tenant)
+	_, r := l.rates.take(caller.Tenant)
+	return r
 }
 
 const (

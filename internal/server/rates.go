@@ -23,6 +23,7 @@ const (
 type rates struct {
 	perSecond  uint32
 	turnedAway turnedAway
+	convoy     convoy
 
 	mu      sync.Mutex
 	tenants map[string]*bucket
@@ -39,10 +40,11 @@ func newRates(perSecond uint32) *rates {
 	return &rates{perSecond: perSecond, tenants: map[string]*bucket{}, denials: map[string]*rate.Limiter{}}
 }
 
-// take spends one call of a tenant's rate. The caller must be known to act for that tenant.
-func (r *rates) take(tenant string) *pb.Refusal {
+// take spends one call of a tenant's rate, and reports whether the tenant has lately been refused.
+// The caller must be known to act for that tenant.
+func (r *rates) take(tenant string) (flooding bool, _ *pb.Refusal) {
 	if r.perSecond == 0 {
-		return nil
+		return false, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -55,12 +57,12 @@ func (r *rates) take(tenant string) *pb.Refusal {
 		r.tenants[tenant] = b
 	}
 	if b.AllowN(now, 1) {
-		return nil
+		return now.Before(b.retryAt.Add(maxRetryDelay)), nil
 	}
 	// Each is sent to the back of a line, so that retries come at about the rate that can be served.
 	delay := min(max(b.retryAt.Sub(now), 0)+time.Second/time.Duration(r.perSecond), maxRetryDelay)
 	b.retryAt = now.Add(delay)
-	return refusal.Throttled(delay, "tenant %s is past its limit of %d acquires a second, which counts new runs too", tenant, r.perSecond)
+	return true, refusal.Throttled(delay, "tenant %s is past its limit of %d acquires a second, which counts new runs too", tenant, r.perSecond)
 }
 
 // denied counts a write that was denied in the log. Writes that were sent together leave a debt.
