@@ -55,3 +55,35 @@ func BenchmarkHandOff(b *testing.B) {
 		}
 	}
 }
+
+// One operation is a lock cycle as the Go client makes it, in entries as full as a gateway's.
+func BenchmarkBatchedCycle(b *testing.B) {
+	const batch = 256
+	r := newReplica(b)
+	r.Observe(nil)
+	var entries [2][][]byte
+	b.ReportAllocs()
+	for done := 0; done < b.N; done += batch {
+		b.StopTimer()
+		entries[0], entries[1] = entries[0][:0], entries[1][:0]
+		for i := range batch {
+			acquire := acquireOf(fmt.Sprint("kq3zj6hw2xv5nd7b-", done+i), fmt.Sprint("deploy-", i))
+			withdraw := &stored.Command{Caller: acquire.Caller, RequestId: acquire.RequestId, Op: &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: acquire.GetAcquire().Run}}}
+			for n, cmd := range []*stored.Command{acquire, withdraw} {
+				data, err := cmd.MarshalVT()
+				must(b, err)
+				entries[n] = append(entries[n], data)
+			}
+		}
+		b.StartTimer()
+		for _, commands := range entries {
+			r.last++
+			if results, err := r.Apply(r.last, r.clock, commands); err != nil || results[0].Refusal != nil {
+				b.Fatal(err, results)
+			}
+		}
+		if done%flushEvery < batch {
+			must(b, r.Flush())
+		}
+	}
+}
