@@ -4,6 +4,7 @@ package boltcheck
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -56,8 +57,18 @@ func checkFile(tx *bbolt.Tx) error {
 	if info, err := file.Stat(); err != nil || info.Size() < tx.Size() {
 		return errors.Join(fmt.Errorf("%w: it is cut short", ErrDamaged), err)
 	}
+	if err := Preload(tx); err != nil {
+		return err
+	}
 	if err := checkPages(file, tx.DB().Info().PageSize, tx.ID(), tx.Size()); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return nil
+}
+
+// Preload reads a transaction's file from start to end, into the page cache. A walk of the tree would
+// otherwise fetch it from the disk a page at a time, in no order.
+func Preload(tx *bbolt.Tx) error {
+	_, err := tx.WriteTo(io.Discard)
+	return err
 }

@@ -57,6 +57,7 @@ type Store[R any] struct {
 	cfg       Config[R]
 	id        NodeID
 	storage   *storage[R]
+	snapshots *snapshotFiles
 	pool      *gossip.Pool
 	peers     *peers
 	transport *transport
@@ -68,9 +69,8 @@ type Store[R any] struct {
 	changes    notify.Signal
 	failed     chan error
 	// reconfiguring lets one change of members happen at a time.
-	reconfiguring   sync.Mutex
-	snapshotDamaged atomic.Bool
-	reloading       sync.Mutex
+	reconfiguring sync.Mutex
+	reloading     sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -123,8 +123,8 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 
 	conf := s.raftConfig()
 	conf.Logger = logger
-	snapshots := steadySnapshots{watchedSnapshots{s.storage.snapshots, &s.snapshotDamaged}, s.storage.dir.path(snapshotDir)}
-	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, snapshots, s.transport); err != nil {
+	s.snapshots = &snapshotFiles{SnapshotStore: s.storage.snapshots, dir: dir.path(snapshotDir)}
+	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, s.snapshots, s.transport); err != nil {
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
 	s.started.Store(true)

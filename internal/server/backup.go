@@ -45,6 +45,10 @@ func (c *clusterService) Backup(req *pb.BackupRequest, stream pb.ClusterService_
 			return len(data), stream.Send(&pb.BackupResponse{Data: data, Index: snapshot.Index(), Done: min(dumped, snapshot.Size()), Total: snapshot.Size()})
 		}), backupChunk)
 		err = backup.Write(out, func(w io.Writer) error {
+			// The caller bounds its wait for the first chunk, and a large state is slow to begin.
+			if err := out.Flush(); err != nil {
+				return err
+			}
 			return snapshot.Dump(writerFunc(func(data []byte) (int, error) {
 				dumped += uint64(len(data))
 				return w.Write(data)

@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/varroa-fleet/recorder/internal/boltcheck"
 	"github.com/varroa-fleet/recorder/internal/durable"
 )
 
@@ -57,6 +58,9 @@ func (s *Snapshot) Close() error { return s.tx.Rollback() }
 
 // Dump writes the state to w. It fails, short of the end mark, if the file has been damaged.
 func (s *Snapshot) Dump(w io.Writer) error {
+	if err := boltcheck.Preload(s.tx); err != nil {
+		return err
+	}
 	out := bufio.NewWriterSize(w, 64<<10)
 	if _, err := out.Write(s.summary.encode()); err != nil {
 		return err
