@@ -130,7 +130,7 @@ func TestArtifactsThroughS3(t *testing.T) {
 		if err := artifact.Upload(t.Context(), signed, early.Artifact, strings.NewReader("6.6.6")); err == nil || !strings.Contains(err.Error(), "the file changed") {
 			t.Errorf("other content gives %v", err)
 		}
-		// A server may yet keep what it got of a request that broke off. The last bytes were never sent.
+		// SeaweedFS keeps what it got of a request that broke off, a moment later. The last bytes were never sent.
 		kept, err := s3.StatObject(t.Context(), bucket, "fleet one/platform/"+own.Run.Id+"/"+early.Artifact.Sha256, minio.StatObjectOptions{})
 		if minio.ToErrorResponse(err).Code != minio.NoSuchKey && (err != nil || uint64(kept.Size) >= early.Artifact.Size) {
 			t.Errorf("looking for the object gives %d bytes and %v", kept.Size, err)

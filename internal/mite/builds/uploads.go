@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/artifact"
@@ -55,7 +56,7 @@ func (r *Runner) store(ctx context.Context, t *task, report *pb.ReportRunRequest
 		problems = append(problems, fmt.Sprintf("only the first %d artifacts were kept", limits.Artifacts))
 	}
 	for retries, i := 0, 0; i < len(f.paths) && ctx.Err() == nil; {
-		a, err := r.upload(ctx, t, f, f.paths[i])
+		a, err := r.upload(ctx, t, f, f.paths[i], report.Artifacts)
 		_, hopeless := errors.AsType[lasting](err)
 		switch {
 		case err == nil:
@@ -76,7 +77,7 @@ func (r *Runner) store(ctx context.Context, t *task, report *pb.ReportRunRequest
 }
 
 // upload reads the file twice, since the URL is signed for its checksum.
-func (r *Runner) upload(ctx context.Context, t *task, f files, path string) (*pb.Artifact, error) {
+func (r *Runner) upload(ctx context.Context, t *task, f files, path string, stored []*pb.Artifact) (*pb.Artifact, error) {
 	var a *pb.Artifact
 	if err := f.read(path, func(content io.Reader) (err error) {
 		a, err = artifact.Describe(path, content)
@@ -86,6 +87,10 @@ func (r *Runner) upload(ctx context.Context, t *task, f files, path string) (*pb
 	}
 	if refused := limits.CheckArtifacts(a); refused != nil {
 		return nil, lasting{errors.New(refused.Message)}
+	}
+	// Equal files share an object. Some servers keep an upload that breaks off, so another could spoil it.
+	if slices.ContainsFunc(stored, func(earlier *pb.Artifact) bool { return earlier.Sha256 == a.Sha256 }) {
+		return a, nil
 	}
 	signed, refused := insist(ctx, r, r.cell.Recorder.SignUpload, &pb.SignUploadRequest{Caller: r.cell.Caller(t.tenant, ""), Run: t.id, Artifact: a})
 	if refused.GetCode() == pb.Code_CODE_NOT_CONFIGURED {

@@ -33,12 +33,13 @@ func TestUploadsAreRetriedButNotForEver(t *testing.T) {
 		}
 	}))
 	t.Cleanup(blobs.Close)
-	f := execFixture(t, `{name: pack, exec: {artifacts: ["*"]}, definition: {script: 'echo 1 | tee a b c'}}`)
+	f := execFixture(t, `{name: pack, exec: {artifacts: ["*"]}, definition: {script: 'echo 1 | tee a a-again; echo 2 >b; echo 3 >c'}}`)
 	f.cfg.Poll = 5 * time.Millisecond
 	f.recorder = func(c pb.RecorderServiceClient) pb.RecorderServiceClient { return signing{c, blobs.URL} }
 	f.start("a")
 	run := f.ends(f.trigger("pack"), "SUCCESS", "2 artifacts, from b on, were not stored: the blob tier answered 503")
-	if len(run.Artifacts) != 1 || run.Artifacts[0].Path != "a" {
+	// An equal file needs no upload, which would have failed.
+	if len(run.Artifacts) != 2 || run.Artifacts[0].Path != "a" || run.Artifacts[1].Path != "a-again" {
 		t.Fatalf("the artifacts are %v", run.Artifacts)
 	}
 }
