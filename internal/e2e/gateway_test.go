@@ -73,9 +73,11 @@ func TestWaiterThatDiesBehindAGatewayDoesNotWedgeTheLock(t *testing.T) {
 	dying := f.varroactl("--endpoints", address, "locks", "acquire", "x", "--run", "dying", "--ttl", "4")
 	f.AwaitLock(f.tenant, "x", "held holder", "waiting dying")
 	dying.kill()
-	// Two calls through the same gateway give it the time to pass the loss on.
+	// Nothing shows that the gateway has passed the loss on. Calls through it give it many turns to.
 	c := f.via(client.Config{}, address)
-	f.ok(f.hold(c, "other", "other").Release(f.ctx))
+	for range 25 {
+		f.ok(f.hold(c, "other", "other").Release(f.ctx))
+	}
 	f.ok(lock.Release(f.ctx))
 	_, err := c.Acquire(f.ctx, "x", client.MaxWait(patience))
 	f.ok(err)
