@@ -84,9 +84,11 @@ var callerCases = map[string]func(*testing.T, *mitetest.World){
 		for _, c := range []struct{ path, body, want string }{
 			{"/v1/lock", ``, "must be a JSON object"},
 			{"/v1/lock", `[]`, "must be a JSON object"},
-			{"/v1/lock", `{"name":"a"`, "unexpected EOF"},
+			{"/v1/lock", `{"name":"a"`, "unexpected end"},
 			{"/v1/lock", `{"name":"a"}`, "the requestId is empty"},
-			{"/v1/lock", takeA + "{}", "goes on after"},
+			{"/v1/lock", takeA + "{}", "after top-level value"},
+			{"/v1/lock", `{"requestId":"1","NAME":"a"}`, "unknown field"},
+			{"/v1/lock", `{"requestId":"1","name":"a","name":"b"}`, "duplicate field"},
 			{"/v1/lock", `{"requestId":"1","name":"a","tennant":"x"}`, "tennant"},
 			{"/v1/lock", `{"requestId":"1","name":"a","limit":-1}`, "a whole number"},
 			{"/v1/lock", `{"requestId":"1","name":"a","limit":1001}`, "1000"},

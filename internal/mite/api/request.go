@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	strictjson "sigs.k8s.io/json"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/refusal"
@@ -47,20 +50,18 @@ func decode[B any](data []byte) (*B, *pb.Refusal) {
 	if !utf8.Valid(data) {
 		return nil, refusal.Invalid("the body is not UTF-8")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	body := new(B)
-	err := decoder.Decode(body)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return nil, refusal.Invalid("the field %q takes %s, not this %.100s", wrong.Field, describe(wrong.Type), wrong.Value)
-	} else if ok || errors.Is(err, io.EOF) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, refusal.Invalid("the body must be a JSON object")
 	}
-	if err != nil {
-		return nil, refusal.Invalid("the body is not what this call takes: %.300s", strings.TrimPrefix(err.Error(), "json: "))
+	// encoding/json would take a field in any case, and the last of two.
+	body := new(B)
+	flaws, err := strictjson.UnmarshalStrict(data, body)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, refusal.Invalid("the field %q takes %s, not this %.100s", wrong.Field, describe(wrong.Type), wrong.Value)
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, refusal.Invalid("the body goes on after its JSON object")
+	if err = cmp.Or(append(flaws, err)...); err != nil {
+		return nil, refusal.Invalid("the body is not what this call takes: %.300s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return body, nil
 }
