@@ -150,6 +150,8 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 		r = refusal.Invalid("an acquire of %d locks is past the limit of %d", len(req.Also)+1, Locks)
 	case len(req.Within) > Nesting:
 		r = refusal.Invalid("an acquire inside %d holds is past the limit of %d", len(req.Within), Nesting)
+	case req.Shared && req.Limit != 0:
+		r = refusal.Invalid("a hold is either shared or counted; leave out shared, or the limit")
 	case req.Limit > Holders:
 		r = refusal.Invalid("a lock's limit must be from 1 to %d holders", Holders)
 	}

@@ -60,6 +60,8 @@ func refusals() [][2]string {
 		{named(""), "document 1, line 3: metadata.name: the name is empty"},
 		{exports + "    - {job: a, callers: [b]}\n    - job: a\n", "document 1, line 8: spec.pipelines.exports[1].callers: name at least one tenant"},
 		{exports + "    - callers: [b]\n      locks:\n      - a\n      - a/b\n", `document 1, line 10: spec.pipelines.exports[0].locks[1]: the glob "a/b" has a slash`},
+		{exports + "    - {job: /a/, callers: [b]}\n", `document 1, line 7: spec.pipelines.exports[0].job: the glob "/a/" has a slash at an end`},
+		{exports + "    - {job: a, callers: [b, '*']}\n", `document 1, line 7: spec.pipelines.exports[0].callers[1]: "*" is taken as a tenant's exact name`},
 		{placement + "spec:\n  tenants:\n  - name: b\n    slot: 0\n    slots: 17\n", "document 1, line 8: spec.tenants[0].slots: 17 is too many"},
 
 		// Syntax.

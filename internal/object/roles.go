@@ -92,7 +92,7 @@ func checkVarroaRoleBinding(spec *pb.VarroaRoleBindingSpec) *FieldError {
 		each("spec.scope.tenants", spec.GetTenants(), func(tenant *pb.TenantScope) *FieldError {
 			return cmp.Or(
 				line(".name", "tenant", tenant.GetName(), limits.Name),
-				each(".jobs", tenant.GetJobs(), func(glob string) *FieldError { return line("", "glob", glob, limits.Path) }),
+				each(".jobs", tenant.GetJobs(), func(glob string) *FieldError { return checkJobGlob("", glob) }),
 			)
 		}),
 	)

@@ -2,6 +2,7 @@ package object
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -29,9 +30,26 @@ func checkExport(export *pb.Export) *FieldError {
 	}
 	target := each(".locks", export.GetLocks(), checkLockGlob)
 	if hasJob {
-		target = line(".job", "glob", export.GetJob(), limits.Path)
+		target = checkJobGlob(".job", export.GetJob())
 	}
-	return cmp.Or(target, names(".callers", "tenant", export.GetCallers()))
+	return cmp.Or(target, names(".callers", "tenant", export.GetCallers()), each(".callers", export.GetCallers(), checkCaller))
+}
+
+func checkCaller(tenant string) *FieldError {
+	if strings.Contains(tenant, "*") {
+		return flawed("", "%q is taken as a tenant's exact name, not as a glob; list each tenant", tenant)
+	}
+	return nil
+}
+
+func checkJobGlob(field, pattern string) *FieldError {
+	if flaw := line(field, "glob", pattern, limits.Path); flaw != nil {
+		return flaw
+	}
+	if slices.Contains(strings.Split(pattern, "/"), "") {
+		return flawed(field, "the glob %q has a slash at an end, or two together, so it matches no job", pattern)
+	}
+	return nil
 }
 
 func checkLockGlob(pattern string) *FieldError {

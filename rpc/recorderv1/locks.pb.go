@@ -161,6 +161,7 @@ type AcquireRequest struct {
 	// Hold the lock together with other shared holders, up to 1,000.
 	Shared bool `protobuf:"varint,12,opt,name=shared,proto3" json:"shared,omitempty"`
 	// Hold the lock as one of at most this many, 1 to 1,000. All who give a limit must agree.
+	// It excludes shared.
 	Limit uint32 `protobuf:"varint,13,opt,name=limit,proto3" json:"limit,omitempty"`
 	// A higher priority passes the waiters of a lower one.
 	Priority int32 `protobuf:"varint,14,opt,name=priority,proto3" json:"priority,omitempty"`
