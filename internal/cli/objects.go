@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -44,13 +43,11 @@ func (a *app) applyCommand() *cobra.Command {
 				return fmt.Errorf("%w: the recorder reported on %d of %d objects", client.ErrInternal, len(changes), len(objects))
 			}
 			views, rows := make([]changeView, len(objects)), [][]string{{"KIND", "NAME", "CHANGE"}}
-			var warnings []string
 			for i, o := range objects {
 				views[i] = changeView{object.KindName(object.KindOf(o)), o.Name, word(changes[i], "CHANGE_")}
 				rows = append(rows, []string{views[i].Kind, views[i].Name, views[i].Change})
-				warnings = append(warnings, jenkinsrbac.Warnings(o)...)
 			}
-			a.warn(append(warnings, missingRoles(ctx, c, objects)...))
+			a.warn(applyWarnings(ctx, c, objects))
 			return a.print(struct {
 				Objects []changeView `json:"objects"`
 			}{views}, table(rows...))
