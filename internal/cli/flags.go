@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/varroa-fleet/recorder/internal/envflag"
+	"github.com/varroa-fleet/recorder/internal/limits"
 )
 
 // Annotations of flags.
@@ -108,10 +109,7 @@ func (d *duration) String() string {
 }
 
 func (d *duration) Set(text string) error {
-	if strings.Trim(text, "0123456789.+-") == "" {
-		text += "s"
-	}
-	value, err := time.ParseDuration(text)
+	value, err := limits.ParseDuration(text)
 	if err != nil || value < 0 {
 		return errors.New("use a duration such as 90s, 5m or 1h30m, or a number of seconds, and none below 0")
 	}

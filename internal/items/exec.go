@@ -55,7 +55,7 @@ func parseExec(entry manifest.Value) (Exec, error) {
 		e.Command = []string{"/bin/sh", "-e", "-c", "--", script}
 	}
 	if fields.Timeout != "" {
-		if e.Timeout, _ = time.ParseDuration(fields.Timeout); e.Timeout <= 0 {
+		if e.Timeout, _ = limits.ParseDuration(fields.Timeout); e.Timeout <= 0 {
 			return Exec{}, v.Field("timeout").Errorf("%.64q is no duration, such as 90s or 2h", fields.Timeout)
 		}
 	}

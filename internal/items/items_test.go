@@ -44,6 +44,7 @@ func TestTheExampleAsPeopleSaveIt(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
 	for name, saved := range map[string]string{
 		"CRLF": crlf, "BOM": "\ufeff" + text, "UTF-16": wide, "empty documents": "---\n" + text + "\n\n---\n",
+		"seconds":       strings.Replace(text, "timeout: 10m", `timeout: "600"`, 1),
 		"two documents": strings.ReplaceAll(text, "\n\n- kind", "\n---\n- kind"), "under items": "removeStrategy: {items: none}\nitems:\n" + text,
 	} {
 		if got := parse(t, saved); !reflect.DeepEqual(got, want) {
