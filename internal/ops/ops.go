@@ -90,7 +90,7 @@ func parseState(text, prefix string, names map[int32]string) (int32, *pb.Refusal
 
 // Self is who the recorder takes the caller for.
 type Self struct {
-	Kind        string   `json:"kind" jsonschema:"user; empty where the recorder runs with --insecure"`
+	Kind        string   `json:"kind" jsonschema:"user; unverified where the recorder runs with --insecure"`
 	Name        string   `json:"name"`
 	Groups      []string `json:"groups"`
 	Permissions []string `json:"permissions" jsonschema:"what the caller may do somewhere in the fleet, each as resource:verb"`
@@ -100,7 +100,7 @@ type Self struct {
 func (o Ops) WhoAmI(ctx context.Context, _ None) (Self, *pb.Refusal) {
 	response, err := o.recorder.WhoAmI(ctx, &pb.WhoAmIRequest{Caller: o.caller})
 	who := response.GetIdentity()
-	self := Self{Name: who.GetName(), Groups: append([]string{}, who.GetGroups()...), Permissions: append([]string{}, response.GetPermissions()...)}
+	self := Self{Kind: "unverified", Name: who.GetName(), Groups: append([]string{}, who.GetGroups()...), Permissions: append([]string{}, response.GetPermissions()...)}
 	if who != nil {
 		self.Kind = wordOf(who.Kind.String(), "IDENTITY_KIND_")
 	}

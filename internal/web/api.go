@@ -115,6 +115,10 @@ func (s *server) mountAPI(mux *http.ServeMux) {
 	all := routes()
 	for _, rt := range all {
 		mux.Handle(rt.method+" "+apiRoot+rt.path, s.authenticated(rt))
+		if short, _, open := strings.Cut(rt.path, "/{job...}"); open {
+			// The mux would redirect, in HTML.
+			mux.HandleFunc(rt.method+" "+apiRoot+short, noSuchPath)
+		}
 	}
 	document := sync.OnceValue(func() openAPI { return describe(all) })
 	mux.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, document()) })
@@ -129,10 +133,14 @@ func (s *server) mountAPI(mux *http.ServeMux) {
 			}
 		}
 		if allowed == nil {
-			refuse(w, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no such path; %s/openapi.json lists them", apiRoot))
+			noSuchPath(w, req)
 			return
 		}
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
 		refuseWith(w, http.StatusMethodNotAllowed, refusal.Invalid("this path takes only %s", strings.Join(allowed, ", ")))
 	})
+}
+
+func noSuchPath(w http.ResponseWriter, _ *http.Request) {
+	refuse(w, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no such path; %s/openapi.json lists them", apiRoot))
 }

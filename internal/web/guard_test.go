@@ -52,6 +52,7 @@ func (a api) badInput(t *testing.T) {
 	a.sre.unchecked().do(t, "POST", "/locks/thaw", "\uFEFF{\"lock\":\"a/b\"}\r\n").want(http.StatusOK)
 	a.sre.do(t, "POST", "/locks/thaw", strings.Repeat(" ", maxBody+1)).want(http.StatusRequestEntityTooLarge, "limit")
 	a.sre.unchecked().do(t, "GET", "/lock", "").want(http.StatusNotFound, "openapi.json")
+	a.sre.unchecked().do(t, "GET", "/jobs/platform", "").want(http.StatusNotFound, "openapi.json")
 	if got := a.sre.unchecked().do(t, "GET", "/locks/release", "").want(http.StatusMethodNotAllowed); got.header.Get("Allow") != "POST" {
 		t.Errorf("Allow is %q", got.header.Get("Allow"))
 	}
