@@ -41,10 +41,14 @@ Ending this command does not stop the build.`,
 			if err != nil {
 				return err
 			}
-			if noWait || timeout.given && timeout.value == 0 {
+			switch {
+			case noWait:
 				return a.printRun(run)
-			}
-			if timeout.given {
+			case run.State >= pb.RunState_RUN_STATE_INTERRUPTED:
+				return a.judgeBuild(run)
+			case timeout.given && timeout.value == 0:
+				return fmt.Errorf("%w: run %s has not ended, and goes on", client.ErrTimeout, run.Id)
+			case timeout.given:
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, timeout.value)
 				defer cancel()
@@ -78,22 +82,30 @@ func parseParameters(pairs []string) (map[string]string, error) {
 	return parameters, nil
 }
 
+func buildName(run *pb.Run) string {
+	return fmt.Sprintf("%s/%s #%d", run.Tenant, run.Job, run.BuildNumber)
+}
+
 func (a *app) awaitBuild(ctx context.Context, c *client.Client, run *pb.Run) error {
-	name := fmt.Sprintf("%s/%s #%d", run.Tenant, run.Job, run.BuildNumber)
-	a.notes.addf("waiting for %s, run %s", name, run.Id)
+	a.notes.addf("waiting for %s, run %s", buildName(run), run.Id)
 	run, err := c.AwaitRun(ctx, run.Id, func(run *pb.Run) {
-		a.notes.addf("warning: %s is still %s after 10 minutes", name, view.RunState(run.State))
+		a.notes.addf("warning: %s is still %s after 10 minutes", buildName(run), view.RunState(run.State))
 	})
 	if err != nil {
 		return err
 	}
+	return a.judgeBuild(run)
+}
+
+// judgeBuild prints a run that has ended, and fails unless it succeeded.
+func (a *app) judgeBuild(run *pb.Run) error {
 	if err := a.printRun(run); err != nil || run.Result == pb.RunResult_RUN_RESULT_SUCCESS {
 		return err
 	}
 	if run.Reason != "" {
-		return fmt.Errorf("%s ended %s (%s)", name, view.RunResult(run.Result), run.Reason)
+		return fmt.Errorf("%s ended %s (%s)", buildName(run), view.RunResult(run.Result), run.Reason)
 	}
-	return fmt.Errorf("%s ended %s", name, view.RunResult(run.Result))
+	return fmt.Errorf("%s ended %s", buildName(run), view.RunResult(run.Result))
 }
 
 func (a *app) summaryCommand() *cobra.Command {

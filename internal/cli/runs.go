@@ -26,6 +26,16 @@ type runView struct {
 	Waits  uint32 `json:"waits"`
 }
 
+// printEffect completes v and prints it. The format takes the run, its holds and its waits.
+func (a *app) printEffect(v runView, effect *pb.Effect, format string) error {
+	v.Tenant, v.Holds, v.Waits = effect.GetTenant(), effect.GetHolds(), effect.GetWaits()
+	if earlier := runResult(effect.GetEarlierResult()); earlier != 0 {
+		v.Result = earlier.String()
+		return a.print(v, sentence("run %s had ended already, and stays %s", v.Run, v.Result))
+	}
+	return a.print(v, sentence(format, v.Run, count(v.Holds, "hold"), count(v.Waits, "wait")))
+}
+
 func (a *app) interruptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "interrupt ID",
@@ -39,8 +49,7 @@ until it has stopped. --tenant is needed only if several tenants have a run of t
 			if err != nil {
 				return err
 			}
-			v := runView{Run: args[0], Tenant: effect.GetTenant(), Holds: effect.GetHolds(), Waits: effect.GetWaits()}
-			return a.print(v, sentence("run %s interrupted: %s now releasing, %s dropped", v.Run, count(v.Holds, "hold"), count(v.Waits, "wait")))
+			return a.printEffect(runView{Run: args[0]}, effect, "run %s interrupted: %s now releasing, %s dropped")
 		}),
 	}
 }
@@ -59,8 +68,7 @@ needed only if several tenants have a run of this id.`,
 			if err != nil {
 				return err
 			}
-			v := runView{Run: args[0], Tenant: effect.GetTenant(), Result: result.String(), Holds: effect.GetHolds(), Waits: effect.GetWaits()}
-			return a.print(v, sentence("run %s ended: %s freed, %s dropped", v.Run, count(v.Holds, "hold"), count(v.Waits, "wait")))
+			return a.printEffect(runView{Run: args[0], Result: result.String()}, effect, "run %s ended: %s freed, %s dropped")
 		}),
 	}
 	cmd.Flags().Var(&result, "result", oneOf(runResults())+", in any case")

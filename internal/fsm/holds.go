@@ -108,7 +108,7 @@ func (m *Machine) forceRelease(caller *stored.Caller, op *stored.ForceRelease) (
 			cell = fmt.Sprintf("cell %s (instance %q)", who.Cell, who.Instance)
 		}
 		return nil, refusal.New(pb.Code_CODE_HOLDER_LIVE,
-			"%s sent a heartbeat in the last 60s, so run %s may still be at work; end the run, or restart that cell", cell, op.Run)
+			"%s sent a heartbeat in the last 60s, so run %s may still be at work; stop the build on that cell, or restart the cell", cell, op.Run)
 	}
 	m.end(hold.key, hold.Claim, stored.Ending_ENDING_FORCED)
 	m.auditClaim(caller, "fleetlock.force_released", hold.Claim, op.Reason)

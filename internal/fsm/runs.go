@@ -43,7 +43,7 @@ func (m *Machine) interrupt(run record, why string) *stored.Receipt {
 		}
 		m.saveRun(run)
 	}
-	receipt := &stored.Receipt{Tenant: run.tenant}
+	receipt := &stored.Receipt{Tenant: run.tenant, EarlierResult: finalResult(run)}
 	for _, c := range m.claimsOfRun(run) {
 		switch c.State {
 		case stored.ClaimState_CLAIM_STATE_WAITING:
@@ -58,6 +58,14 @@ func (m *Machine) interrupt(run record, why string) *stored.Receipt {
 	return receipt
 }
 
+// finalResult returns no result for a run that may yet get another.
+func finalResult(run record) (result stored.RunResult) {
+	if run.GetState() == runCompleted {
+		result = run.Result
+	}
+	return result
+}
+
 func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Receipt, *pb.Refusal) {
 	run, r := m.findRun(caller, op.Run)
 	if r == nil {
@@ -66,7 +74,10 @@ func (m *Machine) endRun(caller *stored.Caller, op *stored.EndRun) (*stored.Rece
 	if r != nil {
 		return nil, r
 	}
-	return m.finish(caller, run.edit(), m.claimsOfRun(run), op.Result)
+	if run = run.edit(); run.State == runInterrupted {
+		run.Reason = "" // it was that of the interruption
+	}
+	return m.finish(caller, run, m.claimsOfRun(run), op.Result)
 }
 
 // finish completes an edited run on a caller's word, and ends its claims.
@@ -81,11 +92,12 @@ func (m *Machine) finish(caller *stored.Caller, run record, claims []keyedClaim,
 	if r := m.checkForce(caller, others, "end a run that holds a lock from elsewhere"); r != nil {
 		return nil, r
 	}
+	earlier := finalResult(run)
 	if run.State != runCompleted {
 		m.complete(run, result)
 	}
 	receipt := m.endAll(claims, stored.Ending_ENDING_RUN_ENDED)
-	receipt.Tenant = run.tenant
+	receipt.Tenant, receipt.EarlierResult = run.tenant, earlier
 	if forced {
 		m.audit(caller, &stored.Audit{
 			Action: "run.ended",

@@ -50,5 +50,5 @@ func (s *Server) ConfirmGone(ctx context.Context, req *pb.ConfirmGoneRequest) (*
 }
 
 func effect(receipt *stored.Receipt) *pb.Effect {
-	return &pb.Effect{Tenant: receipt.GetTenant(), Holds: receipt.GetHolds(), Waits: receipt.GetWaits()}
+	return &pb.Effect{Tenant: receipt.GetTenant(), Holds: receipt.GetHolds(), Waits: receipt.GetWaits(), EarlierResult: pb.RunResult(receipt.GetEarlierResult())}
 }

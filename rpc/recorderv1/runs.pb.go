@@ -94,7 +94,9 @@ type Effect struct {
 	// Holds that were freed, or, by an interrupt, made releasing.
 	Holds uint32 `protobuf:"varint,2,opt,name=holds,proto3" json:"holds,omitempty"`
 	// Waits that were dropped.
-	Waits         uint32 `protobuf:"varint,3,opt,name=waits,proto3" json:"waits,omitempty"`
+	Waits uint32 `protobuf:"varint,3,opt,name=waits,proto3" json:"waits,omitempty"`
+	// Set if the run was completed before this call. It then keeps this result.
+	EarlierResult RunResult `protobuf:"varint,4,opt,name=earlier_result,json=earlierResult,proto3,enum=varroa.recorder.v1.RunResult" json:"earlier_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +150,13 @@ func (x *Effect) GetWaits() uint32 {
 		return x.Waits
 	}
 	return 0
+}
+
+func (x *Effect) GetEarlierResult() RunResult {
+	if x != nil {
+		return x.EarlierResult
+	}
+	return RunResult_RUN_RESULT_UNSPECIFIED
 }
 
 type InterruptRunRequest struct {
@@ -566,11 +575,12 @@ var File_varroa_recorder_v1_runs_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_runs_proto_rawDesc = "" +
 	"\n" +
-	"\x1dvarroa/recorder/v1/runs.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/common.proto\"L\n" +
+	"\x1dvarroa/recorder/v1/runs.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/common.proto\"\x92\x01\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x14\n" +
 	"\x05holds\x18\x02 \x01(\rR\x05holds\x12\x14\n" +
-	"\x05waits\x18\x03 \x01(\rR\x05waits\"\x8d\x01\n" +
+	"\x05waits\x18\x03 \x01(\rR\x05waits\x12D\n" +
+	"\x0eearlier_result\x18\x04 \x01(\x0e2\x1d.varroa.recorder.v1.RunResultR\rearlierResult\"\x8d\x01\n" +
 	"\x13InterruptRunRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12\x10\n" +
@@ -633,22 +643,23 @@ var file_varroa_recorder_v1_runs_proto_goTypes = []any{
 	(*RequestKey)(nil),           // 11: varroa.recorder.v1.RequestKey
 }
 var file_varroa_recorder_v1_runs_proto_depIdxs = []int32{
-	10, // 0: varroa.recorder.v1.InterruptRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 1: varroa.recorder.v1.InterruptRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 2: varroa.recorder.v1.InterruptRunResponse.effect:type_name -> varroa.recorder.v1.Effect
-	10, // 3: varroa.recorder.v1.EndRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 4: varroa.recorder.v1.EndRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	0,  // 5: varroa.recorder.v1.EndRunRequest.result:type_name -> varroa.recorder.v1.RunResult
-	1,  // 6: varroa.recorder.v1.EndRunResponse.effect:type_name -> varroa.recorder.v1.Effect
-	10, // 7: varroa.recorder.v1.HeartbeatRequest.caller:type_name -> varroa.recorder.v1.Caller
-	10, // 8: varroa.recorder.v1.ConfirmGoneRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 9: varroa.recorder.v1.ConfirmGoneRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 10: varroa.recorder.v1.ConfirmGoneResponse.effect:type_name -> varroa.recorder.v1.Effect
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	0,  // 0: varroa.recorder.v1.Effect.earlier_result:type_name -> varroa.recorder.v1.RunResult
+	10, // 1: varroa.recorder.v1.InterruptRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	11, // 2: varroa.recorder.v1.InterruptRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 3: varroa.recorder.v1.InterruptRunResponse.effect:type_name -> varroa.recorder.v1.Effect
+	10, // 4: varroa.recorder.v1.EndRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	11, // 5: varroa.recorder.v1.EndRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	0,  // 6: varroa.recorder.v1.EndRunRequest.result:type_name -> varroa.recorder.v1.RunResult
+	1,  // 7: varroa.recorder.v1.EndRunResponse.effect:type_name -> varroa.recorder.v1.Effect
+	10, // 8: varroa.recorder.v1.HeartbeatRequest.caller:type_name -> varroa.recorder.v1.Caller
+	10, // 9: varroa.recorder.v1.ConfirmGoneRequest.caller:type_name -> varroa.recorder.v1.Caller
+	11, // 10: varroa.recorder.v1.ConfirmGoneRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 11: varroa.recorder.v1.ConfirmGoneResponse.effect:type_name -> varroa.recorder.v1.Effect
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_runs_proto_init() }

@@ -48,6 +48,11 @@ func (m *Effect) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.EarlierResult != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.EarlierResult))
+		i--
+		dAtA[i] = 0x20
+	}
 	if m.Waits != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Waits))
 		i--
@@ -481,6 +486,9 @@ func (m *Effect) SizeVT() (n int) {
 	if m.Waits != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Waits))
 	}
+	if m.EarlierResult != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.EarlierResult))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -719,6 +727,25 @@ func (m *Effect) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Waits |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EarlierResult", wireType)
+			}
+			m.EarlierResult = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.EarlierResult |= RunResult(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -1294,7 +1294,9 @@ type Receipt struct {
 	// The command found something to do.
 	Changed bool `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
 	// How many of a cell's upstream triggers are live.
-	Live          uint32 `protobuf:"varint,20,opt,name=live,proto3" json:"live,omitempty"`
+	Live uint32 `protobuf:"varint,20,opt,name=live,proto3" json:"live,omitempty"`
+	// The result of a run that was completed before the command.
+	EarlierResult RunResult `protobuf:"varint,21,opt,name=earlier_result,json=earlierResult,proto3,enum=varroa.stored.v1.RunResult" json:"earlier_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1383,6 +1385,13 @@ func (x *Receipt) GetLive() uint32 {
 		return x.Live
 	}
 	return 0
+}
+
+func (x *Receipt) GetEarlierResult() RunResult {
+	if x != nil {
+		return x.EarlierResult
+	}
+	return RunResult_RUN_RESULT_UNSPECIFIED
 }
 
 // Instance has the key cell, instance. An instance with no row is silent too.
@@ -2047,7 +2056,7 @@ var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a\x1cvarroa/stored/v1/roles.proto\"\xd8\x03\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\"\xd8\x03\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -2134,7 +2143,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"EndingPage\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\fR\arecords\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\"\xdb\x01\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"\x9f\x02\n" +
 	"\aReceipt\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
@@ -2143,7 +2152,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x05waits\x18\x05 \x01(\rR\x05waits\x122\n" +
 	"\achanges\x18\x06 \x03(\x0e2\x18.varroa.stored.v1.ChangeR\achanges\x12\x18\n" +
 	"\achanged\x18\a \x01(\bR\achanged\x12\x12\n" +
-	"\x04live\x18\x14 \x01(\rR\x04live\"\x84\x01\n" +
+	"\x04live\x18\x14 \x01(\rR\x04live\x12B\n" +
+	"\x0eearlier_result\x18\x15 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\rearlierResult\"\x84\x01\n" +
 	"\bInstance\x12\x12\n" +
 	"\x04live\x18\x01 \x01(\bR\x04live\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
@@ -2273,12 +2283,13 @@ var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(*TenantSlot)(nil),         // 23: varroa.stored.v1.TenantSlot
 	(*Audit)(nil),              // 24: varroa.stored.v1.Audit
 	(*Identity)(nil),           // 25: varroa.stored.v1.Identity
-	(*Label)(nil),              // 26: varroa.stored.v1.Label
-	(*ObjectStatus)(nil),       // 27: varroa.stored.v1.ObjectStatus
-	(*VarroaRole)(nil),         // 28: varroa.stored.v1.VarroaRole
-	(*VarroaRoleBinding)(nil),  // 29: varroa.stored.v1.VarroaRoleBinding
-	(*JenkinsRole)(nil),        // 30: varroa.stored.v1.JenkinsRole
-	(*JenkinsRoleBinding)(nil), // 31: varroa.stored.v1.JenkinsRoleBinding
+	(RunResult)(0),             // 26: varroa.stored.v1.RunResult
+	(*Label)(nil),              // 27: varroa.stored.v1.Label
+	(*ObjectStatus)(nil),       // 28: varroa.stored.v1.ObjectStatus
+	(*VarroaRole)(nil),         // 29: varroa.stored.v1.VarroaRole
+	(*VarroaRoleBinding)(nil),  // 30: varroa.stored.v1.VarroaRoleBinding
+	(*JenkinsRole)(nil),        // 31: varroa.stored.v1.JenkinsRole
+	(*JenkinsRoleBinding)(nil), // 32: varroa.stored.v1.JenkinsRoleBinding
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	25, // 0: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
@@ -2289,21 +2300,22 @@ var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	9,  // 5: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
 	10, // 6: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
 	2,  // 7: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	26, // 8: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	27, // 9: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
-	20, // 10: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	22, // 11: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	28, // 12: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
-	29, // 13: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
-	30, // 14: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
-	31, // 15: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
-	21, // 16: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	23, // 17: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	26, // 8: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
+	27, // 9: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	28, // 10: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
+	20, // 11: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	22, // 12: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	29, // 13: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
+	30, // 14: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
+	31, // 15: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
+	32, // 16: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
+	21, // 17: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	23, // 18: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -2311,6 +2323,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 	if File_varroa_stored_v1_rows_proto != nil {
 		return
 	}
+	file_varroa_stored_v1_pipelines_proto_init()
 	file_varroa_stored_v1_roles_proto_init()
 	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
 		(*Object_Team)(nil),

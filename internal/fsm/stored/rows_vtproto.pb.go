@@ -906,6 +906,13 @@ func (m *Receipt) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.EarlierResult != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.EarlierResult))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa8
+	}
 	if m.Live != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Live))
 		i--
@@ -2012,6 +2019,9 @@ func (m *Receipt) SizeVT() (n int) {
 	}
 	if m.Live != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.Live))
+	}
+	if m.EarlierResult != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.EarlierResult))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4778,6 +4788,25 @@ func (m *Receipt) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Live |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 21:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EarlierResult", wireType)
+			}
+			m.EarlierResult = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.EarlierResult |= RunResult(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
