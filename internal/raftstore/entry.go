@@ -11,7 +11,7 @@ import (
 
 // entryFormat is the version of an entry's encoding: this byte, a byte of flags, the term and
 // the time in eight bytes each, and then the body. That is each command as a uvarint length and
-// that many bytes, or with flagPacked an S2 block of the same.
+// that many bytes, or with flagPacked a Snappy block of the same.
 const (
 	entryFormat     = 1
 	entryHeaderSize = 18
@@ -52,7 +52,7 @@ func (e *entry) encode() []byte {
 		data = append(binary.AppendUvarint(data, uint64(len(command))), command...)
 	}
 	if body := data[entryHeaderSize:]; len(body) >= minPacked {
-		if packed := s2.Encode(nil, body); len(packed) < len(body) {
+		if packed := s2.EncodeSnappy(nil, body); len(packed) < len(body) {
 			data[1] |= flagPacked
 			// A copy, so that the cache of the log keeps no more than this.
 			return slices.Concat(data[:entryHeaderSize], packed)

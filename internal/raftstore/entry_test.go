@@ -24,7 +24,7 @@ func TestEntryEncodingIsAStoredFormat(t *testing.T) {
 	}
 }
 
-// Any S2 block will do, so only the reading of one is a stored format.
+// Any Snappy block will do, so only the reading of one is a stored format.
 func TestAPackedEntry(t *testing.T) {
 	e := &entry{term: 5, time: 6, checkpoint: true, commands: slices.Repeat([][]byte{[]byte("abcdefg")}, 64)}
 	const header = "0103" + "0000000000000005" + "0000000000000006"

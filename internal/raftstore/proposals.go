@@ -30,6 +30,8 @@ const (
 	Ordinary Urgency = iota
 	// Essential commands keep or finish work, so they keep their place when new work is turned away.
 	Essential
+	// Sustaining reads keep a wait alive. They have the ordinary room, but wait for no disk.
+	Sustaining
 )
 
 type proposal[R any] struct {

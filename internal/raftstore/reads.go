@@ -43,7 +43,7 @@ type witness struct {
 //
 // An ordinary read also waits for an entry that is committed and not yet applied here. No proposer
 // has heard of that one, but a faster follower may have shown it to a watcher, whose next read must
-// not go back. An essential read does not, so that a slow disk costs no one a lease.
+// not go back. Other reads do not, so that a slow disk costs no one a lease.
 func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	room := maxWaitingReads
 	if urgency == Essential {

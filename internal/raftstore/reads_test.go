@@ -52,8 +52,13 @@ func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 		go func() { _, _, _ = l.commit(&entry{}, func() {}) }()
 		synctest.Wait()
 		ordinary := read(Ordinary)
-		if len(read(Essential)) == 0 {
-			t.Error("an essential read waited for the disk")
+		if len(read(Essential)) == 0 || len(read(Sustaining)) == 0 {
+			t.Error("a read that keeps a lease waited for the disk")
+		}
+		for i := 1; i <= maxWaitingReads; i++ {
+			if err := l.Confirm(Ordinary, func(error) {}); errors.Is(err, ErrBusy) != (i == maxWaitingReads) {
+				t.Fatalf("with %d reads held, the next gave %v", i, err)
+			}
 		}
 		close(machine.let)
 		if synctest.Wait(); len(ordinary) == 0 {

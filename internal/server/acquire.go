@@ -136,7 +136,7 @@ func (l *leader) submit(call *acquireCall) *pb.Refusal {
 
 // recallOr answers a call from a confirmed read, or calls unknown if its request is new.
 func (l *leader) recallOr(call *acquireCall, unknown func()) {
-	l.confirm(raftstore.Ordinary, func(v fsm.View) {
+	l.confirm(raftstore.Sustaining, func(v fsm.View) {
 		if result, known := v.Recall(call.cmd); known {
 			l.keeper.answer(v, call, result)
 		} else {

@@ -16,7 +16,7 @@ type convoy struct {
 	calls []*acquireCall
 }
 
-// join has submit called for the call soon, in the order of joining.
+// join has submit called for the call soon. The calls of one convoy keep their order.
 func (c *convoy) join(call *acquireCall, submit func(*acquireCall)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
