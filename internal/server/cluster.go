@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/varroa-fleet/recorder/internal/fsm"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/raftstore"
@@ -112,11 +114,7 @@ func (c *clusterService) ask(m raftstore.Member, call func(pb.ClusterServiceClie
 	if m.API == "" {
 		return refusal.Unavailable("gossip has not found it")
 	}
-	conn, err := c.server.peers.get(m.API)
-	if err == nil {
-		err = call(pb.NewClusterServiceClient(conn))
-	}
-	r := refusal.From(err)
+	r := c.server.peers.ask(m.API, func(conn *grpc.ClientConn) error { return call(pb.NewClusterServiceClient(conn)) })
 	if r.GetCode() == pb.Code_CODE_UNAVAILABLE {
 		r.Message = "it does not answer"
 	}

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"strings"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,7 +19,6 @@ const (
 	forwardedKey = "varroa-forwarded"
 	// electionPatience is how long a unary call waits for a leader before it is UNAVAILABLE.
 	electionPatience = 3 * time.Second
-	maxPeerConns     = 64
 )
 
 func forwarded(ctx context.Context) bool {
@@ -132,41 +130,4 @@ func (s *Server) forward(ctx context.Context, to upstream, method string, req an
 		err = conn.Invoke(ctx, method, req, response)
 	}
 	return response, refusal.Err(refusal.From(err))
-}
-
-// peerConns keeps one connection to each of the other nodes' API addresses.
-type peerConns struct {
-	security []grpc.DialOption
-
-	mu    sync.Mutex
-	conns map[string]*grpc.ClientConn
-}
-
-func (p *peerConns) get(address string) (*grpc.ClientConn, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if conn := p.conns[address]; conn != nil {
-		return conn, nil
-	}
-	if p.conns == nil || len(p.conns) == maxPeerConns {
-		p.reset()
-	}
-	conn, err := wire.Dial(address, wire.DialTCP, p.security...)
-	if err == nil {
-		p.conns[address] = conn
-	}
-	return conn, err
-}
-
-func (p *peerConns) reset() {
-	for _, conn := range p.conns {
-		_ = conn.Close()
-	}
-	p.conns = map[string]*grpc.ClientConn{}
-}
-
-func (p *peerConns) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.reset()
 }
