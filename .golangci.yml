@@ -55,40 +55,40 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "${base-path}/internal/{certs,limits,notify,refusal,version,wire}/**", "!$test"]
+          files: ["${base-path}/client/**", "${base-path}/internal/{auth/certs,limits,notify,protocol,version}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
             - google.golang.org/
             - github.com/varroa-fleet/recorder/rpc/
-            - github.com/varroa-fleet/recorder/internal/certs
+            - github.com/varroa-fleet/recorder/internal/auth/certs
             - github.com/varroa-fleet/recorder/internal/limits
             - github.com/varroa-fleet/recorder/internal/notify
-            - github.com/varroa-fleet/recorder/internal/refusal
+            - github.com/varroa-fleet/recorder/internal/protocol/refusal
             - github.com/varroa-fleet/recorder/internal/version
-            - github.com/varroa-fleet/recorder/internal/wire
+            - github.com/varroa-fleet/recorder/internal/protocol/wire
         fence:
           list-mode: strict
-          files: ["${base-path}/fence/**", "${base-path}/internal/durable/**", "!$test"]
+          files: ["${base-path}/fence/**", "${base-path}/internal/durable/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/varroa-fleet/recorder/internal/durable
         fsm:
-          files: ["${base-path}/internal/{access,fsm,glob,object}/**", "!$test"]
+          files: ["${base-path}/fsm/**", "${base-path}/internal/object/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/, desc: the rules know nothing of Raft or gossip}
             - {pkg: google.golang.org/grpc, desc: the rules know nothing of the network}
             - {pkg: math/rand, desc: every replica must reach the same state}
             - {pkg: crypto/rand, desc: every replica must reach the same state}
-            - {pkg: github.com/varroa-fleet/recorder/internal/wallclock, desc: time arrives in the command}
-            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: the rules know nothing of Raft}
-            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: the server calls the rules}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node/wallclock, desc: time arrives in the command}
+            - {pkg: github.com/varroa-fleet/recorder/raftstore, desc: the rules know nothing of Raft}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: the server calls the rules}
             - {pkg: github.com/varroa-fleet/recorder/client, desc: the rules know nothing of the network}
         raftstore:
-          files: ["${base-path}/internal/raftstore/**"]
+          files: ["${base-path}/raftstore/**"]
           deny:
-            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: raftstore knows nothing of locks}
-            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: raftstore knows nothing of the API}
+            - {pkg: github.com/varroa-fleet/recorder/fsm, desc: raftstore knows nothing of locks}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: raftstore knows nothing of the API}
             - {pkg: github.com/varroa-fleet/recorder/rpc, desc: raftstore knows nothing of the API}
             - {pkg: github.com/varroa-fleet/recorder/client, desc: raftstore knows nothing of the API}
         cli:
@@ -97,29 +97,29 @@ linters:
             - {pkg: github.com/hashicorp/, desc: reach the recorder through client}
             - {pkg: go.etcd.io/bbolt, desc: reach the recorder through client}
             - {pkg: google.golang.org/grpc, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/daemon, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/varroad, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/fsm, desc: reach the recorder through client}
             - {pkg: github.com/varroa-fleet/recorder/internal/node, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/raftstore, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: reach the recorder through client}
         callers:
-          files: ["${base-path}/internal/{gateway,mcpserver,mite,operator,ops,web}/**", "!$test"]
+          files: ["${base-path}/internal/{cell,operator,ops,web}/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/, desc: reach the recorder through client}
             - {pkg: go.etcd.io/bbolt, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/fsm, desc: reach the recorder through client}
             - {pkg: github.com/varroa-fleet/recorder/internal/node, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/raftstore, desc: reach the recorder through client}
-            - {pkg: github.com/varroa-fleet/recorder/internal/server, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/raftstore, desc: reach the recorder through client}
+            - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: reach the recorder through client}
         federation:
-          files: ["${base-path}/internal/federation/**"]
+          files: ["${base-path}/internal/operator/federation/**"]
           deny:
             - {pkg: k8s.io/, desc: the plan is a pure function}
             - {pkg: sigs.k8s.io/controller-runtime, desc: the plan is a pure function}
         chaos:
           files: ["${base-path}/chaos/**"]
           deny:
-            - {pkg: github.com/varroa-fleet/recorder/internal/fsm, desc: the model shares no code with what it checks}
+            - {pkg: github.com/varroa-fleet/recorder/fsm, desc: the model shares no code with what it checks}
     errcheck:
       check-type-assertions: true
     exhaustive:
@@ -167,6 +167,6 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: ^internal/(access|federation|fsm|glob|jenkinsrbac|object)/
+        path-except: ^(fsm|internal/object|internal/operator/federation)/
       - linters: [forbidigo]
         path: _test\.go$

@@ -26,7 +26,7 @@ test: ## Run the tests; TESTFLAGS go to go test
 
 # The packages left out start no goroutine, or do their work in other processes, where the detector
 # does not look. They would take most of the time.
-UNRACED := chaos|internal/(dev|e2e.*|federation|fsm|glob|jenkinsrbac|manifest|operator)
+UNRACED := chaos|fsm|e2e.*|dev|federation|glob|jenkinsrbac|manifest|operator
 
 test-race: ## Run the tests under the race detector (needs a C compiler)
 	CGO_ENABLED=1 $(GO) test -race $(TESTFLAGS) $$($(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '/($(UNRACED))$$')
@@ -52,7 +52,7 @@ fuzz: ## Give each fuzz target FUZZRUNS (20000) inputs
 
 demo: ## Show locks, a failover and builds across tenants on a real cluster
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/varroad ./cmd/varroactl
-	@$(GO) run ./internal/demo
+	@$(GO) run ./examples/demo
 
 clean: ## Remove what the build wrote, tools included
 	rm -rf bin out
@@ -65,4 +65,4 @@ $(GENERATORS) $(LINTER): tools/go.mod tools/go.sum
 	$(GO) -C tools build -o ../$@ $$($(GO) -C tools list tool | grep '/$(@F)$$')
 	@touch $@
 
-include $(wildcard */*.mk internal/*/*.mk)
+include $(wildcard */*.mk internal/*/*.mk internal/*/*/*.mk)

@@ -1,6 +1,6 @@
 version: v2
 modules:
   - path: rpc/proto
-  - path: internal/fsm/proto
+  - path: fsm/proto
 lint:
   use: [STANDARD]

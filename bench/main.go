@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 // options are the settings of one run. A report repeats them.

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/load"
-	sidecar "github.com/varroa-fleet/recorder/internal/mite/cell"
+	sidecar "github.com/varroa-fleet/recorder/internal/cell/mite/cell"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

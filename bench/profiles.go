@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 // inRound keeps profiles to the last round.

@@ -7,8 +7,8 @@ import (
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
 	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/load"
 )
 
 const (

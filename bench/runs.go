@@ -12,7 +12,7 @@ import (
 	"github.com/varroa-fleet/recorder/bench/internal/history"
 	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
 	"github.com/varroa-fleet/recorder/bench/internal/history"
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

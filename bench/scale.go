@@ -9,7 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
 	"github.com/varroa-fleet/recorder/bench/internal/stats"
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 const (

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -82,7 +82,7 @@ func TestClose(t *testing.T) {
 }
 
 func TestCloseLeavesNoGoroutine(t *testing.T) {
-	endpoints := cluster.Endpoints()
+	endpoints := nodes.Endpoints()
 	// This one accepts connections and never answers.
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -90,7 +90,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	}
 	defer silent.Close()
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	c := cluster.For(t).Client(client.Config{Tenant: testcluster.Unique("team"), Endpoints: append(endpoints, silent.Addr().String())})
+	c := nodes.For(t).Client(client.Config{Tenant: cluster.Unique("team"), Endpoints: append(endpoints, silent.Addr().String())})
 	var group errgroup.Group
 	var granted atomic.Int64
 	// Close comes in the midst of acquires, waits and releases.
@@ -105,7 +105,7 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 			return err
 		})
 	}
-	testcluster.Eventually(t, func() error {
+	cluster.Eventually(t, func() error {
 		if granted.Load() < 50 {
 			return errors.New("too few grants")
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // The examples run against a real cluster.
-func endpoints() []string { return cluster.Endpoints() }
+func endpoints() []string { return nodes.Endpoints() }
 
 func connect(tenant string) *client.Client {
 	c, err := client.New(client.Config{Endpoints: endpoints(), Tenant: tenant})

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestTheContextBoundsTheWaitAndNotTheHold(t *testing.T) {
@@ -67,7 +67,7 @@ func TestRenewalsAreBatched(t *testing.T) {
 		})
 	}
 	f.ok(group.Wait())
-	testcluster.Eventually(t, func() error {
+	cluster.Eventually(t, func() error {
 		for i, lock := range locks {
 			if f.ok(context.Cause(lock.Context())); !lock.ValidUntil().After(leases[i]) {
 				return fmt.Errorf("%s has not been renewed", lock.Name())
@@ -161,7 +161,7 @@ func TestWithLockAlwaysReleases(t *testing.T) {
 		return f.c.WithLock(ctx, "deploy", func(ctx context.Context, token uint64) error {
 			f.ok(f.c.Validate(f.ctx, "", "deploy", token))
 			return work(ctx)
-		}, client.Run(testcluster.Unique("run")))
+		}, client.Run(cluster.Unique("run")))
 	}
 	failed := errors.New("the deployment failed")
 	f.is(with(f.ctx, func(context.Context) error { return failed }), failed)
@@ -184,7 +184,7 @@ func TestWithLockReportsALossThatTheWorkIgnored(t *testing.T) {
 	f := setUp(t)
 	// With the long lease, only the release finds out.
 	for _, lease := range []time.Duration{3 * time.Second, time.Hour} {
-		run := testcluster.Unique("run")
+		run := cluster.Unique("run")
 		f.is(f.c.WithLock(f.ctx, "deploy", func(ctx context.Context, _ uint64) error {
 			_, err := f.c.InterruptRun(f.ctx, run)
 			if f.ok(err); lease < time.Hour {

@@ -9,17 +9,17 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // cluster is three real nodes, for all tests and examples. None of them disturbs a node.
-var cluster testcluster.Shared
+var nodes cluster.Shared
 
 type runThenStop struct{ *testing.M }
 
 func (m runThenStop) Run() int {
-	defer cluster.Stop()
+	defer nodes.Stop()
 	return m.M.Run()
 }
 
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(runThenStop{m}) }
 
 // fixture is one test's tenant on the cluster, and a client of it.
 type fixture struct {
-	*testcluster.Cluster
+	*cluster.Cluster
 	t      *testing.T
 	ctx    context.Context
 	tenant string
@@ -36,9 +36,9 @@ type fixture struct {
 
 func setUp(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{Cluster: cluster.For(t), t: t, tenant: testcluster.Unique("team")}
+	f := &fixture{Cluster: nodes.For(t), t: t, tenant: cluster.Unique("team")}
 	f.c = f.Client(client.Config{Tenant: f.tenant})
-	ctx, cancel := context.WithTimeout(t.Context(), testcluster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), cluster.Patience)
 	t.Cleanup(cancel)
 	f.ctx = ctx
 	return f

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestReentry(t *testing.T) {
@@ -85,7 +85,7 @@ func TestOppositeNestingIsADeadlock(t *testing.T) {
 	f := setUp(t)
 	left, right := f.hold(f.ctx, "left", client.Run("run-1")), f.hold(f.ctx, "right", client.Run("run-2"))
 	first := f.queue(left.Context(), "right")
-	_, err := f.c.Acquire(right.Context(), "left", client.MaxWait(testcluster.Patience))
+	_, err := f.c.Acquire(right.Context(), "left", client.MaxWait(cluster.Patience))
 	f.is(err, client.ErrDeadlock, "/left", "/right", "run-1")
 	f.expect("", "held run-1", "held run-2", "waiting run-1")
 	f.release(right)
@@ -137,7 +137,7 @@ func TestSeveralLocksInAnyOrder(t *testing.T) {
 
 func TestRevokingOneOfSeveralLocksFailsTheRenew(t *testing.T) {
 	f := setUp(t)
-	owner := testcluster.Unique("owner")
+	owner := cluster.Unique("owner")
 	f.is(f.try(f.ctx, "own", client.Also(owner, "theirs")), client.ErrCrossTenant)
 	f.export(owner, "theirs")
 	lock := f.hold(f.ctx, "own", client.Also(owner, "theirs"))

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/notify"
-	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/varroa-fleet/recorder/internal/refusal"
-	"github.com/varroa-fleet/recorder/internal/wire"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -21,11 +21,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/testkube"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/testing/kube"
 )
 
-var eventually = testcluster.Eventually
+var eventually = cluster.Eventually
 
 // kubelet runs a pod's container as a process. It expands $(VARIABLES) as Kubernetes does, and then
 // makes these substitutions and no others:
@@ -47,7 +47,7 @@ type kubelet struct {
 func newKubelet(t *testing.T) *kubelet {
 	k := &kubelet{t: t, root: t.TempDir(), dns: map[string]string{}}
 	for len(k.spare) < 24 {
-		ip, _, _ := net.SplitHostPort(testkube.FreeAddress(t))
+		ip, _, _ := net.SplitHostPort(kube.FreeAddress(t))
 		if ip == "127.0.0.1" {
 			t.Fatal("this test needs the many loopback addresses of Linux")
 		}
@@ -151,7 +151,7 @@ func (k *kubelet) commandLine(pod *corev1.Pod, c corev1.Container) (line []strin
 		variables["$("+v.Name+")"] = v.Value
 		line = append(line, substitute(v.Name+"="+v.Value))
 	}
-	line = append(line, testcluster.Binary(k.t, strings.TrimPrefix(c.Command[0], "/usr/local/bin/")))
+	line = append(line, cluster.Binary(k.t, strings.TrimPrefix(c.Command[0], "/usr/local/bin/")))
 	for _, arg := range slices.Concat(c.Command[1:], c.Args) {
 		line = append(line, substitute(arg))
 	}
@@ -160,7 +160,7 @@ func (k *kubelet) commandLine(pod *corev1.Pod, c corev1.Container) (line []strin
 
 // container is a running process, with the pod that describes it.
 type container struct {
-	*testkube.Process
+	*kube.Process
 	pod  *corev1.Pod
 	spec corev1.Container
 }
@@ -168,7 +168,7 @@ type container struct {
 // start runs a pod's sidecar if it has one, and otherwise its main container.
 func (k *kubelet) start(pod *corev1.Pod, extraArgs ...string) container {
 	spec := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)[0]
-	c := container{testkube.NewProcess(k.t, "env", append(k.commandLine(pod, spec), extraArgs...)...), pod, spec}
+	c := container{kube.NewProcess(k.t, "env", append(k.commandLine(pod, spec), extraArgs...)...), pod, spec}
 	c.Start()
 	return c
 }
@@ -176,7 +176,7 @@ func (k *kubelet) start(pod *corev1.Pod, extraArgs ...string) container {
 // complete runs a Job's pod to its end.
 func (k *kubelet) complete(pod *corev1.Pod) error {
 	cmd := exec.Command("env", k.commandLine(k.schedule(pod), pod.Spec.Containers[0])...)
-	cmd.Env = testcluster.Environ()
+	cmd.Env = cluster.Environ()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", pod.Name, err, output)
 	}
@@ -184,7 +184,7 @@ func (k *kubelet) complete(pod *corev1.Pod) error {
 }
 
 // prober has no certificate and checks none, like a kubelet.
-var prober = &http.Client{Timeout: testcluster.Patience, Transport: &http.Transport{
+var prober = &http.Client{Timeout: cluster.Patience, Transport: &http.Transport{
 	TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true,
 }}
 

@@ -16,9 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/testkube"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/testing/kube"
 )
 
 func read(t *testing.T, path string) string {
@@ -38,7 +38,7 @@ func link(t *testing.T, dir, name string) {
 
 func TestTheManualsCommandsInstallAndUpgradeARelease(t *testing.T) {
 	t.Parallel()
-	kube, home := testkube.Start(t), t.TempDir()
+	kube, home := kube.Start(t), t.TempDir()
 	link(t, home, "deploy")
 	page, script := read(t, "../docs/kubernetes.md"), ""
 	for _, heading := range []string{"**2. ", "**3. ", "## A cell", "## Upgrades", "## Backups"} {
@@ -50,7 +50,7 @@ func TestTheManualsCommandsInstallAndUpgradeARelease(t *testing.T) {
 	}
 	cmd := exec.Command("sh", "-eu", "-c", script)
 	cmd.Dir, cmd.Env = home, []string{
-		"HOME=" + home, "KUBECONFIG=" + kube.Kubeconfig, "PATH=" + filepath.Dir(testcluster.Binary(t, "varroactl")) + ":" + os.Getenv("PATH"),
+		"HOME=" + home, "KUBECONFIG=" + kube.Kubeconfig, "PATH=" + filepath.Dir(cluster.Binary(t, "varroactl")) + ":" + os.Getenv("PATH"),
 	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -96,7 +96,7 @@ func TestEveryRenderedFlagIsKnownToItsProgram(t *testing.T) {
 			spec := w.pod(0).Spec
 			c := slices.Concat(spec.InitContainers, spec.Containers)[0]
 			// Flags are parsed, values too, before help is given.
-			run(t, testcluster.Binary(t, filepath.Base(c.Command[0])), slices.Concat(c.Command[1:], c.Args, []string{"--help"})...)
+			run(t, cluster.Binary(t, filepath.Base(c.Command[0])), slices.Concat(c.Command[1:], c.Args, []string{"--help"})...)
 		}
 	}
 }

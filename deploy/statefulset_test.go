@@ -19,8 +19,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/load"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // install is a release whose StatefulSet is running.
@@ -89,7 +89,7 @@ func (in *install) admin() *client.Client {
 	secret := func(key string) string { return filepath.Join(in.root, "varroa-admin-tls", key) }
 	config, err := client.LoadTLS(secret("tls.crt"), secret("tls.key"), secret("ca.crt"))
 	must(in.t, err)
-	c, err := client.New(client.Config{Endpoints: in.names, Tenant: "payments", TLS: config, Dial: in.dial, CallTimeout: testcluster.Patience})
+	c, err := client.New(client.Config{Endpoints: in.names, Tenant: "payments", TLS: config, Dial: in.dial, CallTimeout: cluster.Patience})
 	must(in.t, err)
 	in.t.Cleanup(func() { _ = c.Close() })
 	return c
@@ -155,7 +155,7 @@ func TestARollingRestartFailsNoCallAndLosesNoLock(t *testing.T) {
 	}
 	eventually(t, stillThere)
 
-	result, err := load.Run(ctx, contend(c), load.Plan{Patience: testcluster.Patience, During: func(ctx context.Context, count func() uint64) error {
+	result, err := load.Run(ctx, contend(c), load.Plan{Patience: cluster.Patience, During: func(ctx context.Context, count func() uint64) error {
 		work := func() {
 			for goal := count() + 50; count() < goal && ctx.Err() == nil; {
 				time.Sleep(10 * time.Millisecond)

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
 )
 
 func (c *cell) file(path string) string {

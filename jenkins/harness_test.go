@@ -19,8 +19,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // TestLibrary runs every case in one JVM.
@@ -73,7 +73,7 @@ func startJVM(t *testing.T) *jvm {
 	mitetest.Check(t, filepath.WalkDir(".", func(string, fs.DirEntry, error) error { return nil }))
 	cmd := exec.Command("groovy", "-cp", "test", "test/standin/Main.groovy")
 	// Jenkins opens these packages too. The rest only makes a short run cheaper.
-	cmd.Env = append(testcluster.Environ(), "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m -Dfile.encoding=UTF-8 "+
+	cmd.Env = append(cluster.Environ(), "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx512m -Dfile.encoding=UTF-8 "+
 		"--add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.io=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED")
 	if os.Getenv("JAVA_HOME") == "" {
 		// Debian's launcher would look only where default-jre installs.
@@ -188,7 +188,7 @@ func (b *build) send(c command) {
 func (b *build) await(what string, done func() bool) {
 	b.t.Helper()
 	var missed *event
-	testcluster.Eventually(b.t, func() error {
+	cluster.Eventually(b.t, func() error {
 		b.jvm.mu.Lock()
 		defer b.jvm.mu.Unlock()
 		if done() {

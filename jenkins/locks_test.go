@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/jenkins/testjenkins"
-	"github.com/varroa-fleet/recorder/internal/mite/builds"
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi/testjenkins"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/mite/mitetest"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // TestTheManualsShellJob needs no Groovy. It is in this suite because it needs curl and jq.
@@ -34,7 +34,7 @@ func TestTheManualsShellJob(t *testing.T) {
 - {kind: folder, name: payments, items: [{kind: pipeline, name: deploy, definition: {script: %s}}]}`, quoted), 0o600))
 	w.Mite.Exec(nil, "--driver", "exec", "--items", items, "--state-dir", filepath.Join(dir, "state"))
 
-	ctx, cancel := context.WithTimeout(t.Context(), 2*testcluster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*cluster.Patience)
 	defer cancel()
 	release := w.Hold("platform", "deploy-prod")
 	run, err := w.Client(client.Config{Tenant: "payments"}).Trigger(ctx, client.Trigger{Job: "deploy"})

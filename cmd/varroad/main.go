@@ -5,13 +5,13 @@ import (
 	"context"
 	"os"
 
-	"github.com/varroa-fleet/recorder/internal/daemon"
-	"github.com/varroa-fleet/recorder/internal/mite/builds/warden"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds/warden"
+	"github.com/varroa-fleet/recorder/internal/varroad"
 )
 
 func main() {
 	if warden.Called() {
 		os.Exit(warden.Main())
 	}
-	os.Exit(daemon.Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(varroad.Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }

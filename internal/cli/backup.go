@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 	"github.com/varroa-fleet/recorder/internal/durable"
-	"github.com/varroa-fleet/recorder/internal/supervise"
 )
 
 type backupView struct {

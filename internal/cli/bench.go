@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/load"
-	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 )
 
 // maxBenchWorkers is half of what a leader queues, so that real callers are not throttled.

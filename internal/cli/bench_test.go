@@ -7,15 +7,15 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestBench(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t)
+	nodes := cluster.Start(t)
 	const endless = "bench --workers 32 --warmup 0 --duration 1h"
 	awaitLoad := func(u *user) {
-		testcluster.Eventually(u.T, func() error {
+		cluster.Eventually(u.T, func() error {
 			if u.claims() == "" {
 				return errors.New("no lock is taken")
 			}
@@ -27,7 +27,7 @@ func TestBench(t *testing.T) {
 		for _, workload := range benchWorkloads() {
 			t.Run(workload, func(t *testing.T) {
 				t.Parallel()
-				u := newUser(t, cluster, workload)
+				u := newUser(t, nodes, workload)
 				p := u.start("bench --workers 2 --clients 2 --warmup 0 --duration 0.2 -o json --workload", workload).wantExit(0)
 				var got benchView
 				u.check(json.Unmarshal([]byte(u.read(p.stdout)), &got))
@@ -41,7 +41,7 @@ func TestBench(t *testing.T) {
 
 	for _, workload := range []string{"locks", "handoff", "renews"} {
 		t.Run("interrupted "+workload, func(t *testing.T) {
-			u := newUser(t, cluster, "interrupted-"+workload)
+			u := newUser(t, nodes, "interrupted-"+workload)
 			p := u.start(endless+" --workload", workload)
 			awaitLoad(u)
 			p.signal(syscall.SIGINT)
@@ -54,7 +54,7 @@ func TestBench(t *testing.T) {
 	}
 
 	t.Run("usage", func(t *testing.T) {
-		u := newUser(t, cluster, "usage")
+		u := newUser(t, nodes, "usage")
 		for args, want := range map[string]string{
 			"--workload lock": "handoff", "--workers 0": "1 to 4096", "--workers 4097": "1 to 4096", "--clients 65": "--clients",
 			"--duration 0": "--duration", "--warmup 25h": "--warmup", "--tenant=": "VARROA_TENANT",
@@ -64,10 +64,10 @@ func TestBench(t *testing.T) {
 	})
 
 	t.Run("lost cluster", func(t *testing.T) {
-		u := newUser(t, cluster, "lost")
+		u := newUser(t, nodes, "lost")
 		p := u.start(endless + " --request-timeout 3")
 		awaitLoad(u)
-		for _, n := range cluster.Nodes {
+		for _, n := range nodes.Nodes {
 			n.Kill()
 		}
 		p.wantExit(1, "UNAVAILABLE")

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 	"github.com/varroa-fleet/recorder/internal/version"
 )
 

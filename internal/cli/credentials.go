@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/envflag"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/flags/envflag"
 )
 
 // bearerVariable holds an OIDC token. It has no flag, because anyone can read a command line.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 )
 
 func TestATokenIsNeverSilentlyPassedOverForAnExportedCertificate(t *testing.T) {

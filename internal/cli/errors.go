@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 )
 
 // Exit statuses. The last three belong to "locks run" and "fence"; 124 and 125 are those of timeout(1).

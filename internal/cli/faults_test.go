@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func (u *user) wantOutput(p *process, mentions ...string) {
@@ -22,8 +22,8 @@ func (u *user) wantOutput(p *process, mentions ...string) {
 
 func TestLeaderIsKilled(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t)
-	u := newUser(t, cluster, "faults")
+	nodes := cluster.Start(t)
+	u := newUser(t, nodes, "faults")
 
 	// The first holder's release meets the election, with the others waiting behind it.
 	const scripts = 20
@@ -34,7 +34,7 @@ func TestLeaderIsKilled(t *testing.T) {
 		others = append(others, u.start("locks run counter -- sh -c", `n=$(cat counter); echo $VARROA_LOCK_TOKEN >>token; echo $((n+1)) >counter`))
 	}
 	u.await(others[scripts-1].stderr, "position")
-	leader := cluster.Leader()
+	leader := nodes.Leader()
 	leader.Kill()
 	u.create("done")
 	if said := u.read(first.wantExit(3).stderr); said != "" {
@@ -53,7 +53,7 @@ func TestLeaderIsKilled(t *testing.T) {
 	// With a second node down there is no quorum.
 	holder := u.start("locks run db --ttl 4 -- sh -c", stubborn)
 	u.await("pids", "\n")
-	cluster.Leader().Kill()
+	nodes.Leader().Kill()
 	holder.wantExit(125, "LOCK_LOST")
 	check := exec.Command("sh", "-c", noneAlive)
 	check.Dir = u.dir
@@ -64,20 +64,20 @@ func TestLeaderIsKilled(t *testing.T) {
 
 func TestMembershipAndRestore(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t)
-	u := newUser(t, cluster, "ops")
+	nodes := cluster.Start(t)
+	u := newUser(t, nodes, "ops")
 
-	before := cluster.Leader()
+	before := nodes.Leader()
 	var moved struct{ Leader string }
 	u.check(json.Unmarshal([]byte(u.read(u.start("cluster transfer -o json").wantExit(0).stdout)), &moved))
-	if now := cluster.Leader().ID; now == before.ID || now != moved.Leader {
+	if now := nodes.Leader().ID; now == before.ID || now != moved.Leader {
 		t.Errorf("the lead went from %s to %s, and varroactl named %s", before.ID, now, moved.Leader)
 	}
 	u.wantOutput(u.start("cluster transfer "+before.ID).wantExit(0), before.ID+" is the leader")
 
-	extra := cluster.Add()
+	extra := nodes.Add()
 	extra.Start()
-	testcluster.Eventually(t, func() error { return u.prepare("cluster add n4").Run() }) // once gossip has spread
+	cluster.Eventually(t, func() error { return u.prepare("cluster add n4").Run() }) // once gossip has spread
 	u.wantOutput(u.start("cluster verify").wantExit(0), "n4 ")
 	u.start("cluster remove n4").wantExit(0)
 	if hashes := u.read(u.start("cluster verify").wantExit(0).stdout); strings.Contains(hashes, "n4 ") {
@@ -86,12 +86,12 @@ func TestMembershipAndRestore(t *testing.T) {
 
 	u.start("locks acquire db --run saved --ttl 1h").wantExit(0)
 	u.start("backup save backup").wantExit(0)
-	for _, n := range cluster.Nodes {
+	for _, n := range nodes.Nodes {
 		n.Kill()
 	}
-	restored := testcluster.New(t, 3)
-	restore := exec.Command(testcluster.Binary(t, "varroad"), "restore", u.dir+"/backup", "--id", "n1", "--data-dir", restored.Nodes[0].Dir)
-	restore.Env = testcluster.Environ()
+	restored := cluster.New(t, 3)
+	restore := exec.Command(cluster.Binary(t, "varroad"), "restore", u.dir+"/backup", "--id", "n1", "--data-dir", restored.Nodes[0].Dir)
+	restore.Env = cluster.Environ()
 	if output, err := restore.CombinedOutput(); err != nil {
 		t.Fatalf("restore: %v\n%s", err, output)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/fence"
-	"github.com/varroa-fleet/recorder/internal/supervise"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 )
 
 type fenceFlags struct {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/varroa-fleet/recorder/internal/envflag"
+	"github.com/varroa-fleet/recorder/internal/flags/envflag"
 	"github.com/varroa-fleet/recorder/internal/limits"
 )
 

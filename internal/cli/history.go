@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 func (a *app) historyCommand() *cobra.Command {

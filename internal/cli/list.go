@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 func modeCell(v view.Terms) string {

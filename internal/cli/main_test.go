@@ -16,8 +16,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/varroa-fleet/recorder/internal/supervise"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestMain(m *testing.M) {
@@ -38,8 +38,8 @@ func TestOffline(t *testing.T) {
 // TestHealthyCluster holds all that can share one cluster. Each part has tenants of its own.
 func TestHealthyCluster(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t)
-	t.Run("scripts", func(t *testing.T) { runScripts(t, "testdata/cluster", strings.Join(cluster.Endpoints(), ",")) })
+	nodes := cluster.Start(t)
+	t.Run("scripts", func(t *testing.T) { runScripts(t, "testdata/cluster", strings.Join(nodes.Endpoints(), ",")) })
 	for name, test := range map[string]func(*user){
 		"queue":            testQueueIsReportedAndLeftOnASignal,
 		"forwarding":       testSignalEndsTheCommandAndReleases,
@@ -60,7 +60,7 @@ func TestHealthyCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newUser(t, cluster, name))
+			test(newUser(t, nodes, name))
 		})
 	}
 }
@@ -132,7 +132,7 @@ func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
 
 // await TEXT PROGRAM ARG... runs the program until it prints the text.
 func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
-	for giveUp := time.Now().Add(testcluster.Patience); time.Now().Before(giveUp); time.Sleep(20 * time.Millisecond) {
+	for giveUp := time.Now().Add(cluster.Patience); time.Now().Before(giveUp); time.Sleep(20 * time.Millisecond) {
 		if ts.Check(ts.Exec(args[1], args[2:]...)); strings.Contains(ts.ReadFile("stdout"), args[0]) {
 			return
 		}

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/mcpserver"
 	"github.com/varroa-fleet/recorder/internal/ops"
+	"github.com/varroa-fleet/recorder/internal/web/mcp"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -20,7 +20,7 @@ command. They act with this command's credentials, and as --tenant if that is gi
 		Example: "  varroactl --endpoints n1.example.com --tls-ca ca.crt --token-file token mcp",
 		Args:    arguments(),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-			return mcpserver.Serve(ctx, a.ops(c), a.stdin, a.stdout)
+			return mcp.Serve(ctx, a.ops(c), a.stdin, a.stdout)
 		}),
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 func testOppositeNestingIsADeadlock(u *user) {

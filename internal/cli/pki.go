@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 )
 
 type certificateView struct {

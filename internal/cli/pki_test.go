@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

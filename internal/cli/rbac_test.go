@@ -4,11 +4,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // It has a cluster of its own, because other scripts expect to see no Placement but theirs.
 func TestJenkinsRBAC(t *testing.T) {
 	t.Parallel()
-	runScripts(t, "testdata/rbac", strings.Join(testcluster.Start(t).Endpoints(), ","))
+	runScripts(t, "testdata/rbac", strings.Join(cluster.Start(t).Endpoints(), ","))
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

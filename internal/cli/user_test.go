@@ -17,20 +17,20 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // user runs varroactl as one tenant, in one directory.
 type user struct {
 	*testing.T
-	cluster     *testcluster.Cluster
+	nodes       *cluster.Cluster
 	client      *client.Client
 	tenant, dir string
 	started     int
 }
 
-func newUser(t *testing.T, cluster *testcluster.Cluster, tenant string) *user {
-	return &user{T: t, cluster: cluster, client: cluster.Client(client.Config{Tenant: tenant}), tenant: tenant, dir: t.TempDir()}
+func newUser(t *testing.T, nodes *cluster.Cluster, tenant string) *user {
+	return &user{T: t, nodes: nodes, client: nodes.Client(client.Config{Tenant: tenant}), tenant: tenant, dir: t.TempDir()}
 }
 
 // process is one varroactl. Its output goes to files, unless the test says otherwise.
@@ -49,8 +49,8 @@ func (u *user) prepare(words string, more ...string) *process {
 		stdout: fmt.Sprint(u.started, ".out"), stderr: fmt.Sprint(u.started, ".err"), exited: make(chan struct{}),
 	}
 	p.Dir, p.Stdout, p.Stderr, p.SysProcAttr = u.dir, u.create(p.stdout), u.create(p.stderr), &syscall.SysProcAttr{Setsid: true}
-	p.Env = append(testcluster.Environ(), "GORACE=atexit_sleep_ms=0",
-		"VARROA_TENANT="+u.tenant, "VARROA_ENDPOINTS="+strings.Join(u.cluster.Endpoints(), ","))
+	p.Env = append(cluster.Environ(), "GORACE=atexit_sleep_ms=0",
+		"VARROA_TENANT="+u.tenant, "VARROA_ENDPOINTS="+strings.Join(u.nodes.Endpoints(), ","))
 	return p
 }
 
@@ -90,7 +90,7 @@ func (p *process) wantExit(status int, mentions ...string) *process {
 	p.user.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(testcluster.Patience):
+	case <-time.After(cluster.Patience):
 		p.user.Fatalf("%q still runs; stderr:\n%s", p.Args, p.user.read(p.stderr))
 	}
 	said := p.user.read(p.stderr)
@@ -126,7 +126,7 @@ func (u *user) read(name string) string {
 
 func (u *user) await(name, text string) {
 	u.Helper()
-	testcluster.Eventually(u.T, func() error {
+	cluster.Eventually(u.T, func() error {
 		if got := u.read(name); !strings.Contains(got, text) {
 			return fmt.Errorf("%s lacks %q:\n%s", name, text, got)
 		}
@@ -153,7 +153,7 @@ func (u *user) wantClaims(want string) {
 
 func (u *user) awaitClaims(want string) {
 	u.Helper()
-	testcluster.Eventually(u.T, func() error {
+	cluster.Eventually(u.T, func() error {
 		if got := u.claims(); got != want {
 			return fmt.Errorf("the claims are %q, want %q", got, want)
 		}
@@ -190,7 +190,7 @@ func (u *user) cable() (endpoint string, cut func()) {
 			if err != nil {
 				return
 			}
-			far, err := new(net.Dialer).DialContext(intact, "tcp", u.cluster.Nodes[0].Endpoint())
+			far, err := new(net.Dialer).DialContext(intact, "tcp", u.nodes.Nodes[0].Endpoint())
 			if err != nil {
 				near.Close()
 				continue

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/supervise"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 // watchLocks prints the list and then each change. A signal is how it is meant to end.

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/blobs"
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/identity"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/raftstore"
-	"github.com/varroa-fleet/recorder/internal/server"
+	"github.com/varroa-fleet/recorder/internal/node/blobs"
+	"github.com/varroa-fleet/recorder/internal/node/server"
+	"github.com/varroa-fleet/recorder/raftstore"
 )
 
 // Config is a node's settings, one for each flag of varroad recorder.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
 )
 
 func (n *node) httpServer(handler http.Handler) *http.Server {

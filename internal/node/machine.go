@@ -4,10 +4,10 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/internal/durable"
-	"github.com/varroa-fleet/recorder/internal/fsm"
-	"github.com/varroa-fleet/recorder/internal/fsm/state"
-	"github.com/varroa-fleet/recorder/internal/raftstore"
+	"github.com/varroa-fleet/recorder/raftstore"
 )
 
 // machine is the state machine as the store wants it.

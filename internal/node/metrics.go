@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/varroa-fleet/recorder/internal/metrics"
-	"github.com/varroa-fleet/recorder/internal/wallclock"
+	"github.com/varroa-fleet/recorder/internal/node/metrics"
+	"github.com/varroa-fleet/recorder/internal/node/wallclock"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

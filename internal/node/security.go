@@ -10,10 +10,10 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/identity"
-	"github.com/varroa-fleet/recorder/internal/raftstore/gossip"
-	"github.com/varroa-fleet/recorder/internal/wire"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
+	"github.com/varroa-fleet/recorder/raftstore/gossip"
 )
 
 func (c *Config) completeSecurity() error {

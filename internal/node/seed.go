@@ -5,10 +5,10 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/varroa-fleet/recorder/internal/backup"
-	"github.com/varroa-fleet/recorder/internal/fsm"
-	"github.com/varroa-fleet/recorder/internal/raftstore"
-	"github.com/varroa-fleet/recorder/internal/wallclock"
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/internal/node/backup"
+	"github.com/varroa-fleet/recorder/internal/node/wallclock"
+	"github.com/varroa-fleet/recorder/raftstore"
 )
 
 // Restore seeds cfg's data directory, as the first node of a new and paused cluster, from a backup

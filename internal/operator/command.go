@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/varroa-fleet/recorder/internal/connect"
-	"github.com/varroa-fleet/recorder/internal/envflag"
+	"github.com/varroa-fleet/recorder/internal/flags/connect"
+	"github.com/varroa-fleet/recorder/internal/flags/envflag"
 	"github.com/varroa-fleet/recorder/internal/version"
 )
 

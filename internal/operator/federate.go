@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/varroa-fleet/recorder/internal/federation"
+	"github.com/varroa-fleet/recorder/internal/operator/federation"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/varroa-fleet/recorder/internal/federation"
+	"github.com/varroa-fleet/recorder/internal/operator/federation"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

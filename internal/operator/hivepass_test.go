@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/varroa-fleet/recorder/internal/federation"
+	"github.com/varroa-fleet/recorder/internal/operator/federation"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

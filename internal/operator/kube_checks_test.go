@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	testcluster "github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testkube"
+	testkube "github.com/varroa-fleet/recorder/internal/testing/kube"
 )
 
 func joiningAndLeaving(t *testing.T, r rig) {

@@ -26,8 +26,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/object"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/testkube"
+	testcluster "github.com/varroa-fleet/recorder/internal/testing/cluster"
+	testkube "github.com/varroa-fleet/recorder/internal/testing/kube"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

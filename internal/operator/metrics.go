@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/varroa-fleet/recorder/internal/federation"
+	"github.com/varroa-fleet/recorder/internal/operator/federation"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -3,7 +3,7 @@ package operator
 import (
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/federation"
+	"github.com/varroa-fleet/recorder/internal/operator/federation"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

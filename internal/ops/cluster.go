@@ -3,8 +3,8 @@ package ops
 import (
 	"context"
 
-	"github.com/varroa-fleet/recorder/internal/refusal"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

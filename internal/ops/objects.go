@@ -7,8 +7,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
-	"github.com/varroa-fleet/recorder/internal/refusal"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/ops"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/view"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -74,8 +74,8 @@ func (a api) agreesWithCLI(t *testing.T) {
 		{"/rolebindings/on-call", "status", "get varroarolebinding on-call"},
 	} {
 		args := slices.Concat(strings.Fields(c.command), a.PKI.Admin().Flags(), []string{"-o", "json", "--endpoints", a.Nodes[0].Endpoint()})
-		cmd := exec.Command(testcluster.Binary(t, "varroactl"), args...)
-		cmd.Env = testcluster.Environ()
+		cmd := exec.Command(cluster.Binary(t, "varroactl"), args...)
+		cmd.Env = cluster.Environ()
 		if got, want := member(a.sre.get(t, c.path).body, c.member), member(string(must(cmd.Output())), c.member); got != want || len(got) < 10 {
 			t.Errorf("%s has\n%s\nand varroactl %s has\n%s", c.path, got, c.command, want)
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/varroa-fleet/recorder/internal/testoidc"
+	"github.com/varroa-fleet/recorder/internal/testing/oidc"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -51,7 +51,7 @@ func (d dashboard) signIn(t *testing.T) {
 	b.press("main", "Sign in with single sign-on")
 	b.await("main", "The sign-in failed", "access_denied")
 
-	d.issuer.SignIn(testoidc.Claims{"sub": "oncall", "groups": []string{"sre"}})
+	d.issuer.SignIn(oidc.Claims{"sub": "oncall", "groups": []string{"sre"}})
 	b.press("main", "Sign in with single sign-on")
 	b.await("body", "oncall", "fleetlock.frozen")
 	if cookies := evaluate[string](b, "document.cookie"); cookies != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // contract checks exchanges against the document that a node serves.
@@ -86,7 +86,7 @@ type caller struct {
 
 // anonymous has neither a certificate nor a token.
 func (f *fleet) anonymous(node int) caller {
-	c := caller{client: &http.Client{Timeout: testcluster.Patience}, root: f.url(node) + apiRoot}
+	c := caller{client: &http.Client{Timeout: cluster.Patience}, root: f.url(node) + apiRoot}
 	if f.PKI != nil {
 		c.client = f.PKI.Anonymous().HTTP()
 	}

@@ -11,15 +11,15 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/manifest"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/testoidc"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/testing/oidc"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // fleet is a cluster with tenants, locks, runs and roles in it.
 type fleet struct {
-	*testcluster.Cluster
-	issuer *testoidc.Issuer // nil with --insecure
+	*cluster.Cluster
+	issuer *oidc.Issuer // nil with --insecure
 	admin  pb.RecorderServiceClient
 	cells  map[string]pb.RecorderServiceClient
 	// release is a run of platform/release, which started one of payments/integration.
@@ -40,17 +40,17 @@ func newKey() *pb.RequestKey { return &pb.RequestKey{Id: rand.Text()} }
 const patientWithCells = "--interrupt-silent-after=24h"
 
 func secureFleet(t testing.TB, flags ...string) *fleet {
-	issuer := testoidc.Start(t)
-	f := newFleet(testcluster.StartSecure(t, slices.Concat(issuer.Flags(), flags, []string{patientWithCells})...))
+	issuer := oidc.Start(t)
+	f := newFleet(cluster.StartSecure(t, slices.Concat(issuer.Flags(), flags, []string{patientWithCells})...))
 	f.issuer = issuer
 	return f
 }
 
 func insecureFleet(t testing.TB, size int, flags ...string) *fleet {
-	return newFleet(testcluster.New(t, size, append(flags, patientWithCells)...).StartAll())
+	return newFleet(cluster.New(t, size, append(flags, patientWithCells)...).StartAll())
 }
 
-func newFleet(c *testcluster.Cluster) *fleet {
+func newFleet(c *cluster.Cluster) *fleet {
 	f := &fleet{Cluster: c, admin: pb.NewRecorderServiceClient(c.Client(client.Config{}).Conn()), cells: map[string]pb.RecorderServiceClient{}}
 	for _, cell := range []string{"cell-a", "cell-b"} {
 		if f.cells[cell] = f.admin; c.PKI != nil {

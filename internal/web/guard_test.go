@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/identity"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
-	"github.com/varroa-fleet/recorder/internal/testoidc"
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/testing/oidc"
 )
 
 func (a api) credentials(t *testing.T) {
@@ -22,7 +22,7 @@ func (a api) credentials(t *testing.T) {
 			t.Errorf("%s does not say how to authenticate", rt.id)
 		}
 	}
-	a.nobody.with("Authorization", "Bearer "+a.issuer.Sign(testoidc.Claims{"sub": "late", "exp": 1})).do(t, "GET", "/locks", "").want(http.StatusUnauthorized)
+	a.nobody.with("Authorization", "Bearer "+a.issuer.Sign(oidc.Claims{"sub": "late", "exp": 1})).do(t, "GET", "/locks", "").want(http.StatusUnauthorized)
 	a.user("stranger").do(t, "GET", "/locks", "").lacks("deploy-prod")
 	a.sre.get(t, "/whoami").has(`"kind":"user","name":"oncall","groups":["sre"]`, "fleetlocks:release")
 
@@ -80,7 +80,7 @@ func (a api) signIn(t *testing.T) {
 	issuer := must(identity.OIDC{CA: a.issuer.CA}.HTTPClient())
 	issuer.CheckRedirect = browser.CheckRedirect
 	// visit returns the path at which the issuer sends the browser back.
-	visit := func(person testoidc.Claims) string {
+	visit := func(person oidc.Claims) string {
 		a.issuer.SignIn(person)
 		there := on(0).do(t, "GET", "/auth/login?next="+url.QueryEscape("//elsewhere.example/"), "").want(http.StatusSeeOther).header.Get("Location")
 		back := caller{client: issuer}.do(t, "GET", there, "").want(http.StatusFound).header.Get("Location")
@@ -95,15 +95,15 @@ func (a api) signIn(t *testing.T) {
 		on(2).do(t, "GET", apiRoot+"/whoami", "").want(http.StatusUnauthorized)
 	}
 	fails(visit(nil), "access_denied")
-	fails(visit(testoidc.Claims{"sub": "oncall", "nonce": "another"}), "no ID token for this sign-in")
-	fails(visit(testoidc.Claims{"sub": "oncall", "aud": "another"}), problemCookie)
-	fails(strings.Replace(visit(testoidc.Claims{"sub": "oncall"}), "state=", "state=x", 1), "did not begin in this browser")
+	fails(visit(oidc.Claims{"sub": "oncall", "nonce": "another"}), "no ID token for this sign-in")
+	fails(visit(oidc.Claims{"sub": "oncall", "aud": "another"}), problemCookie)
+	fails(strings.Replace(visit(oidc.Claims{"sub": "oncall"}), "state=", "state=x", 1), "did not begin in this browser")
 
 	groups := []string{"sre"}
 	for i := range 150 {
 		groups = append(groups, fmt.Sprintf("a-group-with-a-long-name-%d", i)) // more than one cookie holds
 	}
-	if next := on(1).do(t, "GET", visit(testoidc.Claims{"sub": "oncall", "groups": groups}), "").header.Get("Location"); next != "/#//elsewhere.example/" {
+	if next := on(1).do(t, "GET", visit(oidc.Claims{"sub": "oncall", "groups": groups}), "").header.Get("Location"); next != "/#//elsewhere.example/" {
 		t.Errorf("the sign-in leads to %s", next)
 	}
 	on(2).get(t, apiRoot+"/whoami").has(`"name":"oncall"`, "fleetlocks:release")
@@ -138,7 +138,7 @@ func TestInsecure(t *testing.T) {
 
 	f.Nodes[1].Kill()
 	f.Nodes[2].Kill()
-	testcluster.Eventually(t, func() error {
+	cluster.Eventually(t, func() error {
 		if got := c.do(t, "GET", "/cluster", ""); !strings.Contains(got.body, `"leader":""`) || strings.Count(got.body, `"role":"unreachable"`) != 2 {
 			return fmt.Errorf("without a quorum the cluster is %s", got.body)
 		}

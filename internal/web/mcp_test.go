@@ -11,7 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // assistant is the SDK's own client, connected as one user.
@@ -21,11 +21,11 @@ type assistant struct {
 	called map[string]bool
 }
 
-func (f *fleet) assistant(t *testing.T, transport string, user testcluster.Credentials) assistant {
+func (f *fleet) assistant(t *testing.T, transport string, user cluster.Credentials) assistant {
 	var way mcp.Transport = &mcp.StreamableClientTransport{Endpoint: f.url(1) + "/mcp", HTTPClient: user.HTTP()}
 	if transport == "stdio" {
-		cmd := exec.Command(testcluster.Binary(t, "varroactl"), append(user.Flags(), "--endpoints", strings.Join(f.Endpoints(), ","), "--request-timeout", "60", "mcp")...)
-		cmd.Env = testcluster.Environ()
+		cmd := exec.Command(cluster.Binary(t, "varroactl"), append(user.Flags(), "--endpoints", strings.Join(f.Endpoints(), ","), "--request-timeout", "60", "mcp")...)
+		cmd.Env = cluster.Environ()
 		way = &mcp.CommandTransport{Command: cmd}
 	}
 	session := must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), way, nil))
@@ -67,7 +67,7 @@ func TestMCP(t *testing.T) {
 	}
 	t.Run("strangers and other sites are refused", func(t *testing.T) {
 		for site, c := range map[string]struct {
-			user testcluster.Credentials
+			user cluster.Credentials
 			want int
 		}{"same-origin": {f.PKI.Anonymous(), http.StatusUnauthorized}, "cross-site": {f.PKI.Admin(), http.StatusForbidden}} {
 			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, f.url(0)+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))

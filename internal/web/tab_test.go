@@ -18,7 +18,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page in this `directory`")
@@ -28,7 +28,7 @@ var stopBrowser = func() {}
 // browser is the one Chromium of all tests.
 var browser = sync.OnceValue(func() context.Context {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
-		chromedp.ExecPath(must(exec.LookPath("chromium"))), chromedp.StartTimeout(testcluster.Patience), chromedp.DisableGPU,
+		chromedp.ExecPath(must(exec.LookPath("chromium"))), chromedp.StartTimeout(cluster.Patience), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		// Each test cluster has an authority of its own.
 		chromedp.IgnoreCertErrors)
@@ -75,7 +75,7 @@ func newTab(t testing.TB, root string) tab {
 
 func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, testcluster.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, cluster.Patience)
 	defer cancel()
 	if err := chromedp.Do(ctx, actions...); err != nil {
 		b.t.Fatalf("%v; the page reads:\n%s", err, b.text("body"))
@@ -118,7 +118,7 @@ func (b tab) text(selector string) string {
 // await waits until an element shows each text, but for those that begin with "!", which it must not.
 func (b tab) await(selector string, texts ...string) {
 	b.t.Helper()
-	testcluster.Eventually(b.t, func() error {
+	cluster.Eventually(b.t, func() error {
 		shown := b.text(selector)
 		for _, text := range texts {
 			if bare, absent := strings.CutPrefix(text, "!"); strings.Contains(shown, bare) == absent {
@@ -138,7 +138,7 @@ func (b tab) press(within, name string) {
 		found?.focus();
 		return document.activeElement === found;
 	})()`
-	testcluster.Eventually(b.t, func() error {
+	cluster.Eventually(b.t, func() error {
 		if found, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](script)); !found {
 			return errors.Join(err, fmt.Errorf("%s has no %q; the page reads: %s", within, name, b.text("body")))
 		}

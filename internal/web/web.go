@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/identity"
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/mcpserver"
 	"github.com/varroa-fleet/recorder/internal/ops"
-	"github.com/varroa-fleet/recorder/internal/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/mcp"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -49,7 +49,7 @@ func New(cfg Config) http.Handler {
 	s := &server{Config: cfg, calls: make(chan struct{}, maxCalls)}
 	mux := http.NewServeMux()
 	s.mountAPI(mux)
-	mux.Handle("/mcp", s.authenticated(mcpserver.Handler(opsOf)))
+	mux.Handle("/mcp", s.authenticated(mcp.Handler(opsOf)))
 	s.mountSignIn(mux)
 	mountDashboard(mux)
 	return s.guarded(mux)

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/load"
+	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
 // Patience bounds each wait for a cluster.

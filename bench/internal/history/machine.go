@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/backup"
-	"github.com/varroa-fleet/recorder/internal/fsm"
-	"github.com/varroa-fleet/recorder/internal/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/node/backup"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
-	"github.com/varroa-fleet/recorder/internal/certs"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 )
 
 // Mite is a cell's mite, with the exec driver. It keeps its instance and its state through restarts.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 )
 
 // Node is one varroad, through all its restarts: a node of the recorder, a gateway or a mite.

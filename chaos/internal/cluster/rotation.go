@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 	"github.com/varroa-fleet/recorder/internal/durable"
 	"github.com/varroa-fleet/recorder/internal/pace"
-	"github.com/varroa-fleet/recorder/internal/pki"
 )
 
 // rotationStep outlasts a handshake that a fault holds up, as an operator's steps would.

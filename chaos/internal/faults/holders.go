@@ -19,7 +19,7 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/pki"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 )
 
 // The checks that the faults of holders make.

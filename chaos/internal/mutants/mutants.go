@@ -29,7 +29,7 @@ func all() []Mutant {
 	return []Mutant{{
 		Name: "read-without-quorum",
 		edits: []build.Edit{{
-			File: "internal/raftstore/reads.go",
+			File: "raftstore/reads.go",
 			Old:  "Confirm(urgency Urgency, done func(error)) error {\n",
 			New:  "Confirm(urgency Urgency, done func(error)) error {\ngo done(nil)\nreturn nil\n",
 		}},
@@ -38,7 +38,7 @@ func all() []Mutant {
 	}, {
 		Name: "token-reused",
 		edits: []build.Edit{{
-			File: "internal/fsm/fence.go",
+			File: "fsm/fence.go",
 			Old:  "max(m.counters.Token, op.MinToken)",
 			New:  "max(m.counters.Token-1, op.MinToken)",
 		}},
@@ -47,11 +47,11 @@ func all() []Mutant {
 	}, {
 		Name: "no-deduplication",
 		edits: []build.Edit{{
-			File: "internal/fsm/dedup.go",
+			File: "fsm/dedup.go",
 			Old:  "	return end, ok\n",
 			New:  "	return end, ok && false\n",
 		}, {
-			File: "internal/fsm/dedup.go",
+			File: "fsm/dedup.go",
 			Old:  "	key := receiptKey(cmd)\n",
 			New:  "	key := fmt.Sprint(receiptKey(cmd), m.counters.Receipts)\n",
 		}},
@@ -60,7 +60,7 @@ func all() []Mutant {
 	}, {
 		Name: "lapse-frees-lock",
 		edits: []build.Edit{{
-			File: "internal/fsm/holds.go",
+			File: "fsm/holds.go",
 			Old:  "claim.FreeOnExpiry, op.Unsent:",
 			New:  "claim.FreeOnExpiry, op.Unsent, true:",
 		}},
@@ -69,7 +69,7 @@ func all() []Mutant {
 	}, {
 		Name: "replay-applied-twice",
 		edits: []build.Edit{{
-			File: "internal/raftstore/replica.go",
+			File: "raftstore/replica.go",
 			Old:  "if log.Index <= s.applied.Load() {",
 			New:  "if false {",
 		}},
@@ -79,15 +79,15 @@ func all() []Mutant {
 		// Every node writes its log a moment later, in the background, and no answer waits for that.
 		Name: "ack-before-durable",
 		edits: []build.Edit{{
-			File: "internal/raftstore/logstore.go",
+			File: "raftstore/logstore.go",
 			Old:  "if !commandsOnly || !s.mayOverlap() {",
 			New:  "if !commandsOnly {",
 		}, {
-			File: "internal/raftstore/logstore.go",
+			File: "raftstore/logstore.go",
 			Old:  "		defer close(w.done)\n",
 			New:  "		defer close(w.done)\n		time.Sleep(10 * time.Millisecond)\n",
 		}, {
-			File: "internal/raftstore/transport.go",
+			File: "raftstore/transport.go",
 			Old:  "return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)",
 			New:  "return nil",
 		}},
@@ -97,7 +97,7 @@ func all() []Mutant {
 		// A build that left no outcome is taken for one that never began.
 		Name: "doubtful-build-restarted",
 		edits: []build.Edit{{
-			File: "internal/mite/builds/exec.go",
+			File: "internal/cell/mite/builds/exec.go",
 			Old:  "	if !folder.Started() {\n		if run == nil {\n",
 			New:  "	if _, err := folder.Outcome(); err != nil {\n		_ = os.Remove(folder.Log())\n		if run == nil {\n",
 		}},
@@ -106,7 +106,7 @@ func all() []Mutant {
 	}, {
 		Name: "repeated-report-fires",
 		edits: []build.Edit{{
-			File: "internal/fsm/reports.go",
+			File: "fsm/reports.go",
 			Old:  "	if r != nil || run.State == runCompleted ||",
 			New:  "	if r == nil && run.State == runCompleted {\nm.fire(run)\n}\n	if r != nil || run.State == runCompleted ||",
 		}},

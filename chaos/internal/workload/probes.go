@@ -11,8 +11,8 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/pace"
-	"github.com/varroa-fleet/recorder/internal/refusal"
-	"github.com/varroa-fleet/recorder/internal/wire"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 

@@ -12,24 +12,24 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/chaos/internal/model"
-	"github.com/varroa-fleet/recorder/internal/testcluster"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestPassesThroughAPauseAndACrash(t *testing.T) {
-	cluster := testcluster.Start(t)
+	nodes := cluster.Start(t)
 	dir, err := os.MkdirTemp("", "workload") // it outlives a failed test
 	if err != nil {
 		t.Fatal(err)
 	}
 	w, err := Start(t.Context(), Config{
-		Seed: 1, Endpoints: cluster.Endpoints(), Clients: 12, Dir: dir, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Seed: 1, Endpoints: nodes.Endpoints(), Clients: 12, Dir: dir, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	progress := func() {
 		runs, slid := w.lastRun.Load()+500, w.slid.Load()+5
-		testcluster.Eventually(t, func() error {
+		cluster.Eventually(t, func() error {
 			if w.lastRun.Load() < runs || w.slid.Load() < slid {
 				return fmt.Errorf("the workload stands at run %d, short of %d", w.lastRun.Load(), runs)
 			}
@@ -37,16 +37,16 @@ func TestPassesThroughAPauseAndACrash(t *testing.T) {
 		})
 	}
 	progress()
-	paused := cluster.Leader()
+	paused := nodes.Leader()
 	paused.Signal(syscall.SIGSTOP)
 	progress()
 	paused.Signal(syscall.SIGCONT)
 	progress()
-	killed := cluster.Leader()
+	killed := nodes.Leader()
 	killed.Kill()
 	progress()
 	killed.Start()
-	cluster.WaitReady()
+	nodes.WaitReady()
 
 	report, err := w.Finish(t.Context())
 	if err != nil {

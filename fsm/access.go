@@ -1,0 +1,153 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// checkAcquire is checkLocks for the caller of a request, which needs the permission too.
+func (m *Machine) checkAcquire(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	return m.checkLocksFor(caller, access.LocksAcquire, "take or keep a lock", locks...)
+}
+
+// checkLocksFor puts a user's PERMISSION_DENIED where a cell would be refused for its place.
+func (m *Machine) checkLocksFor(caller *stored.Caller, anyOf access.Permission, act string, locks ...*stored.LockName) *pb.Refusal {
+	r := m.checkLocks(caller, locks...)
+	if caller.Identity == nil || r.GetCode() == pb.Code_CODE_INVALID_NAME {
+		return r
+	}
+	return refusal.First(m.checkAllowed(caller, anyOf, caller.Tenant, act), r)
+}
+
+// checkLocks makes the checks that stand between a caller and locks, in their fixed order:
+// INVALID_NAME, NOT_READY, FENCED, NOT_HOME, CROSS_TENANT.
+func (m *Machine) checkLocks(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	for _, lock := range locks {
+		if r := limits.CheckLockName(lock.Name); r != nil {
+			return r
+		}
+	}
+	if r := m.checkPlace(caller); r != nil {
+		return r
+	}
+	for _, lock := range locks {
+		if !m.exportsLock(lock, caller.Tenant) {
+			return crossTenant(lock.Owner, "lock", lock.Name, caller.Tenant)
+		}
+	}
+	return nil
+}
+
+// checkPlace checks that a cell may act as its tenant. Other callers need no Placement.
+func (m *Machine) checkPlace(caller *stored.Caller) *pb.Refusal {
+	if caller.GetCell() == "" {
+		return nil
+	}
+	placement, r := m.checkCell(caller)
+	if r != nil {
+		return r
+	}
+	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	switch {
+	case caller.Tenant == "":
+		return refusal.New(pb.Code_CODE_FENCED, "cell %s acts only as a tenant of its Placement, and this call names none", caller.Cell)
+	case i < 0:
+		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
+	}
+	return checkHome(caller, placement.Tenants[i])
+}
+
+// checkCell makes the checks of a cell that hold for all its tenants, and returns its Placement.
+func (m *Machine) checkCell(caller *stored.Caller) (*stored.Placement, *pb.Refusal) {
+	cell := caller.Cell
+	placement := m.placements.Get(cell).GetPlacement()
+	switch {
+	case placement == nil:
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
+	case caller.Generation > placement.Generation:
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
+	case placement.Instance != "" && placement.Instance != caller.Instance:
+		return nil, refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
+	}
+	return placement, m.checkNotGone(caller)
+}
+
+func checkHome(caller *stored.Caller, slot *stored.TenantSlot) *pb.Refusal {
+	home := slot.Slot
+	if caller.Job != "" {
+		home = HomeSlot(caller.Job, slot.Slots)
+	}
+	var r *pb.Refusal
+	switch {
+	case slot.Standby:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is a standby of tenant %s; the home slot is %d", caller.Cell, caller.Tenant, home)
+	case home != slot.Slot:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is slot %d of tenant %s, and the home slot of job %s is %d", caller.Cell, slot.Slot, caller.Tenant, caller.Job, home)
+	default:
+		return nil
+	}
+	r.HomeSlot = home
+	return r
+}
+
+// HomeSlot returns the slot, below slots, where a job belongs. It is a stored format.
+//
+// Each slot draws a score from the job's path, and the highest wins. A new slot therefore takes
+// the jobs that it wins, its fair share, and moves no other.
+func HomeSlot(job string, slots uint32) uint32 {
+	var home uint32
+	var best uint64
+	input := append([]byte{0}, job...)
+	for slot := range slots {
+		input[0] = byte(slot)
+		digest := sha256.Sum256(input)
+		if score := binary.BigEndian.Uint64(digest[:]); score > best {
+			home, best = slot, score
+		}
+	}
+	return home
+}
+
+// crossTenant reads the same whether or not the owner exists, so that names do not leak.
+func crossTenant(owner, kind, name, tenant string) *pb.Refusal {
+	return refusal.New(pb.Code_CODE_CROSS_TENANT,
+		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports", owner, kind, name, tenant)
+}
+
+// CheckPlace returns nil if the caller may act as its tenant.
+func (v View) CheckPlace(caller *stored.Caller) *pb.Refusal { return v.m.checkPlace(caller) }
+
+// CheckNotGone returns nil unless the instance was confirmed gone.
+func (v View) CheckNotGone(i Instance) *pb.Refusal {
+	return v.m.checkNotGone(&stored.Caller{Cell: i.Cell, Instance: i.UID})
+}
+
+// CheckLock returns nil if the caller may use the lock.
+func (v View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
+	return v.m.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, "check a lock", lock)
+}
+
+// CheckJob returns nil if the caller may use the owner's job.
+func (v View) CheckJob(caller *stored.Caller, owner, job string) *pb.Refusal {
+	if r := v.m.checkPlace(caller); r != nil {
+		return r
+	}
+	own := ""
+	if owner == caller.Tenant {
+		own = job
+	}
+	if anyOf := access.PipelinesRead | access.PipelinesWrite; v.m.rights(caller).On(caller.Tenant, own)&anyOf == 0 {
+		return Denied(caller, "check job "+job, "%s there, as tenant %s", anyOf.Either(), caller.Tenant)
+	}
+	if !v.m.exportsJob(owner, job, caller.Tenant) {
+		return crossTenant(owner, "job", job, caller.Tenant)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package fsm
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// The benchmarks include the encoding of commands, and a flush about as often as a busy node's.
+const flushEvery = 20_000
+
+func BenchmarkLockCycle(b *testing.B) {
+	r := newReplica(b)
+	b.ReportAllocs()
+	for i := 1; b.Loop(); i++ {
+		id := strconv.Itoa(i)
+		hold := r.do(acquireOf(id, "deploy")).Standing.Claim
+		if !r.do(releaseOf(id, hold)).Receipt.Changed {
+			b.Fatal("the release found no hold")
+		}
+		if i%flushEvery == 0 {
+			must(b, r.Flush())
+		}
+	}
+}
+
+// One operation is a release that hands the lock on, and an acquire that refills the queue. With a
+// straggler, a waiter of low priority stays last, so that every acquire passes it.
+func BenchmarkHandOff(b *testing.B) {
+	for _, straggler := range []bool{false, true} {
+		for _, waiters := range []int{100, 10_000} {
+			b.Run(fmt.Sprintf("straggler=%t/waiters=%d", straggler, waiters), func(b *testing.B) {
+				r := newReplica(b)
+				hold := r.do(acquireOf("first", "deploy")).Standing.Claim
+				r.repeat(waiters-1, func(id string) *stored.Command { return acquireOf(id, "deploy") })
+				r.expect(acquireOf("last", "deploy", func(op *stored.Acquire) {
+					if straggler {
+						op.Priority = -1
+					}
+				}), accepted, "")
+				must(b, r.Flush())
+				b.ReportAllocs()
+				for i := 1; b.Loop(); i++ {
+					id := strconv.Itoa(i)
+					r.do(releaseOf(id, hold))
+					hold = r.heard[1].Claim
+					r.expect(acquireOf(id, "deploy"), accepted, "")
+					if i%flushEvery == 0 {
+						must(b, r.Flush())
+					}
+				}
+			})
+		}
+	}
+}
+
+// One operation is a lock cycle as the Go client makes it, in entries as full as a gateway's.
+func BenchmarkBatchedCycle(b *testing.B) {
+	const batch = 256
+	r := newReplica(b)
+	r.Observe(nil)
+	var entries [2][][]byte
+	b.ReportAllocs()
+	for done := 0; done < b.N; done += batch {
+		b.StopTimer()
+		entries[0], entries[1] = entries[0][:0], entries[1][:0]
+		for i := range batch {
+			acquire := acquireOf(fmt.Sprint("kq3zj6hw2xv5nd7b-", done+i), fmt.Sprint("deploy-", i))
+			withdraw := &stored.Command{Caller: acquire.Caller, RequestId: acquire.RequestId, Op: &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: acquire.GetAcquire().Run}}}
+			for n, cmd := range []*stored.Command{acquire, withdraw} {
+				data, err := cmd.MarshalVT()
+				must(b, err)
+				entries[n] = append(entries[n], data)
+			}
+		}
+		b.StartTimer()
+		for _, commands := range entries {
+			r.last++
+			if results, err := r.Apply(r.last, r.clock, commands); err != nil || results[0].Refusal != nil {
+				b.Fatal(err, results)
+			}
+		}
+		if done%flushEvery < batch {
+			must(b, r.Flush())
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package fsm
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	held      = stored.ClaimState_CLAIM_STATE_HELD
+	waiting   = stored.ClaimState_CLAIM_STATE_WAITING
+	releasing = stored.ClaimState_CLAIM_STATE_RELEASING
+	accepted  = pb.Code_CODE_UNSPECIFIED
+	// home is the tenant of a call that names none.
+	home = "payments"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// replica is a machine on a real file, with a log index and a clock that the test moves.
+type replica struct {
+	t testing.TB
+	*Machine
+	path  string
+	last  uint64
+	clock time.Time
+	// heard has the events of the last entry.
+	heard []Event
+	// panicked means that the machine is still locked, and cannot be closed.
+	panicked bool
+}
+
+// newReplica opens a cluster at the epoch, so that the first token is 1.
+func newReplica(t testing.TB) *replica {
+	r := &replica{t: t, path: filepath.Join(t.TempDir(), "state.db"), clock: time.Unix(0, 0)}
+	r.attach()
+	t.Cleanup(func() {
+		if !r.panicked {
+			must(t, r.Close())
+		}
+	})
+	r.do(&stored.Command{Op: &stored.Command_Open{Open: &stored.Open{}}})
+	return r
+}
+
+func (r *replica) attach() {
+	var err error
+	r.Machine, err = Open(r.path)
+	must(r.t, err)
+	r.Observe(func(_ View, events []Event) { r.heard = append(r.heard, events...) })
+}
+
+func (r *replica) reopen() {
+	must(r.t, r.Close())
+	r.attach()
+}
+
+// applyAt applies commands as (a part of) the entry of an index.
+func (r *replica) applyAt(index uint64, commands ...*stored.Command) []Result {
+	encoded := make([][]byte, len(commands))
+	for i, cmd := range commands {
+		var err error
+		encoded[i], err = cmd.MarshalVT()
+		must(r.t, err)
+	}
+	r.last, r.heard, r.panicked = index, r.heard[:0], true
+	results, err := r.Apply(index, r.clock, encoded)
+	r.panicked = false
+	must(r.t, err)
+	return results
+}
+
+func (r *replica) do(cmd *stored.Command) Result { return r.applyAt(r.last+1, cmd)[0] }
+
+func (r *replica) expect(cmd *stored.Command, want pb.Code, says string) Result {
+	r.t.Helper()
+	result := r.do(cmd)
+	if result.Refusal.GetCode() != want || !strings.Contains(result.Refusal.GetMessage(), says) {
+		r.t.Fatalf("%v\ngave %v, want %s with %q", cmd, result.Refusal, want, says)
+	}
+	return result
+}
+
+// repeat applies n commands, a thousand to an entry, and expects each to be accepted.
+func (r *replica) repeat(n int, command func(id string) *stored.Command) {
+	r.t.Helper()
+	var batch []*stored.Command
+	for i := range n {
+		if batch = append(batch, command(fmt.Sprintf("%d-%06d", r.last, i))); len(batch) < 1000 && i < n-1 {
+			continue
+		}
+		for _, result := range r.applyAt(r.last+1, batch...) {
+			if result.Refusal != nil {
+				r.t.Fatal(result.Refusal)
+			}
+		}
+		batch = nil
+	}
+}
+
+func (r *replica) dump() []byte {
+	snapshot, err := r.Snapshot()
+	must(r.t, err)
+	var out bytes.Buffer
+	err = snapshot.Dump(&out)
+	must(r.t, snapshot.Close())
+	must(r.t, err)
+	return out.Bytes()
+}
+
+// eventsAfter returns the journal's records after a revision.
+func (r *replica) eventsAfter(revision uint64) (records []journal.Record) {
+	v := View{r.Machine}
+	for revision < v.Revision() {
+		page, first := v.JournalPage(revision + 1)
+		all, err := journal.Decode(nil, page)
+		must(r.t, err)
+		if first+uint64(len(all)) <= revision+1 {
+			r.t.Fatalf("the journal lacks revision %d", revision+1)
+		}
+		records, revision = append(records, all[revision+1-first:]...), first+uint64(len(all))-1
+	}
+	return records
+}
+
+// lockNamed reads owner/name, or a bare name of the home tenant.
+func lockNamed(name string) *stored.LockName {
+	if owner, bare, found := strings.Cut(name, "/"); found {
+		return &stored.LockName{Owner: owner, Name: bare}
+	}
+	return &stored.LockName{Owner: home, Name: name}
+}
+
+// acquireOf asks for locks as the run id, with the same word as its request id.
+func acquireOf(id, locks string, options ...func(*stored.Acquire)) *stored.Command {
+	op := &stored.Acquire{Run: id, TtlMs: 30_000, MaxWaiters: limits.Waiters, MaxClaims: limits.Claims}
+	for name := range strings.SplitSeq(locks, ",") {
+		op.Locks = append(op.Locks, lockNamed(name))
+	}
+	for _, option := range options {
+		option(op)
+	}
+	return &stored.Command{Caller: &stored.Caller{Tenant: home}, RequestId: id, Op: &stored.Command_Acquire{Acquire: op}}
+}
+
+func asShared(op *stored.Acquire) { op.Shared = true }
+
+func inside(hold *stored.Claim) func(*stored.Acquire) {
+	return func(op *stored.Acquire) {
+		op.Within = append(op.Within, &stored.Enclosing{Lock: hold.Locks[0], Run: hold.Run, Token: hold.Token})
+	}
+}
+
+func releaseOf(id string, hold *stored.Claim) *stored.Command {
+	op := &stored.Release{Lock: hold.Locks[0], Run: hold.Run, Token: hold.Token}
+	return &stored.Command{Caller: hold.Caller, RequestId: id, Op: &stored.Command_Release{Release: op}}
+}
+
+func withdrawOf(id string) *stored.Command {
+	return &stored.Command{Caller: &stored.Caller{Tenant: home}, RequestId: id, Op: &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: id}}}
+}
+
+func freezeOf(id, lock string) *stored.Command {
+	return &stored.Command{RequestId: id, Op: &stored.Command_Freeze{Freeze: &stored.FreezeLock{Lock: lockNamed(lock), Reason: "test"}}}
+}
+
+func thawOf(id, lock string) *stored.Command {
+	return &stored.Command{RequestId: id, Op: &stored.Command_Thaw{Thaw: &stored.Thaw{Lock: lockNamed(lock)}}}
+}
+
+func pruneCommand() *stored.Command {
+	return &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}}
+}
+
+func requestID(key ClaimKey) string { return string(key[strings.LastIndex(string(key), sep)+1:]) }

@@ -1,0 +1,206 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"hash"
+	"hash/fnv"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+func digestTable[R state.Row](h hash.Hash, table state.Table[R]) (rows int) {
+	for key, row := range table.Scan("", "") {
+		data, _ := row.MarshalVT()
+		h.Write(append([]byte(key), data...))
+		rows++
+	}
+	return rows
+}
+
+// digest hashes every row, without the flush that a dump takes.
+func (r *replica) digest() uint64 {
+	h := fnv.New64a()
+	sizes := []int{
+		digestTable(h, r.singletons), digestTable(h, r.claims), digestTable(h, r.locks), digestTable(h, r.queue),
+		digestTable(h, r.nested), digestTable(h, r.thaws), digestTable(h, r.byInstance), digestTable(h, r.usage),
+		digestTable(h, r.journalPages), digestTable(h, r.endingPages), digestTable(h, r.receipts), digestTable(h, r.receiptOrder),
+		digestTable(h, r.teams), digestTable(h, r.placements), digestTable(h, r.runs), digestTable(h, r.instances),
+		digestTable(h, r.aging), digestTable(h, r.audits), r.digestRunTables(h),
+		digestTable(h, r.stuck), digestTable(h, r.frozen),
+		digestTable(h, r.roles), digestTable(h, r.bindings), digestTable(h, r.jenkinsRoles), digestTable(h, r.jenkinsBindings),
+	}
+	if len(sizes) != reflect.TypeFor[tables]().NumField() {
+		r.t.Fatal("add the new table to digest")
+	}
+	_, _ = fmt.Fprint(h, sizes, len(r.endings.byKey))
+	return h.Sum64()
+}
+
+// checked applies a command, and then checks all that must hold after any command.
+func (r *replica) checked(index uint64, cmd *stored.Command) Result {
+	r.t.Helper()
+	before, token, revision := r.digest(), r.counters.Token, r.counters.Revision
+	runs, receipts := r.allRuns(), r.counters.Receipts
+	result := r.applyAt(index, cmd)[0]
+	check := func(ok bool, problem string, subject ...any) {
+		if !ok {
+			r.t.Fatalf("after %v\n%s: %q", cmd, problem, fmt.Sprint(subject...))
+		}
+	}
+	// A trigger that lacks the export leaves a receipt, and no run.
+	noted := cmd.GetTriggerRun() != nil && r.counters.Receipts == receipts+1 && len(r.allRuns()) == len(runs)
+	check(result.Refusal == nil || (r.digest() == before || noted) && len(r.heard) == 0, "a refused command changed the state", result.Refusal)
+	check(r.counters.Token >= token, "the counter went back")
+	views := r.checkTables(check)
+	r.checkRuns(check, runs)
+	r.checkAccessTables(check)
+
+	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind == journal.Frozen || e.Kind == journal.Thawed })
+	for _, e := range r.heard {
+		kind := map[stored.ClaimState]journal.Kind{waiting: journal.Queued, held: journal.Granted, releasing: journal.Releasing}[e.Claim.State]
+		if e.Ended {
+			kind = journal.Ended
+		}
+		for _, lock := range e.Claim.Locks {
+			check(len(records) > 0, "the journal lacks an event of", e.Key)
+			got := records[0]
+			records = records[1:]
+			check(got.Kind == kind && got.Owner == lock.Owner && got.Name == lock.Name && got.Run == e.Claim.Run && uint64(got.Token) == e.Claim.Token, "the journal has another event", got)
+			if view := views[keyOfLock(lock)]; kind == journal.Granted {
+				check(!view.frozen && !r.counters.Paused, "a barred lock was granted", e.Key)
+				check(len(view.queue) == 0 || byPlace(keyedClaim{e.Key, e.Claim}, view.queue[0]) < 0, "a grant passed a waiter", e.Key)
+			}
+		}
+		if kind == journal.Granted {
+			token++
+			check(e.Claim.Token == token, "a grant did not take the next token", e.Key)
+		}
+	}
+	check(len(records) == 0, "the journal has too many events", records)
+	return result
+}
+
+// lockView is a lock as the claims alone describe it.
+type lockView struct {
+	holders, queue []keyedClaim
+	frozen         bool
+}
+
+func byPlace(a, b keyedClaim) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Arrival, b.Arrival))
+}
+
+func fits(c keyedClaim, holders []keyedClaim) bool {
+	alike := !slices.ContainsFunc(holders, func(h keyedClaim) bool { return h.Shared != c.Shared || h.Limit != c.Limit })
+	return len(holders) == 0 || alike && (c.Shared || len(holders) < int(c.Limit))
+}
+
+func keysOf[R state.Row](table state.Table[R]) (keys []string) {
+	for key := range table.Scan("", "") {
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+type checker func(ok bool, problem string, subject ...any)
+
+// checkTables rebuilds every index and count from the claims.
+func (r *replica) checkTables(check checker) map[lockKey]lockView {
+	views, usage, tokens := map[lockKey]lockView{}, map[string]uint32{}, map[uint64]bool{}
+	var nested, byInstance, thaws []string
+	var nestedWaits, freezes uint32
+	for key, row := range r.locks.Scan("", "") {
+		if row.Freeze != nil {
+			views[lockKey(key)] = lockView{frozen: true}
+			if freezes++; row.Freeze.Until != 0 {
+				thaws = append(thaws, thawKey(row.Freeze.Until, lockKey(key)))
+			}
+		}
+	}
+	for key, claim := range (View{r.Machine}).Claims("") {
+		c, run := keyedClaim{key, claim}, r.runs.Get(runKey(claim.Run, claim.Caller.Tenant))
+		check((c.Token == 0) == (c.State == waiting) && c.Token <= r.counters.Token && (c.Token == 0 || !tokens[c.Token]), "a claim has a wrong token", key)
+		check(run.GetState() < runInterrupted || run.State == stored.RunState_RUN_STATE_INTERRUPTED && c.State == releasing, "a claim outlives its run", key)
+		check(r.checkNotGone(c.Caller) == nil, "a claim outlives its instance", key)
+		tokens[c.Token] = true
+		usage[c.Caller.Tenant]++
+		if c.Caller.Instance != "" {
+			byInstance = append(byInstance, instanceClaimKey(c.Caller, key))
+		}
+		if c.State == waiting && len(c.Parents) > 0 {
+			nestedWaits++
+			for _, parent := range c.Parents {
+				nested = append(nested, parent+sep+string(key))
+			}
+		}
+		for _, lock := range c.Locks {
+			view := views[keyOfLock(lock)]
+			if c.State == waiting {
+				check(r.exportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
+				view.queue = append(view.queue, c)
+			} else {
+				check(fits(c, view.holders), "holders conflict", key)
+				view.holders = append(view.holders, c)
+			}
+			slices.SortFunc(view.queue, byPlace)
+			views[keyOfLock(lock)] = view
+		}
+	}
+	same := func(got, want []string) bool { slices.Sort(want); return slices.Equal(got, want) }
+	check(same(keysOf(r.nested), nested) && r.counters.NestedWaits == nestedWaits, "the index of nested waits is off", nested)
+	check(same(keysOf(r.thaws), thaws) && r.counters.Freezes == freezes, "the index of freezes is off", thaws)
+	check(same(keysOf(r.byInstance), byInstance), "the index of instances is off", byInstance)
+	check(same(keysOf(r.usage), slices.Collect(maps.Keys(usage))), "the tenants in use are off", usage)
+	for tenant, claims := range usage {
+		check(r.usage.Get(tenant).Claims == claims, "a tenant's count is off", tenant)
+	}
+	places := 0
+	for name, view := range views {
+		r.checkLock(check, name, views)
+		places += len(view.queue)
+	}
+	check(len(keysOf(r.locks)) == len(views) && len(keysOf(r.queue)) == places, "a lock or a place is left over")
+	return views
+}
+
+func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockView) {
+	view, row := views[name], r.editLock(name)
+	slices.SortFunc(view.holders, func(a, b keyedClaim) int { return cmp.Compare(a.Token, b.Token) })
+	check(slices.EqualFunc(row.Holders, view.holders, func(h *stored.Holder, c keyedClaim) bool {
+		return h.Token == c.Token && h.Claim == string(c.key) && row.HeldShared == c.Shared && row.HeldLimit == c.Limit
+	}), "the holders are off", name)
+	var queue []string
+	for _, place := range r.waiters(row) {
+		queue = append(queue, place.Claim)
+	}
+	check(int(row.Waiters) == len(queue) && slices.EqualFunc(queue, view.queue, func(key string, c keyedClaim) bool {
+		return key == string(c.key)
+	}), "the queue is off", name)
+	var priorities []int32
+	for _, level := range row.Levels {
+		check(level.Waiters > 0, "an empty level is left over", name)
+		priorities = append(priorities, slices.Repeat([]int32{level.Priority}, int(level.Waiters))...)
+	}
+	check(slices.EqualFunc(priorities, view.queue, func(p int32, c keyedClaim) bool { return p == c.Priority }), "the levels are off", name)
+	var counted uint32
+	for _, c := range slices.Concat(view.holders, view.queue) {
+		if c.Limit != 0 {
+			counted++
+			check(c.Limit == row.Limit, "counted claims disagree", name)
+		}
+	}
+	check(row.Counted == counted, "the counted claims are off", name)
+	if len(view.queue) > 0 && r.checkGranting() == nil {
+		first := view.queue[0]
+		check(slices.ContainsFunc(first.Locks, func(lock *stored.LockName) bool {
+			other := views[keyOfLock(lock)]
+			return other.frozen || other.queue[0].key != first.key || !fits(first, other.holders)
+		}), "a waiter could be granted", first.key)
+	}
+}

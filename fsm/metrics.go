@@ -1,0 +1,143 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// Meter is told how long claims took. It runs within the entry, so it must be quick.
+type Meter interface {
+	Granted(waited time.Duration)
+	// GaveUp is the end of a wait with no grant, and Freed the end of a hold.
+	GaveUp(waited time.Duration, how stored.Ending)
+	Freed(held time.Duration, how stored.Ending)
+}
+
+// Meter sets the meter. It hears only what an observer hears too: only a leader has one, so a
+// cluster measures each claim once, and the replay of a log measures nothing.
+func (m *Machine) Meter(meter Meter) {
+	m.store.View(func() { m.meter = meter })
+}
+
+// measure follows one change of a claim.
+func (m *Machine) measure(e Event, how stored.Ending) {
+	m.census.follow(e)
+	if m.meter == nil || m.observer == nil {
+		return
+	}
+	// The wall clock may have gone back.
+	since := func(then int64) time.Duration { return time.Duration(max(m.now-then, 0)) * time.Microsecond }
+	switch c := e.Claim; {
+	case e.Ended && c.Token == 0:
+		m.meter.GaveUp(since(c.Asked), how)
+	case e.Ended:
+		m.meter.Freed(since(c.Granted), how)
+	case c.State == stored.ClaimState_CLAIM_STATE_HELD:
+		m.meter.Granted(since(c.Asked))
+	}
+}
+
+// census counts the claims by state. It is no part of the replicated state. So that neither a start
+// nor a reader waits for a walk of all claims, it is taken in steps, and it follows the changes of
+// those that it has already passed.
+type census struct {
+	// It has counted the claims whose keys sort before next, or all if it is complete.
+	next     ClaimKey
+	complete bool
+
+	held, waiting, releasing int
+	// releasingSince has how many claims turned releasing at each time.
+	releasingSince btree.Map[int64, int]
+}
+
+func (c *census) follow(e Event) {
+	if !c.complete && e.Key >= c.next {
+		return
+	}
+	if e.Ended {
+		c.add(e.Claim, -1)
+		return
+	}
+	c.add(e.Claim, 1)
+	if e.Dequeued {
+		c.waiting -= len(e.Claim.Locks)
+	} else if e.Claim.State == stored.ClaimState_CLAIM_STATE_RELEASING {
+		c.held -= len(e.Claim.Locks)
+	}
+}
+
+func (c *census) add(claim *stored.Claim, sign int) {
+	switch rows := sign * len(claim.Locks); claim.State {
+	case stored.ClaimState_CLAIM_STATE_HELD:
+		c.held += rows
+	case stored.ClaimState_CLAIM_STATE_WAITING:
+		c.waiting += rows
+	case stored.ClaimState_CLAIM_STATE_RELEASING:
+		c.releasing += rows
+		if claims, _ := c.releasingSince.Get(claim.Since); claims+sign == 0 {
+			c.releasingSince.Delete(claim.Since)
+		} else {
+			c.releasingSince.Set(claim.Since, claims+sign)
+		}
+	}
+}
+
+// Count takes the census further by at most so many claims, and reports whether it is complete.
+// It starts over when the state is restored.
+func (m *Machine) Count(claims int) (complete bool) {
+	m.View(func(v View) {
+		c := &m.census
+		if complete = c.complete; complete {
+			return
+		}
+		for key, claim := range v.Claims(c.next) {
+			if claims--; claims < 0 {
+				c.next = key
+				return
+			}
+			c.add(claim, 1)
+		}
+		c.complete, complete = true, true
+	})
+	return complete
+}
+
+// Totals describes the state in numbers.
+type Totals struct {
+	// Counted is false until Count is complete, and the next four fields then mean nothing.
+	Counted bool
+	// A claim on several locks counts once for each, as in a list.
+	Held, Waiting, Releasing int
+	// OldestReleasing is the earliest time at which a hold that is still releasing became so.
+	OldestReleasing time.Time
+
+	Frozen int
+	Paused bool
+	// PendingRuns is a lower bound if more than maxSummedTenants have some.
+	PendingRuns int
+}
+
+const maxSummedTenants = 1000
+
+// Totals takes a time that does not depend on the number of locks or runs.
+func (v View) Totals() Totals {
+	c := &v.m.census
+	t := Totals{
+		Counted: c.complete, Held: c.held, Waiting: c.waiting, Releasing: c.releasing,
+		Frozen: int(v.m.counters.Freezes), Paused: v.m.counters.Paused,
+	}
+	if since, _, found := c.releasingSince.Min(); found {
+		t.OldestReleasing = time.UnixMicro(since)
+	}
+	tenants := 0
+	for _, usage := range v.m.pendingUsage.Scan("", "") {
+		if tenants++; tenants > maxSummedTenants {
+			break
+		}
+		t.PendingRuns += int(usage.Claims)
+	}
+	return t
+}

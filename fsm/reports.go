@@ -1,0 +1,117 @@
+package fsm
+
+import (
+	"cmp"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// recordRun expects a caller with a tenant and a job.
+func (m *Machine) recordRun(caller *stored.Caller, op *stored.RecordRun) (record, *pb.Refusal) {
+	origin := originOf("record", caller.Tenant, caller.Job, caller.Cell, op.Origin)
+	first := m.runOfOrigin(origin)
+	// A cell that has lost its place must still find its builds, in order to end them.
+	if !first.recorded() || !first.runsOn(caller) {
+		if r := m.checkActing(caller, access.PipelinesWrite, caller.Tenant, caller.Job); r != nil {
+			return record{}, r
+		}
+	}
+	if first.recorded() {
+		return first, nil
+	}
+	return m.newRecord(caller.Tenant, &stored.Run{
+		State: runRunning, Job: caller.Job, Cause: stored.Cause_CAUSE_RECORDED, Started: m.now,
+		Url: op.Url, Ref: op.Ref, Cell: caller.Cell, Instance: caller.Instance, Origin: origin,
+	}, m.upstreamOf(caller, op.Upstream), op.Parameters), nil
+}
+
+// runsOn reports whether the caller is the very instance that has the run.
+func (r record) runsOn(caller *stored.Caller) bool {
+	return caller.Cell != "" && r.GetCell() == caller.Cell && r.Instance == caller.Instance
+}
+
+// findReported returns a run on which the caller may report. Its own instance needs no place, as
+// for a release: what a displaced build does still has to be told.
+func (m *Machine) findReported(caller *stored.Caller, id string) (record, *pb.Refusal) {
+	run := m.runOf(id, caller.Tenant)
+	if run.runsOn(caller) {
+		return run, m.checkNotGone(caller)
+	}
+	if r := m.checkActing(caller, access.PipelinesWrite, caller.Tenant, run.GetJob()); r != nil {
+		return record{}, r
+	}
+	switch {
+	case !run.recorded():
+		return record{}, noSuchRun(id)
+	case run.Cell != caller.Cell || run.Cell == "" && run.Cause != stored.Cause_CAUSE_RECORDED:
+		return record{}, refusal.New(pb.Code_CODE_PERMISSION_DENIED, "only whoever claimed or recorded run %s may report on it", id)
+	}
+	return run, nil
+}
+
+func (m *Machine) reportRun(caller *stored.Caller, op *stored.ReportRun) (record, *pb.Refusal) {
+	run, r := m.findReported(caller, op.Run)
+	if r != nil || run.State == runCompleted || op.State < run.State {
+		return run, r
+	}
+	claims := m.claimsOfRun(run)
+	// Failing a run frees its locks, so one that has any is at work, and goes on.
+	if run.State == runPending && len(claims) == 0 {
+		if r := m.checkPlace(withJob(caller, run.tenant, "")); r != nil && r.Code != pb.Code_CODE_NOT_READY {
+			run = run.edit()
+			run.Reason = reasonOf(r)
+			m.complete(run, stored.RunResult_RUN_RESULT_TRIGGER_FAILED)
+			return run, nil
+		}
+	}
+	run = run.edit()
+	run.Instance = caller.Instance
+	run.Url, run.Ref = cmp.Or(op.Url, run.Url), cmp.Or(op.Ref, run.Ref)
+	switch op.State {
+	case runCompleted:
+		// The reason for an interruption no longer holds.
+		run.Reason = op.Reason
+		if _, r := m.finish(caller, run, claims, op.Result); r != nil {
+			return record{}, r
+		}
+		if len(op.Artifacts) > 0 {
+			m.runFiles.Put(run.key(), &stored.RunFiles{Parameters: m.runFiles.Get(run.key()).GetParameters(), Artifacts: op.Artifacts})
+		}
+	case runInterrupted:
+		m.interrupt(run, cmp.Or(op.Reason, "its cell reported that"))
+	default:
+		if run.State = op.State; run.State == runRunning {
+			run.Started = cmp.Or(run.Started, m.now)
+		}
+		m.saveRun(run)
+	}
+	return run, nil
+}
+
+func (m *Machine) summarizeRun(caller *stored.Caller, op *stored.SummarizeRun) (*stored.Receipt, *pb.Refusal) {
+	run := m.runOf(op.Run, caller.Tenant)
+	if r := m.checkActing(caller, access.PipelinesWrite, caller.Tenant, run.GetJob()); r != nil {
+		return nil, r
+	}
+	if !run.recorded() {
+		return nil, noSuchRun(op.Run)
+	}
+	if op.Summary != "" {
+		run = run.edit()
+		run.Summary = op.Summary
+		m.saveRun(run)
+	}
+	return &stored.Receipt{}, nil
+}
+
+// CheckUpload returns nil if the caller may add artifacts to a run.
+func (v View) CheckUpload(caller *stored.Caller, id string) *pb.Refusal {
+	run, r := v.m.findReported(caller, id)
+	if r == nil && run.State == runCompleted {
+		return refusal.New(pb.Code_CODE_RUN_ENDED, "run %s has ended, and takes no more artifacts", id)
+	}
+	return r
+}

@@ -1,0 +1,121 @@
+package fsm
+
+import (
+	"fmt"
+	"hash"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+func (r *replica) digestRunTables(h hash.Hash) int {
+	sizes := []int{
+		digestTable(h, r.runFiles), digestTable(h, r.origins), digestTable(h, r.jobs), digestTable(h, r.runsOfFleet),
+		digestTable(h, r.runsOfTenant), digestTable(h, r.runsOfJob), digestTable(h, r.downstream), digestTable(h, r.runsOfCell),
+		digestTable(h, r.pending), digestTable(h, r.pendingUsage), digestTable(h, r.subscribers), digestTable(h, r.schedulesOfCell),
+	}
+	if len(sizes) != reflect.TypeFor[runTables]().NumField() {
+		r.t.Fatal("add the new table to digestRunTables")
+	}
+	_, _ = fmt.Fprint(h, sizes)
+	return len(sizes)
+}
+
+func (r *replica) allRuns() map[string]*stored.Run { return maps.Collect(r.runs.Scan("", "")) }
+
+// checkRuns rebuilds the indexes and counts from the runs and jobs, and compares each run with
+// what it was before the command.
+func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
+	want := map[state.Table[*stored.Ref]][]string{}
+	var pending []string
+	waiting, numbers := map[string]uint32{}, map[string]bool{}
+	for key, row := range r.runs.Scan("", "") {
+		run, old := r.runAt(key), before[key]
+		want[r.aging] = append(want[r.aging], agingKey(row.Changed, agingRun, key))
+		check(row.State >= old.GetState(), "a run went back", key)
+		check(old.GetState() != runCompleted || row.Result == old.Result, "a result changed", key)
+		check(old.GetClaim() == "" || row.Claim == old.Claim && row.Cell == old.Cell, "a run was claimed again", key)
+		if !run.recorded() {
+			continue
+		}
+		job := jobKey(run.tenant, row.Job)
+		check(row.Number <= r.jobs.Get(job).LastNumber && !numbers[job+number(row.Number)], "a build number is used twice", key)
+		check(row.Result != stored.RunResult_RUN_RESULT_SUCCESS || row.Number <= r.jobs.Get(job).LastSuccessNumber, "a success was passed over", key)
+		numbers[job+number(row.Number)] = true
+		r.eachIndex(run, func(index state.Table[*stored.Ref], key string) { want[index] = append(want[index], key) })
+		if row.Cell != "" && row.State != runCompleted {
+			want[r.runsOfCell] = append(want[r.runsOfCell], run.cellKey())
+		}
+		if row.Cell == "" && row.State == runPending {
+			pending = append(pending, run.tenant+sep+number(row.Sequence))
+			waiting[job]++
+			waiting[run.tenant]++
+		}
+	}
+	for key, row := range r.instances.Scan("", "") {
+		if !row.Live {
+			want[r.aging] = append(want[r.aging], agingKey(row.Changed, agingInstance, key))
+		}
+	}
+	for key, job := range r.jobs.Scan("", "") {
+		check(job.Pending == waiting[key], "a job's pending runs are off", key)
+		check(job.LastSuccess == "" || r.findRecord(job.LastSuccess).GetResult() == stored.RunResult_RUN_RESULT_SUCCESS, "the last success is missing", key)
+		if s := job.Subscription; s != nil {
+			want[r.subscribers] = append(want[r.subscribers], jobKey(s.Tenant, s.Job)+sep+key)
+			want[r.schedulesOfCell] = append(want[r.schedulesOfCell], s.Cell+sep+key)
+		}
+	}
+	for tenant, usage := range r.pendingUsage.Scan("", "") {
+		check(usage.Claims == waiting[tenant] && usage.Claims > 0, "a tenant's pending runs are off", tenant)
+	}
+	for key := range r.runFiles.Scan("", "") {
+		check(r.runs.Get(key) != nil, "files outlive their run", key)
+	}
+	check(slices.Equal(keysOf(r.pending), slices.Sorted(slices.Values(pending))), "the pending runs are off")
+	for i, index := range []state.Table[*stored.Ref]{r.aging, r.origins, r.runsOfFleet, r.runsOfTenant, r.runsOfJob, r.downstream, r.runsOfCell, r.subscribers, r.schedulesOfCell} {
+		check(slices.Equal(keysOf(index), slices.Sorted(slices.Values(want[index]))), "an index of runs is off", i)
+	}
+}
+
+// pipeline draws a command on recorded runs, and aims it at one that is under way.
+func (g *generator) pipeline(cmd *stored.Command) {
+	cmd.Caller.Cell, cmd.Caller.Instance = pick(g.Rand, "c1", "c2"), fmt.Sprint("pod", len(g.sent)/100)
+	job, run := lockNamed(pick(g.Rand, "a", "b", "search/a")), record{}
+	for key, row := range g.r.runs.Scan("", "") {
+		if row.Job != "" && (run.Run == nil || row.State != runCompleted && g.IntN(2) == 0) {
+			run = g.r.runAt(key)
+		}
+	}
+	n := g.IntN(14)
+	if n > 4 && run.recorded() {
+		cmd.Caller.Tenant = run.tenant
+		if run.Cell != "" && g.IntN(4) > 0 {
+			cmd.Caller.Cell, cmd.Caller.Instance = run.Cell, run.Instance
+		}
+	}
+	switch {
+	case n < 2:
+		op := &stored.TriggerRun{Owner: job.Owner, Job: job.Name, Key: pick(g.Rand, "", "", "k"), Upstream: run.id, Parameters: []*stored.Parameter{{Name: "v"}}}
+		cmd.Op = &stored.Command_TriggerRun{TriggerRun: op}
+	case n < 4:
+		cmd.Caller.Job = job.Name
+		cmd.Op = &stored.Command_RecordRun{RecordRun: &stored.RecordRun{Origin: fmt.Sprint(len(g.sent) / 20), Upstream: run.id}}
+	case n < 5:
+		op := &stored.Schedule{Tenant: job.Owner, Job: job.Name, UpstreamTenant: home, UpstreamJob: pick(g.Rand, "a", "b"), Threshold: resultNamed("UNSTABLE")}
+		cmd.Op = &stored.Command_ExportSchedules{ExportSchedules: &stored.ExportSchedules{Schedules: []*stored.Schedule{op}}}
+	case n < 7:
+		cmd.Op = &stored.Command_ClaimRun{ClaimRun: &stored.ClaimRun{Run: run.id}}
+	case n < 11:
+		op := &stored.ReportRun{Run: run.id, State: min(stored.RunState(2+g.IntN(6)), runCompleted), Result: stored.RunResult(1 + g.IntN(3))}
+		cmd.Op = &stored.Command_ReportRun{ReportRun: op}
+	case n < 12:
+		cmd.Op = acquireOf(run.id, g.lock()).Op
+	case n < 13:
+		cmd.Op = &stored.Command_SummarizeRun{SummarizeRun: &stored.SummarizeRun{Run: run.id, Summary: cmd.RequestId}}
+	default:
+		cmd.Op = &stored.Command_InterruptInstance{InterruptInstance: &stored.InterruptInstance{Cell: cmd.Caller.Cell, Instance: cmd.Caller.Instance}}
+	}
+}

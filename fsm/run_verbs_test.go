@@ -1,0 +1,201 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// In a story, @N stands for the id of the Nth recorded run. A job is tenant/job, or a job of payments.
+
+// nameRuns learns of new runs, and shows each run's id as its name.
+func (s *story) nameRuns(outcomes []string) []string {
+	for n := uint64(len(s.runIDs)) + 1; n <= s.counters.Runs; n++ {
+		s.runIDs = append(s.runIDs, s.runAt(string(s.runsOfFleet.Get(number(n)).Key)).id)
+	}
+	for i := range outcomes {
+		for n, id := range s.runIDs {
+			outcomes[i] = strings.ReplaceAll(outcomes[i], id, fmt.Sprint("@", n+1))
+		}
+	}
+	return outcomes
+}
+
+func (s *story) resolveRuns(st *step) {
+	for n, id := range s.runIDs {
+		name := fmt.Sprint("@", n+1)
+		if st.subject == name {
+			st.subject = id
+		}
+		for option, value := range st.options {
+			if value == name {
+				st.options[option] = id
+			}
+		}
+	}
+}
+
+func resultNamed(name string) stored.RunResult {
+	return stored.RunResult(stored.RunResult_value["RUN_RESULT_"+name])
+}
+
+func stateNamed(name string) stored.RunState {
+	return stored.RunState(stored.RunState_value["RUN_STATE_"+strings.ToUpper(name)])
+}
+
+func (s *story) runCommand(st *step, cmd *stored.Command) bool {
+	job := lockNamed(st.subject)
+	switch st.verb {
+	case "trigger":
+		op := &stored.TriggerRun{Owner: job.Owner, Job: job.Name, Key: st.text("key", ""), Upstream: st.text("from", "")}
+		if value := st.text("v", ""); value != "" {
+			op.Parameters = []*stored.Parameter{{Name: "v", Value: value}}
+		}
+		cmd.Op = &stored.Command_TriggerRun{TriggerRun: op}
+	case "claim":
+		cmd.Op = &stored.Command_ClaimRun{ClaimRun: &stored.ClaimRun{Run: st.subject}}
+	case "record":
+		cmd.Caller.Tenant, cmd.Caller.Job = job.Owner, job.Name
+		cmd.Op = &stored.Command_RecordRun{RecordRun: &stored.RecordRun{Origin: st.text("origin", st.where), Upstream: st.text("from", "")}}
+	case "report":
+		op := &stored.ReportRun{Run: st.subject, State: stateNamed(st.text("state", "completed")), Result: resultNamed(st.text("result", "")), Url: st.text("url", "")}
+		for _, path := range st.list("files") {
+			op.Artifacts = append(op.Artifacts, &stored.Artifact{Path: path})
+		}
+		cmd.Op = &stored.Command_ReportRun{ReportRun: op}
+	case "summary":
+		cmd.Op = &stored.Command_SummarizeRun{SummarizeRun: &stored.SummarizeRun{Run: st.subject, Summary: st.text("text", "")}}
+	case "export":
+		// Each trigger is subscriber<producer, and perhaps :THRESHOLD.
+		op := &stored.ExportSchedules{}
+		for _, trigger := range st.list("triggers") {
+			trigger, threshold, _ := strings.Cut(trigger, ":")
+			from, to, _ := strings.Cut(trigger, "<")
+			a, b := lockNamed(from), lockNamed(to)
+			op.Schedules = append(op.Schedules, &stored.Schedule{Tenant: a.Owner, Job: a.Name, UpstreamTenant: b.Owner, UpstreamJob: b.Name, Threshold: resultNamed(cmp.Or(threshold, "SUCCESS"))})
+		}
+		cmd.Caller.Tenant, cmd.Caller.Cell, cmd.Op = "", st.subject, &stored.Command_ExportSchedules{ExportSchedules: op}
+	case "absent":
+		cell, instance, _ := strings.Cut(st.subject, "/")
+		cmd.Op = &stored.Command_InterruptInstance{InterruptInstance: &stored.InterruptInstance{Cell: cell, Instance: instance, Reason: "absent"}}
+	}
+	return cmd.Op != nil
+}
+
+// runOutcomes shows the run that a command wrote, and then those that it started.
+func (s *story) runOutcomes(cmd *stored.Command, result Result) (outcomes []string) {
+	v, known := View{s.Machine}, uint64(len(s.runIDs))
+	written := v.Written(cmd.Caller, result)
+	if written != nil {
+		outcomes = append(outcomes, showRun(written))
+	}
+	if cmd.GetExportSchedules() != nil {
+		outcomes = append(outcomes, fmt.Sprint(result.Receipt.Live, " live"))
+	}
+	for n := known + 1; n <= s.counters.Runs; n++ {
+		if run := s.runAt(string(s.runsOfFleet.Get(number(n)).Key)); run.id != written.GetId() {
+			outcomes = append(outcomes, "fired "+showRun(s.reader(&stored.Caller{}).brief(run)))
+		}
+	}
+	return outcomes
+}
+
+func showResultOfRun(result pb.RunResult) string {
+	return strings.TrimPrefix(strings.TrimPrefix(result.String(), "RUN_RESULT_"), "UNSPECIFIED")
+}
+
+func showRun(r *pb.Run) string {
+	var files, parameters []string
+	for _, a := range r.Artifacts {
+		files = append(files, a.Path)
+	}
+	for _, p := range r.Parameters {
+		parameters = append(parameters, p.Value)
+	}
+	head := strings.TrimSpace(fmt.Sprintf("%s %s/%s#%d %s %s", r.Id, r.Tenant, r.Job, r.BuildNumber, lower(r.State, "RUN_STATE_"), showResultOfRun(r.Result)))
+	return line(head, "on", strings.Trim(r.Cell+"/"+r.Instance, "/"), "from", showLink(r.Upstream), "v", strings.Join(parameters, ","),
+		"url", r.Url, "files", strings.Join(files, ","), "summary", r.Summary, "reason", r.Reason)
+}
+
+func showLink(l *pb.RunLink) string {
+	if l.GetId() == "" {
+		return strings.TrimSpace(fmt.Sprint(l.GetTenant(), l.GetJob(), strings.TrimPrefix(fmt.Sprint(l.GetBuildNumber()), "0")))
+	}
+	return l.Id
+}
+
+func showAll[Row any](rows []Row, show func(Row) string) (lines []string) {
+	for _, row := range rows {
+		lines = append(lines, show(row))
+	}
+	return lines
+}
+
+// allPages follows a list's cursors, two rows at a time.
+func allPages[Row any](list func(Page) ([]Row, string, *pb.Refusal)) (all []Row, r *pb.Refusal) {
+	for page := (Page{Limit: 2}); ; {
+		var rows []Row
+		rows, page.Cursor, r = list(page)
+		if all = append(all, rows...); page.Cursor == "" {
+			return all, r
+		}
+	}
+}
+
+// readRuns reports false for a verb that is not its own.
+func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.Refusal, known bool) {
+	v, job := View{s.Machine}, lockNamed(st.subject)
+	var runs []*pb.Run
+	switch st.verb {
+	case "get":
+		var run *pb.Run
+		if run, _, r = v.Run(caller, st.subject); r == nil {
+			runs = append(runs, run)
+		}
+	case "last-successful":
+		var run *pb.Run
+		if run, r = v.LastSuccessful(caller, job.Owner, job.Name); run != nil {
+			runs = append(runs, run)
+		}
+	case "poll":
+		caller.Tenant, caller.Cell = "", st.subject
+		runs, _, r = v.PendingRuns(caller)
+	case "open":
+		caller.Tenant, caller.Cell = "", st.subject
+		runs, r = allPages(func(p Page) ([]*pb.Run, string, *pb.Refusal) { return v.CellRuns(caller, p) })
+	case "runs":
+		q := RunQuery{Owner: st.text("owner", caller.Tenant), Job: st.subject, State: stateNamed(st.text("state", ""))}
+		runs, r = allPages(func(p Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs(caller, q, p) })
+		return []string{cmp.Or(strings.Join(showAll(runs, (*pb.Run).GetId), " "), "nothing")}, r, true
+	case "downstream":
+		links, r := allPages(func(p Page) ([]*pb.RunLink, string, *pb.Refusal) { return v.Downstream(caller, st.subject, p) })
+		return showAll(links, showLink), r, true
+	case "jobs":
+		jobs, r := allPages(func(p Page) ([]*pb.Job, string, *pb.Refusal) { return v.Jobs(caller, st.subject, s.clock, p) })
+		return showAll(jobs, func(j *pb.Job) string { return line(j.Tenant+"/"+j.Name, "last", showLink(j.LastRun)) }), r, true
+	case "edges":
+		j, r := v.Job(caller, job.Owner, job.Name, s.clock)
+		edge := func(side string) func(*pb.Dependency) string {
+			return func(d *pb.Dependency) string {
+				return line(fmt.Sprint(side, " ", d.Tenant, "/", d.Job, " ", showResultOfRun(d.Result)), "granted", d.Granted, "last", showLink(d.LastRun))
+			}
+		}
+		return append(showAll(j.GetUpstream(), edge("up")), showAll(j.GetDownstream(), edge("down"))...), r, true
+	case "instances":
+		instances, _ := allPages(func(p Page) ([]*pb.Instance, string, *pb.Refusal) {
+			instances, next := v.Instances(caller, p)
+			return instances, next, nil
+		})
+		return showAll(instances, func(i *pb.Instance) string {
+			return line(i.Cell+"/"+i.Uid, "live", i.Live, "holding", i.Holding, "in", i.Cluster)
+		}), nil, true
+	case "busy":
+		return showAll(v.BusyInstances(), func(b BusyInstance) string { return line(b.Cell+"/"+b.UID, "ousted", b.Ousted) }), nil, true
+	default:
+		return nil, nil, false
+	}
+	return showAll(runs, showRun), r, true
+}

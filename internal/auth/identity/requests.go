@@ -1,0 +1,52 @@
+package identity
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Request is every request of the API but a session's frame.
+type Request interface {
+	proto.Message
+	GetCaller() *pb.Caller
+}
+
+// StampRequest replaces whatever a request says of its caller's identity. peer is nil with --insecure.
+func StampRequest(req Request, peer *pb.Identity) *pb.Refusal {
+	caller := req.GetCaller()
+	if peer == nil {
+		if caller != nil {
+			caller.Identity = nil
+		}
+		return nil
+	}
+	if caller == nil {
+		message := req.ProtoReflect()
+		message.Mutable(message.Descriptor().Fields().ByName("caller"))
+		caller = req.GetCaller()
+	}
+	return Stamp(caller, peer)
+}
+
+// StampCall stamps one call of a session. One that it does not know must go no further: a newer
+// leader would take it for this node's own.
+func StampCall(call *pb.Call, peer *pb.Identity) *pb.Refusal {
+	switch req := call.Request.(type) {
+	case *pb.Call_Acquire:
+		return StampRequest(req.Acquire, peer)
+	case *pb.Call_Renew:
+		return StampRequest(req.Renew, peer)
+	case *pb.Call_Withdraw:
+		return StampRequest(req.Withdraw, peer)
+	case *pb.Call_CheckGrant:
+		return StampRequest(req.CheckGrant, peer)
+	}
+	return UnknownCall()
+}
+
+// UnknownCall refuses a call of a newer client.
+func UnknownCall() *pb.Refusal {
+	return refusal.Invalid("the call has no request that this recorder knows")
+}

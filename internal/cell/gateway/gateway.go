@@ -1,0 +1,140 @@
+// Package gateway is the hop between mites and the recorder. It serves a node's RecorderService,
+// vouches for the cell whose certificate it saw, and passes each call on through package client.
+// It keeps nothing that a call could miss, so any number may run, and any may be killed.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
+	"github.com/varroa-fleet/recorder/internal/version"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// maxSessions keeps the streams of all cells within what one connection to a node carries.
+	maxSessions = 1000
+	stopGrace   = 2 * time.Second
+)
+
+// Config is a gateway's settings.
+type Config struct {
+	Listen, HTTPListen string
+	// TLS is nil with --insecure.
+	TLS *certs.Source
+	// Budget bounds the wait for the recorder's answer to one call.
+	Budget time.Duration
+}
+
+type gateway struct {
+	pb.UnimplementedRecorderServiceServer
+	Config
+	conn     grpc.ClientConnInterface
+	recorder pb.RecorderServiceClient
+	// ctx ends when the gateway stops.
+	ctx      context.Context
+	sessions atomic.Int32
+	ready    atomic.Bool
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, cfg Config, c *client.Client, logger *slog.Logger) error {
+	api, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
+	if err != nil {
+		return fmt.Errorf("open the gRPC port: %w", err)
+	}
+	defer func() { _ = api.Close() }()
+	probes, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.HTTPListen)
+	if err != nil {
+		return fmt.Errorf("open the HTTP port: %w", err)
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	g := &gateway{Config: cfg, conn: c.Conn(), recorder: pb.NewRecorderServiceClient(c.Conn()), ctx: ctx}
+
+	options := append(wire.ServerOptions(), grpc.UnaryInterceptor(g.intercept))
+	if cfg.TLS != nil {
+		options = append(options, wire.ServerTLS(cfg.TLS.Server(), func(client net.Addr, err error) {
+			logger.Debug("refused a connection", "client", client, "error", err)
+		})...)
+	}
+	server, healthServer := grpc.NewServer(options...), health.NewServer()
+	pb.RegisterRecorderServiceServer(server, g)
+	grpc_health_v1.RegisterHealthServer(server, healthServer)
+	web := &http.Server{Handler: g.probes(), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+
+	failed := make(chan error, 2)
+	var running sync.WaitGroup
+	running.Go(func() { failed <- server.Serve(api) })
+	running.Go(func() { failed <- web.Serve(probes) })
+	running.Go(func() { g.followRecorder(healthServer, logger) })
+	logger.Info("started", "version", version.String(), "grpc", cfg.Listen, "http", cfg.HTTPListen)
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	stop(errors.New("this gateway is shutting down"))
+	defer time.AfterFunc(stopGrace, server.Stop).Stop()
+	server.GracefulStop()
+	_ = web.Close()
+	running.Wait()
+	return err
+}
+
+// probes are plain HTTP, and say nothing that is private.
+func (g *gateway) probes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !g.ready.Load() {
+			http.Error(w, "this gateway reaches no recorder node that has a leader", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}
+
+// followRecorder keeps a session of the gateway's own, to know whether it is ready. An election is
+// shorter than its patience, and so takes no gateway out of service.
+func (g *gateway) followRecorder(healthServer *health.Server, logger *slog.Logger) {
+	set := func(ready bool) {
+		status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+		if g.ready.Store(ready); ready {
+			status = grpc_health_v1.HealthCheckResponse_SERVING
+		}
+		healthServer.SetServingStatus("", status)
+	}
+	set(false)
+	for warned := false; g.ctx.Err() == nil; pace.Sleep(g.ctx, reopenPause) {
+		stream, err := g.recorder.Session(g.ctx)
+		heard := false
+		for err == nil {
+			if _, err = stream.Recv(); err == nil && !heard {
+				heard, warned = true, false
+				set(true)
+			}
+		}
+		if !heard && !warned && g.ctx.Err() == nil {
+			warned = true
+			set(false)
+			logger.Warn("cannot reach the recorder", "error", err)
+		}
+	}
+}

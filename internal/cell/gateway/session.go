@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
+	"github.com/varroa-fleet/recorder/internal/notify"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	reopenPause = 20 * time.Millisecond
+	// maxOpenCalls bounds the calls of one session that are unanswered, or whose replies are unread.
+	maxOpenCalls = 1 << 14
+)
+
+// session joins a cell's stream to a stream of its own to the recorder. That way the leader sees
+// the cell go when it does, and knows that a later grant has reached no one. The cell's stream
+// outlasts an election, and the other is opened again.
+type session struct {
+	gateway *gateway
+	cell    *pb.Identity
+	ctx     context.Context
+	outbox  *wire.Outbox[*pb.Reply]
+	changed notify.Signal
+
+	mu    sync.Mutex
+	up    pb.RecorderService_SessionClient // nil while there is none
+	state *pb.NodeState
+	open  map[uint64]bool
+}
+
+// Session implements the gRPC method.
+func (g *gateway) Session(down pb.RecorderService_SessionServer) error {
+	cell, r := g.cellOf(down.Context())
+	defer g.sessions.Add(-1)
+	if g.sessions.Add(1) > maxSessions && r == nil {
+		r = refusal.Throttled(time.Second, "this gateway has reached its limit of %d cells; run more gateways", maxSessions)
+	}
+	if r != nil {
+		return refusal.Err(r)
+	}
+	ctx, end := context.WithCancelCause(down.Context())
+	defer end(nil)
+	defer context.AfterFunc(g.ctx, func() { end(context.Cause(g.ctx)) })()
+	s := &session{gateway: g, cell: cell, ctx: ctx, outbox: wire.NewOutbox[*pb.Reply](), state: &pb.NodeState{}, open: map[uint64]bool{}}
+	go s.stayConnected()
+	go func() { end(s.receive(down)) }()
+	if err := wire.ServeSession(ctx, down, s.outbox, s.nextState); !errors.Is(err, io.EOF) {
+		return refusal.Err(refusal.From(err))
+	}
+	return nil
+}
+
+func (s *session) nextState() (*pb.NodeState, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state, s.changed.Next()
+}
+
+func (s *session) receive(down pb.RecorderService_SessionServer) error {
+	for {
+		frame, err := down.Recv()
+		if err != nil {
+			return err
+		}
+		s.mu.Lock()
+		up, passed := s.up, frame.Calls[:0]
+		if len(s.open)+s.outbox.Len() > maxOpenCalls {
+			s.mu.Unlock()
+			return errors.New("the session has passed its limit of 16,384 open calls")
+		}
+		for _, call := range frame.Calls {
+			r := identity.StampCall(call, s.cell)
+			if r == nil && up == nil {
+				r = refusal.Unavailable("the gateway reaches no recorder node that has a leader")
+			}
+			if r != nil {
+				s.refuse(call.Id, r)
+				continue
+			}
+			s.open[call.Id], passed = true, append(passed, call)
+		}
+		s.mu.Unlock()
+		if len(passed) > 0 {
+			_ = up.Send(&pb.SessionRequest{Calls: passed}) // relay sees a failure too, and answers these calls
+		}
+	}
+}
+
+func (s *session) refuse(id uint64, r *pb.Refusal) {
+	s.outbox.Put(&pb.Reply{Id: id, Response: &pb.Reply_Refusal{Refusal: r}})
+}
+
+func (s *session) stayConnected() {
+	for ; s.ctx.Err() == nil; pace.Sleep(s.ctx, reopenPause) {
+		up, err := s.gateway.recorder.Session(s.ctx)
+		if err != nil {
+			continue
+		}
+		s.relay(up)
+		s.mu.Lock()
+		for id := range s.open {
+			s.refuse(id, refusal.Unavailable("the gateway's connection to the leader ended"))
+		}
+		clear(s.open)
+		s.up = nil
+		s.setState(&pb.NodeState{Term: s.state.Term, Stamp: s.state.Stamp, ClusterId: s.state.ClusterId})
+		s.mu.Unlock()
+	}
+}
+
+// relay passes on the recorder's frames until its stream ends.
+func (s *session) relay(up pb.RecorderService_SessionClient) {
+	for {
+		frame, err := up.Recv()
+		if err != nil {
+			return
+		}
+		s.mu.Lock()
+		s.up = up
+		for _, reply := range frame.Replies {
+			delete(s.open, reply.Id)
+			s.outbox.Put(reply)
+		}
+		if state := frame.State; state != nil {
+			// A client that also has the leader's own address should prefer that.
+			state.Reach = min(state.Reach, pb.Reach_REACH_FORWARD)
+			s.setState(state)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// setState expects s.mu to be held. A new stamp alone can wait for the next pulse.
+func (s *session) setState(state *pb.NodeState) {
+	news := state.Reach != s.state.Reach || state.Term != s.state.Term || state.ClusterId != s.state.ClusterId
+	if s.state = state; news {
+		s.changed.Notify()
+	}
+}

@@ -1,0 +1,142 @@
+package jenkinsapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// RunParameter is the parameter that ties a build to its run, in a job that declares it.
+const RunParameter = "VARROA_RUN_ID"
+
+// ErrVetoed means that Jenkins took a request for a build, and queued nothing.
+var ErrVetoed = errors.New("a plugin of Jenkins kept the build out of the queue")
+
+var itemLocation = regexp.MustCompile(`/queue/item/(\d+)/?$`)
+
+// Job is what must be known of a job to start it.
+type Job struct {
+	// NextBuildNumber is 0 for an item that has no builds, such as a folder.
+	NextBuildNumber    uint64
+	Buildable, InQueue bool
+	Property           []struct{ ParameterDefinitions []struct{ Name string } }
+}
+
+// Parameters returns the names that the job declares. Jenkins drops any other without a word.
+func (j Job) Parameters() []string {
+	var names []string
+	for _, property := range j.Property {
+		for _, definition := range property.ParameterDefinitions {
+			names = append(names, definition.Name)
+		}
+	}
+	return names
+}
+
+// Job returns a job by its full name.
+func (c *Client) Job(ctx context.Context, fullName string) (Job, error) {
+	return get[Job](ctx, c, jobPath(fullName), "nextBuildNumber,buildable,inQueue,property[parameterDefinitions[name]]")
+}
+
+// Enqueue asks for a build, and returns its queue item. If an equal item is waiting, Jenkins makes
+// no new one, and that is the item returned. Only [ErrNotSent], [ErrVetoed] and a status from 400 to
+// 499 prove that nothing was queued.
+func (c *Client) Enqueue(ctx context.Context, fullName string, job Job, parameters url.Values) (item uint64, err error) {
+	// Each of the two refuses the other's kind of job.
+	path, declared := jobPath(fullName)+"/build", job.Parameters()
+	if len(declared) > 0 {
+		path += "WithParameters"
+	}
+	// The quiet period is there to merge triggers, and each run needs a build of its own.
+	if !slices.Contains(declared, "delay") {
+		path += "?delay=0sec"
+	}
+	status, location, err := c.post(ctx, path, parameters, callTimeout)
+	if err != nil {
+		return 0, err
+	}
+	if m := itemLocation.FindStringSubmatch(location); m != nil {
+		return strconv.ParseUint(m[1], 10, 64)
+	}
+	if status == http.StatusFound {
+		return 0, ErrVetoed
+	}
+	return 0, &StatusError{Status: status, Detail: "it named no queue item"}
+}
+
+// Item is a place in Jenkins's queue. Jenkins forgets it 5 minutes after it has left.
+type Item struct {
+	ID        uint64
+	Cancelled bool
+	Task      struct{ FullName string }
+	// Executable has a number once the build exists.
+	Executable struct{ Number uint64 }
+	Actions    Actions
+}
+
+const itemTree = "id,cancelled,task[fullName],executable[number],actions[parameters[name,value]]"
+
+// Item returns one queue item.
+func (c *Client) Item(ctx context.Context, id uint64) (Item, error) {
+	return get[Item](ctx, c, fmt.Sprintf("/queue/item/%d", id), itemTree)
+}
+
+// Queue returns the items that are waiting.
+func (c *Client) Queue(ctx context.Context) ([]Item, error) {
+	queue, err := get[struct{ Items []Item }](ctx, c, "/queue", "items["+itemTree+"]")
+	return queue.Items, err
+}
+
+// Activity is a job that has a build, and its newest.
+type Activity struct {
+	FullName string
+	Last     Build
+}
+
+type listed struct {
+	Name      string
+	LastBuild *Build
+	// Jobs is nil for anything but a folder.
+	Jobs []listed
+}
+
+// Activity returns all the jobs that have a build, in folders of any depth.
+func (c *Client) Activity(ctx context.Context) ([]Activity, error) {
+	const levels, maxFolders = 4, 10_000
+	// The innermost level only shows whether there is more to ask for.
+	tree := strings.Repeat("jobs[name,lastBuild[number,timestamp,duration,building],", levels) + "jobs[name]{0,1}" + strings.Repeat("]", levels)
+	var all []Activity
+	folders := []string{""}
+	var walk func(prefix string, jobs []listed, level int)
+	walk = func(prefix string, jobs []listed, level int) {
+		for _, job := range jobs {
+			switch name := prefix + job.Name; {
+			case job.LastBuild != nil:
+				all = append(all, Activity{name, *job.LastBuild})
+			case level < levels:
+				walk(name+"/", job.Jobs, level+1)
+			case len(job.Jobs) > 0:
+				folders = append(folders, name)
+			}
+		}
+	}
+	for asked := 0; len(folders) > 0; asked++ {
+		if asked == maxFolders {
+			return nil, fmt.Errorf("more than %d folders lie %d or more levels deep", maxFolders, levels)
+		}
+		name := folders[0]
+		folders = folders[1:]
+		folder, err := get[listed](ctx, c, jobPath(name), tree)
+		if err != nil {
+			return nil, err
+		}
+		walk(strings.TrimPrefix(name+"/", "/"), folder.Jobs, 1)
+	}
+	return all, nil
+}

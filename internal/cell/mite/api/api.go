@@ -1,0 +1,150 @@
+// Package api is the mite's loopback HTTP API, which openapi.yaml describes. It keeps nothing about
+// locks or waits: the caller fixes each request's id, so a repeat finds its place after a restart.
+package api
+
+import (
+	"context"
+	"crypto/subtle"
+	_ "embed" // for the OpenAPI document
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/cell/budget"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// OpenAPI is the API's description.
+//
+//go:embed openapi.yaml
+var OpenAPI []byte
+
+const maxCalls = 4096
+
+// Config is what the API works with.
+type Config struct {
+	Cell    *cell.Cell
+	Budgets budget.Budgets
+	// Token returns the bearer token that callers must show.
+	Token func() string
+	// RunOf gives the run of a build that names itself by its job.
+	RunOf func(context.Context, builds.Build) (*pb.Run, *pb.Refusal)
+	// SharesFiles says that builds run as the mite's own children, so that it may write for them.
+	SharesFiles bool
+}
+
+type server struct {
+	Config
+	// life bounds the work that outlasts a request.
+	life    context.Context
+	started time.Time
+	calls   chan struct{}
+	callers callers
+	copies  copies
+	backlog backlog
+}
+
+// New returns the API. Copies and releases can outlast their requests, and stop when ctx ends.
+func New(ctx context.Context, cfg Config) http.Handler {
+	s := &server{Config: cfg, life: ctx, started: time.Now(), calls: make(chan struct{}, maxCalls)}
+	s.callers.known, s.copies.jobs, s.backlog.pending = map[builds.Build]caller{}, map[copyOrder]*copyJob{}, map[string]bool{}
+	mux := http.NewServeMux()
+	route := func(pattern, step string, handle handler) { mux.Handle(pattern, s.serve(step, handle)) }
+	route("POST /v1/build", "varroa.build", withBody(s.build))
+	route("GET /v1/last-successful", "varroa.lastSuccessful", s.lastSuccessful)
+	route("GET /v1/runs/{run}", "refresh", s.refresh)
+	route("GET /v1/runs/{run}/artifact", "copyArtifact", s.signDownload)
+	route("POST /v1/runs/{run}/copy", "copyArtifact", withBody(s.copyArtifact))
+	route("POST /v1/lock", "varroa.lock", withBody(s.acquire))
+	route("POST /v1/lock/renew", "varroa.lock", withBody(s.renew))
+	route("POST /v1/lock/release", "varroa.lock", withBody(s.release))
+	route("POST /v1/summary", "varroa.summary", withBody(s.summary))
+	route("POST /v1/report", "report", withBody(s.report))
+	route("POST /v1/report/upload", "report", withBody(s.signUpload))
+	route("/", "mite", func(c *call) (reply, *pb.Refusal) {
+		return reply{}, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s %.200q; GET /openapi.yaml lists the calls", c.request.Method, c.request.URL.Path)
+	})
+	// Restarting a mite cannot bring the recorder back, so its health never depends on that.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(OpenAPI)
+	})
+	return mux
+}
+
+// call is one request. Its context ends with the mite's budget.
+type call struct {
+	ctx      context.Context
+	request  *http.Request
+	received time.Time
+}
+
+type handler func(*call) (reply, *pb.Refusal)
+
+func (s *server) serve(step string, handle handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		received := time.Now()
+		ctx, cancel := context.WithDeadline(request.Context(), received.Add(s.Budgets.Mite))
+		defer cancel()
+		request.Body = http.MaxBytesReader(w, request.Body, maxBody)
+		answer, r := s.admit(&call{ctx: ctx, request: request, received: received}, handle)
+		if r.GetCode() == pb.Code_CODE_UNAVAILABLE && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			r = refusal.Unavailable("the mite had no answer within its %d ms: %s", s.Budgets.Mite.Milliseconds(), r.Message)
+		}
+		if r != nil {
+			refuse(w, step, r)
+			return
+		}
+		answer.write(w)
+	}
+}
+
+func (s *server) admit(c *call, handle handler) (reply, *pb.Refusal) {
+	scheme, token, _ := strings.Cut(c.request.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.Token())) != 1 {
+		return reply{}, refusal.New(pb.Code_CODE_UNAUTHENTICATED, "send the content of the mite's token file as a bearer token")
+	}
+	select {
+	case s.calls <- struct{}{}:
+		defer func() { <-s.calls }()
+		return handle(c)
+	default:
+		return reply{}, refusal.Throttled(time.Second, "the mite has reached its limit of %d calls at one time", maxCalls)
+	}
+}
+
+// holdUntil returns when a long poll must be answered, so that the answer can still pass the
+// gateway and the mite in time. With no wish from the caller, that is as late as it can be.
+func (s *server) holdUntil(c *call, waitMs *uint32) time.Time {
+	longest := min(s.Budgets.Mite, s.Budgets.Gateway)
+	longest -= min(longest/3, time.Second)
+	if waitMs != nil {
+		longest = min(longest, time.Duration(*waitMs)*time.Millisecond)
+	}
+	return c.received.Add(longest)
+}
+
+func parkMs(until time.Time) uint32 { return uint32(max(time.Until(until), 0).Milliseconds()) }
+
+// keyed makes a write whose repeat is harmless. A stamp that is too old did nothing, so the write
+// goes once more with a fresh one. An empty id means any.
+func keyed[R any](s *server, id string, send func(*pb.RequestKey) (R, error)) (response R, r *pb.Refusal) {
+	for range 2 {
+		key := s.Cell.NewKey()
+		if id != "" {
+			key.Id = id
+		}
+		var err error
+		response, err = send(key)
+		if r = refusal.From(err); r.GetCode() != pb.Code_CODE_STALE_REQUEST {
+			return response, r
+		}
+	}
+	return response, refusal.Unavailable("%s", r.Message)
+}

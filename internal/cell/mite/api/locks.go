@@ -1,0 +1,168 @@
+package api
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// defaultLease outlasts the 5 minutes for which a block may go on unconfirmed.
+	defaultLease = 6 * time.Minute
+	retryPause   = 250 * time.Millisecond
+)
+
+type lockName struct {
+	Name   string `json:"name"`
+	Tenant string `json:"tenant"`
+}
+
+type hold struct {
+	lockName
+	Token uint64 `json:"token"`
+}
+
+func (h hold) of(w caller) *pb.Hold {
+	return &pb.Hold{Lock: &pb.LockName{Owner: h.Tenant, Name: h.Name}, Run: w.run, Token: h.Token}
+}
+
+type lockRequest struct {
+	lockName
+	RequestID    string     `json:"requestId"`
+	Also         []lockName `json:"also"`
+	Shared       bool       `json:"shared"`
+	Limit        uint32     `json:"limit"`
+	Priority     int32      `json:"priority"`
+	Note         string     `json:"note"`
+	Within       []hold     `json:"within"`
+	NoQueue      bool       `json:"noQueue"`
+	FreeOnExpiry bool       `json:"freeOnExpiry"`
+	LeaseMs      uint32     `json:"leaseMs"`
+	WaitMs       *uint32    `json:"waitMs"`
+}
+
+type held struct {
+	State string `json:"state"`
+	hold
+	// Hold is what to renew, and to name in within.
+	Hold      hold   `json:"hold"`
+	LeaseMs   uint32 `json:"leaseMs"`
+	Reentered bool   `json:"reentered"`
+}
+
+type waiting struct {
+	State    string `json:"state"`
+	Position uint32 `json:"position"`
+	Reason   string `json:"reason"`
+}
+
+// acquire takes a lock, or keeps the request's place in the queue. It withdraws nothing itself,
+// even when a refusal says that the claim remains: the caller may be at work under it.
+func (s *server) acquire(c *call, body *lockRequest) (reply, *pb.Refusal) {
+	until := s.holdUntil(c, body.WaitMs)
+	for {
+		answer, r := s.askForLock(c, body, until)
+		if body.NoQueue || r.GetCode() != pb.Code_CODE_NOT_READY && r.GetCode() != pb.Code_CODE_THROTTLED {
+			return answer, r
+		}
+		pause := max(retryPause, time.Duration(r.RetryAfterMs)*time.Millisecond)
+		if !pace.Sleep(c.ctx, min(pause, time.Until(until))) || !time.Now().Before(until) {
+			return notYet(waiting{State: "waiting", Reason: refusal.Name(r.Code) + ": " + r.Message})
+		}
+	}
+}
+
+func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply, *pb.Refusal) {
+	w, r := s.identify(c, limits.CheckLockName(body.Name), checkRequestID(body.RequestID))
+	if r != nil {
+		return reply{}, r
+	}
+	owner := cmp.Or(body.Tenant, w.tenant)
+	req := &pb.AcquireRequest{
+		Caller:       s.as(w),
+		Lock:         &pb.LockName{Owner: owner, Name: body.Name},
+		Run:          w.run,
+		TtlMs:        cmp.Or(body.LeaseMs, uint32(defaultLease.Milliseconds())),
+		FreeOnExpiry: body.FreeOnExpiry,
+		NoQueue:      body.NoQueue,
+		Shared:       body.Shared,
+		Limit:        body.Limit,
+		Priority:     body.Priority,
+		Note:         body.Note,
+		// The mite cannot tell a first request from a repeat, and most are repeats. A new request
+		// pays one read for this, and each repeat is spared a write.
+		Queued: true,
+	}
+	for _, also := range body.Also {
+		req.Also = append(req.Also, &pb.LockName{Owner: cmp.Or(also.Tenant, owner), Name: also.Name})
+	}
+	for _, outer := range body.Within {
+		req.Within = append(req.Within, outer.of(w))
+	}
+	if r := limits.CheckAcquire(req); r != nil {
+		return reply{}, r
+	}
+	answer, r := keyed(s, body.RequestID, func(key *pb.RequestKey) (*pb.AcquireResponse, error) {
+		req.Key, req.ParkMs = key, parkMs(until)
+		return s.Cell.Recorder.Acquire(c.ctx, req)
+	})
+	switch {
+	case r != nil:
+		return reply{}, r
+	case answer.State != pb.LockState_LOCK_STATE_HELD:
+		return notYet(waiting{State: "waiting", Position: answer.Position, Reason: answer.Blocker})
+	}
+	lock, r := s.claimed(c, req, answer)
+	if r != nil {
+		return reply{}, r
+	}
+	return done(held{
+		State: "held", hold: hold{lockName{body.Name, owner}, answer.Token}, Hold: hold{lockName{lock.Name, lock.Owner}, answer.Token},
+		LeaseMs: answer.TtlMs, Reentered: answer.Reentered,
+	})
+}
+
+// claimed returns a lock under which the new hold can be renewed. That is not the first one asked
+// for if an enclosing hold already has it, and only the recorder knows all that those have.
+func (s *server) claimed(c *call, req *pb.AcquireRequest, answer *pb.AcquireResponse) (*pb.LockName, *pb.Refusal) {
+	if answer.Reentered || len(req.Within) == 0 || len(req.Also) == 0 {
+		return req.Lock, nil
+	}
+	var holds []*pb.Hold
+	for _, lock := range append([]*pb.LockName{req.Lock}, req.Also...) {
+		holds = append(holds, &pb.Hold{Lock: lock, Run: req.Run, Token: answer.Token})
+	}
+	response, err := s.Cell.Recorder.Renew(c.ctx, &pb.RenewRequest{Caller: req.Caller, Holds: holds})
+	if err != nil {
+		return nil, refusal.From(err)
+	}
+	for i, renewal := range response.Renewals {
+		if renewal.Refusal == nil {
+			return holds[i].Lock, nil
+		}
+	}
+	return nil, response.Renewals[0].Refusal
+}
+
+type renewed struct {
+	LeaseMs uint32 `json:"leaseMs"`
+}
+
+func (s *server) renew(c *call, body *hold) (reply, *pb.Refusal) {
+	w, r := s.identify(c, limits.CheckLockName(body.Name))
+	if r != nil {
+		return reply{}, r
+	}
+	response, err := s.Cell.Recorder.Renew(c.ctx, &pb.RenewRequest{Caller: s.as(w), Holds: []*pb.Hold{body.of(w)}})
+	if err != nil {
+		return reply{}, refusal.From(err)
+	}
+	if r := response.Renewals[0].Refusal; r != nil {
+		return reply{}, r
+	}
+	return done(renewed{response.Renewals[0].TtlMs})
+}

@@ -1,0 +1,107 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// maxBody leaves room for a report with all the artifacts that a run may have.
+	maxBody = 2 << 20
+	// maxRequestID leaves room for the run's id in front.
+	maxRequestID = 128
+)
+
+// withBody reads the body as JSON whatever its content type, since curl -d calls it a form.
+func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal)) handler {
+	return func(c *call) (reply, *pb.Refusal) {
+		data, err := io.ReadAll(c.request.Body)
+		if _, large := errors.AsType[*http.MaxBytesError](err); large {
+			return reply{}, refusal.Invalid("the body is past the limit of 2 MiB")
+		}
+		if err != nil {
+			return reply{}, refusal.Invalid("cannot read the body: %v", err)
+		}
+		body, r := decode[B](data)
+		if r != nil {
+			return reply{}, r
+		}
+		return handle(c, body)
+	}
+}
+
+func decode[B any](data []byte) (*B, *pb.Refusal) {
+	// The decoder would replace what is broken, and two names could become one.
+	if !utf8.Valid(data) {
+		return nil, refusal.Invalid("the body is not UTF-8")
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return nil, refusal.Invalid("the body must be a JSON object")
+	}
+	// encoding/json would take a field in any case, and the last of two.
+	body := new(B)
+	flaws, err := strictjson.UnmarshalStrict(data, body)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return nil, refusal.Invalid("the field %q takes %s, not this %.100s", wrong.Field, describe(wrong.Type), wrong.Value)
+	}
+	if err = cmp.Or(append(flaws, err)...); err != nil {
+		return nil, refusal.Invalid("the body is not what this call takes: %.300s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return body, nil
+}
+
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	default:
+		return "a whole number within its bounds"
+	}
+}
+
+// parseQuery refuses a name that it does not know: a misspelt tenant would mean the caller's own.
+func parseQuery(what, query string, known ...string) (url.Values, *pb.Refusal) {
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, refusal.Invalid("the %s is malformed: %v", what, err)
+	}
+	for name, given := range values {
+		switch {
+		case !slices.Contains(known, name):
+			return nil, refusal.Invalid("the %s has %.100q; it takes only %s", what, name, strings.Join(known, ", "))
+		case len(given) > 1:
+			return nil, refusal.Invalid("the %s has %s twice", what, name)
+		}
+	}
+	return values, nil
+}
+
+func (c *call) query(known ...string) (url.Values, *pb.Refusal) {
+	return parseQuery("query", c.request.URL.RawQuery, known...)
+}
+
+func checkRequestID(id string) *pb.Refusal { return limits.CheckLine("requestId", id, maxRequestID) }
+
+func checkRunID(id string) *pb.Refusal { return limits.CheckLine("run id", id, limits.Name) }

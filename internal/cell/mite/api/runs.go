@@ -1,0 +1,113 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// parameter is a build parameter's value. A number keeps its spelling: 1.10 is a version.
+type parameter string
+
+func (p *parameter) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"':
+		return json.Unmarshal(data, (*string)(p))
+	case '{', '[', 'n':
+		return errors.New("the value of a parameter must be a string, a number, true or false")
+	}
+	*p = parameter(data)
+	return nil
+}
+
+type buildRequest struct {
+	RequestID string               `json:"requestId"`
+	Tenant    string               `json:"tenant"`
+	Job       string               `json:"job"`
+	Params    map[string]parameter `json:"params"`
+	WaitMs    *uint32              `json:"waitMs"`
+}
+
+func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {
+	var parameters []*pb.Parameter
+	for _, name := range slices.Sorted(maps.Keys(body.Params)) {
+		parameters = append(parameters, &pb.Parameter{Name: name, Value: string(body.Params[name])})
+	}
+	w, r := s.identify(c, checkRequestID(body.RequestID), limits.CheckJob(body.Job), limits.CheckParameters(parameters))
+	if r != nil {
+		return reply{}, r
+	}
+	response, r := keyed(s, "", func(key *pb.RequestKey) (*pb.TriggerRunResponse, error) {
+		return s.Cell.Recorder.TriggerRun(c.ctx, &pb.TriggerRunRequest{
+			Caller: s.as(w), Key: key, Owner: body.Tenant, Job: body.Job, Parameters: parameters,
+			TriggerKey: w.scoped(body.RequestID), Upstream: w.run,
+		})
+	})
+	if r != nil {
+		return reply{}, r
+	}
+	run := response.Run
+	if until := s.holdUntil(c, body.WaitMs); !over(run) && parkMs(until) > 0 {
+		// The trigger stands even if this look fails, and the caller should learn its run.
+		if later, r := s.getRun(c, w, run.Id, until); r == nil {
+			run = later
+		}
+	}
+	if !over(run) {
+		return notYet(view.NewRun(run))
+	}
+	return done(view.NewRun(run))
+}
+
+func over(run *pb.Run) bool { return run.State >= pb.RunState_RUN_STATE_INTERRUPTED }
+
+func (s *server) getRun(c *call, w caller, id string, until time.Time) (*pb.Run, *pb.Refusal) {
+	response, err := s.Cell.Recorder.GetRun(c.ctx, &pb.GetRunRequest{Caller: s.as(w), Run: id, ParkMs: parkMs(until)})
+	return response.GetRun(), refusal.From(err)
+}
+
+func (s *server) refresh(c *call) (reply, *pb.Refusal) {
+	query, r := c.query("waitMs")
+	var wait uint64
+	if query.Has("waitMs") {
+		var err error
+		if wait, err = strconv.ParseUint(query.Get("waitMs"), 10, 32); err != nil {
+			r = refusal.Invalid("waitMs takes a whole number of milliseconds")
+		}
+	}
+	id := c.request.PathValue("run")
+	w, r := s.identify(c, r, checkRunID(id))
+	if r != nil {
+		return reply{}, r
+	}
+	run, r := s.getRun(c, w, id, s.holdUntil(c, new(uint32(wait))))
+	if r != nil {
+		return reply{}, r
+	}
+	return done(view.NewRun(run))
+}
+
+func (s *server) lastSuccessful(c *call) (reply, *pb.Refusal) {
+	query, r := c.query("tenant", "job")
+	owner, job := query.Get("tenant"), query.Get("job")
+	w, r := s.identify(c, r, limits.CheckOptional("tenant", owner, limits.Name), limits.CheckJob(job))
+	if r != nil {
+		return reply{}, r
+	}
+	response, err := s.Cell.Recorder.LastSuccessful(c.ctx, &pb.LastSuccessfulRequest{Caller: s.as(w), Owner: owner, Job: job})
+	switch {
+	case err != nil:
+		return reply{}, refusal.From(err)
+	case response.Run == nil:
+		return done(nil)
+	}
+	return done(view.NewRun(response.Run))
+}

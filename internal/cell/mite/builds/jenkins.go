@@ -1,0 +1,198 @@
+package builds
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// jenkinsDriver keeps nothing on disk: what it knows of a build is in its run's ref.
+type jenkinsDriver struct {
+	*Runner
+	born time.Time
+	// up means that Jenkins answered the latest scan.
+	up atomic.Bool
+	// scanned has, by job, the newest build up to which all have their runs. It is watch's alone.
+	scanned map[string]mark
+}
+
+// mark names one build of a job for good.
+type mark struct {
+	number    uint64
+	timestamp int64
+}
+
+func markOf(b jenkinsapi.Build) mark { return mark{b.Number, b.Timestamp} }
+
+// ref is where a run's build is to be found. Each part is 0 until it is known.
+type ref struct {
+	// from is the job's next build number just before the build was asked for.
+	from, item uint64
+	build      mark
+}
+
+const refFormat = "jenkins from=%d item=%d build=%d at=%d"
+
+func (f *ref) String() string {
+	return fmt.Sprintf(refFormat, f.from, f.item, f.build.number, f.build.timestamp)
+}
+
+func parseRef(text string) *ref {
+	var f ref
+	if _, err := fmt.Sscanf(text, refFormat, &f.from, &f.item, &f.build.number, &f.build.timestamp); err != nil {
+		return &ref{}
+	}
+	return &f
+}
+
+// jenkinsState is the part of a task that others look at, to learn whose a build is.
+type jenkinsState struct {
+	// ref is nil once the task has given up its search, and may no longer be given a build.
+	ref atomic.Pointer[ref]
+	// asking is set while Jenkins may have a queue item that ref does not name yet.
+	asking atomic.Bool
+	// caller is the start time that the build gives when it calls the mite.
+	caller atomic.Int64
+	// doubt is the error that left it unknown whether the build was queued. It is the task's alone.
+	doubt error
+}
+
+func (d *jenkinsDriver) ready() bool { return d.up.Load() }
+
+func (d *jenkinsDriver) close() { d.jenkins.Close() }
+
+func (d *jenkinsDriver) follow(ctx context.Context, t *task) {
+	if t.state() == pb.RunState_RUN_STATE_PENDING && (t.claim == nil && !d.mine(t) || !d.start(ctx, t)) {
+		return
+	}
+	t.launch()
+	if *t.ref.Load() == (ref{}) {
+		d.loseTrack(ctx, t, "its mite restarted with another driver, and cannot learn what became of the build")
+		return
+	}
+	d.track(ctx, t)
+}
+
+// start asks Jenkins for the build, once, and reports whether there may now be one to follow.
+func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
+	for _, ahead := range d.tasks.ofJob(t.fullName) {
+		if ahead == t || !await(ctx, ahead.launched) {
+			break
+		}
+	}
+	job, refused := d.awaitRoom(ctx, t.fullName)
+	run := d.own(ctx, t)
+	if run == nil || run.State != pb.RunState_RUN_STATE_PENDING {
+		return false
+	}
+	var form url.Values
+	if refused == nil {
+		form, refused = formOf(run, job)
+	}
+	if refused != nil {
+		d.failToStart(ctx, t, refused)
+		return false
+	}
+	// A mite that is told to stop here sees the request through, or its outcome would be unknown.
+	steady, cancel := lingering(ctx)
+	defer cancel()
+	asked := &ref{from: job.NextBuildNumber}
+	if ctx.Err() != nil || !d.commit(steady, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: asked.String()}) {
+		return false
+	}
+	t.ref.Store(asked)
+	err := d.enqueue(steady, t, job, form)
+	for ; errors.Is(err, jenkinsapi.ErrNotSent) && pace.Sleep(steady, d.cfg.Poll); err = d.enqueue(steady, t, job, form) {
+		job, refused = d.awaitRoom(steady, t.fullName)
+		if refused != nil {
+			d.failToStart(steady, t, refused)
+			return false
+		}
+	}
+	switch status := jenkinsapi.Status(err); {
+	case err == nil:
+		d.log.Info("queued a build", "run", t.id, "job", t.fullName, "item", t.ref.Load().item)
+		return d.report(steady, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: t.ref.Load().String()})
+	case errors.Is(err, jenkinsapi.ErrNotSent), errors.Is(err, jenkinsapi.ErrVetoed), status/100 == 4:
+		d.failToStart(steady, t, refusalOf(t.fullName, err))
+		return false
+	default:
+		d.log.Warn("Jenkins may or may not have queued a build; looking for it", "run", t.id, "job", t.fullName, "error", err)
+		t.doubt = err
+		return true
+	}
+}
+
+func (d *jenkinsDriver) enqueue(ctx context.Context, t *task, job jenkinsapi.Job, form url.Values) error {
+	t.asking.Store(true)
+	defer t.asking.Store(false)
+	item, err := d.jenkins.Enqueue(ctx, t.fullName, job, form)
+	if err == nil {
+		t.ref.Store(&ref{from: t.ref.Load().from, item: item})
+	}
+	return err
+}
+
+// awaitRoom waits until Jenkins answers and would not merge a new build of the job with one that is
+// in its queue. The run's id sets builds apart, but only in a job that declares it as a parameter.
+func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkinsapi.Job, *pb.Refusal) {
+	for pause := d.cfg.Poll / 8; ; pause = min(2*pause, d.cfg.Poll) {
+		job, err := d.jenkins.Job(ctx, fullName)
+		switch status := jenkinsapi.Status(err); {
+		case status == http.StatusNotFound || status == http.StatusForbidden && d.up.Load():
+			return job, refusalOf(fullName, err)
+		case err != nil:
+		case job.NextBuildNumber == 0:
+			return job, refusal.New(pb.Code_CODE_NOT_FOUND, "in Jenkins, %s is a folder or the like, and not a job", fullName)
+		case !job.Buildable:
+			return job, refusal.New(pb.Code_CODE_CONFLICT, "the job %s is disabled in Jenkins", fullName)
+		case !job.InQueue || slices.Contains(job.Parameters(), jenkinsapi.RunParameter):
+			return job, nil
+		}
+		if !pace.Sleep(ctx, pause) {
+			return job, refusal.Unavailable("the mite stopped before Jenkins could take the build")
+		}
+	}
+}
+
+// formOf refuses a parameter that Jenkins would drop, since the build would not be the one asked for.
+func formOf(run *pb.Run, job jenkinsapi.Job) (url.Values, *pb.Refusal) {
+	form, declared := url.Values{}, job.Parameters()
+	if i := slices.Index(declared, jenkinsapi.RunParameter); i >= 0 {
+		form.Set(jenkinsapi.RunParameter, run.Id)
+		declared = slices.Delete(declared, i, i+1)
+	}
+	for _, p := range run.Parameters {
+		if !slices.Contains(declared, p.Name) {
+			return nil, refusal.Invalid("the job does not take the parameter %q; in Jenkins it declares [%s]", p.Name, strings.Join(declared, ", "))
+		}
+		form.Set(p.Name, p.Value)
+	}
+	return form, nil
+}
+
+func refusalOf(fullName string, err error) *pb.Refusal {
+	code := pb.Code_CODE_UNAVAILABLE
+	switch status := jenkinsapi.Status(err); {
+	case status == http.StatusNotFound:
+		return refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins has no job %s, or hides it from the mite's user", fullName)
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		code = pb.Code_CODE_PERMISSION_DENIED
+	case status == http.StatusConflict || errors.Is(err, jenkinsapi.ErrVetoed):
+		code = pb.Code_CODE_CONFLICT
+	case status/100 == 4:
+		code = pb.Code_CODE_INVALID_ARGUMENT
+	}
+	return refusal.New(code, "job %s: %v", fullName, err)
+}

@@ -1,0 +1,197 @@
+package builds
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// scanEvery is the time between two looks at all jobs, in units of Config.Poll.
+	scanEvery = 5
+	// catchUp bounds how long before the mite's start a build may have ended, and still be recorded.
+	// scanDepth bounds how many builds of one job are recorded in one round.
+	catchUp   = 24 * time.Hour
+	scanDepth = 100
+)
+
+// watch records the builds that Jenkins starts by itself. Most never call the mite, and yet
+// lastSuccessful and upstream triggers must know of them.
+func (d *jenkinsDriver) watch(ctx context.Context) {
+	trouble := complaint{log: d.log, message: "cannot list the jobs of Jenkins, so no trigger is taken"}
+	unrecorded := complaint{log: d.log, message: "cannot record a build of Jenkins yet"}
+	for await(ctx, d.adopted) && ctx.Err() == nil {
+		jobs, err := d.jenkins.Activity(ctx)
+		d.up.Store(err == nil)
+		if trouble.note(ctx, err); err != nil {
+			pace.Sleep(ctx, d.cfg.Poll)
+			continue
+		}
+		scanned := make(map[string]mark, len(jobs))
+		var problem *pb.Refusal
+		for _, job := range jobs {
+			if d.scanned[job.FullName] != markOf(job.Last) && problem.GetCode() != pb.Code_CODE_UNAVAILABLE {
+				problem = refusal.First(d.scan(ctx, job), problem)
+			}
+			scanned[job.FullName] = d.scanned[job.FullName]
+		}
+		d.scanned = scanned
+		unrecorded.note(ctx, asError(problem))
+		pace.Sleep(ctx, scanEvery*d.cfg.Poll)
+	}
+}
+
+// scan gives a run to each of a job's new builds. It returns only refusals that may pass.
+func (d *jenkinsDriver) scan(ctx context.Context, job jenkinsapi.Activity) *pb.Refusal {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	known := d.scanned[job.FullName]
+	recorded, refused := []mark(nil), (*pb.Refusal)(nil)
+	stale := known == mark{} && !job.Last.Building && job.Last.Ended().Before(d.born.Add(-catchUp))
+	if !stale {
+		recorded, refused = d.completedBuilds(ctx, job.FullName)
+	}
+	if passing(refused) {
+		return refused
+	} else if stale || refused != nil {
+		d.scanned[job.FullName] = markOf(job.Last)
+		return nil
+	}
+	// A job's history is not news, and must fire no trigger. But if the job has had runs, what
+	// followed them was built while no mite was looking.
+	since := d.born
+	if known == (mark{}) && len(recorded) > 0 {
+		newest := slices.MaxFunc(recorded, func(a, b mark) int { return int(a.timestamp - b.timestamp) })
+		since = d.born.Add(-min(max(d.born.Sub(time.UnixMilli(newest.timestamp)), 0), catchUp))
+	}
+	from := known.number + 1
+	if job.Last.Number <= known.number {
+		from = 1 // the newest build was deleted, or the job was made anew
+	}
+	builds, err := d.jenkins.Builds(ctx, job.FullName, from, scanDepth)
+	if err != nil {
+		return refusal.New(pb.Code_CODE_NOT_READY, "job %s: %v", job.FullName, err)
+	}
+	for _, b := range builds {
+		old := b.Finished() && b.Ended().Before(since) && known == mark{} || from == 1 && b.Timestamp <= known.timestamp
+		if old || slices.Contains(recorded, markOf(b)) {
+			continue
+		}
+		// A build on a slot that is not its job's home has no run.
+		if _, _, refused := d.identify(ctx, job.FullName, b, ""); passing(refused) {
+			return refused
+		}
+	}
+	if d.scanned[job.FullName] = markOf(job.Last); len(builds) > 0 {
+		d.scanned[job.FullName] = markOf(builds[len(builds)-1])
+	}
+	return nil
+}
+
+// completedBuilds returns the builds of a job's latest completed runs on this cell.
+func (d *jenkinsDriver) completedBuilds(ctx context.Context, fullName string) ([]mark, *pb.Refusal) {
+	tenant, job, refused := d.cell.Resolve(fullName)
+	if refused != nil {
+		return nil, refused
+	}
+	answer, refused := call(ctx, d.cell.Recorder.ListRuns, &pb.ListRunsRequest{
+		Caller: d.cell.Caller(tenant, job), Job: job, State: pb.RunState_RUN_STATE_COMPLETED, Page: &pb.Page{Limit: 2 * scanDepth},
+	})
+	var builds []mark
+	for _, run := range answer.GetRuns() {
+		if build := parseRef(run.Ref).build; build.number != 0 && run.Cell == d.cell.Name {
+			builds = append(builds, build)
+		}
+	}
+	return builds, refused
+}
+
+// identify returns the run of a build: that of the trigger that asked for it, or else one of its
+// own. The task is nil if the run is over.
+func (d *jenkinsDriver) identify(ctx context.Context, fullName string, b jenkinsapi.Build, upstream string) (*pb.Run, *task, *pb.Refusal) {
+	for _, t := range d.tasks.ofJob(fullName) {
+		for t.asking.Load() {
+			if !pace.Sleep(ctx, d.cfg.Poll/50) {
+				return nil, nil, refusal.Unavailable("Jenkins has not yet said which run build %d of %s belongs to", b.Number, fullName)
+			}
+		}
+		if t.bind(b) {
+			return t.run.Load(), t, nil
+		}
+	}
+	// A run may be open with no task: it was interrupted, or its last report was refused.
+	var open *task
+	if refused := d.eachOpenRun(ctx, func(run *pb.Run) {
+		if t := cmp.Or(d.tasks.get(run.Id), newTask(run, nil)); t.fullName == fullName && t.bind(b) {
+			open = t
+		}
+	}); refused != nil {
+		return nil, nil, refused
+	} else if open != nil {
+		d.tasks.add(open)
+		return open.run.Load(), d.tasks.get(open.id), nil
+	}
+	// Runs go from open to completed, so asking in this order misses none.
+	if recorded, refused := d.completedBuilds(ctx, fullName); refused != nil {
+		return nil, nil, refused
+	} else if slices.Contains(recorded, markOf(b)) {
+		return nil, nil, refusal.New(pb.Code_CODE_RUN_ENDED, "the run of build %d of %s has ended", b.Number, fullName)
+	}
+	project, number := b.Actions.Upstream()
+	for _, t := range d.tasks.ofJob(project) {
+		if f := t.ref.Load(); f != nil && f.build.number == number {
+			upstream = t.id
+		}
+	}
+	f := &ref{item: b.QueueID, build: markOf(b)}
+	run, refused := d.record(ctx, Build{FullName: fullName, Number: b.Number, StartedMs: b.Timestamp, URL: b.URL, Upstream: upstream}, f.String())
+	if refused != nil {
+		return nil, nil, refused
+	}
+	if run.State != pb.RunState_RUN_STATE_COMPLETED {
+		d.tasks.add(newTask(run, nil))
+	}
+	return run, d.tasks.get(run.Id), nil
+}
+
+// runOf takes Jenkins's word for whose a build is, and not the run id that the build gives.
+func (d *jenkinsDriver) runOf(ctx context.Context, caller Build) (*pb.Run, *pb.Refusal) {
+	for _, t := range d.tasks.ofJob(caller.FullName) {
+		if f := t.ref.Load(); f != nil && f.build.number == caller.Number && caller.StartedMs != 0 && t.caller.Load() == caller.StartedMs {
+			return t.run.Load(), nil
+		}
+	}
+	if _, _, refused := d.cell.Resolve(caller.FullName); refused != nil && len(d.tasks.ofJob(caller.FullName)) == 0 {
+		return nil, refused
+	}
+	if !await(ctx, d.adopted) {
+		return nil, refusal.Unavailable("the mite has not yet heard from the recorder which runs the cell has")
+	}
+	b, err := d.jenkins.Build(ctx, caller.FullName, caller.Number)
+	if jenkinsapi.Status(err) == http.StatusNotFound {
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins shows the mite's user no build %d of %s", caller.Number, caller.FullName)
+	} else if err != nil {
+		return nil, refusal.Unavailable("cannot ask Jenkins about build %d of %s: %v", caller.Number, caller.FullName, err)
+	}
+	run, t, refused := d.identify(ctx, caller.FullName, b, caller.Upstream)
+	if t == nil {
+		return run, refused
+	}
+	// The recorder must know the build before it takes a lock: a run without one may be failed.
+	if run.State < pb.RunState_RUN_STATE_RUNNING || !d.mine(t) {
+		answer, err := d.cell.Recorder.ReportRun(ctx, d.address(t, runningReport(t.ref.Load(), b)))
+		if err != nil {
+			return nil, refusal.From(err)
+		}
+		t.note(answer.Run)
+	}
+	t.caller.Store(caller.StartedMs)
+	return t.run.Load(), nil
+}

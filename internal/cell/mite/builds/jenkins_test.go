@@ -1,0 +1,212 @@
+package builds
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi/testjenkins"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// cellOfJenkins has the jobs "plain", with no parameters, and "tagged", which declares the run's id.
+type cellOfJenkins struct {
+	*fixture
+	ci            *testjenkins.Server
+	plain, tagged string
+}
+
+func jenkinsFixture(t *testing.T) cellOfJenkins {
+	f := cellOfJenkins{fixture: newFixture(t), ci: testjenkins.Start(t)}
+	f.cfg.Driver, f.cfg.JenkinsURL, f.cfg.JenkinsUser, f.cfg.JenkinsTokenFile = Jenkins, f.ci.URL, f.ci.User, f.ci.TokenFile
+	f.plain, f.tagged = f.name+"/plain", f.name+"/tagged"
+	f.ci.AddJob(f.plain)
+	f.ci.AddJob(f.tagged, "version", jenkinsapi.RunParameter)
+	return f
+}
+
+func (f cellOfJenkins) waiting(n int) {
+	f.Helper()
+	f.until("Jenkins's queue", func() bool { return f.ci.Waiting() == n })
+}
+
+// building triggers a job, and has Jenkins start the build.
+func (f cellOfJenkins) building(job string, parameters ...string) string {
+	f.Helper()
+	id := f.trigger(job, parameters...)
+	f.waiting(1)
+	f.ci.Dispatch()
+	f.reach(id, running)
+	return id
+}
+
+func TestJenkinsBuildFromQueueToResult(t *testing.T) {
+	f := jenkinsFixture(t)
+	const job = "a b/feature%2Fx#1?é"
+	fullName := f.name + "/" + job
+	f.ci.AddJob(fullName, "version", "delay")
+	f.start("a")
+	for i, result := range []string{"SUCCESS", "UNSTABLE", "FAILURE", "ABORTED", "NOT_BUILT"} {
+		id, number := f.trigger(job, "version=1 & 2=ü\n", "delay=soon"), uint64(i+1)
+		f.reach(id, queued)
+		f.waiting(1)
+		f.ci.Dispatch()
+		// A result can be set while the build still runs.
+		f.ci.Edit(fullName, number, func(b *testjenkins.Build) {
+			b.Result, b.Artifacts = "SUCCESS", map[string]string{"dist/my app#1.tgz": "abc"}
+		})
+		f.reach(id, running)
+		f.ci.Finish(fullName, number, result)
+		run := f.ends(id, result, "")
+		if got := f.ci.Builds(fullName)[i].Parameters; got["version"] != "1 & 2=ü\n" || got["delay"] != "soon" {
+			t.Fatalf("the build got %q", got)
+		}
+		if !strings.HasPrefix(run.Url, f.ci.URL) || len(run.Artifacts) != 1 || run.Artifacts[0].Path != "dist/my app#1.tgz" || run.Artifacts[0].Size != 3 {
+			t.Fatalf("the run is %v", run)
+		}
+	}
+}
+
+func TestABurstOfFiveTriggersGivesFiveBuilds(t *testing.T) {
+	for _, job := range []string{"plain", "tagged"} {
+		t.Run(job, func(t *testing.T) {
+			f := jenkinsFixture(t)
+			f.start("a")
+			var ids []string
+			for _, key := range []string{"1", "2", "3", "2", "4", "5"} {
+				run, err := f.user.Trigger(t.Context(), client.Trigger{Job: job, Key: key})
+				if f.must(err); !slices.Contains(ids, run.Id) {
+					ids = append(ids, run.Id)
+				}
+			}
+			if job == "tagged" {
+				f.waiting(5)
+			}
+			fullName := f.name + "/" + job
+			f.until("five builds", func() bool { f.ci.Dispatch(); return len(f.ci.Builds(fullName)) >= 5 })
+			results := []string{"SUCCESS", "UNSTABLE", "FAILURE", "ABORTED", "NOT_BUILT"}
+			for i, result := range results {
+				f.ci.Finish(fullName, uint64(i+1), result)
+			}
+			for i, id := range ids {
+				f.ends(id, results[i], "")
+			}
+			if runs := f.runs(job); len(runs) != 5 || f.ci.Merges() != 0 || f.ci.Waiting() != 0 {
+				t.Fatalf("%d runs, %d merges, and %d items in the queue", len(runs), f.ci.Merges(), f.ci.Waiting())
+			}
+		})
+	}
+}
+
+func TestATargetThatFailsBeforeAnyoneLooks(t *testing.T) {
+	for _, forgotten := range []bool{false, true} {
+		t.Run(map[bool]string{false: "queue item known", true: "queue item forgotten"}[forgotten], func(t *testing.T) {
+			f := jenkinsFixture(t)
+			stop := f.start("a")
+			id := f.trigger("plain")
+			f.waiting(1)
+			stop()
+			f.ci.Dispatch()
+			f.ci.Finish(f.plain, 1, "FAILURE")
+			for range 50 {
+				f.ci.Finish(f.plain, f.ci.Begin(f.plain, nil).Number, "SUCCESS")
+			}
+			if forgotten {
+				f.ci.ForgetQueue()
+			}
+			f.start("a")
+			if run, err := f.user.AwaitRun(t.Context(), id, nil); run.GetResult() != pb.RunResult_RUN_RESULT_FAILURE {
+				t.Fatalf("the caller sees %v, %v", run, err)
+			}
+			f.ci.DeleteJob(f.plain)
+			f.ends(id, "FAILURE", "")
+		})
+	}
+}
+
+func TestTriggersThatJenkinsCannotBuild(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.ci.AddJob(f.name + "/folder/off")
+	f.ci.Disable(f.name + "/folder/off")
+	f.start("a")
+	f.ends(f.trigger("absent"), "TRIGGER_FAILED", "NOT_FOUND: Jenkins has no job")
+	f.ends(f.trigger("folder"), "TRIGGER_FAILED", "NOT_FOUND: in Jenkins")
+	f.ends(f.trigger("folder/off"), "TRIGGER_FAILED", "is disabled")
+	f.ends(f.trigger("plain", "version=1"), "TRIGGER_FAILED", `INVALID_ARGUMENT: the job does not take the parameter "version"`)
+	f.ends(f.trigger("tagged", "VARROA_RUN_ID=x"), "TRIGGER_FAILED", "it declares [version]")
+	cancelled := f.trigger("plain")
+	f.waiting(1)
+	f.ci.CancelQueue()
+	f.ends(cancelled, "ABORTED", "cancelled in Jenkins's queue")
+	lost := f.trigger("plain")
+	f.waiting(1)
+	f.ci.ForgetQueue()
+	f.ends(lost, "TRIGGER_FAILED", "NOT_FOUND: Jenkins has forgotten queue item")
+	f.ci.SetFaults(testjenkins.Faults{Veto: true})
+	f.ends(f.trigger("plain"), "TRIGGER_FAILED", "kept the build out of the queue")
+}
+
+func TestALostAnswerIsNeverAskedForAgain(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.ci.SetFaults(testjenkins.Faults{LoseAnswers: true})
+	f.start("a")
+	id := f.building("tagged")
+	f.ci.Finish(f.tagged, 1, "SUCCESS")
+	f.ends(id, "SUCCESS", "")
+	f.ends(f.trigger("plain"), "TRIGGER_FAILED", "UNAVAILABLE: cannot learn whether Jenkins started the build")
+	if f.ci.Waiting() != 1 || f.ci.Merges() != 0 {
+		t.Fatalf("%d items in the queue, and %d merges", f.ci.Waiting(), f.ci.Merges())
+	}
+}
+
+func TestJenkinsTakesUpWhatAKilledMiteLeft(t *testing.T) {
+	f := jenkinsFixture(t)
+	claimed, unknown, sent, foreign := f.trigger("plain"), f.trigger("tagged"), f.trigger("tagged"), f.trigger("tagged")
+	f.leave(claimed, "a")
+	f.leave(unknown, "a", &pb.ReportRunRequest{State: queued, Ref: (&ref{from: 1}).String()})
+	f.leave(sent, "old", &pb.ReportRunRequest{State: queued, Ref: (&ref{from: 1}).String()})
+	f.leave(foreign, "old", &pb.ReportRunRequest{State: running, Ref: (&ref{from: 1, item: 1, build: mark{1, 5}}).String()})
+	f.ci.Finish(f.tagged, f.ci.Begin(f.tagged, map[string]string{jenkinsapi.RunParameter: sent}).Number, "UNSTABLE")
+	f.start("a")
+	f.ends(sent, "UNSTABLE", "")
+	f.ends(unknown, "TRIGGER_FAILED", "cannot learn whether Jenkins started the build")
+	f.reach(claimed, queued)
+	f.waiting(1)
+	f.reach(foreign, running)
+}
+
+func TestRunsWaitOutAnOutageOfJenkins(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.start("a")
+	under := f.building("tagged")
+	f.ci.SetFaults(testjenkins.Faults{Starting: true})
+	f.until("a warning", func() bool {
+		return strings.Contains(f.logs.String(), "no trigger is taken") && strings.Contains(f.logs.String(), "cannot follow a build")
+	})
+	late := f.trigger("plain")
+	f.ci.Finish(f.tagged, 1, "SUCCESS")
+	f.ci.SetFaults(testjenkins.Faults{})
+	f.ends(under, "SUCCESS", "")
+	f.reach(late, queued)
+}
+
+func TestOneJobsBacklogHidesNoOther(t *testing.T) {
+	f := jenkinsFixture(t)
+	for range fullPoll + 2 {
+		f.trigger("plain")
+	}
+	other := f.trigger("tagged")
+	f.start("a")
+	f.reach(other, queued)
+	f.waiting(2)
+}
+
+func TestReloadJenkins(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.start("a")
+	if err := f.runner.ReloadJenkins(t.Context()); err != nil || f.ci.Reloads() != 1 {
+		t.Fatalf("%d reloads, %v", f.ci.Reloads(), err)
+	}
+}

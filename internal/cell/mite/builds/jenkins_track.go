@@ -1,0 +1,171 @@
+package builds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// misses is how many looks in a row must fail to find a build: Jenkins moves it from its queue to
+	// its job in several steps.
+	misses = 6
+	// searchDepth bounds the builds of one job that are looked through.
+	searchDepth = 2000
+)
+
+var errMissing = errors.New("the build is not there")
+
+// track follows a build from Jenkins's queue to its end, through any outage of Jenkins.
+func (d *jenkinsDriver) track(ctx context.Context, t *task) {
+	trouble := complaint{log: d.log.With("run", t.id, "job", t.fullName), message: "cannot follow a build"}
+	for missed, pause := 0, d.cfg.Poll/8; ; pause = min(pause*3/2, 3*d.cfg.Poll) {
+		f, look := t.ref.Load(), d.lookAtBuild
+		if f.build.number == 0 {
+			look = d.lookInQueue
+		}
+		over, err := look(ctx, t, f)
+		if missed++; !errors.Is(err, errMissing) {
+			missed = 0
+		} else if err = nil; missed >= misses && d.up.Load() { // else a proxy may be answering for Jenkins
+			over = d.giveUp(ctx, t, f)
+		}
+		if t.ref.Load() != f {
+			pause = d.cfg.Poll / 8
+		}
+		if trouble.note(ctx, err); over || !pace.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// owns reports whether a build is the task's. A rebuild copies the run's id, and anyone can type it,
+// so that counts only when there is no queue item to go by.
+func (t *task) owns(f *ref, b jenkinsapi.Build) bool {
+	id := b.Actions.RunID()
+	switch {
+	case f == nil || f.from == 0 && f.build.number == 0:
+		return false
+	case f.build.number != 0:
+		return f.build == markOf(b)
+	case f.item != 0:
+		// After a crash, Jenkins may give out a queue id again.
+		return b.Number >= f.from && b.QueueID == f.item && (id == "" || id == t.id)
+	}
+	return b.Number >= f.from && id == t.id
+}
+
+// bind gives the task the build, if that is its own.
+func (t *task) bind(b jenkinsapi.Build) bool {
+	for {
+		f := t.ref.Load()
+		if !t.owns(f, b) {
+			return false
+		}
+		if f.build.number != 0 || t.ref.CompareAndSwap(f, &ref{f.from, b.QueueID, markOf(b)}) {
+			return true
+		}
+	}
+}
+
+func (d *jenkinsDriver) lookInQueue(ctx context.Context, t *task, f *ref) (over bool, err error) {
+	item, err := d.findItem(ctx, t, f)
+	switch {
+	case err != nil && !errors.Is(err, errMissing):
+		return false, err
+	case err == nil && item.Cancelled:
+		d.complete(ctx, t, pb.RunResult_RUN_RESULT_ABORTED, "the build was cancelled in Jenkins's queue")
+		return true, nil
+	case err == nil && item.Executable.Number == 0:
+		if found := (&ref{from: f.from, item: item.ID}); f.item == 0 && t.ref.CompareAndSwap(f, found) || !d.mine(t) && t.state() == pb.RunState_RUN_STATE_QUEUED {
+			d.report(ctx, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: t.ref.Load().String()})
+		}
+		return false, nil
+	}
+	// The queue is asked first, since a build moves from there to here.
+	builds, err := d.jenkins.Builds(ctx, t.fullName, max(f.from, item.Executable.Number), searchDepth)
+	if err != nil && jenkinsapi.Status(err) != http.StatusNotFound {
+		return false, err
+	}
+	for _, b := range builds {
+		if t.bind(b) {
+			return d.lookAtBuild(ctx, t, t.ref.Load())
+		}
+	}
+	return false, errMissing
+}
+
+func (d *jenkinsDriver) findItem(ctx context.Context, t *task, f *ref) (jenkinsapi.Item, error) {
+	if f.item == 0 {
+		queue, err := d.jenkins.Queue(ctx)
+		for _, item := range queue {
+			if item.Task.FullName == t.fullName && item.Actions.RunID() == t.id {
+				return item, nil
+			}
+		}
+		return jenkinsapi.Item{}, cmp.Or(err, errMissing)
+	}
+	item, err := d.jenkins.Item(ctx, f.item)
+	if jenkinsapi.Status(err) == http.StatusNotFound || err == nil && (item.Task.FullName != t.fullName || cmp.Or(item.Actions.RunID(), t.id) != t.id) {
+		return jenkinsapi.Item{}, errMissing
+	}
+	return item, err
+}
+
+func (d *jenkinsDriver) lookAtBuild(ctx context.Context, t *task, f *ref) (over bool, err error) {
+	b, err := d.jenkins.Build(ctx, t.fullName, f.build.number)
+	switch {
+	case jenkinsapi.Status(err) == http.StatusNotFound || err == nil && markOf(b) != f.build:
+		return false, errMissing
+	case err != nil:
+		return false, err
+	}
+	if state := t.state(); state < pb.RunState_RUN_STATE_RUNNING || state == pb.RunState_RUN_STATE_RUNNING && !d.mine(t) {
+		if !d.report(ctx, t, runningReport(f, b)) {
+			return true, nil
+		}
+	}
+	if !b.Finished() {
+		return false, nil
+	}
+	paths, err := d.jenkins.Artifacts(ctx, t.fullName, b.Number)
+	if err != nil {
+		return false, err
+	}
+	report := runningReport(f, b)
+	if report.Result = pb.RunResult(pb.RunResult_value["RUN_RESULT_"+b.Result]); report.Result == 0 || report.Result > pb.RunResult_RUN_RESULT_NOT_BUILT {
+		report.Result, report.Reason = pb.RunResult_RUN_RESULT_FAILURE, "Jenkins gave the unknown result "+b.Result
+	}
+	d.finish(ctx, t, report, files{paths, func(path string) (io.ReadCloser, error) { return d.jenkins.Open(ctx, t.fullName, b.Number, path) }})
+	return true, nil
+}
+
+func runningReport(f *ref, b jenkinsapi.Build) *pb.ReportRunRequest {
+	return &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_RUNNING, Ref: f.String(), Url: b.URL}
+}
+
+// giveUp ends the run of a build that Jenkins does not show, and reports whether the task is over.
+func (d *jenkinsDriver) giveUp(ctx context.Context, t *task, f *ref) bool {
+	switch {
+	case !d.mine(t): // it may be in the Jenkins of that other instance
+	case f.build.number != 0:
+		// Jenkins answers 404 for what it hides or has moved too, so that is no proof of a stop.
+		d.loseTrack(ctx, t, "Jenkins no longer shows the build: it was deleted, moved or hidden from the mite's user")
+	case !t.ref.CompareAndSwap(f, nil):
+		return false
+	// No build has been given this run, and now none can be, so it holds no lock.
+	case f.item != 0:
+		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins has forgotten queue item %d, or hides it, and shows no build of it", f.item))
+	default:
+		why := cmp.Or(t.doubt, errors.New("the mite restarted while it was asking"))
+		d.failToStart(ctx, t, refusal.Unavailable("cannot learn whether Jenkins started the build, and did not ask twice: %v", why))
+	}
+	return true
+}

@@ -1,0 +1,149 @@
+package casc
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
+	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	// A failed write or reload is tried again after firstPause, and then ever more slowly.
+	firstPause, lastPause = time.Second, 30 * time.Second
+	// jcascLimit is the size of file past which JCasC, by default, refuses to load.
+	jcascLimit = 3 << 20
+)
+
+// Run keeps the files current until ctx ends, and has Jenkins reload them after each change and each
+// interval. It writes nothing before the recorder has answered, and returns at once if cfg has no File.
+func Run(ctx context.Context, cfg Config, c *cell.Cell, reload func(context.Context) error) {
+	run(ctx, cfg, c.Config, c.Logger, reload)
+}
+
+// source is Cell.Config.
+type source func() (*pb.GetCellResponse, <-chan struct{})
+
+func run(ctx context.Context, cfg Config, latest source, logger *slog.Logger, reload func(context.Context) error) {
+	if cfg.File == "" {
+		return
+	}
+	if err := cfg.Validate(); err != nil {
+		logger.Error("the roles of Jenkins are not managed", "error", err)
+		return
+	}
+	// A reload can take minutes, and must not hold up the next write.
+	due := make(chan struct{}, 1)
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
+	reloading.Go(func() { reloadWhenDue(ctx, due, logger, reload) })
+
+	k := keeper{files: files{own: cfg.File}, miteUser: cfg.MiteUser, logger: logger}
+	periodic := time.NewTicker(cfg.Interval)
+	defer periodic.Stop()
+	// Jenkins may not have loaded what an earlier mite wrote.
+	owed := true
+	var failures backoff
+	for ctx.Err() == nil {
+		config, changed := latest()
+		var retry <-chan time.Time
+		if config != nil {
+			wrote, err := k.write(config)
+			owed = owed || wrote
+			retry = failures.after(err, logger, "cannot write the roles of Jenkins")
+			if err == nil && owed {
+				owed = false
+				select {
+				case due <- struct{}{}:
+				default:
+				}
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-retry:
+		case <-periodic.C:
+			// An edit made in Jenkins does not show in the files.
+			owed = true
+		}
+	}
+}
+
+func reloadWhenDue(ctx context.Context, due <-chan struct{}, logger *slog.Logger, reload func(context.Context) error) {
+	var failures backoff
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-retry:
+		}
+		err := reload(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		retry = failures.after(err, logger, "Jenkins has not reloaded its roles")
+	}
+}
+
+// backoff paces and logs the failures of one task.
+type backoff struct {
+	pause   time.Duration
+	problem string
+}
+
+// after returns when to try again, which is never after a success. A lasting failure is logged once.
+func (b *backoff) after(err error, logger *slog.Logger, message string) <-chan time.Time {
+	if err == nil {
+		if b.problem != "" {
+			logger.Info("recovered", "from", message)
+		}
+		*b = backoff{}
+		return nil
+	}
+	if err.Error() != b.problem {
+		logger.Error(message, "error", err)
+	}
+	*b = backoff{pause: min(max(2*b.pause, firstPause), lastPause), problem: err.Error()}
+	return time.After(b.pause)
+}
+
+// keeper turns a cell's configuration into files.
+type keeper struct {
+	files    files
+	miteUser string
+	logger   *slog.Logger
+	warned   []string
+}
+
+// write reports whether a file changed.
+func (k *keeper) write(config *pb.GetCellResponse) (bool, error) {
+	policy := jenkinsrbac.New(config.GetPlacement(), config.GetAccess(), k.miteUser)
+	warnings := slices.Sorted(slices.Values(policy.Warnings()))
+	for _, warning := range warnings {
+		if _, known := slices.BinarySearch(k.warned, warning); !known {
+			k.logger.Warn("a role or a binding does less than it says", "problem", warning)
+		}
+	}
+	k.warned = warnings
+
+	roles := policy.Config().YAML()
+	wasShallow := k.files.shallow
+	paths, err := k.files.update(roles)
+	if why := k.files.shallow; why != "" && why != wasShallow {
+		k.logger.Warn("strategies in the subdirectories beside --casc-file are left as they are", "reason", why)
+	}
+	if len(paths) > 0 {
+		k.logger.Info("wrote the roles of Jenkins", "files", paths, "version", config.GetVersion())
+		if len(roles) > jcascLimit {
+			k.logger.Warn("the roles pass 3 MiB; raise CASC_YAML_CODE_POINT_LIMIT in Jenkins", "bytes", len(roles))
+		}
+	}
+	return len(paths) > 0, err
+}

@@ -1,0 +1,254 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/node/server/lease"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const renumberInterval = 200 * time.Millisecond
+
+// acquireCall is one copy of an acquire, from its arrival to its answer.
+type acquireCall struct {
+	// ctx ends when the caller has gone.
+	ctx   context.Context
+	cmd   *stored.Command
+	reply replyFunc[*pb.AcquireResponse]
+
+	park time.Duration
+	// knownPosition is nil unless the caller wants to hear of its position.
+	knownPosition *uint32
+	timer         *time.Timer
+	claim         *stored.Claim
+}
+
+// Acquire implements the gRPC method.
+func (s *Server) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.AcquireResponse, error) {
+	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.AcquireResponse]) { l.acquire(ctx, req, reply) })
+}
+
+func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply replyFunc[*pb.AcquireResponse]) {
+	ttl := cmp.Or(time.Duration(req.TtlMs)*time.Millisecond, limits.DefaultLease)
+	if r := refusal.First(limits.CheckAcquire(req), checkKey(req.Key), limits.CheckLease(ttl)); r != nil {
+		reply(nil, r)
+		return
+	}
+	call := &acquireCall{
+		ctx:           ctx,
+		reply:         reply,
+		park:          min(time.Duration(req.ParkMs)*time.Millisecond, limits.Park, ttl/2),
+		knownPosition: req.KnownPosition,
+		cmd:           keyedCommand(req.Caller, req.Key),
+	}
+	call.cmd.Op = &stored.Command_Acquire{Acquire: &stored.Acquire{
+		Locks:        storedLocks(req),
+		Run:          req.Run,
+		TtlMs:        uint32(ttl.Milliseconds()),
+		FreeOnExpiry: req.FreeOnExpiry,
+		NoQueue:      req.NoQueue,
+		MaxWaiters:   l.MaxWaiters,
+		MaxClaims:    l.MaxClaims,
+		Shared:       req.Shared,
+		Limit:        req.Limit,
+		Priority:     req.Priority,
+		Note:         req.Note,
+		Within: convertAll(req.Within, func(hold *pb.Hold) *stored.Enclosing {
+			return &stored.Enclosing{Lock: storedLock(hold.Lock, req.Caller), Run: hold.Run, Token: hold.Token}
+		}),
+	}}
+	// A copy of a known request is no new work: it needs no write, and is never throttled.
+	switch {
+	case !l.looksAllowed(call.cmd):
+		l.turnAway(call, nil)
+	case req.Queued:
+		l.recallOr(call, func() { l.submitNew(call) })
+	default:
+		switch flooding, r := l.rates.take(req.Caller.Tenant); {
+		case r != nil:
+			l.turnAway(call, r)
+		case flooding:
+			l.rates.convoy.join(call, l.submitOrRecall)
+		default:
+			l.submitOrRecall(call)
+		}
+	}
+}
+
+// submitOrRecall proposes an acquire. If there is no room for it, only a new one is refused.
+func (l *leader) submitOrRecall(call *acquireCall) {
+	if r := l.submit(call); r != nil {
+		l.recallOr(call, func() { call.reply(nil, r) })
+	}
+}
+
+// submitNew proposes or refuses an acquire that a confirmed read has found allowed and new.
+func (l *leader) submitNew(call *acquireCall) {
+	_, r := l.rates.take(call.cmd.Caller.Tenant)
+	if r == nil {
+		r = l.submit(call)
+	}
+	if r != nil {
+		call.reply(nil, r)
+	}
+}
+
+// storedLocks returns each lock of an acquire once.
+func storedLocks(req *pb.AcquireRequest) []*stored.LockName {
+	locks := []*stored.LockName{storedLock(req.Lock, req.Caller)}
+	for _, also := range req.Also {
+		lock := storedLock(also, req.Caller)
+		if !slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name }) {
+			locks = append(locks, lock)
+		}
+	}
+	return locks
+}
+
+// submit proposes an acquire, unless new work is being turned away.
+func (l *leader) submit(call *acquireCall) *pb.Refusal {
+	if r := l.checkRoom(); r != nil {
+		return r
+	}
+	return l.tryPropose(call.cmd, raftstore.Ordinary, func(result fsm.Result) {
+		if result.Refusal != nil {
+			call.reply(nil, result.Refusal)
+			return
+		}
+		l.Machine.View(func(v fsm.View) {
+			// Later entries may have moved the claim on.
+			if timer := l.keeper.leases.Get(string(result.Standing.Key)); timer != nil && timer.Token == result.Standing.Claim.Token {
+				l.keeper.answer(v, call, result)
+			} else {
+				l.keeper.recall(v, call)
+			}
+		})
+	})
+}
+
+// recallOr answers a call from a confirmed read, or calls unknown if its request is new.
+func (l *leader) recallOr(call *acquireCall, unknown func()) {
+	l.confirm(raftstore.Sustaining, func(v fsm.View) {
+		if result, known := v.Recall(call.cmd); known {
+			l.keeper.answer(v, call, result)
+		} else {
+			unknown()
+		}
+	}, call.unconfirmed)
+}
+
+// unconfirmed refuses a call that may be a copy of a request that has succeeded.
+func (c *acquireCall) unconfirmed(r *pb.Refusal) {
+	if r.Code == pb.Code_CODE_THROTTLED {
+		// THROTTLED would say that the request has left nothing behind, which is not known.
+		r = refusal.Unavailable("%s", r.Message)
+	}
+	c.reply(nil, r)
+}
+
+// recall answers a call whose request was known a moment ago.
+func (k *keeper) recall(v fsm.View, call *acquireCall) {
+	result, known := v.Recall(call.cmd)
+	if !known {
+		result.Refusal = refusal.Unavailable("the request ended while its answer was on the way")
+	}
+	k.answer(v, call, result)
+}
+
+// answer replies to a call, or parks it if it waits and there is no news.
+func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
+	if result.Refusal == nil && call.ctx.Err() != nil {
+		// No one would hear, so the lease is not renewed, and a grant stays unsent.
+		result.Refusal = refusal.Unavailable("the caller has gone")
+	}
+	var timer *lease.Lease
+	if result.Refusal == nil {
+		timer, result.Refusal = k.extend(result.Standing)
+	}
+	if result.Refusal != nil {
+		call.reply(nil, result.Refusal)
+		return
+	}
+	key, claim := result.Standing.Key, result.Standing.Claim
+	if claim.Token != 0 {
+		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs, Reentered: result.Standing.Reentered}, nil)
+		return
+	}
+	if older := k.unpark(key); older != nil {
+		older.replyWaiting(v, timer)
+	}
+	if timer.Position = cmp.Or(result.Standing.Position, timer.Position); timer.Position == 0 {
+		k.renumber(v, queueName{claim.Locks[0].Owner, claim.Locks[0].Name})
+	}
+	call.claim = claim
+	if call.park == 0 || call.hasNews(timer.Position) {
+		call.replyWaiting(v, timer)
+		return
+	}
+	k.parked[key] = call
+	call.timer = time.AfterFunc(call.park, func() {
+		k.leader.Machine.View(func(v fsm.View) {
+			if k.parked[key] == call {
+				k.unpark(key).replyWaiting(v, timer)
+			}
+		})
+	})
+}
+
+// unpark returns the call that is parked on a claim, if any, for the caller to answer.
+func (k *keeper) unpark(key fsm.ClaimKey) *acquireCall {
+	call := k.parked[key]
+	if call != nil {
+		delete(k.parked, key)
+		call.timer.Stop()
+	}
+	return call
+}
+
+func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) {
+	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Blocker(c.cmd.Caller, c.claim)}, nil)
+}
+
+// hasNews reports whether a position is worth waking the caller for. Far back in a long queue,
+// only a change of a tenth is, so that a hand-off does not cost an answer to every waiter.
+func (c *acquireCall) hasNews(position uint32) bool {
+	if c.knownPosition == nil {
+		return false
+	}
+	known := *c.knownPosition
+	return max(known, position)-min(known, position) > known/10
+}
+
+type queueName struct{ owner, name string }
+
+// renumberMoved brings positions up to date. Doing so at each hand-off would cost a queue's length.
+func (k *keeper) renumberMoved() {
+	k.leader.Machine.View(func(v fsm.View) {
+		for queue := range k.moved {
+			k.renumber(v, queue)
+		}
+		k.refuseRevoked(v)
+	})
+}
+
+func (k *keeper) renumber(v fsm.View, queue queueName) {
+	delete(k.moved, queue)
+	for position, key := range v.Queue(queue.owner, queue.name) {
+		timer := k.leases.Get(string(key))
+		if timer == nil {
+			continue
+		}
+		timer.Position = position
+		if call := k.parked[key]; call != nil && call.hasNews(position) {
+			k.unpark(key).replyWaiting(v, timer)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// The state machine has the last word on rights. What is here keeps those who have none from
+// filling the log or spending a tenant's rate. With --insecure anyone is an administrator who
+// says so, and none of it runs.
+
+// looksAllowed screens a command on a state that is not confirmed, so false is no answer yet.
+func (l *leader) looksAllowed(cmd *stored.Command) bool {
+	var r *pb.Refusal
+	if cmd.Caller.GetIdentity() != nil {
+		l.Machine.View(func(v fsm.View) { r = v.Screen(cmd) })
+	}
+	return r == nil
+}
+
+// commit is write for a command that a caller has sent.
+func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) fsm.Result {
+	if cmd.Caller.GetIdentity() == nil {
+		return l.write(ctx, cmd, urgency)
+	}
+	var r *pb.Refusal
+	actor := fsm.Actor(cmd.Caller)
+	// Screening settles a release, which nothing may hold up. One tenant's trouble on a cell must
+	// not hold up the others there.
+	if cmd.GetRelease() == nil && (cmd.Caller.Cell == "" || !l.actsFor(cmd.Caller)) {
+		r = l.rates.checkDenials(actor)
+	}
+	if r == nil && !l.looksAllowed(cmd) {
+		r = l.readWith(ctx, urgency, func(v fsm.View) *pb.Refusal { return v.Screen(cmd) })
+	}
+	if r != nil {
+		return fsm.Result{Refusal: r}
+	}
+	result, r := wait(ctx, func(reply replyFunc[fsm.Result]) {
+		// Counted here, since a caller that floods need not wait for its answers.
+		l.propose(cmd, urgency, func(result fsm.Result) {
+			switch result.Refusal.GetCode() {
+			case pb.Code_CODE_PERMISSION_DENIED, pb.Code_CODE_NOT_READY, pb.Code_CODE_FENCED, pb.Code_CODE_NOT_HOME:
+				l.rates.denied(actor)
+			default:
+			}
+			reply(result, result.Refusal)
+		})
+	})
+	result.Refusal = r
+	return result
+}
+
+// actsFor reports whether a caller may now start runs as the tenant that it names.
+func (l *leader) actsFor(caller *stored.Caller) (acts bool) {
+	l.Machine.View(func(v fsm.View) {
+		acts = v.CheckPlace(caller) == nil && v.Rights(caller).Allows(access.PipelinesWrite, caller.Tenant, "")
+	})
+	return acts
+}
+
+// admitRun refuses a new run that its tenant has no rate left for. One that will be denied costs none.
+func (l *leader) admitRun(caller *stored.Caller) *pb.Refusal {
+	if r := l.checkRoom(); r != nil || l.TenantRate == 0 || !l.actsFor(caller) {
+		return r
+	}
+	_, r := l.rates.take(caller.Tenant)
+	return r
+}
+
+const (
+	maxTurnedAway = 1 << 14
+	// Refusals go out in batches of minRefusals, or of one in refusalShare if that is more, with a
+	// pause that is whole after a full batch. So a flood waits some 400 ms for each answer, and
+	// comes back in a trickle instead of a wave.
+	minRefusals  = 8
+	refusalShare = 64
+	refusalPause = 6 * time.Millisecond
+)
+
+// turnedAway gathers the acquires that are about to be refused. Each takes a confirmed read, since
+// it may be a copy of one that succeeded. A lone one is answered at once. A flood shares a read
+// now and then, which also paces senders that pay no heed to the delay.
+type turnedAway struct {
+	mu        sync.Mutex
+	calls     []refusedCall
+	notBefore time.Time
+}
+
+type refusedCall struct {
+	*acquireCall
+	// throttled is the answer if the call turns out to be new and allowed. If nil, it then goes ahead.
+	throttled *pb.Refusal
+}
+
+func (l *leader) turnAway(call *acquireCall, throttled *pb.Refusal) {
+	t := &l.rates.turnedAway
+	t.mu.Lock()
+	full := len(t.calls) == maxTurnedAway
+	if !full {
+		if t.calls = append(t.calls, refusedCall{call, throttled}); len(t.calls) == 1 {
+			time.AfterFunc(time.Until(t.notBefore), l.answerTurnedAway)
+		}
+	}
+	t.mu.Unlock()
+	if full {
+		call.unconfirmed(refusal.Throttled(maxRetryDelay, "the recorder has reached its limit of %d acquires that await a refusal", maxTurnedAway))
+	}
+}
+
+func (l *leader) answerTurnedAway() {
+	t := &l.rates.turnedAway
+	t.mu.Lock()
+	n := min(len(t.calls), max(minRefusals, len(t.calls)/refusalShare))
+	calls, pause := slices.Clone(t.calls[:n]), refusalPause*time.Duration(min(n, minRefusals))/minRefusals
+	if t.calls, t.notBefore = slices.Delete(t.calls, 0, n), time.Now().Add(pause); len(t.calls) > 0 {
+		time.AfterFunc(pause, l.answerTurnedAway)
+	}
+	t.mu.Unlock()
+	l.confirm(raftstore.Ordinary, func(v fsm.View) {
+		for _, call := range calls {
+			switch result, known := v.Recall(call.cmd); {
+			case known:
+				l.keeper.answer(v, call.acquireCall, result)
+			case call.throttled != nil:
+				call.reply(nil, call.throttled)
+			default:
+				l.submitNew(call.acquireCall)
+			}
+		}
+	}, func(r *pb.Refusal) {
+		for _, call := range calls {
+			call.unconfirmed(r)
+		}
+	})
+}

@@ -1,0 +1,42 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// GetCell implements the gRPC method.
+func (s *Server) GetCell(ctx context.Context, req *pb.GetCellRequest) (*pb.GetCellResponse, error) {
+	caller, cell := storedCaller(req.Caller), cmp.Or(req.Cell, req.Caller.GetCell())
+	if r := limits.CheckLine("cell", cell, limits.Name); r != nil {
+		return nil, refusal.Err(r)
+	}
+	var config *fsm.CellConfig
+	if err := s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []fsm.Topic, r *pb.Refusal) {
+		if config, r = v.Cell(caller, cell); r == nil && config.Version == req.KnownVersion {
+			topics = []fsm.Topic{fsm.ObjectsTopic}
+		}
+		return topics, r
+	}); err != nil {
+		return nil, err
+	}
+	response := &pb.GetCellResponse{Placement: publicObject(config.Placement), Access: convertAll(config.Access, publicObject), Version: config.Version}
+	for _, o := range response.Access {
+		o.Status = nil
+	}
+	return response, nil
+}
+
+// WhoAmI implements the gRPC method.
+func (s *Server) WhoAmI(ctx context.Context, req *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
+	response := &pb.WhoAmIResponse{Identity: req.Caller.GetIdentity()}
+	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
+		response.Permissions = v.Permissions(storedCaller(req.Caller)).Names()
+		return nil
+	})
+}

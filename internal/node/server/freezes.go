@@ -1,0 +1,56 @@
+package server
+
+import (
+	"context"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Freeze implements the gRPC method.
+func (s *Server) Freeze(ctx context.Context, req *pb.FreezeRequest) (*pb.FreezeResponse, error) {
+	op := &stored.FreezeLock{Lock: storedLock(req.Lock, req.Caller), Reason: req.Reason}
+	r := refusal.First(checkOwnedLock(op.Lock), limits.CheckText("reason", req.Reason))
+	if req.Until != nil {
+		if op.Until = req.Until.AsTime().UnixMicro(); !req.Until.IsValid() || op.Until <= 0 {
+			r = refusal.Invalid("the end of the freeze is not a time between now and the year 9999")
+		}
+	}
+	if r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_Freeze{Freeze: op}
+	_, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.FreezeResponse{}, err
+}
+
+// Thaw implements the gRPC method.
+func (s *Server) Thaw(ctx context.Context, req *pb.ThawRequest) (*pb.ThawResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	if r := checkOwnedLock(lock); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_Thaw{Thaw: &stored.Thaw{Lock: lock}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.ThawResponse{Thawed: receipt.GetChanged()}, err
+}
+
+// DropWaiter implements the gRPC method.
+func (s *Server) DropWaiter(ctx context.Context, req *pb.DropWaiterRequest) (*pb.DropWaiterResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	r := refusal.First(checkOwnedLock(lock), checkRun(req.Run))
+	if req.Reason != "" {
+		r = refusal.First(r, limits.CheckText("reason", req.Reason))
+	}
+	if r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_DropWaiter{DropWaiter: &stored.DropWaiter{Lock: lock, Run: req.Run, Reason: req.Reason}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.DropWaiterResponse{Dropped: receipt.GetWaits()}, err
+}

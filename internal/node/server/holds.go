@@ -1,0 +1,153 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	maxDetached      = 4096
+	detachedPatience = 10 * time.Minute
+)
+
+// Renew implements the gRPC method.
+func (s *Server) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse, error) {
+	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.RenewResponse]) { l.renew(req, reply) })
+}
+
+// renew extends a lease only after a quorum has confirmed the lead. Any later leader is elected
+// after that, and so after the client began to count, and starts the lease afresh.
+func (l *leader) renew(req *pb.RenewRequest, reply replyFunc[*pb.RenewResponse]) {
+	r := limits.CheckTenant(req.Caller)
+	if n := len(req.Holds); n == 0 || n > limits.Page {
+		r = refusal.Invalid("a renew names %d holds; the limits are 1 and %d", n, limits.Page)
+	}
+	if r != nil {
+		reply(nil, r)
+		return
+	}
+	caller := storedCaller(req.Caller)
+	l.confirm(raftstore.Essential, func(v fsm.View) {
+		renewals := make([]*pb.Renewal, len(req.Holds))
+		for i, hold := range req.Holds {
+			renewals[i] = l.renewOne(v, caller, hold, storedLock(hold.GetLock(), req.Caller))
+		}
+		reply(&pb.RenewResponse{Renewals: renewals}, nil)
+	}, func(r *pb.Refusal) { reply(nil, r) })
+}
+
+func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold, lock *stored.LockName) *pb.Renewal {
+	if r := limits.CheckHold(hold); r != nil {
+		return &pb.Renewal{Refusal: r}
+	}
+	standing, r := v.CheckRenew(caller, lock, hold.Run, hold.Token)
+	if r == nil {
+		_, r = l.keeper.extend(standing)
+	}
+	if r != nil {
+		return &pb.Renewal{Refusal: r}
+	}
+	return &pb.Renewal{TtlMs: standing.Claim.TtlMs}
+}
+
+// Release implements the gRPC method.
+func (s *Server) Release(ctx context.Context, req *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
+	if r := refusal.First(limits.CheckHold(req.Hold), limits.CheckTenant(req.Caller)); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_Release{Release: &stored.Release{Lock: storedLock(req.Hold.Lock, req.Caller), Run: req.Hold.Run, Token: req.Hold.Token}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.ReleaseResponse{Released: receipt.GetChanged()}, err
+}
+
+// ForceRelease implements the gRPC method.
+func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) (*pb.ForceReleaseResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	if r := refusal.First(checkOwnedLock(lock), checkRun(req.Run), limits.CheckText("reason", req.Reason)); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_ForceRelease{ForceRelease: &stored.ForceRelease{Lock: lock, Run: req.Run, Reason: req.Reason}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.ForceReleaseResponse{Token: receipt.GetToken()}, err
+}
+
+// ValidateToken implements the gRPC method.
+func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest) (*pb.ValidateTokenResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	if r := checkOwnedLock(lock); r != nil {
+		return nil, refusal.Err(r)
+	}
+	return &pb.ValidateTokenResponse{}, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
+		return v.CheckToken(storedCaller(req.Caller), lock, req.Token)
+	})
+}
+
+// Withdraw implements the gRPC method.
+func (s *Server) Withdraw(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
+	if req.Detach {
+		return &pb.WithdrawResponse{}, refusal.Err(s.detach(req))
+	}
+	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.WithdrawResponse]) { l.withdraw(req, reply) })
+}
+
+func checkWithdraw(req *pb.WithdrawRequest) *pb.Refusal {
+	return refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run), limits.CheckLine("request id", req.RequestId, limits.Name))
+}
+
+func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawResponse]) {
+	if r := checkWithdraw(req); r != nil {
+		reply(nil, r)
+		return
+	}
+	cmd := &stored.Command{
+		Caller:    storedCaller(req.Caller),
+		RequestId: req.RequestId,
+		Op:        &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: req.Run}},
+	}
+	answer := func(result fsm.Result) { reply(result.Withdrawn, result.Refusal) }
+	if l.looksAllowed(cmd) {
+		l.propose(cmd, raftstore.Essential, answer)
+		return
+	}
+	l.confirm(raftstore.Essential, func(v fsm.View) {
+		if r := v.Screen(cmd); r != nil {
+			reply(nil, r)
+		} else {
+			l.propose(cmd, raftstore.Essential, answer)
+		}
+	}, func(r *pb.Refusal) { reply(nil, r) })
+}
+
+// detach takes over a withdrawal from a client that cannot wait for a leader. Its acquire may lie
+// in some log, to be committed by the next one, and would then block the lock with no holder.
+func (s *Server) detach(req *pb.WithdrawRequest) *pb.Refusal {
+	if r := checkWithdraw(req); r != nil {
+		return r
+	}
+	select {
+	case s.detached <- struct{}{}:
+	default:
+		return refusal.Unavailable("this node has reached its limit of %d detached withdrawals", maxDetached)
+	}
+	attached := &pb.WithdrawRequest{Caller: req.Caller, Run: req.Run, RequestId: req.RequestId}
+	s.running.Go(func() {
+		defer func() { <-s.detached }()
+		ctx, cancel := context.WithTimeout(s.ctx, detachedPatience)
+		defer cancel()
+		_, err := s.atLeader(ctx, detachedPatience, pb.RecorderService_Withdraw_FullMethodName, attached,
+			func(ctx context.Context, _ any) (any, error) { return s.Withdraw(ctx, attached) })
+		if err != nil {
+			s.cfg.Logger.Warn("gave up on a client's withdrawal", "tenant", req.Caller.Tenant, "run", req.Run, "error", err)
+		}
+	})
+	return nil
+}

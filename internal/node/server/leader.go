@@ -1,0 +1,190 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+const (
+	busyRetry     = 50 * time.Millisecond
+	pruneInterval = time.Minute
+	thawInterval  = 200 * time.Millisecond
+)
+
+// leader is all that this node knows only as the leader of one term. None of it outlives the term.
+type leader struct {
+	*Config
+	term       *raftstore.Leadership[fsm.Result]
+	keeper     *keeper
+	heartbeats *heartbeats
+	rates      *rates
+	polls      polls
+	absences   absences
+}
+
+// lead serves one term.
+func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
+	ctx := term.Context()
+	l := &leader{Config: &s.cfg, term: term, rates: newRates(s.cfg.TenantRate)}
+	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
+	l.Machine.Observe(l.keeper.observe)
+	l.absences.silentAfter, l.absences.replacedAfter = l.InterruptSilentAfter, l.InterruptReplacedAfter
+	l.polls.byTopic = map[fsm.Topic]map[chan struct{}]bool{}
+	l.Machine.Listen(l.polls.announce)
+	defer l.Machine.Listen(nil)
+	defer l.keeper.close()
+	defer l.Machine.Observe(nil)
+
+	l.open()
+	s.leader.Store(l)
+	s.changed.Notify()
+
+	var loops sync.WaitGroup
+	loops.Go(func() { l.keeper.adoptAll(ctx) })
+	loops.Go(func() { pace.Every(ctx, expiryInterval, l.keeper.expire) })
+	loops.Go(func() { pace.Every(ctx, renumberInterval, l.keeper.renumberMoved) })
+	loops.Go(func() { pace.Every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
+	loops.Go(func() { pace.Every(ctx, time.Second, l.interruptAbsent) })
+	loops.Go(func() {
+		l.whenDue(pruneInterval, fsm.View.PruneDue, &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}})
+	})
+	loops.Go(func() {
+		l.whenDue(thawInterval, fsm.View.ThawDue, &stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}})
+	})
+	loops.Go(func() { pace.Every(ctx, time.Second, func() { s.yieldIfShort(l) }) })
+	<-ctx.Done()
+	s.leader.Store(nil)
+	s.changed.Notify()
+	loops.Wait()
+}
+
+// whenDue commits a command, which does a bounded step, for as long as the state has work for it.
+func (l *leader) whenDue(interval time.Duration, isDue func(fsm.View, time.Time) bool, cmd *stored.Command) {
+	ctx := l.term.Context()
+	pace.Every(ctx, interval, func() {
+		for due := true; due; due = due && l.write(ctx, cmd, raftstore.Ordinary).Refusal == nil {
+			l.Machine.View(func(v fsm.View) { due = isDue(v, l.Now()) })
+		}
+	})
+}
+
+// tryPropose queues a command. Unless it returns a refusal, done gets the result, in which a
+// failure to commit is a refusal too.
+func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done func(fsm.Result)) *pb.Refusal {
+	data, err := cmd.MarshalVT()
+	if err != nil {
+		return refusal.New(pb.Code_CODE_INTERNAL, "encode the command: %v", err)
+	}
+	return queueRefusal(urgency, l.term.Propose(data, urgency, func(result fsm.Result, err error) {
+		if err != nil {
+			result.Refusal = storeRefusal(err)
+		}
+		done(result)
+	}))
+}
+
+// propose is tryPropose with every outcome passed to done.
+func (l *leader) propose(cmd *stored.Command, urgency raftstore.Urgency, done func(fsm.Result)) {
+	if r := l.tryPropose(cmd, urgency, done); r != nil {
+		done(fsm.Result{Refusal: r})
+	}
+}
+
+// write is propose for a caller that waits.
+func (l *leader) write(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) fsm.Result {
+	result, r := wait(ctx, func(reply replyFunc[fsm.Result]) {
+		l.propose(cmd, urgency, func(result fsm.Result) { reply(result, result.Refusal) })
+	})
+	result.Refusal = r
+	return result
+}
+
+// confirm runs read on the state once that is proven current, or else calls refuse.
+func (l *leader) confirm(urgency raftstore.Urgency, read func(fsm.View), refuse func(*pb.Refusal)) {
+	done := func(err error) {
+		if err != nil {
+			refuse(queueRefusal(urgency, err))
+			return
+		}
+		l.Machine.View(read)
+	}
+	if err := l.term.Confirm(urgency, done); err != nil {
+		done(err)
+	}
+}
+
+// read is confirm for a caller that waits. The read runs on the caller's goroutine.
+func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.Refusal {
+	return l.readWith(ctx, raftstore.Ordinary, read)
+}
+
+func (l *leader) readWith(ctx context.Context, urgency raftstore.Urgency, read func(fsm.View) *pb.Refusal) *pb.Refusal {
+	_, r := wait(ctx, func(reply replyFunc[struct{}]) {
+		l.confirm(urgency, func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
+	})
+	if r == nil {
+		l.Machine.View(func(v fsm.View) { r = read(v) })
+	}
+	return r
+}
+
+// replyFunc answers a call, once, with a response or a refusal. It does not block.
+type replyFunc[R any] func(R, *pb.Refusal)
+
+// wait starts a call and waits for its reply.
+func wait[R any](ctx context.Context, start func(replyFunc[R])) (response R, r *pb.Refusal) {
+	type answer struct {
+		response R
+		refusal  *pb.Refusal
+	}
+	answers := make(chan answer, 1)
+	start(func(response R, r *pb.Refusal) { answers <- answer{response, r} })
+	select {
+	case a := <-answers:
+		return a.response, a.refusal
+	case <-ctx.Done():
+		return response, refusal.Unavailable("the call ended before a quorum confirmed it")
+	}
+}
+
+// queueRefusal never throttles essential work. A leader that has no room even for that is not serving.
+func queueRefusal(urgency raftstore.Urgency, err error) *pb.Refusal {
+	if urgency == raftstore.Essential && errors.Is(err, raftstore.ErrBusy) {
+		return refusal.Unavailable("%v", err)
+	}
+	return storeRefusal(err)
+}
+
+func storeRefusal(err error) *pb.Refusal {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raftstore.ErrNotLeader), errors.Is(err, raftstore.ErrInDoubt):
+		return refusal.Unavailable("%v", err)
+	case errors.Is(err, raftstore.ErrBusy):
+		return refusal.Throttled(busyRetry, "%v", err)
+	case errors.Is(err, raftstore.ErrNoSuchNode):
+		return refusal.New(pb.Code_CODE_NOT_FOUND, "%v", err)
+	case errors.Is(err, raftstore.ErrUnsafe):
+		return refusal.Invalid("%v", err)
+	default:
+		return refusal.Unavailable("%v", err)
+	}
+}
+
+// checkRoom refuses new work while the disk is short.
+func (l *leader) checkRoom() *pb.Refusal {
+	if problem := l.DiskProblem(); problem != "" {
+		return refusal.Throttled(time.Second, "the leader takes no new work: %s", problem)
+	}
+	return nil
+}

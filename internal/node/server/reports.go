@@ -1,0 +1,140 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// checkCellCaller checks the caller of a method that is for cells alone.
+func checkCellCaller(caller *pb.Caller) *pb.Refusal {
+	return refusal.First(limits.CheckCaller(caller), limits.CheckLine("calling cell", caller.GetCell(), limits.Name))
+}
+
+// PollTriggers implements the gRPC method.
+func (s *Server) PollTriggers(ctx context.Context, req *pb.PollTriggersRequest) (*pb.PollTriggersResponse, error) {
+	if r := checkCellCaller(req.Caller); r != nil {
+		return nil, refusal.Err(r)
+	}
+	response := &pb.PollTriggersResponse{}
+	return response, s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []fsm.Topic, r *pb.Refusal) {
+		response.Runs, topics, r = v.PendingRuns(storedCaller(req.Caller))
+		return topics, r
+	})
+}
+
+// ClaimRun implements the gRPC method.
+func (s *Server) ClaimRun(ctx context.Context, req *pb.ClaimRunRequest) (*pb.ClaimRunResponse, error) {
+	if r := refusal.First(checkCellCaller(req.Caller), limits.CheckTenant(req.Caller), checkKey(req.Key), checkRun(req.Run)); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_ClaimRun{ClaimRun: &stored.ClaimRun{Run: req.Run}}
+	run, err := s.writeRun(ctx, cmd, raftstore.Essential)
+	return &pb.ClaimRunResponse{Run: run}, err
+}
+
+// RecordRun implements the gRPC method.
+func (s *Server) RecordRun(ctx context.Context, req *pb.RecordRunRequest) (*pb.RecordRunResponse, error) {
+	if r := refusal.First(
+		limits.CheckTenant(req.Caller), limits.CheckJob(req.Caller.GetJob()), limits.CheckOptional("origin", req.Origin, limits.Name), checkKey(req.Key),
+		limits.CheckOptional("upstream run id", req.Upstream, limits.Name), limits.CheckParameters(req.Parameters), checkBuild(req.Url, req.Ref),
+	); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_RecordRun{RecordRun: &stored.RecordRun{
+		Origin: cmp.Or(req.Origin, req.Key.Id), Upstream: req.Upstream, Parameters: storedParameters(req.Parameters), Url: req.Url, Ref: req.Ref,
+	}}
+	run, err := s.writeRun(ctx, cmd, raftstore.Ordinary)
+	return &pb.RecordRunResponse{Run: run}, err
+}
+
+func checkBuild(url, ref string) *pb.Refusal {
+	return refusal.First(limits.CheckOptional("URL", url, limits.Text), limits.CheckOptional("ref", ref, limits.Text))
+}
+
+// ReportRun implements the gRPC method.
+func (s *Server) ReportRun(ctx context.Context, req *pb.ReportRunRequest) (*pb.ReportRunResponse, error) {
+	if r := refusal.First(
+		limits.CheckTenant(req.Caller), checkRun(req.Run), checkReportedState(req), checkBuild(req.Url, req.Ref), limits.CheckArtifacts(req.Artifacts...),
+	); r != nil {
+		return nil, refusal.Err(r)
+	}
+	// A reason often quotes another program. Refusing a long one would lose the report.
+	op := &stored.ReportRun{
+		Run: req.Run, State: stored.RunState(req.State), Result: stored.RunResult(req.Result),
+		Reason: limits.OneLine(req.Reason, limits.Text), Url: req.Url, Ref: req.Ref,
+		Artifacts: convertAll(req.Artifacts, func(a *pb.Artifact) *stored.Artifact {
+			return &stored.Artifact{Path: a.Path, Size: a.Size, Sha256: a.Sha256}
+		}),
+	}
+	slices.SortFunc(op.Artifacts, func(a, b *stored.Artifact) int { return strings.Compare(a.Path, b.Path) })
+	run, err := s.writeRun(ctx, &stored.Command{Caller: storedCaller(req.Caller), Op: &stored.Command_ReportRun{ReportRun: op}}, raftstore.Essential)
+	return &pb.ReportRunResponse{Run: run}, err
+}
+
+func checkReportedState(req *pb.ReportRunRequest) *pb.Refusal {
+	switch {
+	case req.State == pb.RunState_RUN_STATE_COMPLETED:
+		return checkResult(req.Result)
+	case req.State < pb.RunState_RUN_STATE_QUEUED || req.State > pb.RunState_RUN_STATE_COMPLETED:
+		return refusal.Invalid("a reported state must be queued, running, interrupted or completed")
+	case len(req.Artifacts) > 0:
+		return refusal.Invalid("artifacts come with the report that a run is completed")
+	}
+	return nil
+}
+
+// ListCellRuns implements the gRPC method.
+func (s *Server) ListCellRuns(ctx context.Context, req *pb.ListCellRunsRequest) (*pb.ListCellRunsResponse, error) {
+	if r := checkCellCaller(req.Caller); r != nil {
+		return nil, refusal.Err(r)
+	}
+	runs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Run, string, *pb.Refusal) {
+		return v.CellRuns(storedCaller(req.Caller), page)
+	})
+	return &pb.ListCellRunsResponse{Runs: runs, NextCursor: next}, err
+}
+
+// ListInstances implements the gRPC method.
+func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest) (*pb.ListInstancesResponse, error) {
+	instances, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Instance, string, *pb.Refusal) {
+		instances, next := v.Instances(storedCaller(req.Caller), page)
+		return instances, next, nil
+	})
+	l, r := s.leading()
+	if err != nil || r != nil {
+		return nil, cmp.Or(err, refusal.Err(r))
+	}
+	for _, i := range instances {
+		if i.Live {
+			i.SilentMs = uint32(l.heartbeats.silence(fsm.Instance{Cell: i.Cell, UID: i.Uid}).Milliseconds())
+		}
+	}
+	return &pb.ListInstancesResponse{Instances: instances, NextCursor: next}, nil
+}
+
+// ExportSchedules implements the gRPC method.
+func (s *Server) ExportSchedules(ctx context.Context, req *pb.ExportSchedulesRequest) (*pb.ExportSchedulesResponse, error) {
+	if r := refusal.First(checkCellCaller(req.Caller), limits.CheckSchedules(req.Triggers)); r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_ExportSchedules{ExportSchedules: &stored.ExportSchedules{
+		Schedules: convertAll(req.Triggers, func(t *pb.UpstreamTrigger) *stored.Schedule {
+			threshold := stored.RunResult(cmp.Or(t.Result, pb.RunResult_RUN_RESULT_SUCCESS))
+			return &stored.Schedule{Tenant: t.Tenant, Job: t.Job, UpstreamTenant: t.UpstreamTenant, UpstreamJob: t.UpstreamJob, Threshold: threshold}
+		}),
+	}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.ExportSchedulesResponse{Live: receipt.GetLive()}, err
+}

@@ -1,0 +1,113 @@
+// Package server is the recorder's gRPC face. It checks the form of each call, gets it to the
+// leader, and there turns it into a command or a confirmed read. It also runs what only a leader
+// does: lease timers, parked waiters, heartbeats and retention.
+package server
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/internal/auth/identity"
+	"github.com/varroa-fleet/recorder/internal/node/blobs"
+	"github.com/varroa-fleet/recorder/internal/notify"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
+	"github.com/varroa-fleet/recorder/raftstore"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Config configures a Server.
+type Config struct {
+	Store   *raftstore.Store[fsm.Result]
+	Machine *fsm.Machine
+	Policy
+	// Auth is nil with --insecure, when every caller is believed.
+	Auth *identity.Authenticator
+	// PeerSecurity secures calls to other nodes.
+	PeerSecurity []grpc.DialOption
+	// DiskProblem says why the node has no room for new work, or returns "".
+	DiskProblem func() string
+	// Refused hears of each refusal that this node sends to a caller.
+	Refused func(pb.Code)
+	// Now is the wall clock.
+	Now    func() time.Time
+	Logger *slog.Logger
+}
+
+// Policy is what an operator may set. The leader's values apply.
+type Policy struct {
+	// MinToken is a floor for the fencing counter.
+	MinToken uint64
+	// MaxWaiters bounds one lock's queue, and MaxClaims one tenant's holds and waits.
+	MaxWaiters, MaxClaims uint32
+	// TenantRate bounds one tenant's acquires a second. 0 means no bound.
+	TenantRate uint32
+	// An instance's runs are interrupted once it has been silent, or replaced, for so long.
+	InterruptSilentAfter, InterruptReplacedAfter time.Duration
+	Blobs                                        blobs.Config
+}
+
+// Server serves one node's gRPC port.
+type Server struct {
+	pb.UnimplementedRecorderServiceServer
+	cfg Config
+
+	// leader is nil unless this node leads and is ready to serve.
+	leader  atomic.Pointer[leader]
+	changed notify.Signal
+	peers   peerConns
+	// Each of these holds a value for each such piece of work in progress.
+	detached, backups, watches chan struct{}
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New returns a server, and sets the store running.
+func New(cfg Config) *Server {
+	s := &Server{
+		cfg:      cfg,
+		detached: make(chan struct{}, maxDetached),
+		backups:  make(chan struct{}, maxBackups),
+		watches:  make(chan struct{}, maxWatches),
+	}
+	s.peers.security = cfg.PeerSecurity
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.running.Go(func() {
+		for s.ctx.Err() == nil {
+			next := cfg.Store.Changed()
+			s.changed.Notify()
+			select {
+			case <-next:
+			case <-s.ctx.Done():
+			}
+		}
+	})
+	cfg.Store.Run(s.lead)
+	return s
+}
+
+// GRPC returns a gRPC server with the recorder's services.
+func (s *Server) GRPC(security ...grpc.ServerOption) *grpc.Server {
+	options := append(wire.ServerOptions(), grpc.UnaryInterceptor(s.intercept), grpc.StreamInterceptor(s.interceptStream), grpc.WaitForHandlers(true))
+	g := grpc.NewServer(append(options, security...)...)
+	pb.RegisterRecorderServiceServer(g, s)
+	pb.RegisterClusterServiceServer(g, &clusterService{server: s})
+	return g
+}
+
+// Drain ends the sessions and the background work, so that the gRPC server can stop.
+func (s *Server) Drain() { s.stop() }
+
+// Close frees what is left once the gRPC server has stopped.
+func (s *Server) Close() {
+	s.stop()
+	s.running.Wait()
+	s.peers.close()
+}

@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// released has archives that releases wrote, which are never changed. Each has the data directory of
+// a node that was killed, a backup, and what the API answered then.
+const released = "testdata/released"
+
+func TestDataOfEveryReleaseOpensWhole(t *testing.T) {
+	t.Parallel()
+	archives, _ := filepath.Glob(filepath.Join(released, "*.zip"))
+	if len(archives) == 0 {
+		t.Fatal("there are no fixtures")
+	}
+	for _, archive := range archives {
+		for _, source := range []string{"directory", "snapshot and log", "backup"} {
+			t.Run(filepath.Base(archive)+" "+source, func(t *testing.T) {
+				t.Parallel()
+				f := newFleet(t, cluster.New(t, 1))
+				dir, n := t.TempDir(), f.Nodes[0]
+				files, err := zip.OpenReader(archive)
+				f.ok(err)
+				defer files.Close()
+				f.ok(os.CopyFS(dir, files))
+				switch source {
+				case "backup":
+					f.varroad("restore", filepath.Join(dir, "backup"), "--id", n.ID, "--data-dir", n.Dir).exits(0)
+				case "snapshot and log":
+					f.ok(os.Remove(filepath.Join(dir, "data", "state.db")))
+					fallthrough
+				default:
+					n.Dir = filepath.Join(dir, "data")
+				}
+				f.startAll()
+				f.checkReleased(filepath.Join(dir, "answers.json"))
+			})
+		}
+	}
+}
+
+func (f *fleet) checkReleased(answers string) {
+	var want, got any
+	text, err := os.ReadFile(answers)
+	f.ok(err)
+	f.ok(json.Unmarshal(text, &want))
+	f.ok(json.Unmarshal(f.answers(), &got))
+	f.contains("", got, want)
+
+	// The counters and the memory of requests go on from where they were.
+	c := f.as("payments")
+	_, err = c.Cluster().Resume(f.ctx)
+	f.ok(err)
+	f.above(f.nextToken(c), f.Locks("platform", "deploy-prod")[0].Token)
+	for key, number := range map[string]uint64{"first": 1, "new": 3} {
+		run, err := c.Trigger(f.ctx, client.Trigger{Owner: "platform", Job: "release", Key: key, Parameters: map[string]string{"version": "1.4.0"}})
+		if f.ok(err); run.BuildNumber != number {
+			f.t.Errorf("the key %q gave build %d, want %d", key, run.BuildNumber, number)
+		}
+	}
+}
+
+// contains lets a later version add fields, and rows at the end of a list.
+func (f *fleet) contains(path string, got, want any) {
+	switch want := want.(type) {
+	case map[string]any:
+		fields, _ := got.(map[string]any)
+		for name, value := range want {
+			f.contains(path+"."+name, fields[name], value)
+		}
+	case []any:
+		rows, _ := got.([]any)
+		if len(rows) < len(want) {
+			f.t.Fatalf("%s has %d rows, want %d", path, len(rows), len(want))
+		}
+		for i, row := range want {
+			f.contains(fmt.Sprint(path, "[", i, "]"), rows[i], row)
+		}
+	default:
+		if got != want {
+			f.t.Errorf("%s is %v, want %v", path, got, want)
+		}
+	}
+}
+
+// answers reads all that is stored, but for what depends on the time or on the program.
+func (f *fleet) answers() []byte {
+	recorder, all := pb.NewRecorderServiceClient(f.as("").Conn()), map[string]json.RawMessage{}
+	keep := func(name string) func(proto.Message, error) {
+		return func(answer proto.Message, err error) {
+			f.ok(err)
+			all[name], err = protojson.Marshal(answer)
+			f.ok(err)
+		}
+	}
+	keep("locks")(recorder.ListLocks(f.ctx, &pb.ListLocksRequest{}))
+	keep("history")(recorder.ListHistory(f.ctx, &pb.ListHistoryRequest{}))
+	keep("audit")(recorder.ListAudit(f.ctx, &pb.ListAuditRequest{}))
+	for _, kind := range object.Kinds() {
+		list, err := recorder.ListObjects(f.ctx, &pb.ListObjectsRequest{Kind: kind})
+		f.ok(err)
+		list.Objects = slices.DeleteFunc(list.Objects, func(o *pb.Object) bool { return o.Manager == object.BuiltInManager })
+		keep(object.KindName(kind))(list, nil)
+	}
+	runs, err := recorder.ListRuns(f.ctx, &pb.ListRunsRequest{})
+	keep("runs")(runs, err)
+	for _, run := range runs.Runs {
+		keep(run.Id)(recorder.GetRun(f.ctx, &pb.GetRunRequest{Run: run.Id}))
+		job, err := recorder.GetJob(f.ctx, &pb.GetJobRequest{Owner: run.Tenant, Job: run.Job})
+		for _, edge := range slices.Concat(job.GetJob().GetUpstream(), job.GetJob().GetDownstream()) {
+			edge.LastRun = nil
+		}
+		keep(run.Tenant+"/"+run.Job)(job, err)
+	}
+	text, err := json.MarshalIndent(all, "", " ")
+	f.ok(err)
+	return text
+}

@@ -1,0 +1,96 @@
+package varroad
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/varroa-fleet/recorder/internal/node"
+	"github.com/varroa-fleet/recorder/raftstore"
+)
+
+func restoreCommand() *cobra.Command {
+	var cfg node.Config
+	var force bool
+	cmd := &cobra.Command{
+		Use:     "restore FILE",
+		Short:   "Seed a new cluster from a backup",
+		Long:    "Make a data directory the first node of a new cluster that holds a backup's state.\nThe backup is checked whole before anything is changed.",
+		Example: "  varroad restore recorder.backup --data-dir /var/lib/varroa --id n1",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cfg.ID == "" {
+				return usageError{errors.New("--id is required")}
+			}
+			if err := checkSeedFlags(cfg); err != nil {
+				return err
+			}
+			seeded, err := node.Restore(args[0], cfg, force, newLogger(cmd.ErrOrStderr(), "warn", "text"))
+			if errors.Is(err, raftstore.ErrNotEmpty) {
+				return fmt.Errorf("%w; choose an empty one, or pass --force to set that data aside", err)
+			} else if err != nil {
+				return err
+			}
+			reportSeeded(cmd, "Restored", seeded)
+			return nil
+		},
+	}
+	addIdentityFlags(cmd.Flags(), &cfg)
+	addDataFlags(cmd.Flags(), &cfg)
+	cmd.Flags().BoolVar(&force, "force", false, "set aside the data that the directory holds")
+	return cmd
+}
+
+func recoverCommand() *cobra.Command {
+	var cfg node.Config
+	cmd := &cobra.Command{
+		Use:     "recover",
+		Short:   "Seed a new cluster from the one node that survived",
+		Long:    "Make a stopped node the first of a new cluster, with all that its log holds.\nUse it only when the other nodes' data is lost for good.",
+		Example: "  varroad recover --data-dir /var/lib/varroa",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkSeedFlags(cfg); err != nil {
+				return err
+			}
+			seeded, err := node.Recover(cfg, newLogger(cmd.ErrOrStderr(), "warn", "text"))
+			if err != nil {
+				return err
+			}
+			reportSeeded(cmd, "Recovered", seeded)
+			return nil
+		},
+	}
+	addDataFlags(cmd.Flags(), &cfg)
+	return cmd
+}
+
+func checkSeedFlags(cfg node.Config) error {
+	if cfg.DataDir == "" {
+		return usageError{errors.New("--data-dir is required")}
+	}
+	if err := node.CheckMinToken(cfg.MinToken); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+func reportSeeded(cmd *cobra.Command, verb string, seeded raftstore.Seeded) {
+	cmd.Printf("%s the state of log index %d, as node %s of a new cluster.\n", verb, seeded.Index, seeded.Name)
+	if seeded.Replaced != "" {
+		cmd.Printf("The former data is in %s; delete it when all is well.\n", seeded.Replaced)
+	}
+	cmd.Printf(`
+Holds and revocations newer than that index may be missing, so the cluster is
+paused: it grants no lock until you resume it. New tokens start above the clock
+in microseconds, and so above all earlier ones unless the clock is behind; if it
+may be, start the node with --min-token.
+
+  1. Make sure that no node of the old cluster is running.
+  2. Start %s, and the other nodes with empty data directories. They join it.
+     Seed this one node only: each seeded node is a cluster of its own.
+  3. Stop the work of holders that the list lacks, and apply your manifests again.
+  4. Run: varroactl cluster resume
+`, seeded.Name)
+}
