@@ -1954,7 +1954,7 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x05Prune\"6\n" +
 	"\x04Note\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x16\n" +
-	"\x06target\x18\x02 \x01(\tR\x06targetB6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
+	"\x06target\x18\x02 \x01(\tR\x06targetB-Z+github.com/varroa-fleet/recorder/fsm/storedb\x06proto3"
 
 var (
 	file_varroa_stored_v1_commands_proto_rawDescOnce sync.Once

@@ -1443,7 +1443,7 @@ const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCAUSE_TRIGGER\x10\x01\x12\x12\n" +
 	"\x0eCAUSE_UPSTREAM\x10\x02\x12\x12\n" +
-	"\x0eCAUSE_RECORDED\x10\x03B6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
+	"\x0eCAUSE_RECORDED\x10\x03B-Z+github.com/varroa-fleet/recorder/fsm/storedb\x06proto3"
 
 var (
 	file_varroa_stored_v1_pipelines_proto_rawDescOnce sync.Once

@@ -1371,7 +1371,7 @@ const file_varroa_stored_v1_roles_proto_rawDesc = "" +
 	"\x1cFEDERATION_STATE_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aFEDERATION_STATE_FEDERATED\x10\x01\x12\x1c\n" +
 	"\x18FEDERATION_STATE_SKIPPED\x10\x02\x12\x1b\n" +
-	"\x17FEDERATION_STATE_FAILED\x10\x03B6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
+	"\x17FEDERATION_STATE_FAILED\x10\x03B-Z+github.com/varroa-fleet/recorder/fsm/storedb\x06proto3"
 
 var (
 	file_varroa_stored_v1_roles_proto_rawDescOnce sync.Once

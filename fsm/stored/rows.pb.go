@@ -2240,7 +2240,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x10KIND_VARROA_ROLE\x10\x03\x12\x1c\n" +
 	"\x18KIND_VARROA_ROLE_BINDING\x10\x04\x12\x15\n" +
 	"\x11KIND_JENKINS_ROLE\x10\x05\x12\x1d\n" +
-	"\x19KIND_JENKINS_ROLE_BINDING\x10\x06B6Z4github.com/varroa-fleet/recorder/internal/fsm/storedb\x06proto3"
+	"\x19KIND_JENKINS_ROLE_BINDING\x10\x06B-Z+github.com/varroa-fleet/recorder/fsm/storedb\x06proto3"
 
 var (
 	file_varroa_stored_v1_rows_proto_rawDescOnce sync.Once
