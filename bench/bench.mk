@@ -1,4 +1,4 @@
-# Benchmarks; docs/benchmarks.md has the method. Each variable below is the flag of the same name,
+# Benchmarks; docs/internals/benchmarks.md has the method. Each variable below is the flag of the same name,
 # and BENCHFLAGS takes any other: see bin/bench/bench table -h.
 
 BENCH := bin/bench/bench

@@ -1,5 +1,5 @@
 // Bench measures the recorder on real processes, next to etcd or to another build of itself.
-// docs/benchmarks.md has the method.
+// docs/internals/benchmarks.md has the method.
 package main
 
 import (

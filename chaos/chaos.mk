@@ -1,4 +1,4 @@
-# The chaos suite; see docs/chaos.md. What is not set here keeps the program's default.
+# The chaos suite; see docs/internals/chaos.md. What is not set here keeps the program's default.
 chaos_flag = $(if $($(1)),-$(2)='$($(1))')
 CHAOS_FLAGS = $(call chaos_flag,SEED,seed) $(call chaos_flag,DURATION,duration) $(call chaos_flag,FAULTS,faults) \
 	$(call chaos_flag,MIX,mix) $(call chaos_flag,LOG,log) $(call chaos_flag,CLIENTS,clients) $(call chaos_flag,NETWORK,network) \

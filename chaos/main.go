@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command chaos runs real varroad processes under faults, and checks what their clients saw.
-// docs/chaos.md describes it.
+// docs/internals/chaos.md describes it.
 package main
 
 import (

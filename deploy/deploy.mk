@@ -1,4 +1,4 @@
-# The plain manifests, and the image; see docs/kubernetes.md.
+# The plain manifests, and the image; see docs/guides/kubernetes.md.
 MANIFESTS ?= deploy
 IMAGE     ?= varroa-recorder:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 RENDER     = helm template varroa deploy/chart --namespace varroa

@@ -40,7 +40,7 @@ func TestTheManualsCommandsInstallAndUpgradeARelease(t *testing.T) {
 	t.Parallel()
 	kube, home := kube.Start(t), t.TempDir()
 	link(t, home, "deploy")
-	page, script := read(t, "../docs/kubernetes.md"), ""
+	page, script := read(t, "../docs/guides/kubernetes.md"), ""
 	for _, heading := range []string{"**2. ", "**3. ", "## A cell", "## Upgrades", "## Backups"} {
 		block := regexp.MustCompile("(?s)" + regexp.QuoteMeta(heading) + ".*?```sh\n(.*?)```").FindStringSubmatch(page)
 		if block == nil {

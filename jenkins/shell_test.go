@@ -19,7 +19,7 @@ import (
 // TestTheManualsShellJob needs no Groovy. It is in this suite because it needs curl and jq.
 func TestTheManualsShellJob(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../docs/mite.md")
+	manual, err := os.ReadFile("../docs/reference/mite.md")
 	mitetest.Check(t, err)
 	_, script, _ := strings.Cut(string(manual), "```sh\n# mite")
 	script, _, _ = strings.Cut("# mite"+script, "```")

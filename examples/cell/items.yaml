@@ -1,4 +1,4 @@
-# The jobs of a cell that hosts the tenants platform and payments; see docs/builds.md.
+# The jobs of a cell that hosts the tenants platform and payments; see docs/guides/builds.md.
 - kind: folder
   name: platform
   items:

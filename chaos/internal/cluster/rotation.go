@@ -21,7 +21,7 @@ import (
 // rotationStep outlasts a handshake that a fault holds up, as an operator's steps would.
 const rotationStep = 3 * time.Second
 
-// Rotation holds the credentials of a run, and keeps replacing them as docs/security.md says to.
+// Rotation holds the credentials of a run, and keeps replacing them as docs/guides/security.md says to.
 // Nil stands for a run without TLS.
 type Rotation struct {
 	dir pki.Dir

@@ -49,15 +49,15 @@ func TestANodeServesEachMetricThatIsNamedAndEachIsDocumented(t *testing.T) {
 		}
 	}
 
-	documented := metric.FindAllString(read("docs/metrics.md"), -1)
+	documented := metric.FindAllString(read("docs/reference/metrics.md"), -1)
 	for _, name := range served {
 		if strings.HasPrefix(name, "varroa_") && !slices.Contains(documented, family(name)) {
-			t.Errorf("docs/metrics.md lacks %s", name)
+			t.Errorf("docs/reference/metrics.md lacks %s", name)
 		}
 	}
 	for _, name := range documented {
 		if !slices.Contains(served, name) && !slices.Contains(served, name+"_count") {
-			t.Errorf("docs/metrics.md names %s, which no node serves", name)
+			t.Errorf("docs/reference/metrics.md names %s, which no node serves", name)
 		}
 	}
 }

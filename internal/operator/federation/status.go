@@ -16,7 +16,7 @@ import (
 // Reason says why a binding or a role is in its state on a hive.
 type Reason string
 
-// The reasons. docs/federation.md explains each.
+// The reasons. docs/guides/federation.md explains each.
 const (
 	Federated Reason = "Federated"
 

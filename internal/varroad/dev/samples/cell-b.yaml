@@ -1,7 +1,7 @@
 # The jobs of cell-b, which hosts the tenants payments and search. This file is yours: the mite takes
-# up an edit in about 2 s, and varroad dev writes the file again only if it is gone. See docs/builds.md.
+# up an edit in about 2 s, and varroad dev writes the file again only if it is gone. See docs/guides/builds.md.
 #
-# "$VARROAD" dev call sends one request to the mite's API, as curl could; see docs/mite.md.
+# "$VARROAD" dev call sends one request to the mite's API, as curl could; see docs/reference/mite.md.
 - kind: folder
   name: payments
   items:
