@@ -1,11 +1,14 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
-RUN go mod download
+COPY internal/operator/go.mod internal/operator/go.sum internal/operator/
+RUN go mod download && go -C internal/operator mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X github.com/varroa-fleet/recorder/internal/version.stamped=$VERSION" \
-    -o /out/ ./cmd/...
+RUN for module in . internal/operator; do \
+      CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go -C $module build -trimpath -o /out/ \
+        -ldflags "-s -w -X github.com/varroa-fleet/recorder/internal/version.stamped=$VERSION" ./cmd/... || exit; \
+    done
 
 FROM scratch
 # For an OIDC issuer or an S3 endpoint with a public certificate.

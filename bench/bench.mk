@@ -9,7 +9,8 @@ BENCH_ARGS = $(strip $(call bench_flag,ROWS,rows) $(call bench_flag,SYSTEMS,syst
 	$(call bench_flag,SECONDS,seconds) $(call bench_flag,GOGC,gogc) $(call bench_flag,BASE,base) \
 	$(call bench_flag,PROFILES,profiles) $(BENCHFLAGS))
 
-.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-fairness bench-queue bench-runs bench-mites bench-smoke bench-test bench-lint bench-build
+.PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-fairness
+.PHONY: bench-queue bench-runs bench-mites bench-smoke bench-test bench-build
 
 bench: bench-build bin/bench/etcd ## Measure the recorder next to etcd; ROWS, SYSTEMS, ROUNDS, SECONDS, PROFILES=1
 	@$(BENCH) table $(BENCH_ARGS)
@@ -53,10 +54,7 @@ bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark
 	$(BENCH) mites $(BENCH_TINY) -mites 12 -strict
 
 bench-test:
-	$(GO) -C bench test $(TESTFLAGS) . ./internal/...
-
-bench-lint: $(LINTER)
-	cd bench && ../$(LINTER) run --allow-parallel-runners ./...
+	$(GO) -C bench $(TEST) . ./internal/...
 
 bench-build:
 	@$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/varroad

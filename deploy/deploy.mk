@@ -3,7 +3,7 @@ MANIFESTS ?= deploy
 IMAGE     ?= varroa-recorder:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 RENDER     = helm template varroa deploy/chart --namespace varroa
 
-.PHONY: manifests image deploy-tools
+.PHONY: manifests image
 
 manifests: ## Render the plain manifests in deploy/ from the chart
 	@tools/need helm
@@ -13,7 +13,3 @@ manifests: ## Render the plain manifests in deploy/ from the chart
 
 image: ## Build the container image with docker (IMAGE)
 	docker build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
-
-test-kube: deploy-tools
-deploy-tools:
-	@tools/need helm promtool

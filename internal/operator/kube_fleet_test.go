@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/varroa-fleet/recorder/client"
-	testkube "github.com/varroa-fleet/recorder/internal/testing/kube"
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 )
 
 func joiningAndLeaving(t *testing.T, r rig) {
@@ -26,7 +26,7 @@ func joiningAndLeaving(t *testing.T, r rig) {
 	r.awaitHives(bindings, "roaming", euFederated)
 
 	// This hive accepts connections, and never answers.
-	silent, err := net.Listen("tcp", testkube.FreeAddress(t))
+	silent, err := net.Listen("tcp", kubetest.FreeAddress(t))
 	r.must(err)
 	defer func() { _ = silent.Close() }()
 	eu, err := os.ReadFile(r.eu.kubeconfig)

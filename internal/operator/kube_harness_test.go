@@ -26,8 +26,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 	testcluster "github.com/varroa-fleet/recorder/internal/testing/cluster"
-	testkube "github.com/varroa-fleet/recorder/internal/testing/kube"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -43,7 +43,7 @@ const (
 
 // site is the core or a hive, as its administrator sees it.
 type site struct {
-	*testkube.Server
+	*kubetest.Server
 	t    testing.TB
 	name string
 	api  kube.Client
@@ -62,7 +62,7 @@ type rig struct {
 }
 
 type operatorProcess struct {
-	*testkube.Process
+	*kubetest.Process
 	health, metrics string
 }
 
@@ -72,7 +72,7 @@ func newRig(t testing.TB, flags ...string) rig {
 	r.admin = r.recorder.Client(client.Config{})
 	var rules map[string][]rbacv1.PolicyRule
 	readYAML(t, rulesFile, &rules)
-	servers := testkube.StartSeveral(t, 3)
+	servers := kubetest.StartSeveral(t, 3)
 	r.core = newSite(t, servers[0], coreName, rules["cluster"])
 	r.eu, r.us = newSite(t, servers[1], "eu", rules["hive"]), newSite(t, servers[2], "us", rules["hive"])
 	named := metav1.ObjectMeta{Name: operatorUser, Namespace: namespace}
@@ -86,7 +86,7 @@ func newRig(t testing.TB, flags ...string) rig {
 	return r
 }
 
-func newSite(t testing.TB, server *testkube.Server, name string, rules []rbacv1.PolicyRule) site {
+func newSite(t testing.TB, server *kubetest.Server, name string, rules []rbacv1.PolicyRule) site {
 	s := site{Server: server, t: t, name: name, rules: rules}
 	s.MustKubectl("", "create", "--validate=false", "-f", crdsDir)
 	s.MustKubectl("", "wait", "--for=condition=Established", "--timeout=60s", "crd", "--all")
@@ -110,8 +110,8 @@ func newSite(t testing.TB, server *testkube.Server, name string, rules []rbacv1.
 }
 
 func (r rig) newOperator(flags ...string) *operatorProcess {
-	p := &operatorProcess{health: testkube.FreeAddress(r.t), metrics: testkube.FreeAddress(r.t)}
-	p.Process = testkube.NewProcess(r.t, testcluster.Binary(r.t, "varroa-operator"), slices.Concat([]string{
+	p := &operatorProcess{health: kubetest.FreeAddress(r.t), metrics: kubetest.FreeAddress(r.t)}
+	p.Process = kubetest.NewProcess(r.t, testcluster.Binary(r.t, "varroa-operator"), slices.Concat([]string{
 		"--kubeconfig", r.core.kubeconfig, "--namespace", namespace, "--endpoints", strings.Join(r.recorder.Endpoints(), ","),
 		"--health-listen", p.health, "--metrics-listen", p.metrics, "--resync", "300ms", "--confirm-gone-after", goneAfter.String(),
 	}, r.recorder.PKI.User(operatorUser, "varroa:admins").Flags(), flags)...)

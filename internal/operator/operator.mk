@@ -1,5 +1,5 @@
 .PHONY: test-kube
 
 test-kube: ## Test the operator and the chart against real Kubernetes API servers
-	@tools/need kube-apiserver etcd kubectl helm
-	$(GO) test -tags kube $(TESTFLAGS) ./internal/operator/... ./deploy/...
+	@tools/need kube-apiserver etcd kubectl helm promtool
+	$(GO) -C $(OPERATOR) $(TEST_UNCACHED) -tags kube ./...

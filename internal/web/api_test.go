@@ -16,17 +16,18 @@ import (
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // api is a secure fleet, with callers whose every exchange is checked against the document.
 type api struct {
-	*fleet
+	*webtest.Fleet
 	nobody, sre caller
 }
 
 func (a api) user(name string, groups ...string) caller {
-	return a.nobody.with("Authorization", "Bearer "+a.issuer.Token(name, groups...))
+	return a.nobody.with("Authorization", "Bearer "+a.Issuer.Token(name, groups...))
 }
 
 func TestAPI(t *testing.T) {
@@ -38,9 +39,9 @@ func TestAPI(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	a := api{fleet: secureFleet(t, "--blobs-mode=s3", "--blobs-endpoint=https://blobs.example", "--blobs-bucket=builds", "--blobs-region=eu-west-1", "--blobs-credentials-dir="+keys)}
-	a.seedLocks()
-	a.nobody = a.anonymous(slices.Index(a.Nodes, a.Others(a.Leader())[0]))
+	a := api{Fleet: webtest.StartSecure(t, "--blobs-mode=s3", "--blobs-endpoint=https://blobs.example", "--blobs-bucket=builds", "--blobs-region=eu-west-1", "--blobs-credentials-dir="+keys)}
+	a.SeedLocks()
+	a.nobody = anonymous(a.Fleet, slices.Index(a.Nodes, a.Others(a.Leader())[0]))
 	a.nobody.contract = loadContract(t, a.nobody)
 	a.sre = a.user("oncall", "sre")
 
@@ -84,7 +85,7 @@ func (a api) agreesWithCLI(t *testing.T) {
 
 func (a api) scopedReader(t *testing.T) {
 	reader := a.user("reader", "search-team")
-	secrets := []string{"deploy-prod", "staging-eu", "db-migrate", "fixtures", "integration", "nightly", a.release, "Released 1.4.0"}
+	secrets := []string{"deploy-prod", "staging-eu", "db-migrate", "fixtures", "integration", "nightly", a.Release, "Released 1.4.0"}
 	for _, path := range []string{"/locks", "/locks/events?after=0", "/runs", "/jobs"} {
 		reader.get(t, path).has(`"search"`).lacks(secrets...)
 	}
@@ -95,7 +96,7 @@ func (a api) scopedReader(t *testing.T) {
 		reader.do(t, "GET", path, "").lacks(secrets...)
 	}
 	for _, path := range []string{
-		"/runs/" + a.release, "/runs/" + a.release + "/downstream", "/runs/" + a.release + "/artifact?path=dist/app.tar.gz",
+		"/runs/" + a.Release, "/runs/" + a.Release + "/downstream", "/runs/" + a.Release + "/artifact?path=dist/app.tar.gz",
 		"/jobs/platform/release", "/audit", "/roles", "/rolebindings", "/rolebindings/on-call",
 	} {
 		if got := reader.do(t, "GET", path, ""); got.status != http.StatusForbidden && got.status != http.StatusNotFound {
@@ -106,7 +107,7 @@ func (a api) scopedReader(t *testing.T) {
 	reader.do(t, "POST", "/locks/freeze", `{"lock":"search/index-swap","reason":"mine"}`).want(http.StatusForbidden)
 	reader.do(t, "POST", "/runs", `{"tenant":"search","job":"rebuild"}`).want(http.StatusForbidden)
 
-	if links := member(a.user("reader", "platform-team").get(t, "/runs/"+a.release).body, "downstream"); links != `[{"tenant":"payments"}]` {
+	if links := member(a.user("reader", "platform-team").get(t, "/runs/"+a.Release).body, "downstream"); links != `[{"tenant":"payments"}]` {
 		t.Errorf("a link to a run that may not be read is %s", links)
 	}
 }
@@ -144,9 +145,9 @@ func (a api) forceRelease(t *testing.T) {
 	}
 	a.sre.do(t, "POST", "/locks/drop", `{"lock":"platform/deploy-prod","run":"deploy-88"}`).want(http.StatusOK, `"dropped":1`)
 
-	cell, who := a.as("platform", "")
+	cell, who := a.As("platform", "")
 	must(cell.Heartbeat(context.Background(), &pb.HeartbeatRequest{Caller: who}))
-	a.interrupt("platform", "release-212")
+	a.Interrupt("platform", "release-212")
 	release("platform/deploy-prod", "release-212").want(http.StatusConflict, `"code":"HOLDER_LIVE"`, "cell-a")
 }
 
@@ -161,21 +162,21 @@ func (a api) freezeAndEvents(t *testing.T) {
 }
 
 func (a api) runs(t *testing.T) {
-	a.sre.get(t, "/runs/"+a.integration).has(`"upstream":{"tenant":"platform","jobPath":"platform/release","runId":"` + a.release)
-	a.sre.get(t, "/runs?tenant=platform&job=release&state=completed").has(a.release).lacks("images/base")
+	a.sre.get(t, "/runs/"+a.Integration).has(`"upstream":{"tenant":"platform","jobPath":"platform/release","runId":"` + a.Release)
+	a.sre.get(t, "/runs?tenant=platform&job=release&state=completed").has(a.Release).lacks("images/base")
 	a.sre.do(t, "GET", "/runs?job=release", "").want(http.StatusBadRequest, "give tenant too")
-	a.sre.get(t, "/runs/"+a.release+"/artifact?path=dist/app.tar.gz").has(`"url":"https://`, "blobs.example", `"size":48211310`)
+	a.sre.get(t, "/runs/"+a.Release+"/artifact?path=dist/app.tar.gz").has(`"url":"https://`, "blobs.example", `"size":48211310`)
 	a.sre.do(t, "GET", "/runs/0196f6b2-0000-7000-8000-000000000001", "").want(http.StatusNotFound, "NOT_FOUND")
 
 	const trigger = `{"tenant":"search","job":"warm","parameters":{"shard":"7"},"key":"once"}`
 	run := decoded[view.Run](a.sre.do(t, "POST", "/runs", trigger).want(http.StatusOK, `"state":"pending"`, `"shard":"7"`))
 	a.sre.do(t, "POST", "/runs", trigger).want(http.StatusOK, run.RunID)
 
-	parent := a.record("search", "fan-out", "")
-	cell, who := a.as("search", "")
+	parent := a.Record("search", "fan-out", "")
+	cell, who := a.As("search", "")
 	var newestFirst []string
 	for range 25 {
-		child := must(cell.TriggerRun(context.Background(), &pb.TriggerRunRequest{Caller: who, Key: newKey(), Job: "shard", Upstream: parent}))
+		child := must(cell.TriggerRun(context.Background(), &pb.TriggerRunRequest{Caller: who, Key: webtest.NewKey(), Job: "shard", Upstream: parent}))
 		newestFirst = slices.Insert(newestFirst, 0, child.Run.Id)
 	}
 	linked := decoded[view.LinkedRun](a.sre.get(t, "/runs/"+parent))
@@ -191,7 +192,7 @@ func (a api) runs(t *testing.T) {
 func (a api) jobs(t *testing.T) {
 	for path, want := range map[string]string{
 		"/jobs/payments/integration": `{"upstream":[{"tenant":"platform","job":"release","jobPath":"platform/release","result":"SUCCESS","granted":true,` +
-			`"lastRun":{"tenant":"platform","jobPath":"platform/release","runId":"` + a.release + `","buildNumber":2}}],` +
+			`"lastRun":{"tenant":"platform","jobPath":"platform/release","runId":"` + a.Release + `","buildNumber":2}}],` +
 			`"downstream":[{"tenant":"payments","job":"deploy","jobPath":"payments/deploy","result":"UNSTABLE","granted":true}]}`,
 		"/jobs/search/rebuild": `{"upstream":[{"tenant":"platform","job":"release","jobPath":"platform/release","result":"SUCCESS","granted":false}],"downstream":[]}`,
 	} {

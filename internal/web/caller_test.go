@@ -16,7 +16,15 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 )
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 // contract checks exchanges against the document that a node serves.
 type contract struct {
@@ -85,8 +93,8 @@ type caller struct {
 }
 
 // anonymous has neither a certificate nor a token.
-func (f *fleet) anonymous(node int) caller {
-	c := caller{client: &http.Client{Timeout: cluster.Patience}, root: f.url(node) + apiRoot}
+func anonymous(f *webtest.Fleet, node int) caller {
+	c := caller{client: &http.Client{Timeout: cluster.Patience}, root: f.URL(node) + apiRoot}
 	if f.PKI != nil {
 		c.client = f.PKI.Anonymous().HTTP()
 	}

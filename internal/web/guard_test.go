@@ -12,6 +12,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/auth/identity"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	"github.com/varroa-fleet/recorder/internal/testing/oidc"
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 )
 
 func (a api) credentials(t *testing.T) {
@@ -22,7 +23,7 @@ func (a api) credentials(t *testing.T) {
 			t.Errorf("%s does not say how to authenticate", rt.id)
 		}
 	}
-	a.nobody.with("Authorization", "Bearer "+a.issuer.Sign(oidc.Claims{"sub": "late", "exp": 1})).do(t, "GET", "/locks", "").want(http.StatusUnauthorized)
+	a.nobody.with("Authorization", "Bearer "+a.Issuer.Sign(oidc.Claims{"sub": "late", "exp": 1})).do(t, "GET", "/locks", "").want(http.StatusUnauthorized)
 	a.user("stranger").do(t, "GET", "/locks", "").lacks("deploy-prod")
 	a.sre.get(t, "/whoami").has(`"kind":"user","name":"oncall","groups":["sre"]`, "fleetlocks:release")
 
@@ -31,7 +32,7 @@ func (a api) credentials(t *testing.T) {
 	certified.get(t, "/locks").has("index-swap").lacks("deploy-prod")
 	certified.client = a.PKI.Cell("cell-a").HTTP()
 	certified.do(t, "GET", "/locks", "").want(http.StatusForbidden)
-	refusesOtherSites(t, a.fleet, a.sre)
+	refusesOtherSites(t, a.Fleet, a.sre)
 }
 
 func (a api) badInput(t *testing.T) {
@@ -58,7 +59,7 @@ func (a api) badInput(t *testing.T) {
 	}
 }
 
-func refusesOtherSites(t *testing.T, f *fleet, c caller) {
+func refusesOtherSites(t *testing.T, f *webtest.Fleet, c caller) {
 	const freeze = `{"lock":"search/forged","reason":"r"}`
 	c.with("Sec-Fetch-Site", "cross-site").do(t, "POST", "/locks/freeze", freeze).want(http.StatusForbidden, "another site")
 	c.with("Sec-Fetch-Site", "same-site").do(t, "DELETE", "/rolebindings/search-readers", "").want(http.StatusForbidden, "another site")
@@ -75,13 +76,13 @@ func (a api) signIn(t *testing.T) {
 	browser.Jar = must(cookiejar.New(nil))
 	browser.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	on := func(node int) caller {
-		return caller{client: &browser, root: a.url(node), header: map[string]string{"Host": "varroa.example"}}
+		return caller{client: &browser, root: a.URL(node), header: map[string]string{"Host": "varroa.example"}}
 	}
-	issuer := must(identity.OIDC{CA: a.issuer.CA}.HTTPClient())
+	issuer := must(identity.OIDC{CA: a.Issuer.CA}.HTTPClient())
 	issuer.CheckRedirect = browser.CheckRedirect
 	// visit returns the path at which the issuer sends the browser back.
 	visit := func(person oidc.Claims) string {
-		a.issuer.SignIn(person)
+		a.Issuer.SignIn(person)
 		there := on(0).do(t, "GET", "/auth/login?next="+url.QueryEscape("//elsewhere.example/"), "").want(http.StatusSeeOther).header.Get("Location")
 		back := caller{client: issuer}.do(t, "GET", there, "").want(http.StatusFound).header.Get("Location")
 		return strings.TrimPrefix(back, "https://varroa.example")
@@ -109,7 +110,7 @@ func (a api) signIn(t *testing.T) {
 	on(2).get(t, apiRoot+"/whoami").has(`"name":"oncall"`, "fleetlocks:release")
 
 	on(0).do(t, "POST", "/auth/session", `{"token":"nonsense"}`).want(http.StatusUnauthorized)
-	on(0).do(t, "POST", "/auth/session", `{"token":"Bearer `+a.issuer.Token("reader")+`\n"}`).want(http.StatusNoContent)
+	on(0).do(t, "POST", "/auth/session", `{"token":"Bearer `+a.Issuer.Token("reader")+`\n"}`).want(http.StatusNoContent)
 	on(1).get(t, apiRoot+"/whoami").has(`"name":"reader"`)
 	on(2).do(t, "DELETE", "/auth/session", "").want(http.StatusNoContent)
 	on(0).do(t, "GET", apiRoot+"/whoami", "").want(http.StatusUnauthorized)
@@ -117,8 +118,8 @@ func (a api) signIn(t *testing.T) {
 
 func TestInsecure(t *testing.T) {
 	t.Parallel()
-	f := insecureFleet(t, 3, "--http-hosts=Recorder.example")
-	c := f.anonymous(0)
+	f := webtest.StartInsecure(t, 3, "--http-hosts=Recorder.example")
+	c := anonymous(f, 0)
 	c.get(t, "/whoami").has(`"name":""`, "fleetlocks:release")
 	refusesOtherSites(t, f, c)
 	for _, host := range []string{"localhost:8080", "[::1]:7403", "recorder.example.", "RECORDER.example:443"} {
@@ -128,7 +129,7 @@ func TestInsecure(t *testing.T) {
 		c.with("Host", host).do(t, "GET", "/locks", "").want(http.StatusForbidden, "--http-hosts")
 	}
 
-	site := caller{client: c.client, root: f.url(0)}
+	site := caller{client: c.client, root: f.URL(0)}
 	site.with("Host", "probe.example").get(t, "/healthz")
 	if page := site.get(t, "/"); !strings.HasPrefix(page.header.Get("Content-Security-Policy"), "default-src 'none'") {
 		t.Errorf("the page's headers are %v", page.header)

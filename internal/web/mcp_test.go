@@ -12,6 +12,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 )
 
 // assistant is the SDK's own client, connected as one user.
@@ -21,8 +22,8 @@ type assistant struct {
 	called map[string]bool
 }
 
-func (f *fleet) assistant(t *testing.T, transport string, user cluster.Credentials) assistant {
-	var way mcp.Transport = &mcp.StreamableClientTransport{Endpoint: f.url(1) + "/mcp", HTTPClient: user.HTTP()}
+func connect(t *testing.T, f *webtest.Fleet, transport string, user cluster.Credentials) assistant {
+	var way mcp.Transport = &mcp.StreamableClientTransport{Endpoint: f.URL(1) + "/mcp", HTTPClient: user.HTTP()}
 	if transport == "stdio" {
 		cmd := exec.Command(cluster.Binary(t, "varroactl"), append(user.Flags(), "--endpoints", strings.Join(f.Endpoints(), ","), "--request-timeout", "60", "mcp")...)
 		cmd.Env = cluster.Environ()
@@ -52,13 +53,13 @@ func (a assistant) call(tool, arguments string, refused bool, words ...string) s
 
 func TestMCP(t *testing.T) {
 	t.Parallel()
-	f := secureFleet(t)
+	f := webtest.StartSecure(t)
 	for _, transport := range []string{"http", "stdio"} {
-		t.Run(transport+" has every tool", func(t *testing.T) { f.testEveryTool(t, transport) })
+		t.Run(transport+" has every tool", func(t *testing.T) { testEveryTool(t, f, transport) })
 		t.Run(transport+" shows one tenant's reader nothing of another", func(t *testing.T) {
-			a := f.assistant(t, transport, f.PKI.User("reader", "search-team"))
-			seen := a.call("list_runs", `{}`, false, f.rebuild) + a.call("list_fleet_locks", `{}`, false) + a.call("get_run", `{"run":"`+f.release+`"}`, true, "NOT_FOUND: ")
-			if strings.Contains(seen, "payments") || strings.Contains(seen, "platform/") || strings.Contains(seen, f.integration) {
+			a := connect(t, f, transport, f.PKI.User("reader", "search-team"))
+			seen := a.call("list_runs", `{}`, false, f.Rebuild) + a.call("list_fleet_locks", `{}`, false) + a.call("get_run", `{"run":"`+f.Release+`"}`, true, "NOT_FOUND: ")
+			if strings.Contains(seen, "payments") || strings.Contains(seen, "platform/") || strings.Contains(seen, f.Integration) {
 				t.Errorf("the reader saw another tenant:\n%s", seen)
 			}
 			a.call("run_pipeline", `{"tenant":"search","job":"rebuild"}`, true, "PERMISSION_DENIED: ")
@@ -70,7 +71,7 @@ func TestMCP(t *testing.T) {
 			user cluster.Credentials
 			want int
 		}{"same-origin": {f.PKI.Anonymous(), http.StatusUnauthorized}, "cross-site": {f.PKI.Admin(), http.StatusForbidden}} {
-			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, f.url(0)+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))
+			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL(0)+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))
 			req.Header = http.Header{"Content-Type": {jsonType}, "Accept": {"application/json, text/event-stream"}, "Sec-Fetch-Site": {site}}
 			response, err := c.user.HTTP().Do(req)
 			if err != nil || response.Body.Close() != nil || response.StatusCode != c.want {
@@ -80,12 +81,12 @@ func TestMCP(t *testing.T) {
 	})
 }
 
-func (f *fleet) testEveryTool(t *testing.T, transport string) {
-	a := f.assistant(t, transport, f.PKI.Admin())
-	a.call("get_run", `{"run":"`+f.release+`"}`, false, `"downstream":[{`, f.integration)
-	a.call("get_run", `{"run":"`+f.integration+`"}`, false, `"upstream":{`, f.release)
+func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
+	a := connect(t, f, transport, f.PKI.Admin())
+	a.call("get_run", `{"run":"`+f.Release+`"}`, false, `"downstream":[{`, f.Integration)
+	a.call("get_run", `{"run":"`+f.Integration+`"}`, false, `"upstream":{`, f.Release)
 	a.call("get_run", `{"id":"misspelt"}`, true, "id")
-	a.call("list_runs", `{"tenant":"platform","job":"release","limit":1000}`, false, f.release)
+	a.call("list_runs", `{"tenant":"platform","job":"release","limit":1000}`, false, f.Release)
 	trigger := `{"as":"payments","tenant":"platform","job":"release","parameters":{"version":"2"},"key":"` + transport + `"}`
 	if first := a.call("run_pipeline", trigger, false, `"state":"pending"`); first != a.call("run_pipeline", trigger, false) {
 		t.Error("one key gave two runs")

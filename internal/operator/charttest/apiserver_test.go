@@ -1,6 +1,6 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/varroa-fleet/recorder/internal/testing/kube"
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 )
 
 // The custom resources of other projects are checked against their own definitions, which their Go
@@ -24,7 +24,7 @@ var foreignDefinitions = map[string][]string{
 	},
 }
 
-func installForeignDefinitions(t *testing.T, kube *kube.Server) {
+func installForeignDefinitions(t *testing.T, kube *kubetest.Server) {
 	args := []string{"create"}
 	for module, files := range foreignDefinitions {
 		// Outside this module, which must not come to depend on them.
@@ -43,7 +43,7 @@ func installForeignDefinitions(t *testing.T, kube *kube.Server) {
 	awaitDefinitions(t, kube)
 }
 
-func awaitDefinitions(t *testing.T, kube *kube.Server) {
+func awaitDefinitions(t *testing.T, kube *kubetest.Server) {
 	eventually(t, func() error {
 		_, err := kube.Kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 		return err
@@ -56,7 +56,7 @@ func restrictedNamespace(name string) string {
 }
 
 // create takes a warning for a failure: that is all that Pod Security gives for a pod's template.
-func create(t *testing.T, kube *kube.Server, documents string, flags ...string) {
+func create(t *testing.T, kube *kubetest.Server, documents string, flags ...string) {
 	t.Helper()
 	kube.For(t).MustKubectl("---\n"+documents, append([]string{"create", "--validate=strict", "--warnings-as-errors", "-f", "-"}, flags...)...)
 }
@@ -78,7 +78,7 @@ var variants = map[string][]string{
 
 func TestAnAPIServerAcceptsEveryVariantAsRestricted(t *testing.T) {
 	t.Parallel()
-	kube := kube.Start(t)
+	kube := kubetest.Start(t)
 	installForeignDefinitions(t, kube)
 	for name, flags := range variants {
 		t.Run(name, func(t *testing.T) {

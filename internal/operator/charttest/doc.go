@@ -1,3 +1,3 @@
-// Package deploy holds the Helm chart, the manifests that are rendered from it, and their tests,
-// which "make test-kube" runs.
-package deploy
+// Package charttest tests the Helm chart, the plain manifests and the Dockerfile. It is in the operator's module
+// because it needs the same Kubernetes libraries. Run it with "make test-kube".
+package charttest

@@ -1,6 +1,6 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"encoding/json"
@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/varroa-fleet/recorder/internal/testing/kube"
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 )
 
 const placement = `
@@ -31,7 +31,7 @@ spec: {generation: 1, namespace: varroa, tenants: [{name: payments}]}
 // nodes, under the rendered RBAC, and the mite reaches them through the gateway.
 func TestABuildTakesALockThroughEveryRenderedProgram(t *testing.T) {
 	t.Parallel()
-	kube := kube.Start(t)
+	kube := kubetest.Start(t)
 	in := newInstall(t, "--set", "exampleCell.enabled=true")
 	in.startNodes(0, 1, 2)
 	create(t, kube, restrictedNamespace("varroa"))
@@ -64,7 +64,7 @@ func TestABuildTakesALockThroughEveryRenderedProgram(t *testing.T) {
 	}
 }
 
-func startCell(t *testing.T, kube *kube.Server, in *install) *corev1.Pod {
+func startCell(t *testing.T, kube *kubetest.Server, in *install) *corev1.Pod {
 	pod := one[workload](in.release, "StatefulSet", "cell-a").pod(0)
 	pod.UID = types.UID(kube.MustKubectl(toYAML(t, pod), "create", "-f", "-", "-o", "jsonpath={.metadata.uid}"))
 	var c certificate

@@ -1,6 +1,6 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"crypto/ecdsa"

@@ -1,6 +1,6 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"context"
@@ -21,8 +21,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
-	"github.com/varroa-fleet/recorder/internal/testing/kube"
 )
 
 var eventually = cluster.Eventually
@@ -47,7 +47,7 @@ type kubelet struct {
 func newKubelet(t *testing.T) *kubelet {
 	k := &kubelet{t: t, root: t.TempDir(), dns: map[string]string{}}
 	for len(k.spare) < 24 {
-		ip, _, _ := net.SplitHostPort(kube.FreeAddress(t))
+		ip, _, _ := net.SplitHostPort(kubetest.FreeAddress(t))
 		if ip == "127.0.0.1" {
 			t.Fatal("this test needs the many loopback addresses of Linux")
 		}
@@ -160,7 +160,7 @@ func (k *kubelet) commandLine(pod *corev1.Pod, c corev1.Container) (line []strin
 
 // container is a running process, with the pod that describes it.
 type container struct {
-	*kube.Process
+	*kubetest.Process
 	pod  *corev1.Pod
 	spec corev1.Container
 }
@@ -168,7 +168,7 @@ type container struct {
 // start runs a pod's sidecar if it has one, and otherwise its main container.
 func (k *kubelet) start(pod *corev1.Pod, extraArgs ...string) container {
 	spec := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)[0]
-	c := container{kube.NewProcess(k.t, "env", append(k.commandLine(pod, spec), extraArgs...)...), pod, spec}
+	c := container{kubetest.NewProcess(k.t, "env", append(k.commandLine(pod, spec), extraArgs...)...), pod, spec}
 	c.Start()
 	return c
 }

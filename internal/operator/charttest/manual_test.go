@@ -1,6 +1,6 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"crypto/tls"
@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/operator/kubetest"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
-	"github.com/varroa-fleet/recorder/internal/testing/kube"
 )
 
 func read(t *testing.T, path string) string {
@@ -38,7 +38,7 @@ func link(t *testing.T, dir, name string) {
 
 func TestTheManualsCommandsInstallAndUpgradeARelease(t *testing.T) {
 	t.Parallel()
-	kube, home := kube.Start(t), t.TempDir()
+	kube, home := kubetest.Start(t), t.TempDir()
 	link(t, home, "deploy")
 	page, script := read(t, "../docs/guides/kubernetes.md"), ""
 	for _, heading := range []string{"**2. ", "**3. ", "## A cell", "## Upgrades", "## Backups"} {
@@ -107,9 +107,8 @@ func TestTheDockerfileBuildsStaticPrograms(t *testing.T) {
 	if !regexp.MustCompile(`(?m)^USER [1-9]\d*:`).MatchString(dockerfile) {
 		t.Error("the image must run as a user with a number, for runAsNonRoot")
 	}
-	build := regexp.MustCompile(`(?m)^RUN (.*go build.*)$`).FindStringSubmatch(dockerfile)[1]
-	// -trimpath would compile every dependency a second time.
-	cmd := exec.Command("sh", "-c", strings.NewReplacer("/out/", out+"/", "-trimpath", "").Replace(build))
+	build := regexp.MustCompile(`(?m)^RUN (.* build .*)$`).FindStringSubmatch(dockerfile)[1]
+	cmd := exec.Command("sh", "-c", strings.ReplaceAll(build, "/out/", out+"/"))
 	cmd.Dir, cmd.Env = "..", append(os.Environ(), "VERSION=v9.9.9", "TARGETOS=linux")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -127,9 +126,13 @@ func TestTheDockerfileBuildsStaticPrograms(t *testing.T) {
 	}
 
 	admitted := strings.Fields(read(t, "../.dockerignore"))
-	for _, path := range strings.Fields(run(t, "go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}", "../cmd/...")) {
-		if top := strings.Split(path, "/")[3]; !slices.Contains(admitted, "!"+top) {
-			t.Errorf(".dockerignore keeps out %s", path)
+	for _, module := range []string{"..", "../internal/operator"} {
+		for _, pkg := range strings.Fields(run(t, "go", "-C", module, "list", "-deps", "./cmd/...")) {
+			path, ours := strings.CutPrefix(pkg, "github.com/varroa-fleet/recorder/")
+			top, _, _ := strings.Cut(path, "/")
+			if ours && !slices.Contains(admitted, "!"+top) {
+				t.Errorf(".dockerignore keeps out %s", path)
+			}
 		}
 	}
 }

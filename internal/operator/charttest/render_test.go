@@ -1,10 +1,11 @@
 //go:build kube
 
-package deploy
+package charttest
 
 import (
 	"bytes"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
+
+// TestMain runs the tests in deploy/, so that they name the chart's files as a user would.
+func TestMain(m *testing.M) {
+	if err := os.Chdir("../../../deploy"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -59,8 +68,6 @@ type release struct {
 // render installs as "varroa" in the namespace "varroa", unless the flags name another.
 func render(t testing.TB, flags ...string) release {
 	t.Helper()
-	// The test cache watches only the files that this process looks at.
-	must(t, filepath.Walk(".", func(path string, _ os.FileInfo, _ error) error { _, err := os.Stat(path); return err }))
 	return parse(t, run(t, "helm", slices.Concat([]string{"template", "varroa", "chart", "--namespace", "varroa"}, flags)...))
 }
 

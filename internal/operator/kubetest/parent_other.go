@@ -1,6 +1,6 @@
 //go:build !linux
 
-package kube
+package kubetest
 
 import "syscall"
 

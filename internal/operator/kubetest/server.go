@@ -1,6 +1,6 @@
-// Package kube runs real Kubernetes API servers on loopback, for tests. It needs etcd,
+// Package kubetest runs real Kubernetes API servers on loopback, for tests. It needs etcd,
 // kube-apiserver and kubectl on PATH. No controller or kubelet runs, so a pod is only a record.
-package kube
+package kubetest
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package kube
+package kubetest
 
 import (
 	"crypto/ecdsa"

@@ -1,6 +1,4 @@
-//go:build browser
-
-package web
+package browser
 
 import (
 	"context"
@@ -10,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -19,11 +18,11 @@ func BenchmarkLocksPage(b *testing.B) {
 	sizes := [2]int{100, 100_000}
 	var tabs [2]tab
 	for i, size := range sizes {
-		f := insecureFleet(b, 1)
-		f.holdMany(b, size-1)
-		f.claim("search", "stuck", "search", "zz-last", "")
-		f.interrupt("search", "stuck")
-		tabs[i] = newTab(b, f.url(0))
+		f := webtest.StartInsecure(b, 1)
+		holdMany(b, f, size-1)
+		f.Claim("search", "stuck", "search", "zz-last", "")
+		f.Interrupt("search", "stuck")
+		tabs[i] = newTab(b, f.URL(0))
 		tabs[i].load("/audit")
 	}
 	var table, search [2][]float64
@@ -51,14 +50,14 @@ func BenchmarkLocksPage(b *testing.B) {
 	}
 }
 
-func (f *fleet) holdMany(b *testing.B, n int) {
+func holdMany(b *testing.B, f *webtest.Fleet, n int) {
 	var group errgroup.Group
 	group.SetLimit(256)
-	cell, caller := f.as("search", "")
+	cell, caller := f.As("search", "")
 	for i := range n {
 		group.Go(func() error {
 			name := fmt.Sprintf("lock-%06d", i)
-			_, err := cell.Acquire(context.Background(), &pb.AcquireRequest{Caller: caller, Key: newKey(), Lock: &pb.LockName{Name: name}, Run: name, TtlMs: 3_600_000})
+			_, err := cell.Acquire(context.Background(), &pb.AcquireRequest{Caller: caller, Key: webtest.NewKey(), Lock: &pb.LockName{Name: name}, Run: name, TtlMs: 3_600_000})
 			return err
 		})
 	}

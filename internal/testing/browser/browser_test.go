@@ -1,10 +1,9 @@
-//go:build browser
-
-package web
+package browser
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -15,14 +14,15 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/varroa-fleet/recorder/internal/testing/oidc"
+	"github.com/varroa-fleet/recorder/internal/web/webtest"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-type dashboard struct{ *fleet }
+type dashboard struct{ *webtest.Fleet }
 
 func TestBrowser(t *testing.T) {
-	d := dashboard{secureFleet(t)}
-	d.seedLocks()
+	d := dashboard{webtest.StartSecure(t)}
+	d.SeedLocks()
 	t.Run("sign-in", d.signIn)
 	t.Run("a tenant's reader", d.scopedReader)
 	t.Run("every page", d.everyPage)
@@ -35,13 +35,31 @@ func TestBrowser(t *testing.T) {
 }
 
 func (d dashboard) operator(t *testing.T) tab {
-	b := newTab(t, d.url(1))
-	b.signIn(d.issuer.Token("oncall", "sre"))
+	b := newTab(t, d.URL(1))
+	b.signIn(d.Issuer.Token("oncall", "sre"))
 	return b
 }
 
+// rest calls the REST API as an operator other than the one at the browser, and returns the body of its 200 answer.
+func (d dashboard) rest(t *testing.T, method, path, body string) string {
+	t.Helper()
+	req := must(http.NewRequestWithContext(t.Context(), method, d.URL(0)+"/api/v1"+path, strings.NewReader(body)))
+	req.Header.Set("Authorization", "Bearer "+d.Issuer.Token("rival", "sre"))
+	req.Header.Set("Content-Type", "application/json")
+	response, err := d.PKI.Anonymous().HTTP().Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer := string(must(io.ReadAll(response.Body)))
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("%s %s answers %s: %s", method, path, response.Status, answer)
+	}
+	return answer
+}
+
 func (d dashboard) signIn(t *testing.T) {
-	b := newTab(t, d.url(0))
+	b := newTab(t, d.URL(0))
 	b.load("/audit")
 	b.await("main", "Sign in with single sign-on")
 	b.inspect("sign-in")
@@ -51,7 +69,7 @@ func (d dashboard) signIn(t *testing.T) {
 	b.press("main", "Sign in with single sign-on")
 	b.await("main", "The sign-in failed", "access_denied")
 
-	d.issuer.SignIn(oidc.Claims{"sub": "oncall", "groups": []string{"sre"}})
+	d.Issuer.SignIn(oidc.Claims{"sub": "oncall", "groups": []string{"sre"}})
 	b.press("main", "Sign in with single sign-on")
 	b.await("body", "oncall", "fleetlock.frozen")
 	if cookies := evaluate[string](b, "document.cookie"); cookies != "" {
@@ -62,8 +80,8 @@ func (d dashboard) signIn(t *testing.T) {
 }
 
 func (d dashboard) scopedReader(t *testing.T) {
-	b := newTab(t, d.url(2))
-	b.signIn(d.issuer.Token("reader", "search-team"))
+	b := newTab(t, d.URL(2))
+	b.signIn(d.Issuer.Token("reader", "search-team"))
 	others := []string{"deploy-prod", "staging-eu", "db-migrate", "integration", "nightly", "Released 1.4.0", "Force release", "Freeze"}
 	for page, own := range map[string]string{
 		"/locks": "search/index-swap Held", "/runs": "search/rebuild #1", "/jobs": "search/rebuild", "/graph": "rebuild", "/jobs/search/rebuild": "Recent runs",
@@ -77,13 +95,13 @@ func (d dashboard) scopedReader(t *testing.T) {
 			}
 		}
 	}
-	b.visit("/runs/" + d.release)
+	b.visit("/runs/" + d.Release)
 	b.await("main", "!Loading", "!Released 1.4.0", "!platform/release")
 	b.inspect("refused")
 
-	b = newTab(t, d.url(2))
-	b.signIn(d.issuer.Token("reader", "platform-team"))
-	b.visit("/runs/" + d.release)
+	b = newTab(t, d.URL(2))
+	b.signIn(d.Issuer.Token("reader", "platform-team"))
+	b.visit("/runs/" + d.Release)
 	b.await(`[aria-label="Run links"]`, "Downstream payments a run that you may not read", "!integration")
 }
 
@@ -137,8 +155,8 @@ func (d dashboard) locks(t *testing.T) {
 	b.keys("/baton")
 	b.await("main", "No lock matches", "!deploy-prod")
 
-	release := d.claim("search", "first", "search", "baton", "")
-	d.claim("search", "second", "search", "baton", "")
+	release := d.Claim("search", "first", "search", "baton", "")
+	d.Claim("search", "second", "search", "baton", "")
 	b.await(".locks", "Held first", "Waiting · 1 second")
 	release()
 	b.await(".locks", "Held second", "!first")
@@ -165,9 +183,9 @@ func (d dashboard) locks(t *testing.T) {
 	b.keys("superseded\r")
 	b.await(".locks", "Held release-212", "!deploy-88")
 
-	cell, who := d.as("platform", "")
+	cell, who := d.As("platform", "")
 	must(cell.Heartbeat(context.Background(), &pb.HeartbeatRequest{Caller: who}))
-	d.interrupt("platform", "release-212")
+	d.Interrupt("platform", "release-212")
 	b.press(".stuck", "Force release platform/deploy-prod")
 	b.keys("impatience\r")
 	b.await("dialog", "HOLDER_LIVE", "Stop the build there")
@@ -197,12 +215,14 @@ func (d dashboard) bindings(t *testing.T) {
 	b.press("main", "auditors")
 	b.fill("User", "late")
 	b.inspect("binding-edit")
-	rival := d.anonymous(0).with("Authorization", "Bearer "+d.issuer.Token("rival", "sre"))
-	rival.do(t, "PUT", "/rolebindings/auditors", strings.Replace(rival.get(t, "/rolebindings/auditors").body, "audit-team", "first", 1)).want(http.StatusOK)
+	const route = "/rolebindings/auditors"
+	d.rest(t, "PUT", route, strings.Replace(d.rest(t, "GET", route, ""), "audit-team", "first", 1))
 	b.await("main", "has changed since you opened it")
 	b.press("main", "Save")
 	b.await("main", "CONFLICT", "Nothing was saved")
-	rival.get(t, "/rolebindings/auditors").lacks("late")
+	if stored := d.rest(t, "GET", route, ""); strings.Contains(stored, "late") {
+		t.Errorf("the refused change was saved: %s", stored)
+	}
 
 	b.load("/bindings/auditors")
 	b.fill("User", "late")
@@ -218,11 +238,11 @@ func (d dashboard) markup(t *testing.T) {
 	// It has no slash, so that it can be a lock's name.
 	const markup = `<img src=x onerror="alert('$(x)')"><b>&amp;#?%`
 	ctx := context.Background()
-	run := d.record("search", markup, "summary "+markup)
-	cell, who := d.as("search", "")
+	run := d.Record("search", markup, "summary "+markup)
+	cell, who := d.As("search", "")
 	must(cell.ReportRun(ctx, &pb.ReportRunRequest{Caller: who, Run: run, State: pb.RunState_RUN_STATE_RUNNING, Url: "javascript:alert(1)"}))
-	d.claim("search", markup, "search", markup, "note "+markup)
-	d.interrupt("search", markup)
+	d.Claim("search", markup, "search", markup, "note "+markup)
+	d.Interrupt("search", markup)
 
 	b := d.operator(t)
 	check := func(texts ...string) {
@@ -257,7 +277,7 @@ func (d dashboard) markup(t *testing.T) {
 func (d dashboard) anotherSite(t *testing.T, b tab) {
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
-		fmt.Fprintf(w, `<form method=post enctype=text/plain action="%s/locks/freeze"><input name='{"lock":"search/forged","reason":"' value='"}'><button>Send</button></form>`, b.root+apiRoot)
+		fmt.Fprintf(w, `<form method=post enctype=text/plain action="%s/locks/freeze"><input name='{"lock":"search/forged","reason":"' value='"}'><button>Send</button></form>`, b.root+"/api/v1")
 	}))
 	defer site.Close()
 	b.do(chromedp.Navigate(site.URL))
@@ -267,8 +287,8 @@ func (d dashboard) anotherSite(t *testing.T, b tab) {
 }
 
 func TestBrowserInsecure(t *testing.T) {
-	d := dashboard{insecureFleet(t, 3)}
-	b := newTab(t, d.url(0))
+	d := dashboard{webtest.StartInsecure(t, 3)}
+	b := newTab(t, d.URL(0))
 	d.anotherSite(t, b)
 	b.load("")
 	b.await("body", "No sign-in", "Live", "Every lock that you may see is free")
@@ -283,7 +303,7 @@ func TestBrowserInsecure(t *testing.T) {
 		t.Errorf("both themes are %s", before)
 	}
 
-	d.claim("search", "steady", "search", "baton", "")
+	d.Claim("search", "steady", "search", "baton", "")
 	b.await("main", "Held steady")
 	d.Nodes[0].Kill()
 	b.await("body", "This data is stale", "does not answer", "Held steady", "!Live")

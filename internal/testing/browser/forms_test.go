@@ -1,9 +1,6 @@
-//go:build browser
-
-package web
+package browser
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 )
@@ -11,10 +8,9 @@ import (
 // controllerBinding edits a scope of which the form can show only a part.
 func (d dashboard) controllerBinding(t *testing.T) {
 	const route = "/rolebindings/builders"
-	api := d.anonymous(0).with("Authorization", "Bearer "+d.issuer.Token("oncall", "sre"))
-	api.do(t, "PUT", route, `{"apiVersion":"varroa.dev/v1alpha1","kind":"VarroaRoleBinding","metadata":{"name":"builders","labels":{"kept":"yes"}},
+	d.rest(t, "PUT", route, `{"apiVersion":"varroa.dev/v1alpha1","kind":"VarroaRoleBinding","metadata":{"name":"builders","labels":{"kept":"yes"}},
 		"spec":{"roleRef":"viewer","subjects":[{"kind":"Group","name":"builders"}],"scope":{"namespaces":["team-pay"],
-		"controllerSelector":{"matchLabels":{"tier":"dev"},"matchExpressions":[{"key":"region","operator":"In","values":["eu"]}]}}}}`).want(http.StatusOK)
+		"controllerSelector":{"matchLabels":{"tier":"dev"},"matchExpressions":[{"key":"region","operator":"In","values":["eu"]}]}}}}`)
 
 	b := d.operator(t)
 	b.visit("/bindings/builders")
@@ -26,7 +22,7 @@ func (d dashboard) controllerBinding(t *testing.T) {
 	b.fill("namespaces", "team-pay\nteam-web")
 	b.press("main", "Save")
 	b.await("body", "Saved builders")
-	saved := strings.Join(strings.Fields(api.get(t, route).body), "")
+	saved := strings.Join(strings.Fields(d.rest(t, "GET", route, "")), "")
 	for _, part := range []string{`"kept":"yes"`, `"namespaces":["team-pay","team-web"]`, `"matchLabels":{"tier":"prod"}`, `"key":"region"`, `"values":["eu"]`} {
 		if !strings.Contains(saved, part) {
 			t.Errorf("%s is missing from %s", part, saved)
@@ -36,7 +32,7 @@ func (d dashboard) controllerBinding(t *testing.T) {
 
 func (d dashboard) refusedDownload(t *testing.T) {
 	b := d.operator(t)
-	b.visit("/runs/" + d.release)
+	b.visit("/runs/" + d.Release)
 	b.press("main", "Download dist/sbom.json")
 	b.await("#toast", "NOT_CONFIGURED", "--blobs-mode")
 }

@@ -1,6 +1,4 @@
-//go:build browser
-
-package web
+package browser
 
 import (
 	"context"
@@ -80,6 +78,13 @@ func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	if err := chromedp.Do(ctx, actions...); err != nil {
 		b.t.Fatalf("%v; the page reads:\n%s", err, b.text("body"))
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }
 
 func quoted(text string) string { return string(must(json.Marshal(text))) }

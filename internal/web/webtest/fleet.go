@@ -1,8 +1,10 @@
-package web
+// Package webtest starts a cluster with data in it, for the tests of REST, MCP and the dashboard.
+package webtest
 
 import (
 	"context"
 	"crypto/rand"
+	"embed"
 	"slices"
 	"strings"
 	"testing"
@@ -16,14 +18,18 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// fleet is a cluster with tenants, locks, runs and roles in it.
-type fleet struct {
+//go:embed testdata
+var manifests embed.FS
+
+// Fleet is a cluster with tenants, locks, runs and roles in it.
+type Fleet struct {
 	*cluster.Cluster
-	issuer *oidc.Issuer // nil with --insecure
+	Issuer *oidc.Issuer // nil with --insecure
 	admin  pb.RecorderServiceClient
 	cells  map[string]pb.RecorderServiceClient
-	// release is a run of platform/release, which started one of payments/integration.
-	release, integration, rebuild string
+	// These are run ids. Release, of platform/release, started Integration, of payments/integration.
+	// Rebuild is a run of search/rebuild.
+	Release, Integration, Rebuild string
 }
 
 // must is for seeding, which nothing can follow if it fails.
@@ -34,26 +40,30 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newKey() *pb.RequestKey { return &pb.RequestKey{Id: rand.Text()} }
+// NewKey returns a request key that has not been used.
+func NewKey() *pb.RequestKey { return &pb.RequestKey{Id: rand.Text()} }
 
 // Seeded runs and holds stay as they are, though no mite speaks for them.
 const patientWithCells = "--interrupt-silent-after=24h"
 
-func secureFleet(t testing.TB, flags ...string) *fleet {
+// StartSecure starts three nodes with TLS and an OIDC issuer.
+func StartSecure(t testing.TB, flags ...string) *Fleet {
 	issuer := oidc.Start(t)
 	f := newFleet(cluster.StartSecure(t, slices.Concat(issuer.Flags(), flags, []string{patientWithCells})...))
-	f.issuer = issuer
+	f.Issuer = issuer
 	return f
 }
 
-func insecureFleet(t testing.TB, size int, flags ...string) *fleet {
+// StartInsecure starts nodes with --insecure.
+func StartInsecure(t testing.TB, size int, flags ...string) *Fleet {
 	return newFleet(cluster.New(t, size, append(flags, patientWithCells)...).StartAll())
 }
 
-func newFleet(c *cluster.Cluster) *fleet {
-	f := &fleet{Cluster: c, admin: pb.NewRecorderServiceClient(c.Client(client.Config{}).Conn()), cells: map[string]pb.RecorderServiceClient{}}
+func newFleet(c *cluster.Cluster) *Fleet {
+	f := &Fleet{Cluster: c, admin: pb.NewRecorderServiceClient(c.Client(client.Config{}).Conn()), cells: map[string]pb.RecorderServiceClient{}}
 	for _, cell := range []string{"cell-a", "cell-b"} {
-		if f.cells[cell] = f.admin; c.PKI != nil {
+		f.cells[cell] = f.admin
+		if c.PKI != nil {
 			f.cells[cell] = pb.NewRecorderServiceClient(c.Client(client.Config{TLS: c.PKI.Cell(cell).TLS()}).Conn())
 		}
 	}
@@ -62,16 +72,16 @@ func newFleet(c *cluster.Cluster) *fleet {
 	return f
 }
 
-// url returns the address of a node's HTTP port.
-func (f *fleet) url(node int) string {
+// URL returns the address of a node's HTTP port.
+func (f *Fleet) URL(node int) string {
 	if f.PKI == nil {
 		return "http://" + f.Nodes[node].HTTPAddress()
 	}
 	return "https://" + f.Nodes[node].HTTPAddress()
 }
 
-// as returns the cell of a tenant, and the caller that it is.
-func (f *fleet) as(tenant, job string) (pb.RecorderServiceClient, *pb.Caller) {
+// As returns the cell of a tenant, and the caller that it is.
+func (f *Fleet) As(tenant, job string) (pb.RecorderServiceClient, *pb.Caller) {
 	cell := "cell-b"
 	if tenant == "platform" {
 		cell = "cell-a"
@@ -79,10 +89,11 @@ func (f *fleet) as(tenant, job string) (pb.RecorderServiceClient, *pb.Caller) {
 	return f.cells[cell], &pb.Caller{Tenant: tenant, Job: job, Cell: cell, Instance: "pod-of-" + cell}
 }
 
-func (f *fleet) seedRoles() {
+func (f *Fleet) seedRoles() {
 	ctx := context.Background()
 	for file, manager := range map[string]string{"fleet.yaml": "", "kubernetes.yaml": "kubernetes"} {
-		must(f.admin.Apply(ctx, &pb.ApplyRequest{Key: newKey(), Manager: manager, Objects: must(manifest.Load([]string{"testdata/" + file}, nil))}))
+		objects := must(manifest.Load([]string{"-"}, must(manifests.Open("testdata/"+file))))
+		must(f.admin.Apply(ctx, &pb.ApplyRequest{Key: NewKey(), Manager: manager, Objects: objects}))
 	}
 	hive := func(name string, state pb.FederationState, reason, message string) *pb.HiveStatus {
 		return &pb.HiveStatus{Cluster: name, State: state, Reason: reason, Message: message, LastTransitionTime: timestamppb.Now()}
@@ -91,7 +102,7 @@ func (f *fleet) seedRoles() {
 	update := func(kind pb.Kind, name string, hives ...*pb.HiveStatus) *pb.StatusUpdate {
 		return &pb.StatusUpdate{Kind: kind, Name: name, Status: &pb.ObjectStatus{ObservedGeneration: 3, Federation: hives}}
 	}
-	must(f.admin.SetStatus(ctx, &pb.SetStatusRequest{Key: newKey(), Updates: []*pb.StatusUpdate{
+	must(f.admin.SetStatus(ctx, &pb.SetStatusRequest{Key: NewKey(), Updates: []*pb.StatusUpdate{
 		update(pb.Kind_KIND_VARROA_ROLE, "on-call", hive("hive-us", failed, "StaleJenkinsRoleDeleteFailed", "delete JenkinsRole varroa-fed-developer: forbidden")),
 		update(pb.Kind_KIND_VARROA_ROLE_BINDING, "on-call",
 			hive("hive-ap", federated, "Federated", ""), hive("hive-eu", federated, "Federated", ""), hive("hive-us", failed, "HiveUnavailable", "list JenkinsRoles: connection refused")),
@@ -100,12 +111,12 @@ func (f *fleet) seedRoles() {
 	}}))
 }
 
-func (f *fleet) seedRuns() {
+func (f *Fleet) seedRuns() {
 	ctx := context.Background()
 	const success, unstable, failure = pb.RunResult_RUN_RESULT_SUCCESS, pb.RunResult_RUN_RESULT_UNSTABLE, pb.RunResult_RUN_RESULT_FAILURE
-	cell, caller := f.as("payments", "")
+	cell, caller := f.As("payments", "")
 	caller.Tenant = ""
-	must(cell.ExportSchedules(ctx, &pb.ExportSchedulesRequest{Caller: caller, Key: newKey(), Triggers: []*pb.UpstreamTrigger{
+	must(cell.ExportSchedules(ctx, &pb.ExportSchedulesRequest{Caller: caller, Key: NewKey(), Triggers: []*pb.UpstreamTrigger{
 		{Tenant: "payments", Job: "integration", UpstreamTenant: "platform", UpstreamJob: "release", Result: success},
 		{Tenant: "search", Job: "rebuild", UpstreamTenant: "platform", UpstreamJob: "release", Result: success},
 		{Tenant: "payments", Job: "deploy", UpstreamTenant: "payments", UpstreamJob: "integration", Result: unstable},
@@ -113,56 +124,58 @@ func (f *fleet) seedRuns() {
 		{Tenant: "search", Job: "ping", UpstreamTenant: "search", UpstreamJob: "pong", Result: failure},
 		{Tenant: "search", Job: "pong", UpstreamTenant: "search", UpstreamJob: "ping", Result: success},
 	}}))
-	f.complete("platform", f.record("platform", "release", "Signing failed: the key has expired"), failure)
-	f.complete("platform", f.record("platform", "images/base", "Rebuilt on Debian 13.2"), success)
-	f.rebuild = f.record("search", "rebuild", "Reindexed 4.1M documents; 2 shards were slow")
-	f.complete("search", f.rebuild, unstable)
-	f.record("team-pay/ci", "nightly/ledger", "")
-	f.release = f.record("platform", "release", "Released 1.4.0 to the registry")
-	f.complete("platform", f.release, success,
+	f.complete("platform", f.Record("platform", "release", "Signing failed: the key has expired"), failure)
+	f.complete("platform", f.Record("platform", "images/base", "Rebuilt on Debian 13.2"), success)
+	f.Rebuild = f.Record("search", "rebuild", "Reindexed 4.1M documents; 2 shards were slow")
+	f.complete("search", f.Rebuild, unstable)
+	f.Record("team-pay/ci", "nightly/ledger", "")
+	f.Release = f.Record("platform", "release", "Released 1.4.0 to the registry")
+	f.complete("platform", f.Release, success,
 		&pb.Artifact{Path: "dist/app.tar.gz", Size: 48_211_310, Sha256: strings.Repeat("9f86d081", 8)},
 		&pb.Artifact{Path: "dist/sbom.json", Size: 18_422, Sha256: strings.Repeat("2c26b46b", 8)})
-	f.integration = must(f.admin.GetRun(ctx, &pb.GetRunRequest{Run: f.release})).Downstream[0].Id
+	f.Integration = must(f.admin.GetRun(ctx, &pb.GetRunRequest{Run: f.Release})).Downstream[0].Id
 }
 
-func (f *fleet) record(tenant, job, summary string) (run string) {
-	cell, caller := f.as(tenant, job)
+// Record records a running build, and returns its id.
+func (f *Fleet) Record(tenant, job, summary string) (run string) {
+	cell, caller := f.As(tenant, job)
 	run = must(cell.RecordRun(context.Background(), &pb.RecordRunRequest{
-		Caller: caller, Key: newKey(), Origin: rand.Text(), Url: "https://jenkins.example/job/1/", Parameters: []*pb.Parameter{{Name: "version", Value: "1.4.0"}},
+		Caller: caller, Key: NewKey(), Origin: rand.Text(), Url: "https://jenkins.example/job/1/", Parameters: []*pb.Parameter{{Name: "version", Value: "1.4.0"}},
 	})).Run.Id
-	must(cell.SummarizeRun(context.Background(), &pb.SummarizeRunRequest{Caller: caller, Key: newKey(), Run: run, Summary: summary}))
+	must(cell.SummarizeRun(context.Background(), &pb.SummarizeRunRequest{Caller: caller, Key: NewKey(), Run: run, Summary: summary}))
 	return run
 }
 
-func (f *fleet) complete(tenant, run string, result pb.RunResult, artifacts ...*pb.Artifact) {
-	cell, caller := f.as(tenant, "")
+func (f *Fleet) complete(tenant, run string, result pb.RunResult, artifacts ...*pb.Artifact) {
+	cell, caller := f.As(tenant, "")
 	must(cell.ReportRun(context.Background(), &pb.ReportRunRequest{Caller: caller, Run: run, State: pb.RunState_RUN_STATE_COMPLETED, Result: result, Artifacts: artifacts}))
 }
 
-// claim takes or queues for a lock, as a cell does, and returns what releases a hold.
-func (f *fleet) claim(tenant, run, owner, name, note string) (release func()) {
-	cell, caller := f.as(tenant, "")
+// Claim takes or queues for a lock, as a cell does, and returns what releases a hold.
+func (f *Fleet) Claim(tenant, run, owner, name, note string) (release func()) {
+	cell, caller := f.As(tenant, "")
 	lock := &pb.LockName{Owner: owner, Name: name}
-	token := must(cell.Acquire(context.Background(), &pb.AcquireRequest{Caller: caller, Key: newKey(), Lock: lock, Run: run, Note: note, TtlMs: 3_600_000})).Token
+	token := must(cell.Acquire(context.Background(), &pb.AcquireRequest{Caller: caller, Key: NewKey(), Lock: lock, Run: run, Note: note, TtlMs: 3_600_000})).Token
 	return func() {
-		must(cell.Release(context.Background(), &pb.ReleaseRequest{Caller: caller, Key: newKey(), Hold: &pb.Hold{Lock: lock, Run: run, Token: token}}))
+		must(cell.Release(context.Background(), &pb.ReleaseRequest{Caller: caller, Key: NewKey(), Hold: &pb.Hold{Lock: lock, Run: run, Token: token}}))
 	}
 }
 
-func (f *fleet) interrupt(tenant, run string) {
-	must(f.admin.InterruptRun(context.Background(), &pb.InterruptRunRequest{Caller: &pb.Caller{Tenant: tenant}, Key: newKey(), Run: run}))
+// Interrupt interrupts a run, which leaves its locks releasing.
+func (f *Fleet) Interrupt(tenant, run string) {
+	must(f.admin.InterruptRun(context.Background(), &pb.InterruptRunRequest{Caller: &pb.Caller{Tenant: tenant}, Key: NewKey(), Run: run}))
 }
 
-// seedLocks leaves locks in every state, and some history.
-func (f *fleet) seedLocks() {
-	f.claim("platform", "release-210", "platform", "deploy-prod", "Release 1.3.9")()
-	f.claim("payments", "deploy-87", "platform", "deploy-prod", "Ledger 2.8.1 to production")
-	f.claim("platform", "release-212", "platform", "deploy-prod", "Release 1.4.0")
-	f.claim("payments", "deploy-88", "platform", "deploy-prod", "Hotfix for the rounding of refunds")
-	f.interrupt("payments", "deploy-87")
-	f.claim("payments", "integration-530", "platform", "staging-eu", "End-to-end suite")
-	f.claim("search", "rebuild-41", "search", "index-swap", "Swapping the catalogue's index")
-	f.claim("team-pay/ci", "nightly-9", "team-pay/ci", "fixtures", "")
-	must(f.admin.Freeze(context.Background(), &pb.FreezeRequest{Key: newKey(), Lock: &pb.LockName{Owner: "payments", Name: "db-migrate"}, Reason: "Year-end close"}))
-	f.claim("payments", "migrate-19", "payments", "db-migrate", "Add an index to settlements")
+// SeedLocks leaves locks in every state, and some history.
+func (f *Fleet) SeedLocks() {
+	f.Claim("platform", "release-210", "platform", "deploy-prod", "Release 1.3.9")()
+	f.Claim("payments", "deploy-87", "platform", "deploy-prod", "Ledger 2.8.1 to production")
+	f.Claim("platform", "release-212", "platform", "deploy-prod", "Release 1.4.0")
+	f.Claim("payments", "deploy-88", "platform", "deploy-prod", "Hotfix for the rounding of refunds")
+	f.Interrupt("payments", "deploy-87")
+	f.Claim("payments", "integration-530", "platform", "staging-eu", "End-to-end suite")
+	f.Claim("search", "rebuild-41", "search", "index-swap", "Swapping the catalogue's index")
+	f.Claim("team-pay/ci", "nightly-9", "team-pay/ci", "fixtures", "")
+	must(f.admin.Freeze(context.Background(), &pb.FreezeRequest{Key: NewKey(), Lock: &pb.LockName{Owner: "payments", Name: "db-migrate"}, Reason: "Year-end close"}))
+	f.Claim("payments", "migrate-19", "payments", "db-migrate", "Add an index to settlements")
 }
