@@ -13,9 +13,6 @@ import (
 	"github.com/varroa-fleet/recorder/raftstore/gossip"
 )
 
-// MaxVoters bounds a cluster's size.
-const MaxVoters = 9
-
 // foundingDelay is how long a node listens for an existing cluster before it founds one. Members
 // that have lost their leader call on every address they know more often than that.
 const foundingDelay = 750 * time.Millisecond
@@ -28,8 +25,8 @@ const foundingDelay = 750 * time.Millisecond
 func (s *Store[R]) bootstrap() {
 	reminder := rate.Sometimes{Interval: 10 * time.Second}
 	began := time.Now()
-	for ok := true; ok && len(s.servers()) == 0; ok = pace.Sleep(s.ctx, pollInterval) {
-		waitingFor, err := s.bootstrapStep(s.pool.Alive(), time.Since(began) > foundingDelay)
+	for ok := true; ok && len(s.members()) == 0; ok = pace.Sleep(s.ctx, pollInterval) {
+		waitingFor, err := s.bootstrapStep(s.gossip.Alive(), time.Since(began) > foundingDelay)
 		if err != nil {
 			s.Fail(fmt.Errorf("join a cluster: %w", err))
 			return
@@ -49,7 +46,8 @@ func (s *Store[R]) bootstrapStep(alive []gossip.Member, listened bool) (waitingF
 		// Waiting beside it, this node would pass for its wiped self at its next restart.
 		if id := NodeID(m.ID); m.Cluster != "" && id != self.ID && id.Name() == self.ID.Name() {
 			if _, err := s.peers.probe(s.ctx, id); err == nil {
-				return "", fmt.Errorf("a node named %s is already running at %s; each needs an --id of its own", id.Name(), m.API)
+				return "", fmt.Errorf("a node named %s is already running at %s; each needs an --id of its own",
+					id.Name(), m.API)
 			}
 		}
 		if slices.Contains(m.Founders, self.ID.Incarnation()) {
@@ -64,7 +62,7 @@ func (s *Store[R]) bootstrapStep(alive []gossip.Member, listened bool) (waitingF
 		return "a cluster to join; check --join", nil
 	case len(alive) < s.cfg.Expect:
 		return fmt.Sprintf("%d nodes, of which %d are here; check --join", s.cfg.Expect, len(alive)), nil
-	case len(s.cfg.Join) > 0 && (!listened || !s.pool.TriedAll()):
+	case len(s.cfg.Join) > 0 && (!listened || !s.gossip.TriedAll()):
 		return "the addresses of --join to answer or fail", nil
 	case NodeID(alive[0].ID) != self.ID:
 		return NodeID(alive[0].ID).Name() + " to found the cluster", nil
@@ -80,7 +78,7 @@ func (s *Store[R]) bootstrapStep(alive []gossip.Member, listened bool) (waitingF
 	return "", ignoreBound(s.joinCluster(randomHex(8), founders))
 }
 
-func (s *Store[R]) foundCluster(self identity, alive []gossip.Member) (waitingFor string, err error) {
+func (s *Store[R]) foundCluster(self Identity, alive []gossip.Member) (waitingFor string, err error) {
 	if len(self.Founders) == 0 {
 		return "the leader's data", nil
 	}
@@ -110,7 +108,7 @@ func ignoreBound(err error) error {
 }
 
 func (s *Store[R]) joinCluster(cluster string, founders []string) error {
-	err := s.storage.dir.update(func(id *identity) {
+	err := s.storage.identity.update(func(id *Identity) {
 		if id.Cluster == "" {
 			id.Cluster, id.Founders = cluster, founders
 		}
@@ -122,6 +120,6 @@ func (s *Store[R]) joinCluster(cluster string, founders []string) error {
 	if id.Cluster != cluster {
 		return errBound
 	}
-	s.pool.Announce(id.Cluster, id.Founders)
+	s.gossip.Announce(id.Cluster, id.Founders)
 	return nil
 }

@@ -23,10 +23,10 @@ func expectError(t *testing.T, err error, says string) {
 
 func TestADirectoryKeepsItsIdentityAndAWipedOneGetsAnother(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "not", "yet")
-	start := func(kind LogKind) identity {
+	start := func(kind LogKind) Identity {
 		n := mustStart(t, root, kind, &ledger{})
 		defer n.stop()
-		return n.dir.current()
+		return n.identity.current()
 	}
 	first, second := start(LogWAL), start("")
 	if first.ID.Name() != "n1" || second.ID != first.ID || second.Log != LogWAL || second.Boot != first.Boot+1 {
@@ -51,7 +51,9 @@ func TestADirectoryThatCannotBeTrustedIsRefused(t *testing.T) {
 		{raftFile, removed, "raft.db is missing"},
 		{raftFile, "", "raft.db is missing"},
 		{raftFile, strings.Repeat("garbage ", 4096), "raft.db does not open"},
-		{walDir, removed, "wal is missing"},
+		{walDir, removed, "wal-meta.db is missing"},
+		{walMetaFile, "", "wal-meta.db is missing"},
+		{walMetaFile, strings.Repeat("garbage ", 4096), "wal does not open"},
 	} {
 		t.Run(c.says, func(t *testing.T) {
 			t.Parallel()

@@ -58,7 +58,7 @@ func (h *hashes) wait() { h.running.Wait() }
 func (s *Store[R]) Hash(ctx context.Context, index uint64) (string, error) {
 	for {
 		passed := s.Applied() > index
-		if hash := s.storage.hashes.find(index); hash != nil {
+		if hash := s.storage.replica.hashes.find(index); hash != nil {
 			select {
 			case <-hash.done:
 				return hash.value, hash.err
@@ -67,7 +67,8 @@ func (s *Store[R]) Hash(ctx context.Context, index uint64) (string, error) {
 			}
 		}
 		if passed {
-			return "", fmt.Errorf("this node has no hash for index %d; it has restarted or taken a snapshot from the leader since", index)
+			return "", fmt.Errorf("this node has no hash for index %d; "+
+				"it has restarted or taken a snapshot from the leader since", index)
 		}
 		if !pace.Sleep(ctx, 10*time.Millisecond) {
 			return "", fmt.Errorf("this node has reached index %d of %d: %w", s.Applied(), index, ctx.Err())

@@ -36,13 +36,13 @@ type Leadership[R any] struct {
 	ctx   context.Context
 	end   context.CancelFunc
 
-	proposals proposals[R]
-	reads     reads
-	// committing is held while an entry is on its way, and during a transfer of the lead.
-	committing sync.Mutex
-	// since is when the entry on its way was proposed, or nil.
-	since atomic.Pointer[time.Time]
-	done  sync.WaitGroup
+	writes *groupCommit[R]
+	reads  reads
+	// logLock is held while an entry is on its way, and during a transfer of the lead.
+	logLock chanMutex
+	// lockedSince is when logLock was taken, or nil.
+	lockedSince atomic.Pointer[time.Time]
+	done        sync.WaitGroup
 }
 
 // Term returns the term of the leadership.
@@ -91,7 +91,7 @@ func (s *Store[R]) watchLeadership(lead func(*Leadership[R])) {
 				s.cfg.Logger.Info("the leader changed", "leader", NodeID(now.leader).Name(), "term", now.term)
 			}
 			seen = now
-			s.pool.Search(now.leader == "")
+			s.gossip.Search(now.leader == "")
 			s.changes.Notify()
 		}
 		select {
@@ -102,11 +102,19 @@ func (s *Store[R]) watchLeadership(lead func(*Leadership[R])) {
 	}
 }
 
-func (s *Store[R]) beginLeadership(term uint64, lead func(*Leadership[R])) *Leadership[R] {
-	l := &Leadership[R]{store: s, term: term}
+func newLeadership[R any](s *Store[R], term uint64) *Leadership[R] {
+	l := &Leadership[R]{store: s, term: term, logLock: newChanMutex()}
 	l.ctx, l.end = context.WithCancel(s.ctx)
-	l.proposals.ready = make(chan struct{}, 1)
-	l.reads.peers = map[NodeID]*witness{}
+	l.writes = newGroupCommit(func(commands [][]byte, meanwhile func()) ([]R, error) {
+		results, _, err := l.commit(&entry{commands: commands}, meanwhile)
+		return results, err
+	})
+	l.reads.pollers = map[NodeID]*termPoller{}
+	return l
+}
+
+func (s *Store[R]) beginLeadership(term uint64, lead func(*Leadership[R])) *Leadership[R] {
+	l := newLeadership(s, term)
 	s.leadership.Store(l)
 	l.done.Go(func() {
 		defer l.end()
@@ -114,7 +122,10 @@ func (s *Store[R]) beginLeadership(term uint64, lead func(*Leadership[R])) *Lead
 		if _, _, err := l.commit(&entry{}, func() {}); err != nil {
 			return
 		}
-		l.done.Go(l.pump)
+		l.done.Go(func() {
+			defer l.end()
+			l.writes.run(l.ctx)
+		})
 		l.done.Go(l.confirmReads)
 		l.done.Go(l.tendMembers)
 		lead(l)
@@ -122,16 +133,45 @@ func (s *Store[R]) beginLeadership(term uint64, lead func(*Leadership[R])) *Lead
 	return l
 }
 
-// commit proposes an entry, runs meanwhile, and waits until the entry is applied here.
+// Propose queues a command. Commands are applied in the order in which they were queued. Unless
+// Propose returns an error, done is called once, with the command's result when it is durable on
+// a majority and applied here, or with ErrNotLeader or ErrInDoubt. It must not block.
+func (l *Leadership[R]) Propose(command []byte, urgency Urgency, done func(R, error)) error {
+	return l.writes.queue.add(proposal[R]{command, done}, urgency)
+}
+
+// lockLog reports false if ctx ends first.
+func (l *Leadership[R]) lockLog(ctx context.Context) bool {
+	if !l.logLock.lockUnlessDone(ctx) {
+		return false
+	}
+	now := time.Now()
+	l.lockedSince.Store(&now)
+	return true
+}
+
+func (l *Leadership[R]) unlockLog() {
+	l.lockedSince.Store(nil)
+	l.admitHeldReads()
+	l.logLock.unlock()
+}
+
+// commitFunc proposes an entry, calls meanwhile once, and waits until the entry is applied here.
+type commitFunc[R any] func(e *entry, meanwhile func()) (results []R, index uint64, err error)
+
+// commit is a commitFunc.
 func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index uint64, err error) {
-	l.committing.Lock()
-	defer l.committing.Unlock()
+	if !l.lockLog(l.ctx) {
+		meanwhile()
+		return nil, 0, ErrNotLeader
+	}
+	defer l.unlockLog()
+	return l.commitLocked(e, meanwhile)
+}
+
+// commitLocked is the commitFunc for a caller that holds logLock.
+func (l *Leadership[R]) commitLocked(e *entry, meanwhile func()) (results []R, index uint64, err error) {
 	began := time.Now()
-	l.since.Store(&began)
-	defer func() {
-		l.since.Store(nil)
-		l.admitHeld()
-	}()
 	e.term, e.time = l.term, l.store.cfg.Now().UnixMicro()
 	data := e.encode()
 	for l.ctx.Err() == nil {
@@ -147,6 +187,11 @@ func (l *Leadership[R]) commit(e *entry, meanwhile func()) (results []R, index u
 			report(l.store.cfg.Timers.Commit, began)
 			return applied.results, future.Index(), applied.err
 		case errors.Is(err, raft.ErrLeadershipTransferInProgress):
+			// A transfer takes two election timeouts at most. If Raft loses track of one, it refuses every write
+			// in every later term too, and only a restart cures that.
+			if time.Since(began) > stallLimit+2*l.store.cfg.ElectionTimeout {
+				l.store.Fail(errors.New("a transfer of the lead never ended"))
+			}
 			pace.Sleep(l.ctx, time.Millisecond)
 		case errors.Is(err, raft.ErrNotLeader):
 			return nil, 0, ErrNotLeader
@@ -169,6 +214,6 @@ func (s *Store[R]) stalled() bool {
 	if l == nil {
 		return false
 	}
-	since := l.since.Load()
+	since := l.lockedSince.Load()
 	return since != nil && time.Since(*since) > stallLimit
 }

@@ -3,6 +3,7 @@ package raftstore
 import (
 	"errors"
 	"fmt"
+	"io"
 	"testing"
 	"testing/synctest"
 
@@ -25,7 +26,7 @@ func bounds(t *testing.T, log raft.LogStore) [2]uint64 {
 	return [2]uint64{first, last}
 }
 
-func TestReconcileKeepsOnlyALogThatLeadsUpToTheSnapshot(t *testing.T) {
+func TestOnlyALogThatLeadsUpToASnapshotIsKept(t *testing.T) {
 	for _, kind := range []LogKind{LogBolt, LogWAL} {
 		for _, c := range []struct {
 			what        string
@@ -42,8 +43,7 @@ func TestReconcileKeepsOnlyALogThatLeadsUpToTheSnapshot(t *testing.T) {
 				t.Parallel()
 				log := mustStart(t, t.TempDir(), kind, &ledger{}).log
 				must(t, log.StoreLogs(span(5, 9, 2)))
-				expectError(t, log.reconcile(&raft.SnapshotMeta{Index: 3, Term: 1}), "begins at entry 5")
-				must(t, log.reconcile(&raft.SnapshotMeta{Index: c.index, Term: c.term}))
+				must(t, log.followSnapshot(position{c.index, c.term}))
 				if got := bounds(t, log); got != c.want {
 					t.Errorf("the log spans %v, want %v", got, c.want)
 				}
@@ -81,14 +81,24 @@ func (d slowDisk) StoreLogs(entries []*raft.Log) error {
 
 // leaderLog returns the log of a leader with followers. Entries 1 to 2 are durable.
 func leaderLog(t *testing.T) (*logStore, slowDisk, chan error) {
-	disk, failures := slowDisk{raft.NewInmemStore(), make(chan error)}, make(chan error, 1)
+	disk := slowDisk{raft.NewInmemStore(), make(chan error)}
 	durable := span(1, 2, 1)
 	for _, entry := range durable {
-		entry.Extensions = checksum(entry)
+		entry.Extensions = entryChecksum(entry)
 	}
 	must(t, disk.InmemStore.StoreLogs(durable))
-	return &logStore{log: disk, stable: disk, mayOverlap: func() bool { return true }, fail: func(err error) { failures <- err }}, disk, failures
+	log := newLogStore(disk, &watermark{file: nullFile{}}, newFaults())
+	log.disk = disk // the cache would hide the identity of an error
+	log.mayOverlap = func() bool { return true }
+	return log, disk, log.faults.first
 }
+
+// nullFile keeps nothing.
+type nullFile struct{}
+
+func (nullFile) ReadAt([]byte, int64) (int, error)         { return 0, io.EOF }
+func (nullFile) WriteAt(data []byte, _ int64) (int, error) { return len(data), nil }
+func (nullFile) Sync() error                               { return nil }
 
 // blocked starts a call, and checks that it does not return by itself.
 func blocked(t *testing.T, call func() error) chan error {
@@ -102,13 +112,17 @@ func blocked(t *testing.T, call func() error) chan error {
 }
 
 func TestNothingOvertakesAnOverlappedWrite(t *testing.T) {
+	stable := func(s *logStore) *stableStore {
+		disk, _ := s.disk.(slowDisk)
+		return &stableStore{disk: disk, log: s}
+	}
 	for name, call := range map[string]func(*logStore) error{
 		"a follower's answer": func(s *logStore) error { return s.awaitDurable(3) },
 		"the next write":      func(s *logStore) error { return s.StoreLog(logged(5, 1, "x")) },
-		"a vote":              func(s *logStore) error { return s.Set([]byte("vote"), []byte("n2")) },
-		"a new term":          func(s *logStore) error { return s.SetUint64([]byte("term"), 2) },
+		"a vote":              func(s *logStore) error { return stable(s).Set([]byte(keyVoteCandidate), []byte("n2")) },
+		"a new term":          func(s *logStore) error { return stable(s).SetUint64([]byte(keyTerm), 2) },
 		"a truncation":        func(s *logStore) error { return s.DeleteRange(2, 4) },
-		"closing":             (*logStore).close,
+		"closing":             (*logStore).settle,
 	} {
 		for _, result := range []error{nil, errors.New("the disk failed")} {
 			t.Run(fmt.Sprint(name, " ", result), func(t *testing.T) {
@@ -117,8 +131,8 @@ func TestNothingOvertakesAnOverlappedWrite(t *testing.T) {
 					defer close(disk.results)
 					must(t, log.StoreLogs(span(3, 4, 1)))
 					done := blocked(t, func() error { return call(log) })
-					vote, _ := disk.Get([]byte("vote"))
-					if term, _ := disk.GetUint64([]byte("term")); vote != nil || term != 0 || bounds(t, disk) != [2]uint64{1, 2} {
+					vote, _ := disk.Get([]byte(keyVoteTerm))
+					if term, _ := disk.Get([]byte(keyTerm)); vote != nil || term != nil || bounds(t, disk) != [2]uint64{1, 2} {
 						t.Error("the call reached the disk before the entries")
 					}
 					disk.results <- result
@@ -165,4 +179,16 @@ func TestOnlyALeadersCommandsOverlap(t *testing.T) {
 			must(t, <-done)
 		})
 	}
+}
+
+func TestAFailedWriteStopsTheNodeAndEveryLaterWrite(t *testing.T) {
+	log, disk, failures := leaderLog(t)
+	log.mayOverlap = func() bool { return false }
+	go func() {
+		disk.results <- errors.New("segment is sealed")
+		close(disk.results)
+	}()
+	expectError(t, log.StoreLogs(span(3, 4, 1)), "segment is sealed")
+	expectError(t, <-failures, "write the Raft log: segment is sealed")
+	expectError(t, log.StoreLogs(span(3, 4, 1)), "segment is sealed")
 }

@@ -6,84 +6,55 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/varroa-fleet/recorder/internal/pace"
-	"github.com/varroa-fleet/recorder/raftstore/gossip"
 )
 
-var (
-	// ErrNoSuchNode means that no member, or no running node, has the name.
-	ErrNoSuchNode = errors.New("no such node")
-	// ErrUnsafe means that a change of members was refused, because it could cost the quorum.
-	ErrUnsafe = errors.New("refused")
+const (
+	tendInterval = 200 * time.Millisecond
+	// reconfigureTimeout bounds the wait for Raft to take a change, which it does once the last one is committed.
+	reconfigureTimeout = time.Second
 )
-
-const tendInterval = 200 * time.Millisecond
 
 // tendMembers admits the empty nodes that the cluster lacks, and gives learners their votes.
 func (l *Leadership[R]) tendMembers() {
 	s := l.store
-	for pace.Sleep(l.ctx, tendInterval) {
-		s.reconfiguring.Lock()
+	for pace.Sleep(l.ctx, tendInterval) && s.reconfiguring.lockUnlessDone(l.ctx) {
 		var err error
-		for _, m := range s.pool.Alive() {
-			if l.wanted(m) {
-				err = errors.Join(err, l.admit(l.ctx, NodeID(m.ID)))
+		for _, node := range s.gossip.Alive() {
+			if s.members().wants(node, s.cfg.Expect, l.answering(l.ctx)) {
+				err = errors.Join(err, l.admit(l.ctx, NodeID(node.ID)))
 			}
 		}
-		for _, server := range s.servers() {
-			if server.Suffrage != raft.Voter {
-				err = errors.Join(err, l.promote(NodeID(server.ID)))
-			}
+		for _, learner := range s.members().learners() {
+			err = errors.Join(err, l.promote(learner))
 		}
-		s.reconfiguring.Unlock()
+		s.reconfiguring.unlock()
 		if err != nil {
 			s.cfg.Logger.Debug("a change of members must wait", "error", err)
 		}
 	}
 }
 
-// wanted reports whether an empty node fills a vacancy, or stands in for a wiped member.
-func (l *Leadership[R]) wanted(m gossip.Member) bool {
-	s, id := l.store, NodeID(m.ID)
-	if _, member := s.server(id); member || m.Cluster != "" {
-		return false
-	}
-	if namesakes := s.membersNamed(id.Name()); len(namesakes) > 0 {
-		return len(l.answering(l.ctx, namesakes)) == 0
-	}
-	return len(s.servers()) < s.cfg.Expect
-}
-
-func (s *Store[R]) membersNamed(name string) []NodeID {
-	var named []NodeID
-	for _, server := range s.servers() {
-		if id := NodeID(server.ID); id.Name() == name {
-			named = append(named, id)
+// answering probes nodes, all at once.
+func (l *Leadership[R]) answering(ctx context.Context) countAnswering {
+	return func(nodes []NodeID) int {
+		var probes sync.WaitGroup
+		var answers atomic.Int32
+		for _, id := range nodes {
+			probes.Go(func() {
+				if _, err := l.store.peers.probe(ctx, id); err == nil {
+					answers.Add(1)
+				}
+			})
 		}
+		probes.Wait()
+		return int(answers.Load())
 	}
-	return named
-}
-
-// answering returns the progress of those of the nodes that answer a probe.
-func (l *Leadership[R]) answering(ctx context.Context, nodes []NodeID) map[NodeID]progress {
-	var mu sync.Mutex
-	var probes sync.WaitGroup
-	answers := map[NodeID]progress{}
-	for _, id := range nodes {
-		probes.Go(func() {
-			if answer, err := l.store.peers.probe(ctx, id); err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				answers[id] = answer
-			}
-		})
-	}
-	probes.Wait()
-	return answers
 }
 
 // admit makes a node a learner, which has no vote and so cannot weaken the quorum.
@@ -93,68 +64,96 @@ func (l *Leadership[R]) admit(ctx context.Context, id NodeID) error {
 	}
 	l.store.cfg.Logger.Info("admitting a node", "peer", id)
 	server := id.server()
-	return l.reconfigure(ctx, l.store.raft.AddNonvoter(server.ID, server.Address, 0, time.Second))
+	return l.reconfigure(ctx, func(r *raft.Raft) raft.Future {
+		return r.AddNonvoter(server.ID, server.Address, 0, reconfigureTimeout)
+	})
 }
 
-// promote gives a learner that has caught up its vote, in place of its name's earlier lives.
-func (l *Leadership[R]) promote(id NodeID) error {
+// promote gives a learner that has caught up its vote, in place of its former incarnations.
+func (l *Leadership[R]) promote(learner NodeID) error {
 	s := l.store
-	answer, err := s.peers.probe(l.ctx, id)
+	answer, err := s.peers.probe(l.ctx, learner)
 	if err != nil || !caughtUp(answer.applied, s.Applied()) {
 		return err
 	}
-	earlier := slices.DeleteFunc(s.membersNamed(id.Name()), func(other NodeID) bool { return other == id })
-	if len(l.answering(l.ctx, earlier)) > 0 {
-		return fmt.Errorf("two running nodes are named %s", id.Name())
+	former, err := s.members().replacedBy(learner, l.answering(l.ctx))
+	if err != nil {
+		return err
 	}
-	for _, old := range earlier {
-		if err := l.reconfigure(l.ctx, s.raft.RemoveServer(raft.ServerID(old), 0, time.Second)); err != nil {
+	if err := l.remove(l.ctx, former); err != nil {
+		return err
+	}
+	s.cfg.Logger.Info("a node has caught up, and gets its vote", "peer", learner)
+	server := learner.server()
+	return l.reconfigure(l.ctx, func(r *raft.Raft) raft.Future {
+		return r.AddVoter(server.ID, server.Address, 0, reconfigureTimeout)
+	})
+}
+
+func (l *Leadership[R]) remove(ctx context.Context, members []NodeID) error {
+	for _, id := range members {
+		err := l.reconfigure(ctx, func(r *raft.Raft) raft.Future {
+			return r.RemoveServer(raft.ServerID(id), 0, reconfigureTimeout)
+		})
+		if err != nil {
 			return err
 		}
 	}
-	s.cfg.Logger.Info("a node has caught up, and gets its vote", "peer", id)
-	server := id.server()
-	return l.reconfigure(l.ctx, s.raft.AddVoter(server.ID, server.Address, 0, time.Second))
+	return nil
 }
 
-func (l *Leadership[R]) reconfigure(ctx context.Context, future raft.Future) error {
-	if err := await(ctx, future); err != nil {
+// reconfigure commits one change of members.
+func (l *Leadership[R]) reconfigure(ctx context.Context, change func(*raft.Raft) raft.Future) error {
+	if !l.lockLog(ctx) {
+		return ctx.Err()
+	}
+	defer l.unlockLog()
+	// The change was decided from the members of this term.
+	if !l.Current() {
+		return ErrNotLeader
+	}
+	if err := await(ctx, change(l.store.raft)); err != nil {
 		return fmt.Errorf("%w: %w", ErrInDoubt, err)
 	}
 	// Raft takes no snapshot until some command has followed the change, which stands either way.
-	_, _, _ = l.commit(&entry{}, func() {})
+	_, _, _ = l.commitLocked(&entry{}, func() {})
 	return nil
 }
 
 // AddNode admits the running node of this name, and waits until it votes. It reports whether the
 // node was new.
 func (l *Leadership[R]) AddNode(ctx context.Context, name string) (added bool, err error) {
-	s := l.store
 	if added, err = l.admitNamed(ctx, name); err != nil {
 		return false, err
 	}
-	for len(l.answering(ctx, slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id.Name() != name }))) == 0 {
+	for {
+		voters := slices.DeleteFunc(l.store.members().voters(), func(id NodeID) bool { return id.Name() != name })
+		if l.answering(ctx)(voters) > 0 {
+			return added, nil
+		}
 		if !pace.Sleep(ctx, pollInterval) || l.ctx.Err() != nil {
 			return added, fmt.Errorf("%s is a member, and will vote once it has caught up", name)
 		}
 	}
-	return added, nil
 }
 
 func (l *Leadership[R]) admitNamed(ctx context.Context, name string) (added bool, err error) {
 	s := l.store
-	s.reconfiguring.Lock()
-	defer s.reconfiguring.Unlock()
-	namesakes := s.membersNamed(name)
-	if len(l.answering(ctx, namesakes)) > 0 {
+	if !s.reconfiguring.lockUnlessDone(ctx) {
+		return false, ctx.Err()
+	}
+	defer s.reconfiguring.unlock()
+	members := s.members()
+	if l.answering(ctx)(members.named(name)) > 0 {
 		return false, nil
 	}
-	if len(s.servers())-len(namesakes) >= MaxVoters {
-		return false, fmt.Errorf("%w: the cluster has reached its limit of %d members", ErrUnsafe, MaxVoters)
+	if err := members.checkAdmission(name); err != nil {
+		return false, err
 	}
-	err = fmt.Errorf("%w: gossip knows no running node named %s; start it with --join, and with an empty data directory if it was ever in another cluster", ErrNoSuchNode, name)
-	for _, m := range s.pool.Alive() {
-		if id := NodeID(m.ID); id.Name() == name && !slices.Contains(namesakes, id) {
+	err = fmt.Errorf("%w: gossip knows no running node named %s; start it with --join, "+
+		"and with an empty data directory if it was ever in another cluster", ErrNoSuchNode, name)
+	for _, node := range s.gossip.Alive() {
+		if id := NodeID(node.ID); id.Name() == name && !members.has(id) {
 			if err = l.admit(ctx, id); err == nil {
 				return true, nil
 			}
@@ -167,26 +166,16 @@ func (l *Leadership[R]) admitNamed(ctx context.Context, name string) (added bool
 // returns ErrNotLeader, for the call to be made again.
 func (l *Leadership[R]) RemoveNode(ctx context.Context, name string) error {
 	s := l.store
-	s.reconfiguring.Lock()
-	defer s.reconfiguring.Unlock()
-	leaving := s.membersNamed(name)
-	if len(leaving) == 0 {
-		return fmt.Errorf("%w: no member is named %s", ErrNoSuchNode, name)
+	if !s.reconfiguring.lockUnlessDone(ctx) {
+		return ctx.Err()
 	}
-	rest := slices.DeleteFunc(s.voters(), func(id NodeID) bool { return id.Name() == name })
-	if len(rest) == 0 {
-		return fmt.Errorf("%w: %s is the last voter, and a quorum takes at least one", ErrUnsafe, name)
-	}
-	if up, quorum := len(l.answering(ctx, rest)), len(rest)/2+1; up < quorum {
-		return fmt.Errorf("%w: without %s, %d of %d voters would be up, and a quorum takes %d; bring back or remove the nodes that are down first", ErrUnsafe, name, up, len(rest), quorum)
+	defer s.reconfiguring.unlock()
+	members := s.members()
+	if err := members.checkRemoval(name, l.answering(ctx)); err != nil {
+		return err
 	}
 	if name == s.id.Name() {
 		return errors.Join(ErrNotLeader, l.Transfer(ctx, ""))
 	}
-	for _, id := range leaving {
-		if err := l.reconfigure(ctx, s.raft.RemoveServer(raft.ServerID(id), 0, time.Second)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.remove(ctx, members.named(name))
 }

@@ -4,8 +4,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"time"
-
-	"github.com/hashicorp/raft"
 )
 
 // Timers hear how long the steps of a write took. Each may be nil.
@@ -22,12 +20,6 @@ func report(timer func(time.Duration), began time.Time) {
 	}
 }
 
-// append writes entries to the disk.
-func (s *logStore) append(entries []*raft.Log) error {
-	defer report(s.synced, time.Now())
-	return s.log.StoreLogs(entries)
-}
-
 // HasLeader reports whether this node leads, or hears from a leader. A leader that loses its quorum
 // steps down within an election timeout.
 func (s *Store[R]) HasLeader() bool {
@@ -36,7 +28,7 @@ func (s *Store[R]) HasLeader() bool {
 }
 
 // Voters returns how many members vote.
-func (s *Store[R]) Voters() int { return len(s.voters()) }
+func (s *Store[R]) Voters() int { return len(s.members().voters()) }
 
 // Sizes are the bytes of a data directory's parts.
 type Sizes struct{ State, Log, Snapshots int64 }
@@ -45,7 +37,7 @@ type Sizes struct{ State, Log, Snapshots int64 }
 func (s *Store[R]) Sizes() Sizes {
 	size := func(name string) (bytes int64) {
 		// A file may go while the directory is read, and then counts for nothing.
-		_ = filepath.WalkDir(s.storage.dir.path(name), func(_ string, entry fs.DirEntry, err error) error {
+		_ = filepath.WalkDir(filepath.Join(s.cfg.Dir, name), func(_ string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {
 				if info, err := entry.Info(); err == nil {
 					bytes += info.Size()

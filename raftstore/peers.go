@@ -50,7 +50,7 @@ type Security struct {
 
 // peerHost is what peers needs of the node.
 type peerHost interface {
-	identity() identity
+	identity() Identity
 	// joinCluster binds an empty node to a cluster for good.
 	joinCluster(cluster string, founders []string) error
 	raftAddress(id NodeID) (string, bool)
@@ -62,6 +62,7 @@ type peers struct {
 	host     peerHost
 	security Security
 	listener net.Listener
+	connect  func(ctx context.Context, address string) (net.Conn, error)
 	incoming chan net.Conn
 
 	ctx     context.Context
@@ -69,8 +70,8 @@ type peers struct {
 	running sync.WaitGroup
 }
 
-func newPeers(host peerHost, listener net.Listener, security Security) *peers {
-	p := &peers{host: host, security: security, listener: listener, incoming: make(chan net.Conn)}
+func newPeers(host peerHost, env Environment, security Security) *peers {
+	p := &peers{host: host, security: security, listener: env.Listener, connect: env.Dial, incoming: make(chan net.Conn)}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }
@@ -192,7 +193,9 @@ func (p *peers) dial(ctx context.Context, to NodeID, kind connKind) (net.Conn, e
 		return nil, fmt.Errorf("gossip has not found %s", to)
 	}
 	deadline := time.Now().Add(handshakeTimeout)
-	raw, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", address)
+	dialing, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	raw, err := p.connect(dialing, address)
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +212,8 @@ func (p *peers) dial(ctx context.Context, to NodeID, kind connKind) (net.Conn, e
 	_ = conn.SetDeadline(deadline)
 	self := p.host.identity()
 	var answer string
-	if _, err = fmt.Fprintf(conn, "%s %s %s %s %s\n", greeting, kind, cmp.Or(self.Cluster, noCluster), self.ID, to); err == nil {
+	_, err = fmt.Fprintf(conn, "%s %s %s %s %s\n", greeting, kind, cmp.Or(self.Cluster, noCluster), self.ID, to)
+	if err == nil {
 		answer, err = readLine(conn)
 	}
 	if err == nil && answer != "ok" {

@@ -14,7 +14,7 @@ type greeted struct {
 	failJoin error
 }
 
-func (g *greeted) identity() identity                { return identity{ID: "n1@new", Cluster: g.cluster} }
+func (g *greeted) identity() Identity                { return Identity{ID: "n1@new", Cluster: g.cluster} }
 func (g *greeted) raftAddress(NodeID) (string, bool) { return "", false }
 func (g *greeted) serveProbes(net.Conn)              {}
 

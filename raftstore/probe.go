@@ -14,8 +14,8 @@ const (
 	probeTimeout    = time.Second
 )
 
-// progress is how far a node has come.
-type progress struct {
+// probeAnswer is how far a node has come.
+type probeAnswer struct {
 	term    uint64
 	applied uint64
 }
@@ -43,11 +43,11 @@ type prober struct {
 	buffer [probeAnswerSize]byte
 }
 
-func (p *prober) probe(ctx context.Context) (progress, error) {
+func (p *prober) probe(ctx context.Context) (probeAnswer, error) {
 	if p.conn == nil {
 		conn, err := p.peers.dial(ctx, p.peer, connProbe)
 		if err != nil {
-			return progress{}, err
+			return probeAnswer{}, err
 		}
 		p.conn, p.forget = conn, context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
@@ -59,9 +59,10 @@ func (p *prober) probe(ctx context.Context) (progress, error) {
 	if err != nil {
 		// A late answer must never pass for the answer to a later probe.
 		p.close()
-		return progress{}, err
+		return probeAnswer{}, err
 	}
-	return progress{term: binary.BigEndian.Uint64(p.buffer[:]), applied: binary.BigEndian.Uint64(p.buffer[8:])}, nil
+	term, applied := binary.BigEndian.Uint64(p.buffer[:]), binary.BigEndian.Uint64(p.buffer[8:])
+	return probeAnswer{term, applied}, nil
 }
 
 func (p *prober) close() {
@@ -73,7 +74,7 @@ func (p *prober) close() {
 }
 
 // probe asks a peer once.
-func (p *peers) probe(ctx context.Context, peer NodeID) (progress, error) {
+func (p *peers) probe(ctx context.Context, peer NodeID) (probeAnswer, error) {
 	one := &prober{peers: p, peer: peer}
 	defer one.close()
 	return one.probe(ctx)

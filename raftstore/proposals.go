@@ -13,13 +13,6 @@ const (
 	maxQueuedBytes = 32 << 20
 	// essentialRoom is how many times that bound essential commands may take.
 	essentialRoom = 8
-
-	// Gathering pays between these numbers of commands. Fewer are as quick in turns. More keep the
-	// processors busy, and two groups then overlap better than one.
-	minGather     = 8
-	maxGather     = 160
-	maxGatherTime = 10 * time.Millisecond
-	gatherPause   = 16
 )
 
 // Urgency says how soon a command or a read is refused when the leader is behind.
@@ -50,15 +43,11 @@ type proposals[R any] struct {
 	wanted int
 }
 
-// Propose queues a command. Commands are applied in the order in which they were queued. Unless
-// Propose returns an error, done is called once, with the command's result when it is durable on
-// a majority and applied here, or with ErrNotLeader or ErrInDoubt. It must not block.
-func (l *Leadership[R]) Propose(command []byte, urgency Urgency, done func(R, error)) error {
+func (p *proposals[R]) add(next proposal[R], urgency Urgency) error {
 	room := 1
 	if urgency == Essential {
 		room = essentialRoom
 	}
-	p := &l.proposals
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -67,14 +56,20 @@ func (l *Leadership[R]) Propose(command []byte, urgency Urgency, done func(R, er
 	if len(p.queue) >= room*maxQueued || p.bytes >= room*maxQueuedBytes {
 		return ErrBusy
 	}
-	p.queue, p.bytes = append(p.queue, proposal[R]{command, done}), p.bytes+len(command)
+	p.queue = append(p.queue, next)
+	p.bytes += len(next.command)
 	if len(p.queue) == max(p.wanted, 1) {
-		select {
-		case p.ready <- struct{}{}:
-		default:
-		}
+		wake(p.ready)
 	}
 	return nil
+}
+
+// wake signals a channel of capacity 1, unless a signal already waits in it.
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
 }
 
 // take returns the commands for the next entry, which may be none.
@@ -87,7 +82,9 @@ func (p *proposals[R]) take() []proposal[R] {
 		n++
 	}
 	batch := p.queue[:n:n]
-	if p.queue, p.bytes = p.queue[n:], p.bytes-size; n > 0 && len(p.queue) == 0 {
+	p.queue = p.queue[n:]
+	p.bytes -= size
+	if n > 0 && len(p.queue) == 0 {
 		p.queue = make([]proposal[R], 0, n)
 	}
 	return batch
@@ -120,65 +117,11 @@ func (p *proposals[R]) await(length int, patience time.Duration) bool {
 	return true
 }
 
+// close refuses further commands, and returns those that still wait.
 func (p *proposals[R]) close() []proposal[R] {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	left := p.queue
 	p.queue, p.closed = nil, true
 	return left
-}
-
-// pump keeps one entry on its way at a time. All that arrives meanwhile shares the next one, and
-// so its syncs. The callers of one entry are answered while the next is written.
-//
-// Callers that come straight back with their next command would so form two groups that take
-// turns, each paying for an entry. While that is seen to happen, pump answers first and waits for
-// them, for no longer than the last entry took. Once they fail to come, it stops for a while.
-func (l *Leadership[R]) pump() {
-	answerLast := func() {}
-	unhurried := 0 // entries until the next try at gathering
-	for l.ctx.Err() == nil {
-		batch := l.proposals.take()
-		if len(batch) == 0 {
-			answerLast()
-			answerLast = func() {}
-			select {
-			case <-l.proposals.ready:
-			case <-l.ctx.Done():
-			}
-			continue
-		}
-		e := &entry{commands: make([][]byte, len(batch))}
-		for i, p := range batch {
-			e.commands[i] = p.command
-		}
-		began := time.Now()
-		results, _, err := l.commit(e, answerLast)
-		answerLast = func() { answer(batch, results, err) }
-		if err != nil {
-			// Nothing may be applied after a command that was queued before it and was lost.
-			l.end()
-		}
-		unhurried = max(unhurried-1, 0)
-		if queued := l.proposals.len(); unhurried == 0 && queued+len(batch) >= minGather && queued+len(batch) <= maxGather {
-			patience := min(time.Since(began), maxGatherTime)
-			answerLast()
-			answerLast = func() {}
-			if !l.proposals.await(queued+len(batch)*7/8, patience) {
-				unhurried = gatherPause
-			}
-		}
-	}
-	answerLast()
-	answer(l.proposals.close(), nil, ErrNotLeader)
-}
-
-func answer[R any](batch []proposal[R], results []R, err error) {
-	for i, p := range batch {
-		var result R
-		if err == nil {
-			result = results[i]
-		}
-		p.done(result, err)
-	}
 }

@@ -9,32 +9,28 @@ import (
 	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
-// maxWaitingReads bounds the ordinary reads that await their proof. Essential ones have as much
-// room again, so that no flood of the others can cost a holder its lease.
-const maxWaitingReads = 1 << 16
+const (
+	// maxWaitingReads bounds the ordinary reads that await their proof. Essential ones have as much
+	// room again, so that no flood of the others can cost a holder its lease.
+	maxWaitingReads = 1 << 16
+	// pollRetry is the pause after a peer did not answer, or was in a later term.
+	pollRetry = 20 * time.Millisecond
+)
 
-// reads confirms that this node still leads, without writing.
-//
-// Every acknowledged write of this term and of earlier ones is in the leader's state. So the state
-// is current unless a later term has begun, and that takes a majority to have left this one. Reads
-// are numbered as they arrive; a peer that is asked for its term after read n has arrived, and is
-// still in this one, is a witness for all reads up to n. Raft's VerifyLeader is no such proof: it
-// counts answers to heartbeats that were sent before the read.
+// reads connects a leader's readQuorum to its peers.
 type reads struct {
-	mu      sync.Mutex
-	arrived uint64
-	// waiting are the last reads to arrive, in order.
-	waiting []func(error)
-	// held are ordinary reads that arrive only once the leader has applied what it has committed.
-	held   []func(error)
-	peers  map[NodeID]*witness
-	closed bool
+	mu     sync.Mutex
+	quorum readQuorum
+	// held are ordinary reads that join the quorum only once the leader has applied what it has committed.
+	held    []func(error)
+	pollers map[NodeID]*termPoller
+	closed  bool
 }
 
-type witness struct {
-	vouched uint64 // the last read that the peer is a witness for
-	wake    chan struct{}
-	stop    context.CancelFunc
+// termPoller controls the goroutine that runs pollPeerTerm for one voter.
+type termPoller struct {
+	wake chan struct{}
+	stop context.CancelFunc
 }
 
 // Confirm calls done with nil once it is proven that the state was current at some moment after
@@ -55,10 +51,10 @@ func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	case r.closed:
 		r.mu.Unlock()
 		return ErrNotLeader
-	case len(r.waiting)+len(r.held) >= room:
+	case len(r.quorum.waiting)+len(r.held) >= room:
 		r.mu.Unlock()
 		return ErrBusy
-	case urgency == Ordinary && l.behind():
+	case urgency == Ordinary && l.applying():
 		r.held = append(r.held, done)
 		r.mu.Unlock()
 		return nil
@@ -67,122 +63,108 @@ func (l *Leadership[R]) Confirm(urgency Urgency, done func(error)) error {
 	return nil
 }
 
-// behind reports whether the entry on its way is committed. Raft's own entries are never applied,
-// so the indexes alone do not tell.
-func (l *Leadership[R]) behind() bool {
-	return l.since.Load() != nil && l.store.Applied() < l.store.raft.CommitIndex()
+// applying reports whether the entry on its way is committed, and not yet applied. Raft's own entries are never
+// applied, so the indexes alone do not tell.
+func (l *Leadership[R]) applying() bool {
+	return l.lockedSince.Load() != nil && l.store.Applied() < l.store.raft.CommitIndex()
 }
 
-// admitHeld lets the held reads arrive, now that no entry is on its way.
-func (l *Leadership[R]) admitHeld() {
+// admitHeldReads is called when no entry is on its way.
+func (l *Leadership[R]) admitHeldReads() {
 	r := &l.reads
 	r.mu.Lock()
 	held := r.held
-	if r.held = nil; len(held) == 0 {
+	if len(held) == 0 {
 		r.mu.Unlock()
 		return
 	}
+	r.held = nil
 	l.admitAndUnlock(held...)
 }
 
 func (l *Leadership[R]) admitAndUnlock(reads ...func(error)) {
 	r := &l.reads
-	r.arrived += uint64(len(reads))
-	r.waiting = append(r.waiting, reads...)
-	for _, w := range r.peers {
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+	r.quorum.add(reads...)
+	for _, poller := range r.pollers {
+		wake(poller.wake)
 	}
-	alone := len(r.peers) == 0
+	alone := len(r.pollers) == 0
 	r.mu.Unlock()
 	if alone {
 		l.releaseReads()
 	}
 }
 
-// confirmReads keeps a witness for each other voter, until the leadership ends.
+// confirmReads keeps a poller for each other voter, until the leadership ends.
 func (l *Leadership[R]) confirmReads() {
-	r := &l.reads
 	for ok := true; ok; ok = pace.Sleep(l.ctx, pollInterval) {
-		voters := l.store.voters()
-		r.mu.Lock()
-		for id, w := range r.peers {
-			if !slices.Contains(voters, id) {
-				w.stop()
-				delete(r.peers, id)
-			}
-		}
-		for _, id := range voters {
-			if id != l.store.id && r.peers[id] == nil {
-				ctx, stop := context.WithCancel(l.ctx)
-				w := &witness{wake: make(chan struct{}, 1), stop: stop}
-				r.peers[id] = w
-				l.done.Go(func() { l.question(ctx, id, w) })
-			}
-		}
-		r.mu.Unlock()
+		l.updatePollers(l.store.members().voters())
 		l.releaseReads()
 	}
+	r := &l.reads
 	r.mu.Lock()
-	left := slices.Concat(r.waiting, r.held)
-	r.waiting, r.held, r.closed = nil, nil, true
+	left := slices.Concat(r.quorum.waiting, r.held)
+	r.quorum.waiting, r.held, r.closed = nil, nil, true
 	r.mu.Unlock()
 	for _, done := range left {
 		done(ErrNotLeader)
 	}
 }
 
-// question probes one peer whenever reads wait that it has not vouched for.
-func (l *Leadership[R]) question(ctx context.Context, id NodeID, w *witness) {
+func (l *Leadership[R]) updatePollers(voters []NodeID) {
+	r := &l.reads
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id, poller := range r.pollers {
+		if !slices.Contains(voters, id) {
+			poller.stop()
+			delete(r.pollers, id)
+		}
+	}
+	for _, id := range voters {
+		if id != l.store.id && r.pollers[id] == nil {
+			ctx, stop := context.WithCancel(l.ctx)
+			poller := &termPoller{wake: make(chan struct{}, 1), stop: stop}
+			r.pollers[id] = poller
+			l.done.Go(func() { l.pollPeerTerm(ctx, id, poller.wake) })
+		}
+	}
+}
+
+// pollPeerTerm asks one peer for its term, whenever reads wait that it has not acked.
+func (l *Leadership[R]) pollPeerTerm(ctx context.Context, id NodeID, wake <-chan struct{}) {
 	r := &l.reads
 	peer := &prober{peers: l.store.peers, peer: id}
 	defer peer.close()
 	for ctx.Err() == nil {
 		r.mu.Lock()
-		upTo, needed := r.arrived, len(r.waiting) > 0 && w.vouched < r.arrived
+		upTo, needed := r.quorum.unacked(id)
 		r.mu.Unlock()
 		if !needed {
 			select {
-			case <-w.wake:
+			case <-wake:
 			case <-ctx.Done():
 			}
 			continue
 		}
 		if answer, err := peer.probe(ctx); err != nil || answer.term > l.term {
-			pace.Sleep(ctx, 20*time.Millisecond)
+			pace.Sleep(ctx, pollRetry)
 			continue
 		}
 		r.mu.Lock()
-		w.vouched = upTo
+		r.quorum.ack(id, upTo)
 		r.mu.Unlock()
 		l.releaseReads()
 	}
 }
 
-// releaseReads answers the reads that a majority of the voters is a witness for.
+// releaseReads answers the reads that a majority has acked.
 func (l *Leadership[R]) releaseReads() {
 	r := &l.reads
 	r.mu.Lock()
 	var ready []func(error)
-	// This node is its own witness, and is asked here, after every waiting read has arrived.
-	if len(r.waiting) > 0 && l.Current() {
-		voters := l.store.voters()
-		vouched := make([]uint64, len(voters))
-		for i, id := range voters {
-			if id == l.store.id {
-				vouched[i] = r.arrived
-			} else if w := r.peers[id]; w != nil {
-				vouched[i] = w.vouched
-			}
-		}
-		slices.Sort(vouched)
-		proven, answered := vouched[(len(vouched)-1)/2], r.arrived-uint64(len(r.waiting))
-		if proven > answered {
-			n := proven - answered
-			ready, r.waiting = r.waiting[:n:n], r.waiting[n:]
-		}
+	if len(r.quorum.waiting) > 0 && l.Current() {
+		ready = r.quorum.release(l.store.id, l.store.members().voters())
 	}
 	r.mu.Unlock()
 	for _, done := range ready {

@@ -25,19 +25,22 @@ func (l *slowLedger) Apply(index uint64, now time.Time, commands [][]byte) ([]st
 func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		machine := &slowLedger{let: make(chan struct{})}
-		s := &Store[string]{id: "n1", cfg: Config[string]{Now: time.Now}, storage: &storage[string]{machine: machine}}
+		s := &Store[string]{id: "n1", cfg: Config[string]{Now: time.Now}, ctx: t.Context()}
+		s.storage = &storage[string]{faults: newFaults()}
+		s.storage.replica = newReplica(machine, nil, nil, s.storage.faults)
 		config, log, snapshots := raft.DefaultConfig(), raft.NewInmemStore(), raft.NewInmemSnapshotStore()
 		config.LocalID, config.LogOutput = "n1", io.Discard
 		address, transport := raft.NewInmemTransport("")
-		err := raft.BootstrapCluster(config, log, log, snapshots, transport, raft.Configuration{Servers: []raft.Server{{ID: "n1", Address: address}}})
+		members := raft.Configuration{Servers: []raft.Server{{ID: "n1", Address: address}}}
+		err := raft.BootstrapCluster(config, log, log, snapshots, transport, members)
 		must(t, err)
-		s.raft, err = raft.NewRaft(config, s.storage, log, log, snapshots, transport)
+		s.raft, err = raft.NewRaft(config, s.storage.replica, log, log, snapshots, transport)
 		must(t, err)
 		defer func() { must(t, s.raft.Shutdown().Error()) }()
-		s.started.Store(true)
+		s.storage.faults.raftStarted.Store(true)
 		<-s.raft.LeaderCh()
 		synctest.Wait()
-		l := &Leadership[string]{store: s, term: s.raft.CurrentTerm(), ctx: t.Context()}
+		l := newLeadership(s, s.raft.CurrentTerm())
 		// read returns a channel that gets the state's index at the read's answer.
 		read := func(urgency Urgency) chan uint64 {
 			at := make(chan uint64, 1)
@@ -72,7 +75,7 @@ func TestAReadWaitsForAnEntryThatIsCommittedAndNotYetApplied(t *testing.T) {
 
 func TestAFloodOfReadsLeavesRoomForEssentialOnes(t *testing.T) {
 	// Its peer never answers.
-	l := &Leadership[string]{reads: reads{peers: map[NodeID]*witness{"n2": {}}}}
+	l := &Leadership[string]{reads: reads{pollers: map[NodeID]*termPoller{"n2": {}}}}
 	for _, urgency := range []Urgency{Ordinary, Essential} {
 		for i := range maxWaitingReads + 1 {
 			if err := l.Confirm(urgency, func(error) {}); errors.Is(err, ErrBusy) != (i == maxWaitingReads) {

@@ -33,19 +33,29 @@ type Snapshot interface {
 	Close() error
 }
 
-// storage is all that a data directory holds. It is Raft's FSM.
-type storage[R any] struct {
-	dir       *dataDir
-	log       *logStore
-	snapshots *raft.FileSnapshotStore
+// replica is this node's copy of the state. It is Raft's FSM.
+type replica[R any] struct {
 	machine   Machine[R]
+	log       *logStore
+	snapshots *snapshotStore
+	faults    *faults
 	hashes    hashes
-	fail      func(error)
+	progress  progress
 
 	applied      atomic.Uint64
 	advanced     notify.Signal
 	snapshotSize atomic.Uint64
-	broken       error // only Raft's FSM goroutine touches it
+
+	// Only Raft's FSM goroutine touches these.
+	broken error
+	// replaying is set while Raft goes over entries that the state held when the node started.
+	replaying bool
+}
+
+func newReplica[R any](machine Machine[R], log *logStore, snapshots *snapshotStore, faults *faults) *replica[R] {
+	r := &replica[R]{machine: machine, log: log, snapshots: snapshots, faults: faults}
+	r.applied.Store(machine.Applied())
+	return r
 }
 
 // outcome is what applying an entry gives its proposer.
@@ -56,21 +66,22 @@ type outcome[R any] struct {
 
 // Apply cannot refuse an entry: Raft counts it as applied whatever happens. So after a failure
 // it applies nothing more, and the node stops.
-func (s *storage[R]) Apply(log *raft.Log) any {
-	if s.broken != nil {
-		return outcome[R]{err: s.broken}
+func (r *replica[R]) Apply(log *raft.Log) any {
+	if r.broken != nil {
+		return outcome[R]{err: r.broken}
 	}
-	results, err := s.apply(log)
+	results, err := r.apply(log)
 	if err != nil && !errors.Is(err, ErrNotLeader) {
-		s.broken = err
-		s.fail(err)
+		r.broken = err
+		r.faults.report(err)
 	}
 	return outcome[R]{results, err}
 }
 
-func (s *storage[R]) apply(log *raft.Log) ([]R, error) {
+func (r *replica[R]) apply(log *raft.Log) ([]R, error) {
 	// After a restart Raft replays from its last snapshot, and the state file may be further.
-	if log.Index <= s.applied.Load() {
+	r.replaying = log.Index < r.applied.Load()
+	if log.Index <= r.applied.Load() {
 		return nil, ErrNotLeader
 	}
 	e, err := decodeEntry(log.Data)
@@ -81,102 +92,109 @@ func (s *storage[R]) apply(log *raft.Log) ([]R, error) {
 	if outdated {
 		e.commands = nil
 	}
-	results, err := s.machine.Apply(log.Index, time.UnixMicro(e.time), e.commands)
+	results, err := r.machine.Apply(log.Index, time.UnixMicro(e.time), e.commands)
 	if err != nil {
 		return nil, err
 	}
-	s.applied.Store(log.Index)
-	s.advanced.Notify()
+	r.advanceTo(log.Index)
 	if outdated {
 		return nil, ErrNotLeader
 	}
 	if e.checkpoint {
-		snapshot, err := s.machine.Snapshot()
+		snapshot, err := r.machine.Snapshot()
 		if err != nil {
 			return nil, err
 		}
-		s.hashes.compute(log.Index, snapshot)
+		r.hashes.compute(log.Index, snapshot)
 	}
 	return results, nil
 }
 
-func (s *storage[R]) Snapshot() (raft.FSMSnapshot, error) {
-	if s.broken != nil {
-		return nil, s.broken
+func (r *replica[R]) advanceTo(index uint64) {
+	if r.applied.Swap(index) < index {
+		r.progress.advanced(time.Now())
+		r.advanced.Notify()
 	}
-	snapshot, err := s.machine.Snapshot()
+}
+
+// errReplaying refuses a snapshot that Raft would label with an earlier index than the state's. A node that
+// installed it would have a state ahead of its log.
+var errReplaying = errors.New("the log is still being replayed")
+
+func (r *replica[R]) Snapshot() (raft.FSMSnapshot, error) {
+	if r.broken != nil {
+		return nil, r.broken
+	}
+	if r.replaying {
+		return nil, errReplaying
+	}
+	snapshot, err := r.machine.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	s.snapshotSize.Store(snapshot.Size())
+	r.snapshotSize.Store(snapshot.Size())
 	return raftSnapshot{snapshot}, nil
 }
 
 // Restore installs the snapshot that Raft has just received and stored.
-func (s *storage[R]) Restore(source io.ReadCloser) error {
-	newest, err := s.newestSnapshot()
-	if err == nil && newest != nil {
-		err = s.log.reconcile(newest)
-	}
-	if err == nil {
-		err = s.restore(source)
-	}
+func (r *replica[R]) Restore(source io.ReadCloser) error {
+	err := r.install(source)
 	if err != nil {
 		// Raft would go on with a snapshot on disk that the state has not reached.
-		s.broken = fmt.Errorf("install a snapshot: %w", err)
-		s.fail(s.broken)
+		r.broken = fmt.Errorf("install a snapshot: %w", err)
+		r.faults.report(r.broken)
 	}
 	return err
 }
 
-func (s *storage[R]) restore(source io.Reader) error {
-	if err := s.machine.Restore(s2.NewReader(source)); err != nil {
+func (r *replica[R]) install(source io.Reader) error {
+	newest, err := r.snapshots.newest()
+	if newest == nil {
+		return errors.Join(errors.New("it is no longer on the disk"), err)
+	}
+	if err := r.log.followSnapshot(position{newest.Index, newest.Term}); err != nil {
 		return err
 	}
-	s.applied.Store(s.machine.Applied())
+	if err := r.restore(source); err != nil {
+		return err
+	}
+	r.snapshots.index.Store(newest.Index)
 	return nil
 }
 
-// newestSnapshot returns nil if there is none.
-func (s *storage[R]) newestSnapshot() (newest *raft.SnapshotMeta, err error) {
-	all, err := s.snapshots.List()
-	if len(all) > 0 {
-		newest = all[0]
+func (r *replica[R]) restore(source io.Reader) error {
+	if err := r.machine.Restore(s2.NewReader(source)); err != nil {
+		return err
 	}
-	return newest, err
+	r.replaying = false
+	r.advanceTo(r.machine.Applied())
+	return nil
 }
 
 // catchUp brings the state file up to the newest snapshot, from where the log can take it on. The
 // file is behind if it was lost or damaged, or if the node died while it installed that snapshot.
-func (s *storage[R]) catchUp() error {
-	s.applied.Store(s.machine.Applied())
-	newest, err := s.newestSnapshot()
-	if err != nil {
+func (r *replica[R]) catchUp() error {
+	newest, err := r.snapshots.newest()
+	if newest == nil {
 		return err
 	}
-	if newest != nil {
-		err = s.log.reconcile(newest)
-	}
-	if err == nil {
-		err = s.log.verify()
-	}
-	if err != nil {
-		return s.dir.incomplete(err.Error())
-	}
-	if newest == nil {
-		if first, err := s.log.FirstIndex(); err != nil || first > 1 {
-			return errors.Join(s.dir.incomplete("its snapshot is missing"), err)
-		}
+	r.snapshots.index.Store(newest.Index)
+	if r.applied.Load() >= newest.Index {
 		return nil
 	}
-	if s.applied.Load() >= newest.Index {
-		return nil
-	}
-	_, source, err := s.snapshots.Open(newest.ID)
+	_, source, err := r.snapshots.Open(newest.ID)
 	if err != nil {
-		return s.dir.incomplete(fmt.Sprintf("its state must be rebuilt, and its snapshot does not open (%v)", err))
+		return fmt.Errorf("its state must be rebuilt, and its snapshot does not open (%w)", err)
 	}
-	return errors.Join(s.restore(source), source.Close())
+	if err := errors.Join(r.restore(source), source.Close()); err != nil {
+		return fmt.Errorf("its state could not be rebuilt from its snapshot (%w)", err)
+	}
+	return nil
+}
+
+func (r *replica[R]) close() error {
+	r.hashes.wait()
+	return r.machine.Close()
 }
 
 type raftSnapshot struct{ Snapshot }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -43,26 +44,58 @@ func (l *ledger) Close() error                { return nil }
 // offline is a node's storage on a real directory, with no Raft and no network.
 type offline struct {
 	*storage[string]
-	failures []error
-	stop     func()
+	stop func()
 }
 
-func startOffline(t *testing.T, root string, kind LogKind, machine *ledger) (*offline, error) {
+func startOffline(t *testing.T, root string, kind LogKind, machine *ledger) (_ *offline, err error) {
 	dir, err := lockDataDir(root)
 	if err != nil {
 		return nil, err
 	}
-	n := &offline{}
-	if err = dir.adopt("n1", kind); err == nil {
-		n.storage, err = openStorage(dir, dir.path(stateFile), func(string) (Machine[string], error) { return machine, nil }, hclog.NewNullLogger())
-	}
+	defer func() {
+		if err != nil {
+			must(t, dir.close())
+		}
+	}()
+	id, err := dir.identify("n1", kind)
 	if err != nil {
-		return nil, errors.Join(err, dir.close())
+		return nil, err
 	}
-	n.fail = func(err error) { n.failures = append(n.failures, err) }
-	n.stop = sync.OnceFunc(func() { must(t, errors.Join(n.close(), dir.close())) })
+	disk, err := dir.openDisk(id, hclog.NewNullLogger())
+	if err != nil {
+		return nil, err
+	}
+	n := &offline{}
+	n.storage, err = openStorage(root, disk, func(string) (Machine[string], error) { return machine, nil }, toServe)
+	if err != nil {
+		return nil, err
+	}
+	n.stop = sync.OnceFunc(func() { _ = n.close(); must(t, dir.close()) })
 	t.Cleanup(n.stop)
 	return n, nil
+}
+
+// failure returns the error that would have stopped the node, or nil.
+func (f *faults) failure() error {
+	select {
+	case err := <-f.first:
+		return err
+	default:
+		return nil
+	}
+}
+
+// snapshot stores the state as a snapshot that ends at a position.
+func (n *offline) snapshot(t *testing.T, at position) {
+	t.Helper()
+	state, err := n.replica.Snapshot()
+	must(t, err)
+	_, encoder := raft.NewInmemTransport("")
+	members := raft.Configuration{Servers: []raft.Server{NodeID("n1@a").server(), NodeID("n2@b").server()}}
+	members.Servers[1].Suffrage = raft.Nonvoter
+	sink, err := n.snapshots.Create(raft.SnapshotVersionMax, at.Index, at.Term, members, 1, encoder)
+	must(t, err)
+	must(t, errors.Join(state.Persist(sink), sink.Close()))
 }
 
 func mustStart(t *testing.T, root string, kind LogKind, machine *ledger) *offline {
@@ -77,19 +110,25 @@ func logged(index, term uint64, command string) *raft.Log {
 }
 
 func (n *offline) give(log *raft.Log) outcome[string] {
-	got, _ := n.Apply(log).(outcome[string])
+	got, _ := n.replica.Apply(log).(outcome[string])
 	return got
 }
 
 func TestReplaySkipsWhatTheStateHolds(t *testing.T) {
 	machine := &ledger{Index: 5}
-	n := mustStart(t, t.TempDir(), "", machine)
+	n := &offline{storage: &storage[string]{replica: newReplica(machine, nil, nil, newFaults())}}
 	n.give(logged(4, 1, "old"))
-	n.give(logged(5, 1, "old"))
-	got := n.give(logged(8, 1, "new"))
-	if !slices.Equal(machine.Commands, []string{"new"}) || !slices.Equal(got.results, []string{"new at 42"}) || n.failures != nil {
-		t.Errorf("applied %v, with the outcome %v and the failures %v", machine.Commands, got, n.failures)
+	if _, err := n.replica.Snapshot(); !errors.Is(err, errReplaying) {
+		t.Errorf("a snapshot of the state at 5, which Raft would label 4, gave %v", err)
 	}
+	n.give(logged(5, 1, "old"))
+	_, err := n.replica.Snapshot()
+	must(t, err)
+	got := n.give(logged(8, 1, "new"))
+	if !slices.Equal(machine.Commands, []string{"new"}) || !slices.Equal(got.results, []string{"new at 42"}) {
+		t.Errorf("applied %v, with the outcome %v", machine.Commands, got)
+	}
+	must(t, n.replica.faults.failure())
 }
 
 func TestAnEntryOfAnotherTermDoesNothing(t *testing.T) {
@@ -100,9 +139,7 @@ func TestAnEntryOfAnotherTermDoesNothing(t *testing.T) {
 	if got := n.give(late); !errors.Is(got.err, ErrNotLeader) || machine.Commands != nil || machine.Index != 1 {
 		t.Errorf("the outcome is %v, and the machine %v", got, machine)
 	}
-	if got := n.give(logged(2, 2, "next")); got.err != nil || n.failures != nil {
-		t.Errorf("the next entry gave %v; failures: %v", got, n.failures)
-	}
+	must(t, errors.Join(n.give(logged(2, 2, "next")).err, n.faults.failure()))
 }
 
 func TestAnEntryThatCannotBeAppliedStopsTheNode(t *testing.T) {
@@ -114,9 +151,9 @@ func TestAnEntryThatCannotBeAppliedStopsTheNode(t *testing.T) {
 		machine := &ledger{}
 		n := mustStart(t, t.TempDir(), "", machine)
 		n.give(&raft.Log{Index: 1, Term: 1, Data: data})
-		expectError(t, errors.Join(n.failures...), says)
+		expectError(t, n.faults.failure(), says)
 		expectError(t, n.give(logged(2, 1, "later")).err, says)
-		_, err := n.Snapshot()
+		_, err := n.replica.Snapshot()
 		expectError(t, err, says)
 		if machine.Index != 0 {
 			t.Errorf("%s: the machine went on to %v", says, machine)
@@ -126,23 +163,22 @@ func TestAnEntryThatCannotBeAppliedStopsTheNode(t *testing.T) {
 
 func TestAStateBehindTheSnapshotIsRebuiltAtStart(t *testing.T) {
 	root := t.TempDir()
-	n := mustStart(t, root, "", &ledger{9, []string{"from the snapshot"}})
-	snapshot, err := n.Snapshot()
-	must(t, err)
-	sink, err := n.snapshots.Create(raft.SnapshotVersionMax, 9, 1, raft.Configuration{}, 1, nil)
-	must(t, err)
-	must(t, errors.Join(snapshot.Persist(sink), sink.Close(), n.log.StoreLog(logged(10, 1, "x"))))
+	machine := &ledger{}
+	n := mustStart(t, root, "", machine)
+	*machine = ledger{9, []string{"from the snapshot"}}
+	n.snapshot(t, position{9, 1})
+	must(t, errors.Join(n.stable.saveTerm(1), n.log.StoreLog(logged(10, 1, "x"))))
 	n.stop()
 
 	for index, want := range map[uint64]string{0: "from the snapshot", 8: "from the snapshot", 9: "own", 10: "own"} {
 		machine := &ledger{index, []string{"own"}}
 		n := mustStart(t, root, "", machine)
-		if machine.Commands[0] != want || n.applied.Load() != max(index, 9) {
-			t.Errorf("a state at %d became %v, with %d applied", index, machine, n.applied.Load())
+		if machine.Commands[0] != want || n.replica.applied.Load() != max(index, 9) {
+			t.Errorf("a state at %d became %v, with %d applied", index, machine, n.replica.applied.Load())
 		}
 		n.stop()
 	}
-	must(t, os.RemoveAll(n.dir.path(snapshotDir)))
-	_, err = startOffline(t, root, "", &ledger{})
+	must(t, os.RemoveAll(filepath.Join(root, snapshotDir)))
+	_, err := startOffline(t, root, "", &ledger{})
 	expectError(t, err, "its snapshot is missing")
 }

@@ -66,31 +66,40 @@ func (s Seed[R]) Recover() (Seeded, error) {
 		return Seeded{}, err
 	}
 	defer func() { _ = dir.close() }()
-	if _, err := dir.load(); err != nil {
-		return Seeded{}, err
-	}
-	id, err := newIdentity(dir.current().ID.Name(), dir.current().Log)
+	former, _, err := dir.load()
 	if err != nil {
 		return Seeded{}, err
 	}
-	return s.build(dir, id, func(machine Machine[R]) error { return s.replay(dir, machine) })
+	id, err := newIdentity(former.ID.Name(), former.Log)
+	if err != nil {
+		return Seeded{}, err
+	}
+	return s.build(dir, id, func(machine Machine[R]) error { return s.replay(dir, former, machine) })
+}
+
+func (s Seed[R]) open(dir *dataDir, id Identity, machine OpenMachine[R], use storageUse) (*storage[R], error) {
+	disk, err := dir.openDisk(id, raftLogger(s.Logger))
+	if err != nil {
+		return nil, err
+	}
+	return openStorage(dir.root, disk, machine, use)
 }
 
 // replay brings an empty machine to the end of a directory's log.
-func (s Seed[R]) replay(dir *dataDir, machine Machine[R]) error {
+func (s Seed[R]) replay(dir *dataDir, id Identity, machine Machine[R]) error {
 	if err := s.copyState(dir, machine); err != nil {
 		return err
 	}
 	borrow := func(string) (Machine[R], error) { return unclosable[R]{machine}, nil }
-	old, err := openStorage(dir, "", borrow, raftLogger(s.Logger))
+	old, err := s.open(dir, id, borrow, toSalvage)
 	if err != nil {
 		return err
 	}
 	last, err := old.log.LastIndex()
-	for index := old.applied.Load() + 1; err == nil && index <= last; index++ {
+	for index := old.replica.applied.Load() + 1; err == nil && index <= last; index++ {
 		var log raft.Log
 		if err = old.log.GetLog(index, &log); err == nil && log.Type == raft.LogCommand {
-			if _, err = old.apply(&log); errors.Is(err, ErrNotLeader) {
+			if _, err = old.replica.apply(&log); errors.Is(err, ErrNotLeader) {
 				err = nil
 			}
 		}
@@ -127,21 +136,21 @@ type unclosable[R any] struct{ Machine[R] }
 func (unclosable[R]) Close() error { return nil }
 
 // build makes the new node beside the old data, and touches that only once all has gone well.
-func (s Seed[R]) build(dir *dataDir, id identity, fill func(Machine[R]) error) (Seeded, error) {
+func (s Seed[R]) build(dir *dataDir, id Identity, fill func(Machine[R]) error) (Seeded, error) {
 	id.Cluster = randomHex(8)
-	staging := &dataDir{root: dir.path(stagingDir), identity: id}
+	staging := &dataDir{root: dir.path(stagingDir)}
 	if err := errors.Join(os.RemoveAll(staging.root), durable.MkdirAll(staging.root)); err != nil {
 		return Seeded{}, err
 	}
 	defer func() { _ = os.RemoveAll(staging.root) }()
-	fresh, err := openStorage(staging, staging.path(stateFile), s.OpenMachine, raftLogger(s.Logger))
+	fresh, err := s.open(staging, id, s.OpenMachine, toServe)
 	if err != nil {
 		return Seeded{}, err
 	}
 	seeded := Seeded{Name: id.ID.Name()}
-	if err = fill(fresh.machine); err == nil {
-		seeded.Index = fresh.machine.Applied()
-		err = s.Prepare(fresh.machine, seeded.Index+1)
+	if err = fill(fresh.replica.machine); err == nil {
+		seeded.Index = fresh.replica.machine.Applied()
+		err = s.Prepare(fresh.replica.machine, seeded.Index+1)
 	}
 	if err == nil {
 		err = fresh.writeFirstSnapshot(id.ID)
@@ -151,35 +160,38 @@ func (s Seed[R]) build(dir *dataDir, id identity, fill func(Machine[R]) error) (
 	}
 
 	if dir.has(identityFile) || dir.has(raftFile) || dir.has(stateFile) {
-		if seeded.Replaced, err = os.MkdirTemp(dir.root, "replaced-"+s.Now.UTC().Format("20060102T150405Z")+"-"); err != nil {
+		prefix := "replaced-" + s.Now.UTC().Format("20060102T150405Z") + "-"
+		if seeded.Replaced, err = os.MkdirTemp(dir.root, prefix); err != nil {
 			return Seeded{}, err
 		}
 		// node.json leaves first and arrives last, so that a half-done swap never starts.
-		if err := move(dir.root, seeded.Replaced, identityFile, raftFile, walDir, stateFile, snapshotDir); err != nil {
+		err := move(dir.root, seeded.Replaced, identityFile, raftFile, walDir, watermarkFile, stateFile, snapshotDir)
+		if err != nil {
 			return Seeded{}, err
 		}
 	}
-	return seeded, move(staging.root, dir.root, stateFile, snapshotDir, raftFile, walDir, identityFile)
+	return seeded, move(staging.root, dir.root, stateFile, snapshotDir, raftFile, walDir, watermarkFile, identityFile)
 }
 
 // writeFirstSnapshot stores the state as a snapshot whose only member is this node.
 func (s *storage[R]) writeFirstSnapshot(id NodeID) error {
 	const term = 1
-	snapshot, err := s.Snapshot()
+	snapshot, err := s.replica.Snapshot()
 	if err != nil {
 		return err
 	}
 	defer snapshot.Release()
-	index := s.machine.Applied()
+	index := s.replica.machine.Applied()
 	_, encoder := raft.NewInmemTransport("") // only to spell the members in a legacy field
-	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, index, term, raft.Configuration{Servers: []raft.Server{id.server()}}, index, encoder)
+	members := raft.Configuration{Servers: []raft.Server{id.server()}}
+	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, index, term, members, index, encoder)
 	if err != nil {
 		return err
 	}
 	if err := snapshot.Persist(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	return errors.Join(sink.Close(), s.log.SetUint64([]byte("CurrentTerm"), term))
+	return errors.Join(sink.Close(), s.stable.saveTerm(term))
 }
 
 func move(from, to string, names ...string) error {

@@ -1,18 +1,26 @@
 package raftstore
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/varroa-fleet/recorder/internal/durable"
 )
 
 const (
+	// keptSnapshots is 1 because an older snapshot is of no use once the log has been cut.
+	keptSnapshots = 1
 	// diskStep is how much of a snapshot is written, or freed, between two syncs.
 	diskStep = 4 << 20
 	// contentFile is Raft's name for a snapshot's data. Its store does not give its files out.
@@ -23,22 +31,76 @@ const (
 // would keep the disk from the log's syncs, and so hold up every write.
 type snapshotFiles struct {
 	raft.SnapshotStore
-	dir string
-	// damaged notes a snapshot that does not open. Raft would offer that same one to a follower
-	// for good, although the state file can give a new one.
-	damaged atomic.Bool
+	dir     string
 	readers atomic.Int32
+}
+
+func openSnapshotFiles(dataDir string, logger hclog.Logger) (*snapshotFiles, error) {
+	dir := filepath.Join(dataDir, snapshotDir)
+	// Raft never removes the half-written snapshot that a crash leaves.
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".tmp" {
+			if err := os.RemoveAll(filepath.Join(dir, entry.Name())); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	store, err := raft.NewFileSnapshotStoreWithLogger(dataDir, keptSnapshots, logger)
+	if err != nil {
+		return nil, fmt.Errorf("open the snapshots: %w", err)
+	}
+	return &snapshotFiles{SnapshotStore: store, dir: dir}, nil
+}
+
+// List refuses a snapshot whose meta.json is damaged.
+func (f *snapshotFiles) List() ([]*raft.SnapshotMeta, error) {
+	all, err := f.SnapshotStore.List()
+	for _, meta := range all {
+		if !consistent(meta) {
+			return nil, errors.New("the meta.json of its snapshot is damaged")
+		}
+	}
+	return all, err
+}
+
+// consistent reports whether a snapshot's description agrees with itself. It has no checksum, but it says each
+// thing twice: the id repeats the term and the index, and Peers repeats the voters.
+func consistent(meta *raft.SnapshotMeta) bool {
+	for _, server := range meta.Configuration.Servers {
+		if string(server.ID) != string(server.Address) {
+			return false
+		}
+		want := raft.Nonvoter
+		if bytes.Contains(meta.Peers, []byte(server.ID)) {
+			want = raft.Voter
+		}
+		if server.Suffrage != want {
+			return false
+		}
+	}
+	named := strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index))
+	hasMembers := len(meta.Configuration.Servers) > 0 && meta.ConfigurationIndex > 0
+	return meta.Version == raft.SnapshotVersionMax && named && hasMembers && meta.ConfigurationIndex <= meta.Index
 }
 
 func (f *snapshotFiles) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	f.readers.Add(1)
+	closed := sync.OnceFunc(func() { f.readers.Add(-1) })
 	meta, data, err := f.SnapshotStore.Open(id)
 	if err != nil {
-		f.readers.Add(-1)
-		f.damaged.Store(true)
+		closed()
 		return nil, nil, err
 	}
-	return meta, snapshotReader{data, sync.OnceFunc(func() { f.readers.Add(-1) })}, nil
+	reader := snapshotReader{data, closed}
+	// A peer reads as many bytes as meta.json says.
+	if info, err := os.Stat(filepath.Join(f.dir, id, contentFile)); err == nil && info.Size() != meta.Size {
+		return nil, nil, errors.Join(fmt.Errorf("it has %d bytes, not %d", info.Size(), meta.Size), reader.Close())
+	}
+	return meta, reader, nil
 }
 
 type snapshotReader struct {
@@ -51,8 +113,10 @@ func (r snapshotReader) Close() error {
 	return r.ReadCloser.Close()
 }
 
-func (f *snapshotFiles) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, transport raft.Transport) (raft.SnapshotSink, error) {
-	sink, err := f.SnapshotStore.Create(version, index, term, members, membersIndex, transport)
+func (f *snapshotFiles) Create(
+	version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, t raft.Transport,
+) (raft.SnapshotSink, error) {
+	sink, err := f.SnapshotStore.Create(version, index, term, members, membersIndex, t)
 	if err != nil {
 		return nil, err
 	}

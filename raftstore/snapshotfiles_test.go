@@ -8,22 +8,23 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
 // These tests depend on where Raft keeps its snapshots.
 
 func newSnapshotFiles(t *testing.T) *snapshotFiles {
-	dir := t.TempDir()
-	files, err := raft.NewFileSnapshotStore(dir, keptSnapshots, io.Discard)
+	files, err := openSnapshotFiles(t.TempDir(), hclog.NewNullLogger())
 	must(t, err)
-	return &snapshotFiles{SnapshotStore: files, dir: filepath.Join(dir, snapshotDir)}
+	return files
 }
 
 // writeLarge writes a snapshot of a step and a half, and leaves it open.
 func writeLarge(t *testing.T, files *snapshotFiles, index uint64) (sink raft.SnapshotSink, content []byte) {
 	_, transport := raft.NewInmemTransport("")
-	sink, err := files.Create(1, index, 1, raft.Configuration{}, 0, transport)
+	members := raft.Configuration{Servers: []raft.Server{NodeID("n1@a").server()}}
+	sink, err := files.Create(1, index, 1, members, 1, transport)
 	must(t, err)
 	content = bytes.Repeat([]byte("row"), diskStep/2)
 	for part := range slices.Chunk(content, diskStep) {

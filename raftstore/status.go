@@ -1,14 +1,10 @@
 package raftstore
 
 import (
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
 )
-
-// caughtUpLag is how many entries a node may trail the leader and still count as caught up.
-const caughtUpLag = 64
 
 // Role is a node's part in the cluster.
 type Role int
@@ -30,7 +26,7 @@ type Status struct {
 	Role    Role
 	Term    uint64
 	Applied uint64
-	// Ready means that it votes, knows a leader, and has caught up.
+	// Ready means that it votes, knows a leader, has caught up, and makes progress.
 	Ready bool
 }
 
@@ -47,48 +43,45 @@ type Member struct {
 func (s *Store[R]) Status() Status {
 	id := s.identity()
 	status := Status{ID: id.ID, Cluster: id.Cluster, Log: id.Log, Term: s.raft.CurrentTerm(), Applied: s.Applied()}
-	_, leader := s.raft.LeaderWithID()
-	switch self, member := s.server(s.id); {
-	case !member:
+	switch members := s.members(); {
+	case !members.has(s.id):
 		status.Role = Outsider
-	case self.Suffrage != raft.Voter:
+	case !members.votes(s.id):
 		status.Role = Learner
 	case s.raft.State() == raft.Leader:
-		status.Role, status.Ready = Leader, true
+		status.Role, status.Ready = Leader, !s.stalled()
 	case s.raft.State() == raft.Candidate:
 		status.Role = Candidate
 	default:
-		commit := s.transport.leaderCommit.Load()
-		// A hung disk stops Raft's loop, which then hears neither of the leader nor of its commits.
-		listening := leader != "" && time.Since(s.raft.LastContact()) < stallLimit
-		status.Role, status.Ready = Follower, listening && commit > 0 && caughtUp(status.Applied, commit)
+		status.Role = Follower
+		status.Ready = s.HasLeader() && s.storage.replica.progress.keepingUp(time.Now(), status.Applied)
 	}
 	return status
 }
-
-func caughtUp(applied, leader uint64) bool { return applied > 0 && applied+caughtUpLag >= leader }
 
 // Cluster returns the id of the node's cluster, or "" while it has none.
 func (s *Store[R]) Cluster() string { return s.identity().Cluster }
 
 // Applied returns the index that this node's state has reached.
-func (s *Store[R]) Applied() uint64 { return s.storage.applied.Load() }
+func (s *Store[R]) Applied() uint64 { return s.storage.replica.applied.Load() }
 
 // Advanced returns a channel that closes when this node next applies an entry.
-func (s *Store[R]) Advanced() <-chan struct{} { return s.storage.advanced.Next() }
+func (s *Store[R]) Advanced() <-chan struct{} { return s.storage.replica.advanced.Next() }
 
 // Committed returns an index that is known to be committed, even if this node is behind.
-func (s *Store[R]) Committed() uint64 { return max(s.Applied(), s.transport.leaderCommit.Load()) }
+func (s *Store[R]) Committed() uint64 {
+	return max(s.Applied(), s.storage.replica.progress.committed())
+}
 
 // Members returns the members, and then the nodes that only gossip knows.
 func (s *Store[R]) Members() []Member {
 	var members []Member
-	for _, server := range s.servers() {
-		known, _ := s.pool.Lookup(string(server.ID))
+	for _, server := range s.members() {
+		known, _ := s.gossip.Lookup(string(server.ID))
 		members = append(members, Member{ID: NodeID(server.ID), API: known.API, Voter: server.Suffrage == raft.Voter})
 	}
-	for _, m := range s.pool.Alive() {
-		if _, member := s.server(NodeID(m.ID)); !member {
+	for _, m := range s.gossip.Alive() {
+		if !s.members().has(NodeID(m.ID)) {
 			members = append(members, Member{ID: NodeID(m.ID), API: m.API, Outsider: true})
 		}
 	}
@@ -100,7 +93,7 @@ func (s *Store[R]) Members() []Member {
 func (s *Store[R]) RemoteLeader() (term uint64, api string) {
 	term = s.raft.CurrentTerm()
 	if _, leader := s.raft.LeaderWithID(); leader != "" && NodeID(leader) != s.id {
-		known, _ := s.pool.Lookup(string(leader))
+		known, _ := s.gossip.Lookup(string(leader))
 		api = known.API
 	}
 	return term, api
@@ -109,52 +102,42 @@ func (s *Store[R]) RemoteLeader() (term uint64, api string) {
 // Changed returns a channel that closes when the leader or the term next changes.
 func (s *Store[R]) Changed() <-chan struct{} { return s.changes.Next() }
 
-// servers returns Raft's latest configuration. It does not wait for Raft's loop.
-func (s *Store[R]) servers() []raft.Server {
+// members returns Raft's latest configuration. It does not wait for Raft's loop.
+func (s *Store[R]) members() membership {
 	return s.raft.GetConfiguration().Configuration().Servers
 }
 
-func (s *Store[R]) server(id NodeID) (raft.Server, bool) {
-	servers := s.servers()
-	if i := slices.IndexFunc(servers, func(server raft.Server) bool { return NodeID(server.ID) == id }); i >= 0 {
-		return servers[i], true
-	}
-	return raft.Server{}, false
-}
-
-func (s *Store[R]) voters() []NodeID {
-	var voters []NodeID
-	for _, server := range s.servers() {
-		if server.Suffrage == raft.Voter {
-			voters = append(voters, NodeID(server.ID))
-		}
-	}
-	return voters
-}
+// started reports whether s.raft is set, for the callbacks that Raft's own goroutines make.
+func (s *Store[R]) started() bool { return s.storage.faults.raftStarted.Load() }
 
 func (s *Store[R]) is(state raft.RaftState, term uint64) bool {
 	// The term is read last: it only rises, so it was no higher when the state was read.
-	return s.started.Load() && s.raft.State() == state && s.raft.CurrentTerm() == term
+	return s.started() && s.raft.State() == state && s.raft.CurrentTerm() == term
 }
 
 func (s *Store[R]) following(term uint64) bool { return s.is(raft.Follower, term) }
 
+func (s *Store[R]) ledBy(peer NodeID) bool {
+	_, leader := s.raft.LeaderWithID()
+	return NodeID(leader) == peer && peer != s.id
+}
+
+func (s *Store[R]) heardCommit(index uint64) {
+	s.storage.replica.progress.heard(time.Now(), index, s.Applied())
+}
+
 func (s *Store[R]) replicating(term uint64, peer NodeID) bool {
-	if !s.is(raft.Leader, term) {
-		return false
-	}
-	_, member := s.server(peer)
-	return member
+	return s.is(raft.Leader, term) && s.members().has(peer)
 }
 
 // leadsOtherVoters is called on Raft's own goroutine, so the answer holds until that call returns.
 func (s *Store[R]) leadsOtherVoters() bool {
-	return s.started.Load() && s.raft.State() == raft.Leader && len(s.voters()) > 1
+	return s.started() && s.raft.State() == raft.Leader && len(s.members().voters()) > 1
 }
 
-func (s *Store[R]) identity() identity { return s.storage.dir.current() }
+func (s *Store[R]) identity() Identity { return s.storage.identity.current() }
 
 func (s *Store[R]) raftAddress(id NodeID) (string, bool) {
-	member, ok := s.pool.Lookup(string(id))
+	member, ok := s.gossip.Lookup(string(id))
 	return member.Raft, ok
 }

@@ -3,71 +3,167 @@ package raftstore
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-
-	"github.com/varroa-fleet/recorder/internal/durable"
 )
-
-// keptSnapshots is 1 because an older snapshot is of no use once the log has been cut.
-const keptSnapshots = 1
 
 // OpenMachine opens or creates the state file at path.
 type OpenMachine[R any] func(path string) (Machine[R], error)
 
-// openStorage opens the log and the snapshots of a directory whose identity is loaded, and the
-// machine at statePath. It counts as a start of the node.
-func openStorage[R any](dir *dataDir, statePath string, open OpenMachine[R], logger hclog.Logger) (_ *storage[R], err error) {
-	s := &storage[R]{dir: dir}
-	if s.log, err = openLogStore(dir, logger); err != nil {
-		return nil, err
-	}
+// storage is a node's disk, opened and checked.
+type storage[R any] struct {
+	// dir is the data directory.
+	dir       string
+	closeDisk func() error
+	faults    *faults
+
+	identity  *identityStore
+	stable    *stableStore
+	log       *logStore
+	snapshots *snapshotStore
+	replica   *replica[R]
+}
+
+// storageUse says what a disk is opened for.
+type storageUse int
+
+const (
+	// toServe refuses a disk that has lost anything that the node promised to keep.
+	toServe storageUse = iota
+	// toSalvage takes what is left, for a new cluster that relies on none of those promises.
+	toSalvage
+)
+
+// openStorage checks a disk, and brings the state up to the newest snapshot. It closes the disk if it fails.
+func openStorage[R any](dir string, disk Disk, open OpenMachine[R], use storageUse) (_ *storage[R], err error) {
+	s := &storage[R]{dir: dir, closeDisk: disk.Close, faults: newFaults()}
+	s.identity = newIdentityStore(disk.Identity, disk.SaveIdentity)
+	s.log = newLogStore(disk.Log, &watermark{file: disk.Watermark, node: disk.Identity.ID}, s.faults)
+	s.snapshots = &snapshotStore{SnapshotStore: disk.Snapshots, busy: newChanMutex()}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.close())
 		}
 	}()
-	// node.json comes after the log and before all else, so that its absence, or the log's, shows.
-	if err := dir.update(func(id *identity) { id.Boot++ }); err != nil {
+
+	machine, err := open(filepath.Join(dir, stateFile))
+	if err != nil {
 		return nil, err
 	}
-	if s.snapshots, err = openSnapshots(dir, logger); err != nil {
+	s.replica = newReplica(machine, s.log, s.snapshots, s.faults)
+	if s.stable, err = loadStableStore(disk.Stable, s.log); err != nil {
+		return nil, unusable(dir, err)
+	}
+	snapshot, end, err := s.checkLog()
+	if err == nil && use == toServe {
+		err = s.checkPromises(readWatermark(disk.Watermark, disk.Identity), snapshot, end)
+	}
+	if err != nil {
+		return nil, unusable(dir, err)
+	}
+	if err := s.replica.catchUp(); err != nil {
+		return nil, unusable(dir, err)
+	}
+	// Only now may the log and the watermark change, or a second start could pass the checks that the first failed.
+	if _, err := s.log.discardFor(snapshot); err != nil {
 		return nil, err
 	}
-	if s.machine, err = open(statePath); err != nil {
-		return nil, err
+	if use == toServe {
+		err = s.recordStart()
 	}
-	return s, s.catchUp()
+	return s, err
 }
 
-func openSnapshots(dir *dataDir, logger hclog.Logger) (*raft.FileSnapshotStore, error) {
-	// Raft never removes the half-written snapshot that a crash leaves.
-	entries, _ := os.ReadDir(dir.path(snapshotDir))
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".tmp" {
-			if err := os.RemoveAll(filepath.Join(dir.path(snapshotDir), entry.Name())); err != nil {
-				return nil, err
-			}
+// checkLog reads the whole log, and checks that no entry is missing between it and the snapshot. It returns where
+// the snapshot ends, and where the two together do.
+func (s *storage[R]) checkLog() (snapshot, end position, err error) {
+	newest, err := s.snapshots.newest()
+	if err != nil {
+		return snapshot, end, err
+	}
+	if newest != nil {
+		snapshot = position{newest.Index, newest.Term}
+	}
+	log, err := s.log.bounds()
+	switch {
+	case err != nil, log == indexRange{}:
+		return snapshot, snapshot, err
+	case log.first == 0, log.first > log.last:
+		return snapshot, end, fmt.Errorf("the Raft log claims to span entries %d to %d", log.first, log.last)
+	case newest == nil && log.first > 1:
+		return snapshot, end, errors.New("its snapshot is missing")
+	case log.first > snapshot.Index+1:
+		err = fmt.Errorf("the log begins at entry %d, and the newest snapshot ends at %d", log.first, snapshot.Index)
+		return snapshot, end, err
+	}
+	var entry raft.Log
+	for index := log.first; index <= log.last; index++ {
+		entry = raft.Log{}
+		if err := s.log.read(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+			return snapshot, end, fmt.Errorf("entry %d of the Raft log is missing", index)
+		} else if err != nil {
+			return snapshot, end, err
 		}
 	}
-	if err := durable.MkdirAll(dir.path(snapshotDir)); err != nil {
-		return nil, err
+	if entry.Index < snapshot.Index {
+		return snapshot, snapshot, nil
 	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir.root, keptSnapshots, logger)
+	return snapshot, position{entry.Index, entry.Term}, nil
+}
+
+// checkPromises looks for signs that the log, the term or the vote were once further than they are.
+func (s *storage[R]) checkPromises(promised promises, snapshot, end position) error {
+	// An entry is applied only once it is durable here.
+	if applied := s.replica.applied.Load(); applied > end.Index {
+		return fmt.Errorf("its state is ahead of its log: it has applied entry %d, and the log ends at %d",
+			applied, end.Index)
+	}
+	if promised.Last.Index > end.Index {
+		return fmt.Errorf("its log has lost entries: it had reached entry %d, and now ends at %d",
+			promised.Last.Index, end.Index)
+	}
+	if promised.Last.Index > snapshot.Index && promised.Last.Term != 0 {
+		if same, err := s.log.holds(promised.Last); !same {
+			return errors.Join(fmt.Errorf("entry %d of its log is not the one that it stored", promised.Last.Index), err)
+		}
+	}
+	if once := max(promised.Term, end.Term, s.stable.vote.term); s.stable.term < once {
+		return fmt.Errorf("it has lost Raft's term, which was %d and is now %d", once, s.stable.term)
+	}
+	if s.stable.vote.term < promised.VoteTerm {
+		return fmt.Errorf("it has lost its vote of term %d", promised.VoteTerm)
+	}
+	return nil
+}
+
+// recordStart counts a start of the node, and gives it a watermark of what the disk now holds.
+func (s *storage[R]) recordStart() error {
+	log, err := s.log.bounds()
 	if err != nil {
-		return nil, fmt.Errorf("open the snapshots: %w", err)
+		return err
 	}
-	return snapshots, nil
+	last := position{Index: max(log.last, s.snapshots.index.Load())}
+	if last.Index == 0 && s.stable.term == 1 {
+		// Raft founds a cluster by storing term 1 and then the first entry, and would refuse to begin again after
+		// a crash between the two. No one votes or leads in term 1, so it is safe to forget.
+		s.stable.term = 0
+	}
+	if err := s.stable.retireCandidateKey(); err != nil {
+		return err
+	}
+	mark := s.log.watermark
+	mark.record.Boot = s.identity.current().Boot + 1
+	if err := mark.setDurably(func(p *promises) { *p = promises{last, s.stable.term, s.stable.vote.term} }); err != nil {
+		return err
+	}
+	return s.identity.update(func(id *Identity) { id.Boot++ })
 }
 
 func (s *storage[R]) close() error {
-	s.hashes.wait()
 	var err error
-	if s.machine != nil {
-		err = s.machine.Close()
+	if s.replica != nil {
+		err = s.replica.close()
 	}
-	return errors.Join(err, s.log.close())
+	return errors.Join(err, s.log.settle(), s.closeDisk())
 }

@@ -1,9 +1,7 @@
-// Package raftstore replicates a state machine with Raft: it starts a node, finds its peers,
-// commits commands, confirms reads, takes snapshots and manages the members. It knows nothing of
-// what the commands mean.
 package raftstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +17,8 @@ import (
 	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/raftstore/gossip"
 )
+
+const defaultTrailingEntries = 64
 
 // Config configures a Store.
 type Config[R any] struct {
@@ -40,10 +40,14 @@ type Config[R any] struct {
 	// admits without being asked to.
 	Expect int
 	Security
+	// LimitPeers, unless it is nil, wraps the Raft port's listener to bound its connections.
+	LimitPeers func(net.Listener) net.Listener
 
 	ElectionTimeout time.Duration
 	// SnapshotBytes is how much log is written between snapshots, unless the state is far larger.
 	SnapshotBytes int64
+	// TrailingEntries is the fewest entries that a snapshot leaves in the log. 0 means 64.
+	TrailingEntries uint64
 	// MaySnapshot reports whether the disk has room for one of about this many bytes.
 	MaySnapshot func(bytes uint64) bool
 	Timers      Timers
@@ -57,19 +61,15 @@ type Store[R any] struct {
 	cfg       Config[R]
 	id        NodeID
 	storage   *storage[R]
-	snapshots *snapshotFiles
-	pool      *gossip.Pool
+	gossip    Gossip
 	peers     *peers
 	transport *transport
 	raft      *raft.Raft
 
-	// started is set once raft is, for callbacks that Raft's own goroutines make.
-	started    atomic.Bool
 	leadership atomic.Pointer[Leadership[R]]
 	changes    notify.Signal
-	failed     chan error
 	// reconfiguring lets one change of members happen at a time.
-	reconfiguring sync.Mutex
+	reconfiguring chanMutex
 	reloading     sync.Mutex
 
 	ctx     context.Context
@@ -77,57 +77,44 @@ type Store[R any] struct {
 	running sync.WaitGroup
 }
 
-// Open opens the data directory and joins the network. The node then follows and votes, but it
-// commits nothing as a leader until Run.
-func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
-	s := &Store[R]{cfg: cfg, failed: make(chan error, 1)}
+// Start checks the disk and joins the network. The node then follows and votes, but it commits nothing as a leader
+// until Run. The Store closes the disk and the listener, even if it fails to start.
+func Start[R any](cfg Config[R], env Environment) (_ *Store[R], err error) {
+	cfg.TrailingEntries = cmp.Or(cfg.TrailingEntries, defaultTrailingEntries)
+	s := &Store[R]{cfg: cfg, id: env.Disk.Identity.ID, reconfiguring: newChanMutex()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	var undo []func() error
+	undo := []func() error{env.Listener.Close}
 	defer func() {
 		for i := len(undo) - 1; err != nil && i >= 0; i-- {
 			_ = undo[i]()
 		}
 	}()
 
-	dir, err := lockDataDir(cfg.Dir)
-	if err != nil {
-		return nil, err
-	}
-	undo = append(undo, dir.close)
-	if err := dir.adopt(cfg.Name, cfg.Log); err != nil {
-		return nil, err
-	}
-	listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", cfg.RaftListen)
-	if err != nil {
-		return nil, fmt.Errorf("open the Raft port: %w", err)
-	}
-	undo = append(undo, listener.Close)
-	logger := raftLogger(cfg.Logger)
-	if s.storage, err = openStorage(dir, dir.path(stateFile), cfg.OpenMachine, logger); err != nil {
+	if s.storage, err = openStorage(cfg.Dir, env.Disk, cfg.OpenMachine, toServe); err != nil {
 		return nil, err
 	}
 	undo = append(undo, s.storage.close)
-	s.id = dir.current().ID
-	log := s.storage.log
-	log.synced = cfg.Timers.Sync
-	s.storage.fail, log.fail, log.mayOverlap = s.Fail, s.Fail, s.leadsOtherVoters
+	log, snapshots := s.storage.log, s.storage.snapshots
+	log.synced, log.mayOverlap = cfg.Timers.Sync, s.leadsOtherVoters
 
-	if s.pool, err = s.startGossip(); err != nil {
+	id := s.identity()
+	s.gossip, err = env.StartGossip(gossip.Member{
+		ID: string(id.ID), Boot: id.Boot, Cluster: id.Cluster, Founders: id.Founders,
+		API: cfg.APIAdvertise, Raft: cfg.RaftAdvertise,
+	})
+	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, s.pool.Close)
-	s.peers = newPeers(s, listener, cfg.Security)
-	s.transport = newTransport(s, s.peers, log, logger)
-	s.transport.preVoteRetry = cfg.ElectionTimeout / 4
-	undo = append(undo, s.transport.Close)
+	undo = append(undo, s.gossip.Close)
 
 	conf := s.raftConfig()
-	conf.Logger = logger
-	s.snapshots = &snapshotFiles{SnapshotStore: s.storage.snapshots, dir: dir.path(snapshotDir)}
-	if s.raft, err = raft.NewRaft(conf, s.storage, log, log, s.snapshots, s.transport); err != nil {
+	s.peers = newPeers(s, env, cfg.Security)
+	s.transport = newTransport(s, s.peers, log, snapshots, conf)
+	undo = append(undo, s.transport.Close)
+	if s.raft, err = raft.NewRaft(conf, s.storage.replica, log, s.storage.stable, snapshots, s.transport); err != nil {
 		return nil, fmt.Errorf("start Raft: %w", err)
 	}
-	s.started.Store(true)
+	s.storage.faults.raftStarted.Store(true)
 	s.peers.start()
 	return s, nil
 }
@@ -135,6 +122,7 @@ func Open[R any](cfg Config[R]) (_ *Store[R], err error) {
 func (s *Store[R]) raftConfig() *raft.Config {
 	conf := raft.DefaultConfig()
 	conf.LocalID = raft.ServerID(s.id)
+	conf.Logger = raftLogger(s.cfg.Logger)
 	conf.HeartbeatTimeout = s.cfg.ElectionTimeout
 	conf.ElectionTimeout = s.cfg.ElectionTimeout
 	// Only a matter of stepping down in good time: no read relies on a leader's lease.
@@ -142,34 +130,18 @@ func (s *Store[R]) raftConfig() *raft.Config {
 	conf.MaxAppendEntries = 32
 	conf.ShutdownOnRemove = false
 	conf.NoLegacyTelemetry = true
-	// storage.catchUp restores only when the state file needs it.
+	// replica.catchUp restores only when the state file needs it.
 	conf.NoSnapshotRestoreOnStart = true
 	// takeSnapshots decides by bytes, since an entry may hold one command or thousands.
 	conf.SnapshotThreshold = math.MaxUint64
 	return conf
 }
 
-func (s *Store[R]) startGossip() (*gossip.Pool, error) {
-	id := s.identity()
-	return gossip.Start(gossip.Config{
-		Self: gossip.Member{
-			ID: string(id.ID), Boot: id.Boot, Cluster: id.Cluster, Founders: id.Founders,
-			API: s.cfg.APIAdvertise, Raft: s.cfg.RaftAdvertise,
-		},
-		Listen:    s.cfg.GossipListen,
-		Advertise: s.cfg.GossipAdvertise,
-		Join:      s.cfg.Join,
-		Expect:    s.cfg.Expect,
-		Keys:      s.cfg.GossipKeys,
-		Logger:    s.cfg.Logger,
-	})
-}
-
 // Run starts the node's background work. Each time the node wins a term, lead is called once the
 // state holds all earlier terms. It must return soon after the leadership's context ends, and the
 // next call waits for that.
 func (s *Store[R]) Run(lead func(*Leadership[R])) {
-	s.pool.Search(true)
+	s.gossip.Search(true)
 	s.running.Go(s.bootstrap)
 	s.running.Go(s.takeSnapshots)
 	s.running.Go(s.watchLeader)
@@ -177,15 +149,10 @@ func (s *Store[R]) Run(lead func(*Leadership[R])) {
 }
 
 // Fail reports a fault after which the node must not go on.
-func (s *Store[R]) Fail(err error) {
-	select {
-	case s.failed <- err:
-	default:
-	}
-}
+func (s *Store[R]) Fail(err error) { s.storage.faults.report(err) }
 
 // Failed delivers the first such fault. The process should then exit without Close.
-func (s *Store[R]) Failed() <-chan error { return s.failed }
+func (s *Store[R]) Failed() <-chan error { return s.storage.faults.first }
 
 // Close stops the node and closes its files.
 func (s *Store[R]) Close() error {
@@ -195,13 +162,16 @@ func (s *Store[R]) Close() error {
 	shutdown := s.raft.Shutdown()
 	// Closing the transport frees goroutines that the shutdown waits for.
 	err := s.transport.Close()
-	return errors.Join(err, shutdown.Error(), s.pool.Close(), s.storage.close(), s.storage.dir.close())
+	return errors.Join(err, shutdown.Error(), s.gossip.Close(), s.storage.close())
 }
 
 // await waits for a Raft future, or for ctx.
-func await(ctx context.Context, future raft.Future) error {
+func await(ctx context.Context, future raft.Future) error { return awaitCall(ctx, future.Error) }
+
+// awaitCall waits until call returns or ctx ends. In the second case, call goes on in the background.
+func awaitCall(ctx context.Context, call func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
+	go func() { done <- call() }()
 	select {
 	case err := <-done:
 		return err

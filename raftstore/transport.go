@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
+	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/varroa-fleet/recorder/internal/pace"
@@ -23,8 +22,7 @@ var errStalled = errors.New("this leader cannot commit, and is silent so that an
 
 // transportHost is what transport needs of the node.
 type transportHost interface {
-	// following reports whether the node is a follower in the term.
-	following(term uint64) bool
+	inboxHost
 	// replicating reports whether the node leads in the term, with the peer as a member.
 	replicating(term uint64, peer NodeID) bool
 	// stalled reports whether the node leads but has long been unable to commit.
@@ -34,13 +32,14 @@ type transportHost interface {
 // transport is Raft's network transport, with the corrections that its methods describe.
 type transport struct {
 	*raft.NetworkTransport
-	host  transportHost
-	log   *logStore
-	inbox chan raft.RPC
-	// preVoteRetry is how long after a refused pre-vote it is asked for again.
-	preVoteRetry time.Duration
-	// leaderCommit is the commit index that a leader last sent.
-	leaderCommit atomic.Uint64
+	host            transportHost
+	log             *logStore
+	inbox           *inbox
+	electionTimeout time.Duration
+
+	mu sync.Mutex
+	// acked has the last entry that each follower said it had stored. Raft keeps the same, but does not tell.
+	acked map[NodeID]position
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -49,103 +48,116 @@ type transport struct {
 // Without this interface Raft would turn pre-vote off.
 var _ raft.WithPreVote = (*transport)(nil)
 
-func newTransport(host transportHost, stream raft.StreamLayer, log *logStore, logger hclog.Logger) *transport {
+func newTransport(
+	host transportHost, stream raft.StreamLayer, log *logStore, snapshots *snapshotStore, conf *raft.Config,
+) *transport {
 	t := &transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream:  stream,
-			Logger:  logger,
+			Logger:  conf.Logger,
 			MaxPool: pooledConns,
 			// Pipelining can deadlock replication, and would bypass AppendEntries below.
 			MaxRPCsInFlight:         1,
 			Timeout:                 rpcTimeout,
 			MsgpackUseNewTimeFormat: true,
 		}),
-		host:  host,
-		log:   log,
-		inbox: make(chan raft.RPC, 4),
+		host:            host,
+		log:             log,
+		electionTimeout: conf.ElectionTimeout,
+		acked:           map[NodeID]position{},
 	}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	go t.relay()
+	t.inbox = newInbox(t.ctx, host, snapshots)
+	go t.inbox.receive(t.NetworkTransport.Consumer())
 	return t
 }
 
-func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
+func (t *transport) Consumer() <-chan raft.RPC { return t.inbox.toRaft }
 
-func (t *transport) relay() {
-	for {
-		select {
-		case rpc := <-t.NetworkTransport.Consumer():
-			if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok && req.LeaderCommitIndex > 0 {
-				t.leaderCommit.Store(req.LeaderCommitIndex)
-			}
-			t.deliver(rpc)
-		case <-t.ctx.Done():
-			return
-		}
-	}
-}
-
-func (t *transport) deliver(rpc raft.RPC) {
-	select {
-	case t.inbox <- rpc:
-	case <-t.ctx.Done():
-	}
-}
-
-// SetHeartbeatHandler declines Raft's handler, which changes the term off Raft's own goroutine
-// and can set it back. Heartbeats still must not wait behind a slow disk, so one that changes
-// nothing is answered here, and Raft gets a copy in its own time. The answer only keeps the leader
-// from stepping down; no read and no commit rests on it.
+// SetHeartbeatHandler declines Raft's handler, which changes the term off Raft's own goroutine and can set it back.
 func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {
-	t.NetworkTransport.SetHeartbeatHandler(func(rpc raft.RPC) {
-		req, ok := rpc.Command.(*raft.AppendEntriesRequest)
-		if !ok || !t.host.following(req.Term) {
-			t.deliver(rpc)
-			return
-		}
-		header := raft.RPCHeader{ProtocolVersion: req.ProtocolVersion}
-		rpc.Respond(&raft.AppendEntriesResponse{RPCHeader: header, Term: req.Term, Success: true}, nil)
-		select {
-		case t.inbox <- raft.RPC{Command: req, RespChan: make(chan raft.RPCResponse, 1)}:
-		default:
-		}
-	})
+	t.NetworkTransport.SetHeartbeatHandler(t.inbox.heartbeat)
 }
 
 // AppendEntries holds a follower's answer back until the leader's own copy is durable; see
 // logStore. It also resends by itself, because after a failure Raft backs off for up to 10 s, and
 // a follower that is back would wait that long to be of use.
-func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	heartbeat := req.PrevLogEntry == 0 && req.LeaderCommitIndex == 0 && len(req.Entries) == 0
-	for try, began := 0, time.Now(); ; try++ {
+func (t *transport) AppendEntries(
+	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
+	send := func() error {
 		if t.host.stalled() {
 			return errStalled
 		}
-		err := t.NetworkTransport.AppendEntries(id, to, req, resp)
-		switch {
-		case err == nil && len(req.Entries) > 0:
-			return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)
-		case err != nil && try < pooledConns && time.Since(began) < resendWait:
-			// When a certificate ends, so do all the pooled connections. Finding that out one
-			// heartbeat at a time could cost an election.
-		case err == nil, heartbeat, !pace.Sleep(t.ctx, resendWait), !t.host.replicating(req.Term, NodeID(id)):
+		return t.NetworkTransport.AppendEntries(id, to, req, resp)
+	}
+	heartbeat := req.PrevLogEntry == 0 && req.LeaderCommitIndex == 0 && len(req.Entries) == 0
+	err := retryStaleConns(send)
+	for err != nil && !heartbeat && !errors.Is(err, errStalled) && t.awaitResend(req.Term, NodeID(id)) {
+		err = send()
+	}
+	if err != nil || len(req.Entries) == 0 {
+		return err
+	}
+	last := req.Entries[len(req.Entries)-1]
+	if resp.Success {
+		t.mu.Lock()
+		t.acked[NodeID(id)] = position{last.Index, req.Term}
+		t.mu.Unlock()
+	}
+	return t.log.awaitDurable(last.Index)
+}
+
+// hasStored reports whether a follower has told this node, as the leader of a term, that it has an entry.
+func (t *transport) hasStored(follower NodeID, term, index uint64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	acked := t.acked[follower]
+	return acked.Term == term && acked.Index >= index
+}
+
+// awaitResend pauses, and reports whether the follower should then be called again.
+func (t *transport) awaitResend(term uint64, follower NodeID) bool {
+	return pace.Sleep(t.ctx, resendWait) && t.host.replicating(term, follower)
+}
+
+// retryStaleConns repeats a call that fails at once. The pooled connections may all date from before the peer's
+// restart, or from a certificate that has ended. To find that out one call at a time could cost an election.
+func retryStaleConns(call func() error) error {
+	began := time.Now()
+	err := call()
+	for i := 0; i < pooledConns && err != nil && time.Since(began) < resendWait; i++ {
+		err = call()
+	}
+	return err
+}
+
+// InstallSnapshot first waits until the follower can be reached, so that Raft does not back off.
+func (t *transport) InstallSnapshot(
+	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse,
+	data io.Reader,
+) error {
+	for {
+		heartbeat := &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term}
+		err := t.NetworkTransport.AppendEntries(id, to, heartbeat, new(raft.AppendEntriesResponse))
+		if err == nil {
+			return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+		}
+		if !t.awaitResend(req.Term, NodeID(id)) {
 			return err
 		}
 	}
 }
 
-// InstallSnapshot first waits until the follower can be reached, for the same reason.
-func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	for {
-		knock := &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term}
-		err := t.NetworkTransport.AppendEntries(id, to, knock, new(raft.AppendEntriesResponse))
-		if err == nil {
-			return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
-		}
-		if !pace.Sleep(t.ctx, resendWait) || !t.host.replicating(req.Term, NodeID(id)) {
-			return err
-		}
-	}
+// TimeoutNow gives up after an election timeout, because Raft takes no write until it returns.
+func (t *transport) TimeoutNow(
+	id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse,
+) error {
+	ctx, cancel := context.WithTimeout(t.ctx, t.electionTimeout)
+	defer cancel()
+	return awaitCall(ctx, func() error {
+		return t.NetworkTransport.TimeoutNow(id, to, req, new(raft.TimeoutNowResponse))
+	})
 }
 
 func (t *transport) Close() error {

@@ -40,18 +40,27 @@ type steadyLeader struct{}
 
 func (steadyLeader) following(uint64) bool           { return false }
 func (steadyLeader) replicating(uint64, NodeID) bool { return true }
+func (steadyLeader) ledBy(NodeID) bool               { return false }
+func (steadyLeader) heardCommit(uint64)              {}
 func (steadyLeader) stalled() bool                   { return false }
+
+// loopbackTransport returns a leader's transport, whose calls all arrive at its own Consumer.
+func loopbackTransport(log *logStore) *transport {
+	conf := &raft.Config{Logger: hclog.NewNullLogger(), ElectionTimeout: testTimeout}
+	return newTransport(steadyLeader{}, pipes{make(chan net.Conn), make(chan struct{})}, log, &snapshotStore{}, conf)
+}
 
 func TestAFollowersAnswerWaitsForTheLeadersDisk(t *testing.T) {
 	for _, result := range []error{nil, errors.New("the disk failed")} {
 		synctest.Test(t, func(t *testing.T) {
 			log, disk, _ := leaderLog(t)
-			network := newTransport(steadyLeader{}, pipes{make(chan net.Conn), make(chan struct{})}, log, hclog.NewNullLogger())
+			network := loopbackTransport(log)
 			defer func() { must(t, network.Close()) }()
 			entries := span(3, 4, 1)
 			must(t, log.StoreLogs(entries))
 			done := blocked(t, func() error {
-				return network.AppendEntries("n2@b", "n2@b", &raft.AppendEntriesRequest{Term: 1, PrevLogEntry: 2, Entries: entries}, new(raft.AppendEntriesResponse))
+				req := &raft.AppendEntriesRequest{Term: 1, PrevLogEntry: 2, Entries: entries}
+				return network.AppendEntries("n2@b", "n2@b", req, new(raft.AppendEntriesResponse))
 			})
 			// The entries travel while the leader's disk is still at work.
 			rpc := <-network.Consumer()

@@ -7,22 +7,19 @@ package build
 import (
 	"context"
 	"embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
+
+	"github.com/varroa-fleet/recorder/internal/testing/overlay"
 )
 
 //go:embed glue
 var glue embed.FS
-
-// Edit replaces the one occurrence of Old in a file, whose path is relative to the module.
-type Edit struct{ File, Old, New string }
 
 // Programs holds the paths of what was built.
 type Programs struct{ Varroad, Varroactl string }
@@ -44,10 +41,10 @@ func Find(ctx context.Context) (Source, error) {
 }
 
 // Check reports an edit that no longer matches the source.
-func (s Source) Check(edits []Edit) error { return overlay{}.apply(s.module, edits) }
+func (s Source) Check(edits []overlay.Edit) error { return overlay.Files{}.Apply(s.module, edits) }
 
 // Build compiles both programs into dir, an absolute path, with the shim and the edits.
-func (s Source) Build(ctx context.Context, dir string, edits []Edit) (Programs, error) {
+func (s Source) Build(ctx context.Context, dir string, edits []overlay.Edit) (Programs, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return Programs{}, err
 	}
@@ -58,11 +55,11 @@ func (s Source) Build(ctx context.Context, dir string, edits []Edit) (Programs, 
 	}
 	defer func() { _ = os.Remove(goroot) }()
 
-	files := overlay{}
-	if err := errors.Join(files.apply(s.module, edits), files.addShim(s.module, filepath.Join(goroot, "src"))); err != nil {
+	files := overlay.Files{}
+	if err := errors.Join(files.Apply(s.module, edits), addShim(files, s.module, filepath.Join(goroot, "src"))); err != nil {
 		return Programs{}, err
 	}
-	index, err := files.write(dir)
+	index, err := files.Write(dir)
 	if err != nil {
 		return Programs{}, err
 	}
@@ -75,38 +72,20 @@ func (s Source) Build(ctx context.Context, dir string, edits []Edit) (Programs, 
 	return Programs{filepath.Join(dir, "varroad"), filepath.Join(dir, "varroactl")}, nil
 }
 
-// overlay maps the paths that the compiler sees to their content.
-type overlay map[string]string
-
-func (o overlay) apply(root string, edits []Edit) error {
-	for _, edit := range edits {
-		path := filepath.Join(root, edit.File)
-		text, edited := o[path]
-		if !edited {
-			data, err := os.ReadFile(path)
-			if err != nil {
-				return fmt.Errorf("a file that the suite edits has gone: %w", err)
-			}
-			text = string(data)
-		}
-		if n := strings.Count(text, edit.Old); n != 1 {
-			return fmt.Errorf("%s has %q %d times instead of once; bring the edit up to date", edit.File, edit.Old, n)
-		}
-		o[path] = strings.Replace(text, edit.Old, edit.New, 1)
-	}
-	return nil
-}
-
 // addShim routes the standard library's calls to the disk and the clock through package shim.
-func (o overlay) addShim(module, std string) error {
-	edits := []Edit{
-		{"syscall/syscall_unix.go", "\nfunc Connect(", "\nfunc realConnect("},
-		{"time/time.go", "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n", "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n\tsec += ChaosSkew()\n"},
+func addShim(o overlay.Files, module, std string) error {
+	const now = "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n"
+	edits := []overlay.Edit{
+		{File: "syscall/syscall_unix.go", Old: "\nfunc Connect(", New: "\nfunc realConnect("},
+		{File: "time/time.go", Old: now, New: now + "\tsec += ChaosSkew()\n"},
 	}
-	for _, name := range []string{"write", "pwrite", "Ftruncate", "Fallocate", "Fsync", "Fdatasync", "openat", "Mkdirat", "Renameat", "Statfs"} {
-		edits = append(edits, Edit{"syscall/zsyscall_linux_" + runtime.GOARCH + ".go", "\nfunc " + name + "(", "\nfunc real" + name + "("})
+	for _, name := range []string{
+		"write", "pwrite", "Ftruncate", "Fallocate", "Fsync", "Fdatasync", "openat", "Mkdirat", "Renameat", "Statfs",
+	} {
+		file := "syscall/zsyscall_linux_" + runtime.GOARCH + ".go"
+		edits = append(edits, overlay.Edit{File: file, Old: "\nfunc " + name + "(", New: "\nfunc real" + name + "("})
 	}
-	if err := o.apply(std, edits); err != nil {
+	if err := o.Apply(std, edits); err != nil {
 		return fmt.Errorf("the shim does not fit this version of Go: %w", err)
 	}
 	for name, dir := range map[string]string{
@@ -132,21 +111,4 @@ func (o overlay) addShim(module, std string) error {
 		o[filepath.Join(module, "internal", "chaosshim", entry.Name())] = string(data)
 	}
 	return nil
-}
-
-// write stores the overlay under dir, and returns the file to give to the go command.
-func (o overlay) write(dir string) (string, error) {
-	index := struct{ Replace map[string]string }{map[string]string{}}
-	for path, text := range o {
-		index.Replace[path] = filepath.Join(dir, "overlay-"+strconv.Itoa(len(index.Replace))+".txt")
-		if err := os.WriteFile(index.Replace[path], []byte(text), 0o600); err != nil {
-			return "", err
-		}
-	}
-	data, err := json.Marshal(index)
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, "overlay.json")
-	return path, os.WriteFile(path, data, 0o600)
 }

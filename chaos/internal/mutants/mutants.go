@@ -9,16 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/varroa-fleet/recorder/chaos/internal/build"
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	"github.com/varroa-fleet/recorder/chaos/internal/model"
 	"github.com/varroa-fleet/recorder/chaos/internal/suite"
+	"github.com/varroa-fleet/recorder/internal/testing/overlay"
 )
 
 // Mutant is one planted bug.
 type Mutant struct {
 	Name  string
-	edits []build.Edit
+	edits []overlay.Edit
 	// faults expose it, and one of checks must report it. A crash or a time-out must not count,
 	// which rules out model.Linearizable: it also fails when Porcupine runs out of time.
 	faults string
@@ -28,7 +28,7 @@ type Mutant struct {
 func all() []Mutant {
 	return []Mutant{{
 		Name: "read-without-quorum",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "raftstore/reads.go",
 			Old:  "Confirm(urgency Urgency, done func(error)) error {\n",
 			New:  "Confirm(urgency Urgency, done func(error)) error {\ngo done(nil)\nreturn nil\n",
@@ -37,7 +37,7 @@ func all() []Mutant {
 		checks: []string{model.Revocation},
 	}, {
 		Name: "token-reused",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "fsm/fence.go",
 			Old:  "max(m.counters.Token, op.MinToken)",
 			New:  "max(m.counters.Token-1, op.MinToken)",
@@ -46,7 +46,7 @@ func all() []Mutant {
 		checks: []string{model.Tokens},
 	}, {
 		Name: "no-deduplication",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "fsm/dedup.go",
 			Old:  "	return end, ok\n",
 			New:  "	return end, ok && false\n",
@@ -59,7 +59,7 @@ func all() []Mutant {
 		checks: []string{model.Once},
 	}, {
 		Name: "lapse-frees-lock",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "fsm/holds.go",
 			Old:  "claim.FreeOnExpiry, op.Unsent:",
 			New:  "claim.FreeOnExpiry, op.Unsent, true:",
@@ -68,9 +68,9 @@ func all() []Mutant {
 		checks: []string{model.Lease},
 	}, {
 		Name: "replay-applied-twice",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "raftstore/replica.go",
-			Old:  "if log.Index <= s.applied.Load() {",
+			Old:  "if log.Index <= r.applied.Load() {",
 			New:  "if false {",
 		}},
 		faults: "kill-one,kill-two",
@@ -78,17 +78,17 @@ func all() []Mutant {
 	}, {
 		// Every node writes its log a moment later, in the background, and no answer waits for that.
 		Name: "ack-before-durable",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "raftstore/logstore.go",
 			Old:  "if !commandsOnly || !s.mayOverlap() {",
 			New:  "if !commandsOnly {",
 		}, {
 			File: "raftstore/logstore.go",
-			Old:  "		defer close(w.done)\n",
-			New:  "		defer close(w.done)\n		time.Sleep(10 * time.Millisecond)\n",
+			Old:  "	go s.write(w)\n",
+			New:  "	time.AfterFunc(10*time.Millisecond, func() { s.write(w) })\n",
 		}, {
 			File: "raftstore/transport.go",
-			Old:  "return t.log.awaitDurable(req.Entries[len(req.Entries)-1].Index)",
+			Old:  "return t.log.awaitDurable(last.Index)",
 			New:  "return nil",
 		}},
 		faults: "power-loss-all",
@@ -96,7 +96,7 @@ func all() []Mutant {
 	}, {
 		// A build that left no outcome is taken for one that never began.
 		Name: "doubtful-build-restarted",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "internal/cell/mite/builds/exec.go",
 			Old:  "	if !folder.Started() {\n		if run == nil {\n",
 			New:  "	if _, err := folder.Outcome(); err != nil {\n		_ = os.Remove(folder.Log())\n		if run == nil {\n",
@@ -105,7 +105,7 @@ func all() []Mutant {
 		checks: []string{ledger.Twice},
 	}, {
 		Name: "repeated-report-fires",
-		edits: []build.Edit{{
+		edits: []overlay.Edit{{
 			File: "fsm/reports.go",
 			Old:  "	if r != nil || run.State == runCompleted ||",
 			New:  "	if r == nil && run.State == runCompleted {\nm.fire(run)\n}\n	if r != nil || run.State == runCompleted ||",

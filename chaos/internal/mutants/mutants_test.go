@@ -8,6 +8,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/build"
 	"github.com/varroa-fleet/recorder/chaos/internal/faults"
+	"github.com/varroa-fleet/recorder/internal/testing/overlay"
 )
 
 func TestEveryMutantStillFitsTheSource(t *testing.T) {
@@ -24,7 +25,7 @@ func TestEveryMutantStillFitsTheSource(t *testing.T) {
 		}
 	}
 	for _, old := range []string{"no such text", "\n"} {
-		if err := source.Check([]build.Edit{{File: "go.mod", Old: old}}); err == nil || !strings.Contains(err.Error(), "instead of once") {
+		if err := source.Check([]overlay.Edit{{File: "go.mod", Old: old}}); err == nil || !strings.Contains(err.Error(), "instead of once") {
 			t.Errorf("an edit of %q gave %v", old, err)
 		}
 	}

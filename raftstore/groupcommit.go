@@ -1,0 +1,103 @@
+package raftstore
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// Lingering pays between these numbers of commands in flight. Fewer are as quick in two groups. More keep the
+	// processors busy, and two groups then overlap better than one.
+	minLingerCommands = 8
+	maxLingerCommands = 160
+	maxLinger         = 10 * time.Millisecond
+	// lingerBackoff is how many entries are committed without lingering, after it was in vain.
+	lingerBackoff = 16
+)
+
+// groupCommit puts many commands into each log entry, so that they share its fsyncs.
+//
+// One entry is on its way at a time, and all commands that arrive meanwhile form the next. The callers of one entry
+// are answered while the next is written.
+//
+// Callers that come straight back with their next command would so split into two groups that take turns, and each
+// group would pay for an entry. So with a middling number of commands in flight, the leader answers first and then
+// lingers, for no longer than the last entry took, until those callers are back. If they do not come, it backs off.
+type groupCommit[R any] struct {
+	queue proposals[R]
+	// commit proposes the commands as one entry, calls meanwhile once, and returns a result for each command.
+	commit func(commands [][]byte, meanwhile func()) ([]R, error)
+
+	// unanswered is the last entry, until its callers have been answered.
+	unanswered         committedBatch[R]
+	entriesUntilLinger int
+}
+
+type committedBatch[R any] struct {
+	proposals []proposal[R]
+	results   []R
+	err       error
+}
+
+func newGroupCommit[R any](commit func(commands [][]byte, meanwhile func()) ([]R, error)) *groupCommit[R] {
+	return &groupCommit[R]{commit: commit, queue: proposals[R]{ready: make(chan struct{}, 1)}}
+}
+
+// run commits until ctx ends or an entry fails. It stops at a failure because no command may be applied after one
+// that was queued before it and was lost.
+func (g *groupCommit[R]) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		batch := g.queue.take()
+		if len(batch) == 0 {
+			g.answer()
+			select {
+			case <-g.queue.ready:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		commands := make([][]byte, len(batch))
+		for i, p := range batch {
+			commands[i] = p.command
+		}
+		began := time.Now()
+		results, err := g.commit(commands, g.answer)
+		g.unanswered = committedBatch[R]{batch, results, err}
+		if err != nil {
+			break
+		}
+		g.linger(len(batch), time.Since(began))
+	}
+	left := g.queue.close()
+	g.answer()
+	g.unanswered = committedBatch[R]{proposals: left, err: ErrNotLeader}
+	g.answer()
+}
+
+// linger waits, if that is likely to pay, until most callers of the last entry have queued their next command.
+func (g *groupCommit[R]) linger(committed int, took time.Duration) {
+	g.entriesUntilLinger = max(g.entriesUntilLinger-1, 0)
+	if g.entriesUntilLinger > 0 {
+		return
+	}
+	queued := g.queue.len()
+	if inFlight := queued + committed; inFlight < minLingerCommands || inFlight > maxLingerCommands {
+		return
+	}
+	g.answer()
+	if !g.queue.await(queued+committed*7/8, min(took, maxLinger)) {
+		g.entriesUntilLinger = lingerBackoff
+	}
+}
+
+func (g *groupCommit[R]) answer() {
+	batch := g.unanswered
+	g.unanswered = committedBatch[R]{}
+	for i, p := range batch.proposals {
+		var result R
+		if batch.err == nil {
+			result = batch.results[i]
+		}
+		p.done(result, batch.err)
+	}
+}
