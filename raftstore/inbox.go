@@ -18,6 +18,7 @@ type inboxHost interface {
 	ledBy(peer NodeID) bool
 	// heardCommit notes a leader's commit index.
 	heardCommit(index uint64)
+	members() membership
 }
 
 // inbox stands between the calls of peers and Raft. Raft handles a call well if it comes once and in its turn. A
@@ -54,6 +55,10 @@ func (in *inbox) route(rpc raft.RPC) {
 	case *raft.InstallSnapshotRequest:
 		in.receiveSnapshot(rpc, req)
 		return
+	case *raft.RequestVoteRequest:
+		passAsVoter(&req.RPCHeader, in.host.members())
+	case *raft.RequestPreVoteRequest:
+		passAsVoter(&req.RPCHeader, in.host.members())
 	case *raft.TimeoutNowRequest:
 		// The call has no term, and Raft obeys it whoever sent it and however long ago.
 		if !in.host.ledBy(NodeID(req.ID)) {
@@ -115,6 +120,16 @@ func skipSnapshotted(req *raft.AppendEntriesRequest, snapshotIndex uint64) {
 	covered := min(snapshotIndex-req.PrevLogEntry, uint64(len(req.Entries)))
 	req.Entries = req.Entries[covered:]
 	req.PrevLogEntry, req.PrevLogTerm = 0, 0 // Raft then checks no previous entry
+}
+
+// passAsVoter gets a candidate past Raft's check that it is a voter. A node that missed the candidate's promotion
+// would refuse it for ever, and with the leader gone, a majority that is up could elect no one. Raft uses the id for
+// that check alone: it records the vote under the address, and still compares the logs, which keeps out a node that
+// was removed.
+func passAsVoter(candidate *raft.RPCHeader, members membership) {
+	if voters := members.voters(); len(voters) > 0 {
+		candidate.ID = []byte(voters[0])
+	}
 }
 
 // receiveSnapshot gives up on a sender that falls silent. Raft reads a snapshot on its main goroutine with no

@@ -126,9 +126,7 @@ func (s *Store[R]) heardCommit(index uint64) {
 	s.storage.replica.progress.heard(time.Now(), index, s.Applied())
 }
 
-func (s *Store[R]) replicating(term uint64, peer NodeID) bool {
-	return s.is(raft.Leader, term) && s.members().has(peer)
-}
+func (s *Store[R]) leading(term uint64) bool { return s.is(raft.Leader, term) }
 
 // leadsOtherVoters is called on Raft's own goroutine, so the answer holds until that call returns.
 func (s *Store[R]) leadsOtherVoters() bool {

@@ -77,7 +77,7 @@ func openStorage[R any](dir string, disk Disk, open OpenMachine[R], use storageU
 
 // checkLog reads the whole log, and checks that no entry is missing between it and the snapshot. It returns where
 // the snapshot ends, and where the two together do.
-func (s *storage[R]) checkLog() (snapshot, end position, err error) {
+func (s *storage[R]) checkLog() (snapshot position, end uint64, err error) {
 	newest, err := s.snapshots.newest()
 	if err != nil {
 		return snapshot, end, err
@@ -88,7 +88,7 @@ func (s *storage[R]) checkLog() (snapshot, end position, err error) {
 	log, err := s.log.bounds()
 	switch {
 	case err != nil, log == indexRange{}:
-		return snapshot, snapshot, err
+		return snapshot, snapshot.Index, err
 	case log.first == 0, log.first > log.last:
 		return snapshot, end, fmt.Errorf("the Raft log claims to span entries %d to %d", log.first, log.last)
 	case newest == nil && log.first > 1:
@@ -97,38 +97,33 @@ func (s *storage[R]) checkLog() (snapshot, end position, err error) {
 		err = fmt.Errorf("the log begins at entry %d, and the newest snapshot ends at %d", log.first, snapshot.Index)
 		return snapshot, end, err
 	}
-	var entry raft.Log
 	for index := log.first; index <= log.last; index++ {
-		entry = raft.Log{}
-		if err := s.log.read(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
+		if err := s.log.read(index, new(raft.Log)); errors.Is(err, raft.ErrLogNotFound) {
 			return snapshot, end, fmt.Errorf("entry %d of the Raft log is missing", index)
 		} else if err != nil {
 			return snapshot, end, err
 		}
 	}
-	if entry.Index < snapshot.Index {
-		return snapshot, snapshot, nil
-	}
-	return snapshot, position{entry.Index, entry.Term}, nil
+	return snapshot, max(log.last, snapshot.Index), nil
 }
 
 // checkPromises looks for signs that the log, the term or the vote were once further than they are.
-func (s *storage[R]) checkPromises(promised promises, snapshot, end position) error {
+func (s *storage[R]) checkPromises(promised promises, snapshot position, end uint64) error {
 	// An entry is applied only once it is durable here.
-	if applied := s.replica.applied.Load(); applied > end.Index {
+	if applied := s.replica.applied.Load(); applied > end {
 		return fmt.Errorf("its state is ahead of its log: it has applied entry %d, and the log ends at %d",
-			applied, end.Index)
+			applied, end)
 	}
-	if promised.Last.Index > end.Index {
+	if promised.Last.Index > end {
 		return fmt.Errorf("its log has lost entries: it had reached entry %d, and now ends at %d",
-			promised.Last.Index, end.Index)
+			promised.Last.Index, end)
 	}
 	if promised.Last.Index > snapshot.Index && promised.Last.Term != 0 {
 		if same, err := s.log.holds(promised.Last); !same {
 			return errors.Join(fmt.Errorf("entry %d of its log is not the one that it stored", promised.Last.Index), err)
 		}
 	}
-	if once := max(promised.Term, end.Term, s.stable.vote.term); s.stable.term < once {
+	if once := max(promised.Term, s.stable.vote.term); s.stable.term < once {
 		return fmt.Errorf("it has lost Raft's term, which was %d and is now %d", once, s.stable.term)
 	}
 	if s.stable.vote.term < promised.VoteTerm {

@@ -23,8 +23,8 @@ var errStalled = errors.New("this leader cannot commit, and is silent so that an
 // transportHost is what transport needs of the node.
 type transportHost interface {
 	inboxHost
-	// replicating reports whether the node leads in the term, with the peer as a member.
-	replicating(term uint64, peer NodeID) bool
+	// leading reports whether the node leads in the term.
+	leading(term uint64) bool
 	// stalled reports whether the node leads but has long been unable to commit.
 	stalled() bool
 }
@@ -82,10 +82,16 @@ func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {
 // AppendEntries holds a follower's answer back until the leader's own copy is durable; see
 // logStore. It also resends by itself, because after a failure Raft backs off for up to 10 s, and
 // a follower that is back would wait that long to be of use.
+//
+// It sends nothing for a term that is over. Raft may build such a request while the next leader rewrites the log,
+// and so mix the entries of two histories.
 func (t *transport) AppendEntries(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	send := func() error {
+		if !t.host.leading(req.Term) {
+			return ErrNotLeader
+		}
 		if t.host.stalled() {
 			return errStalled
 		}
@@ -118,7 +124,7 @@ func (t *transport) hasStored(follower NodeID, term, index uint64) bool {
 
 // awaitResend pauses, and reports whether the follower should then be called again.
 func (t *transport) awaitResend(term uint64, follower NodeID) bool {
-	return pace.Sleep(t.ctx, resendWait) && t.host.replicating(term, follower)
+	return pace.Sleep(t.ctx, resendWait) && t.host.leading(term) && t.host.members().has(follower)
 }
 
 // retryStaleConns repeats a call that fails at once. The pooled connections may all date from before the peer's

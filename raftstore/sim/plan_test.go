@@ -1,0 +1,143 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// stepKind is a kind of step at which a fault can strike.
+type stepKind string
+
+const (
+	stableWrite   stepKind = "term and vote"
+	logWrite      stepKind = "log"
+	snapshotWrite stepKind = "snapshot"
+	identityWrite stepKind = "identity"
+	// A rare message is part of an election, a transfer or the sending of a snapshot.
+	rareMessage   stepKind = "rare message"
+	commonMessage stepKind = "common message"
+)
+
+// faultKind is what goes wrong.
+type faultKind string
+
+const (
+	noFault faultKind = ""
+
+	crashBefore faultKind = "crash before a write"
+	crashAfter  faultKind = "crash after a write"
+	stall       faultKind = "stalled write"
+	writeError  faultKind = "failed write"
+
+	lose   faultKind = "lost message"
+	reset  faultKind = "reset connection"
+	delay  faultKind = "late message"
+	repeat faultKind = "repeated message"
+
+	kill      faultKind = "killed node"
+	powerLoss faultKind = "power loss"
+	partition faultKind = "partition"
+	wipe      faultKind = "wiped node"
+)
+
+// step is one write or one message.
+type step struct {
+	kind stepKind
+	// node is the writer, or the sender.
+	node *node
+	what string
+}
+
+type fault struct {
+	kind faultKind
+	// lasts is the length of a stall or a delay, or the time until a crashed node starts again.
+	lasts time.Duration
+}
+
+// plan is the character of a schedule. Each seed turns some faults up and leaves others out, which reaches rare
+// states sooner than a steady mix of all would.
+type plan struct {
+	nodes int
+	// length is how long the faults go on.
+	length time.Duration
+	// writePause and actionPause are the longest pauses of a client and of the operator. 0 leaves the actor out.
+	writePause, actionPause time.Duration
+	actions                 []action
+
+	snapshotEntries int64
+	trailingEntries uint64
+
+	rates                     map[stepKind]float64
+	diskFaults, messageFaults []faultKind
+	// longest bounds fault.lasts.
+	longestStall, longestDowntime time.Duration
+}
+
+func randomPlan(r *random) plan {
+	const ms = time.Millisecond
+	p := plan{
+		nodes:           oneOf(r, 3, 3, 5),
+		length:          7 * time.Second,
+		writePause:      oneOf(r, 100*ms, 300*ms, 1000*ms),
+		actionPause:     oneOf(r, 100*ms, 400*ms, 1500*ms),
+		snapshotEntries: oneOf[int64](r, 6, 20, 60, 1000),
+		trailingEntries: oneOf[uint64](r, 1, 3, 10),
+		rates: map[stepKind]float64{
+			stableWrite:   oneOf(r, 0, 0.03, 0.1, 0.2),
+			logWrite:      oneOf(r, 0, 0.005, 0.03),
+			snapshotWrite: oneOf(r, 0, 0.05, 0.2),
+			identityWrite: oneOf(r, 0, 0.1),
+			rareMessage:   oneOf(r, 0, 0.05, 0.2),
+			commonMessage: oneOf(r, 0, 0, 0.003, 0.02),
+		},
+		diskFaults:      someOf(r, crashBefore, crashAfter, stall, stall, writeError),
+		messageFaults:   someOf(r, lose, reset, delay, repeat),
+		longestStall:    oneOf(r, 1000*ms, 3000*ms, 8000*ms),
+		longestDowntime: oneOf(r, 30*ms, 500*ms, 4000*ms),
+	}
+	p.actions = someOf[action](r,
+		transferLead, transferLead, transferLead, killNode, cutPower, splitNetwork, removeNode, wipeNode)
+	return p
+}
+
+// someOf returns at least one of the choices.
+func someOf[T any](r *random, choices ...T) (some []T) {
+	for len(some) == 0 {
+		for _, choice := range choices {
+			if r.chance(0.6) {
+				some = append(some, choice)
+			}
+		}
+	}
+	return some
+}
+
+// draw decides what happens at a step.
+func (p plan) draw(r *random, s step) fault {
+	if !r.chance(p.rates[s.kind]) {
+		return fault{}
+	}
+	kinds := p.diskFaults
+	if s.kind == rareMessage || s.kind == commonMessage {
+		kinds = p.messageFaults
+	}
+	kind := oneOf(r, kinds...)
+	if kind == stall || kind == delay || kind == repeat {
+		return fault{kind, r.between(p.longestStall/20, p.longestStall)}
+	}
+	return fault{kind, p.downtime(r)}
+}
+
+func (p plan) downtime(r *random) time.Duration {
+	return r.between(p.longestDowntime/20, p.longestDowntime)
+}
+
+func (p plan) String() string {
+	var rates []string
+	for _, kind := range []stepKind{stableWrite, logWrite, snapshotWrite, identityWrite, rareMessage, commonMessage} {
+		rates = append(rates, fmt.Sprintf("%s %g%%", kind, 100*p.rates[kind]))
+	}
+	return fmt.Sprintf("%d nodes, a snapshot every %d entries; faults for each step: %s",
+		p.nodes, p.snapshotEntries, strings.Join(rates, ", "))
+}
