@@ -56,7 +56,7 @@ func (n *node) routes(profiles bool) *http.ServeMux {
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !n.store.Status().Ready {
-			http.Error(w, "this node has no vote, no leader, or has not caught up", http.StatusServiceUnavailable)
+			http.Error(w, "this node has no vote, no leader, or is not keeping up", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

@@ -64,6 +64,10 @@ type node struct {
 // Run serves until ctx ends, and then hands over the lead and closes the files. After an error
 // the process must exit: what failed may still be running. cfg must be complete.
 func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
+	limits, err := currentLimits()
+	if err != nil {
+		return err
+	}
 	apiListener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
 	if err != nil {
 		return fmt.Errorf("open the gRPC port: %w", err)
@@ -75,7 +79,10 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	}
 	defer func() { _ = httpListener.Close() }()
 
-	n, err := open(cfg, logger)
+	apiListener = limitListener(apiListener, "grpc", limits.grpc, logger)
+	httpListener = limitListener(httpListener, "http", limits.http, logger)
+
+	n, err := open(cfg, limits, logger)
 	if err != nil {
 		return err
 	}
@@ -101,7 +108,7 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	return n.store.Close()
 }
 
-func open(cfg Config, logger *slog.Logger) (*node, error) {
+func open(cfg Config, limits connectionLimits, logger *slog.Logger) (*node, error) {
 	n := &node{logger: logger, disk: diskspace.New(cfg.DataDir, cfg.MinFreeDisk, logger), health: health.NewServer(), metrics: newMetrics(cfg)}
 	n.listen = cfg.Listen
 	if err := n.openSecurity(cfg); err != nil {
@@ -127,6 +134,7 @@ func open(cfg Config, logger *slog.Logger) (*node, error) {
 		Join:            cfg.Join,
 		Expect:          cfg.BootstrapExpect,
 		Security:        raftstore.Security{Certs: n.certs, GossipKeys: n.gossipKeys, Refused: n.refusedOn("raft")},
+		LimitPeers:      func(l net.Listener) net.Listener { return limitListener(l, "raft", limits.raft, logger) },
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotBytes:   int64(cfg.SnapshotBytes),
 		MaySnapshot:     n.disk.Fits,

@@ -39,8 +39,8 @@ var mutants = []mutant{{
 	name: "resend-after-snapshot",
 	edits: []overlay.Edit{{
 		File: "inbox.go",
-		Old:  "	if req.PrevLogEntry > snapshotIndex {\n",
-		New:  "	if true {\n",
+		Old:  "		skipSnapshotted(req, in.snapshots.index.Load())\n",
+		New:  "",
 	}},
 	breaks: []property{recovery},
 }, {

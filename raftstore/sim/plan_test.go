@@ -74,8 +74,11 @@ type plan struct {
 	longestStall, longestDowntime time.Duration
 }
 
+const ms = time.Millisecond
+
+// randomPlan gives half of the schedules any mix of faults. The others press on one part of Raft, and leave the rest
+// of the cluster well enough to keep that part busy.
 func randomPlan(r *random) plan {
-	const ms = time.Millisecond
 	p := plan{
 		nodes:           oneOf(r, 3, 3, 5),
 		length:          7 * time.Second,
@@ -96,9 +99,30 @@ func randomPlan(r *random) plan {
 		longestStall:    oneOf(r, 1000*ms, 3000*ms, 8000*ms),
 		longestDowntime: oneOf(r, 30*ms, 500*ms, 4000*ms),
 	}
-	p.actions = someOf[action](r,
-		transferLead, transferLead, transferLead, killNode, cutPower, splitNetwork, removeNode, wipeNode)
+	p.actions = someOf[action](r, transferLead, transferLead, killNode, cutPower, splitNetwork, removeNode, wipeNode)
+	if r.chance(0.5) {
+		oneOf(r, p.pressElections, p.pressElections, p.pressCatchingUp, p.pressSlowDisks)(r)
+	}
 	return p
+}
+
+func (p *plan) pressElections(r *random) {
+	p.actions, p.actionPause = []action{transferLead}, 50*ms
+	p.rates = map[stepKind]float64{stableWrite: oneOf(r, 0.15, 0.3), rareMessage: oneOf(r, 0, 0, 0.1)}
+	p.diskFaults = []faultKind{crashBefore, crashAfter, stall}
+	p.longestStall, p.longestDowntime = 1500*ms, oneOf(r, 30*ms, 200*ms)
+}
+
+func (p *plan) pressCatchingUp(r *random) {
+	p.actions = someOf[action](r, killNode, splitNetwork, wipeNode)
+	p.snapshotEntries, p.trailingEntries = oneOf[int64](r, 10, 30), 1
+	p.rates = map[stepKind]float64{logWrite: 0.05, snapshotWrite: 0.05, rareMessage: 0.1, commonMessage: 0.01}
+	p.longestDowntime = 2000 * ms
+}
+
+func (p *plan) pressSlowDisks(r *random) {
+	p.rates = map[stepKind]float64{stableWrite: 0.02, logWrite: oneOf(r, 0.003, 0.02), snapshotWrite: 0.1}
+	p.diskFaults, p.longestStall = []faultKind{stall}, 20_000*ms
 }
 
 // someOf returns at least one of the choices.

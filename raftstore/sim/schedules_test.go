@@ -16,7 +16,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first schedule; the others follow it")
 	runs      = flag.Int("runs", 0, "how many schedules to run, on all processors; 0 runs one worker for a minute")
-	showTrace = flag.Bool("trace", false, "print the trace of each schedule, even if it passes")
+	showTrace = flag.Bool("show", false, "print the trace of each schedule, even if it passes")
 )
 
 // defaultDuration is the simulator's share of "make test".

@@ -23,6 +23,8 @@ type Node struct {
 	Flags []string
 	// Join is the value of --join. The default is all nodes of the cluster.
 	Join []string
+	// OpenFiles, unless it is 0, is the process's limit on open files.
+	OpenFiles int
 
 	cluster *Cluster
 	host    string
@@ -86,6 +88,9 @@ func (n *Node) Start() {
 	cmd := exec.Command(Binary(t, "varroad"), slices.Concat([]string{
 		"recorder", "--id", n.ID, "--data-dir", n.Dir, "--listen", n.Endpoint(), "--join", strings.Join(join, ","),
 	}, n.securityFlags(), n.cluster.flags, n.Flags)...)
+	if n.OpenFiles > 0 {
+		cmd = exec.Command("sh", append([]string{"-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(n.OpenFiles)}, cmd.Args...)...)
+	}
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = Environ(), log, log, dieWithParent()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
