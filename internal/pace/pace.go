@@ -1,4 +1,4 @@
-// Package pace times the loops of a node, each of which ends with a context.
+// Package pace times loops that end with a context: periodic work, and retries.
 package pace
 
 import (
@@ -7,11 +7,16 @@ import (
 )
 
 // Sleep waits for d, and reports false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
+func Sleep(ctx context.Context, d time.Duration) bool { return SleepOrWake(ctx, d, nil) }
+
+// SleepOrWake is a Sleep that also ends, and reports true, when wake delivers or is closed.
+func SleepOrWake(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
+		return true
+	case <-wake:
 		return true
 	case <-ctx.Done():
 		return false

@@ -11,6 +11,8 @@ import (
 	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/openapi"
+	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -61,7 +63,7 @@ func post[In, Out any](path, id, summary string, op operation[In, Out]) route {
 			if !ok {
 				return nil
 			}
-			in, r := decodeBody[In](body)
+			in, r := strictjson.Decode[In](body)
 			if r != nil {
 				return r
 			}
@@ -120,7 +122,7 @@ func (s *server) mountAPI(mux *http.ServeMux) {
 			mux.HandleFunc(rt.method+" "+apiRoot+short, noSuchPath)
 		}
 	}
-	document := sync.OnceValue(func() openAPI { return describe(all) })
+	document := sync.OnceValue(func() *openapi.Document { return describe(all) })
 	mux.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, document()) })
 
 	// The mux's own 404 and 405 are not JSON.

@@ -45,7 +45,7 @@ func (a api) badInput(t *testing.T) {
 	}
 	for body, cause := range map[string]string{
 		`{"lock":"bare","reason":"r"}`: "OWNER/NAME", `{"lock":"a/b"}`: "reason is required", `{"lock":"a/b","reason":""}`: "reason",
-		`{"lock":"a/b","lock":"a/c","reason":"r"}`: "twice", `{"Lock":"a/b","reason":"r"}`: "unknown field", `{"lock":7,"reason":"r"}`: "lock must be a JSON string",
+		`{"lock":"a/b","lock":"a/c","reason":"r"}`: "duplicate", `{"Lock":"a/b","reason":"r"}`: "unknown field", `{"lock":7,"reason":"r"}`: "lock must be a JSON string",
 		`{"lock":"a/b","reason":"r","until":"soon"}`: "with its zone", `{"lock":"a/b","reason":"r"} {}`: "not JSON", `[]`: "object", "{\"lock\":\"a/\xff\"}": "UTF-8",
 	} {
 		a.sre.do(t, "POST", "/locks/freeze", body).want(http.StatusBadRequest, cause)

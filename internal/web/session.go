@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -74,7 +75,7 @@ func (s *server) mountSignIn(mux *http.ServeMux) {
 		if !ok {
 			return
 		}
-		pasted, r := decodeBody[pastedToken](body)
+		pasted, r := strictjson.Decode[pastedToken](body)
 		if r == nil {
 			// A token that was copied from a terminal or a header has line breaks or a scheme.
 			r = s.startSession(w, req, strings.TrimPrefix(strings.Join(strings.Fields(pasted.Token), ""), "Bearer"))

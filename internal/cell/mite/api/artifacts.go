@@ -51,8 +51,8 @@ func (s *server) signDownload(c *call) (reply, *pb.Refusal) {
 type copyRequest struct {
 	Path   string  `json:"path"`
 	Dir    string  `json:"dir"`
-	Target string  `json:"target"`
-	WaitMs *uint32 `json:"waitMs"`
+	Target string  `json:"target,omitempty"`
+	WaitMs *uint32 `json:"waitMs,omitempty"`
 }
 
 type copied struct {

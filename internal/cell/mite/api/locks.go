@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -18,7 +19,7 @@ const (
 
 type lockName struct {
 	Name   string `json:"name"`
-	Tenant string `json:"tenant"`
+	Tenant string `json:"tenant,omitempty"`
 }
 
 type hold struct {
@@ -33,16 +34,16 @@ func (h hold) of(w caller) *pb.Hold {
 type lockRequest struct {
 	lockName
 	RequestID    string     `json:"requestId"`
-	Also         []lockName `json:"also"`
-	Shared       bool       `json:"shared"`
-	Limit        uint32     `json:"limit"`
-	Priority     int32      `json:"priority"`
-	Note         string     `json:"note"`
-	Within       []hold     `json:"within"`
-	NoQueue      bool       `json:"noQueue"`
-	FreeOnExpiry bool       `json:"freeOnExpiry"`
-	LeaseMs      uint32     `json:"leaseMs"`
-	WaitMs       *uint32    `json:"waitMs"`
+	Also         []lockName `json:"also,omitempty"`
+	Shared       bool       `json:"shared,omitempty"`
+	Limit        uint32     `json:"limit,omitempty"`
+	Priority     int32      `json:"priority,omitempty"`
+	Note         string     `json:"note,omitempty"`
+	Within       []hold     `json:"within,omitempty"`
+	NoQueue      bool       `json:"noQueue,omitempty"`
+	FreeOnExpiry bool       `json:"freeOnExpiry,omitempty"`
+	LeaseMs      uint32     `json:"leaseMs,omitempty"`
+	WaitMs       *uint32    `json:"waitMs,omitempty"`
 }
 
 type held struct {
@@ -62,18 +63,20 @@ type waiting struct {
 
 // acquire takes a lock, or keeps the request's place in the queue. It withdraws nothing itself,
 // even when a refusal says that the claim remains: the caller may be at work under it.
-func (s *server) acquire(c *call, body *lockRequest) (reply, *pb.Refusal) {
+func (s *server) acquire(c *call, body *lockRequest) (answer reply, r *pb.Refusal) {
 	until := s.holdUntil(c, body.WaitMs)
-	for {
-		answer, r := s.askForLock(c, body, until)
-		if body.NoQueue || r.GetCode() != pb.Code_CODE_NOT_READY && r.GetCode() != pb.Code_CODE_THROTTLED {
+	retrying, cancel := context.WithDeadline(c.ctx, until)
+	defer cancel()
+	backoff := pace.Fixed(retryPause)
+	for range pace.Retry(retrying, backoff) {
+		answer, r = s.askForLock(c, body, until)
+		busy := r.GetCode() == pb.Code_CODE_NOT_READY || r.GetCode() == pb.Code_CODE_THROTTLED
+		if body.NoQueue || !busy {
 			return answer, r
 		}
-		pause := max(retryPause, time.Duration(r.RetryAfterMs)*time.Millisecond)
-		if !pace.Sleep(c.ctx, min(pause, time.Until(until))) || !time.Now().Before(until) {
-			return notYet(waiting{State: "waiting", Reason: refusal.Name(r.Code) + ": " + r.Message})
-		}
+		backoff.AtLeast(time.Duration(r.RetryAfterMs) * time.Millisecond)
 	}
+	return notYet(waiting{State: "waiting", Reason: refusal.Name(r.Code) + ": " + r.Message})
 }
 
 func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply, *pb.Refusal) {

@@ -11,7 +11,7 @@ import (
 )
 
 type summaryRequest struct {
-	RequestID string `json:"requestId"`
+	RequestID string `json:"requestId,omitempty"`
 	Text      string `json:"text"`
 }
 
@@ -35,10 +35,10 @@ func (s *server) summary(c *call, body *summaryRequest) (reply, *pb.Refusal) {
 
 type reportRequest struct {
 	State     string `json:"state"`
-	Result    string `json:"result"`
-	Reason    string `json:"reason"`
-	URL       string `json:"url"`
-	Artifacts []file `json:"artifacts"`
+	Result    string `json:"result,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+	URL       string `json:"url,omitempty"`
+	Artifacts []file `json:"artifacts,omitempty"`
 }
 
 // report moves the caller's own run forward.

@@ -1,22 +1,16 @@
 package api
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
-	"reflect"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -37,47 +31,11 @@ func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal)) handler {
 		if err != nil {
 			return reply{}, refusal.Invalid("cannot read the body: %v", err)
 		}
-		body, r := decode[B](data)
+		body, r := strictjson.Decode[B](data)
 		if r != nil {
 			return reply{}, r
 		}
-		return handle(c, body)
-	}
-}
-
-func decode[B any](data []byte) (*B, *pb.Refusal) {
-	// The decoder would replace what is broken, and two names could become one.
-	if !utf8.Valid(data) {
-		return nil, refusal.Invalid("the body is not UTF-8")
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		return nil, refusal.Invalid("the body must be a JSON object")
-	}
-	// encoding/json would take a field in any case, and the last of two.
-	body := new(B)
-	flaws, err := strictjson.UnmarshalStrict(data, body)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, refusal.Invalid("the field %q takes %s, not this %.100s", wrong.Field, describe(wrong.Type), wrong.Value)
-	}
-	if err = cmp.Or(append(flaws, err)...); err != nil {
-		return nil, refusal.Invalid("the body is not what this call takes: %.300s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return body, nil
-}
-
-func describe(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "an object"
-	default:
-		return "a whole number within its bounds"
+		return handle(c, &body)
 	}
 }
 

@@ -30,10 +30,10 @@ func (p *parameter) UnmarshalJSON(data []byte) error {
 
 type buildRequest struct {
 	RequestID string               `json:"requestId"`
-	Tenant    string               `json:"tenant"`
+	Tenant    string               `json:"tenant,omitempty"`
 	Job       string               `json:"job"`
-	Params    map[string]parameter `json:"params"`
-	WaitMs    *uint32              `json:"waitMs"`
+	Params    map[string]parameter `json:"params,omitempty"`
+	WaitMs    *uint32              `json:"waitMs,omitempty"`
 }
 
 func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {

@@ -14,7 +14,9 @@ import (
 	"github.com/varroa-fleet/recorder/internal/cell/budget"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -101,14 +103,14 @@ func FuzzBody(f *testing.F) {
 	f.Add([]byte(`{"requestId":"1","job":"a","params":{"v":1.10,"b":true,"s":"\ud800"},"waitMs":0}`))
 	f.Add([]byte("\ufeff{}\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		body, r := decode[buildRequest](data)
+		body, r := strictjson.Decode[buildRequest](data)
 		if r != nil {
 			if r.Code != pb.Code_CODE_INVALID_ARGUMENT {
 				t.Fatal(r)
 			}
 			return
 		}
-		if !json.Valid([]byte(strings.TrimPrefix(string(data), "\ufeff"))) {
+		if text, _ := plaintext.Decode(data); !json.Valid([]byte(text)) {
 			t.Fatalf("accepted %q", data)
 		}
 		for name, value := range body.Params {
