@@ -55,7 +55,7 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "${base-path}/internal/{auth/certs,limits,notify,protocol,version}/**", "!$test"]
+          files: ["${base-path}/client/**", "${base-path}/internal/{auth/certs,limits,manifest/plaintext,notify,pace,protocol,version}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
@@ -63,7 +63,9 @@ linters:
             - github.com/varroa-fleet/recorder/rpc/
             - github.com/varroa-fleet/recorder/internal/auth/certs
             - github.com/varroa-fleet/recorder/internal/limits
+            - github.com/varroa-fleet/recorder/internal/manifest/plaintext
             - github.com/varroa-fleet/recorder/internal/notify
+            - github.com/varroa-fleet/recorder/internal/pace
             - github.com/varroa-fleet/recorder/internal/protocol/refusal
             - github.com/varroa-fleet/recorder/internal/version
             - github.com/varroa-fleet/recorder/internal/protocol/wire
@@ -73,6 +75,8 @@ linters:
           allow:
             - $gostd
             - github.com/varroa-fleet/recorder/internal/durable
+            - github.com/varroa-fleet/recorder/internal/manifest/plaintext
+            - github.com/varroa-fleet/recorder/internal/pace
         fsm:
           files: ["${base-path}/fsm/**", "${base-path}/internal/object/**", "!$test"]
           deny:

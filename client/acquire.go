@@ -62,7 +62,7 @@ type acquisition struct {
 	key      *pb.RequestKey     // nil until the current request is first sent
 	unsent   *pb.AcquireRequest // the request that was checked, until it is sent
 	inDoubt  bool               // the current request may have left a wait or a hold behind
-	pause    backoff
+	backoff  callBackoff
 	reported Wait
 	queued   bool // the last answer was "waiting"
 }
@@ -143,7 +143,8 @@ func (a *acquisition) whileOpen(ctx context.Context) (context.Context, context.C
 func (a *acquisition) backOff(ctx context.Context, via *route, r *pb.Refusal) {
 	ctx, cancel := a.whileOpen(ctx)
 	defer cancel()
-	a.pause.wait(ctx, via, r)
+	a.backoff.refused(via, r)
+	a.backoff.Wait(ctx)
 }
 
 // park is how long the server may hold an answer back. Asking again that often renews the wait,
@@ -197,7 +198,7 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		last = r
 		switch {
 		case r == nil:
-			a.pause = backoff{}
+			a.backoff.Reset()
 		case r.Code == pb.Code_CODE_STALE_REQUEST, r.Ending == pb.Ending_ENDING_LAPSED, r.Ending == pb.Ending_ENDING_DISPLACED:
 			a.abandon()
 			last = refusal.Unavailable("%s", r.Message)

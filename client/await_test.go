@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -19,7 +20,7 @@ func TestAwaitRunWarnsOnceAtTenMinutesAndGivesUpAfterADay(t *testing.T) {
 			if time.Since(began).Truncate(time.Hour) == time.Hour {
 				park = time.Hour
 			}
-			if sleep(ctx, park, nil); ctx.Err() != nil {
+			if pace.Sleep(ctx, park); ctx.Err() != nil {
 				return nil, newError(refusal.Unavailable("away"), ctx.Err())
 			}
 			return &pb.Run{State: pb.RunState_RUN_STATE_RUNNING}, nil

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -29,7 +30,10 @@ func (cl Cluster) Status(ctx context.Context) (*pb.StatusResponse, error) {
 	defer stop()
 	c.router.await(patience)
 
-	for ctx.Err() == nil && c.open.Err() == nil {
+	for range pace.Retry(ctx, pace.Fixed(50*time.Millisecond)) {
+		if ctx.Err() != nil || c.open.Err() != nil {
+			break
+		}
 		if _, undecided := c.router.strangers(); undecided || c.router.denied() {
 			return nil, newError(c.router.outage())
 		}
@@ -43,7 +47,6 @@ func (cl Cluster) Status(ctx context.Context) (*pb.StatusResponse, error) {
 				return status, c.failure(ctx, r)
 			}
 		}
-		sleep(ctx, 50*time.Millisecond, nil)
 	}
 	return nil, c.failure(ctx, c.router.outage())
 }

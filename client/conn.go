@@ -37,7 +37,7 @@ func (l leaderConn) Invoke(ctx context.Context, method string, request, response
 		}
 	}
 	var answer *pb.Refusal
-	r := l.client.persist(ctx, func(ctx context.Context, via *route) *pb.Refusal {
+	r := l.client.retry(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		_, r := invoke(ctx, via, func(ctx context.Context, conn *grpc.ClientConn) (struct{}, error) {
 			return struct{}{}, conn.Invoke(ctx, method, request, response, opts...)
 		})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -79,7 +80,7 @@ func (r *renewer) run() {
 		for batch := range slices.Chunk(due, limits.Page) {
 			r.running.Go(func() { r.renewBatch(batch) })
 		}
-		sleep(ctx, time.Until(wakeAt), r.wake)
+		pace.SleepOrWake(ctx, time.Until(wakeAt), r.wake)
 	}
 }
 
@@ -118,7 +119,7 @@ func (r *renewer) renewBatch(locks []*Lock) {
 	defer cancel()
 	var sent time.Time
 	var renewals []*pb.Renewal
-	failed := r.client.persist(ctx, func(ctx context.Context, via *route) (refused *pb.Refusal) {
+	failed := r.client.retry(ctx, func(ctx context.Context, via *route) (refused *pb.Refusal) {
 		sent = time.Now()
 		renewals, refused = r.client.renew(ctx, via, holds)
 		return refused

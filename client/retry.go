@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -16,38 +17,41 @@ import (
 // attemptFunc makes one try of a call.
 type attemptFunc func(ctx context.Context, via *route) *pb.Refusal
 
-// backoff spaces the tries of one call.
-type backoff struct {
-	delay time.Duration
-	via   *route // that of the last try
+// callBackoff spaces the attempts of one call. Its zero value is ready to use.
+type callBackoff struct {
+	pace.Backoff
+	via *route // the route of the last attempt
 }
 
-// wait pauses after a temporary refusal. News of a leader cuts the pause after UNAVAILABLE short.
-func (b *backoff) wait(ctx context.Context, via *route, r *pb.Refusal) {
+// refused sets up the pause after a temporary refusal.
+func (b *callBackoff) refused(via *route, r *pb.Refusal) {
 	if via != b.via {
 		// A new leader is often just a moment from serving, however long the last one was gone.
-		*b = backoff{via: via}
+		b.via = via
+		b.Backoff = pace.Backoff{First: 5 * time.Millisecond, Max: 250 * time.Millisecond, Jitter: true}
 	}
-	b.delay = min(max(2*b.delay, 5*time.Millisecond), 250*time.Millisecond)
 	if r.Code == pb.Code_CODE_UNAVAILABLE {
-		sleep(ctx, jitter(b.delay), via.ctx.Done())
-		return
+		b.WakeOn(via.ctx.Done()) // news of another leader ends the route
+	} else {
+		b.AtLeast(time.Duration(r.RetryAfterMs) * time.Millisecond)
 	}
-	sleep(ctx, jitter(max(b.delay, time.Duration(r.RetryAfterMs)*time.Millisecond)), nil)
 }
 
-// persist repeats attempt until it succeeds or is refused for good, or until ctx or the router
-// ends. It then returns the last refusal that says something of the cause.
-func (c *Client) persist(ctx context.Context, attempt attemptFunc) *pb.Refusal {
-	var pause backoff
-	var last *pb.Refusal
-	for ctx.Err() == nil {
+// retry repeats attempt until it succeeds or is refused for good, or until ctx or the router ends.
+// It then returns the last refusal that the end of ctx did not cause.
+func (c *Client) retry(ctx context.Context, attempt attemptFunc) (last *pb.Refusal) {
+	if ctx.Err() != nil {
+		return refusal.Unavailable("the deadline had passed before the call was sent")
+	}
+	var backoff callBackoff
+	for range pace.Retry(ctx, &backoff.Backoff) {
 		via := c.router.await(ctx)
 		if via == nil {
-			if r := c.router.outage(); !temporary(r) || ctx.Err() != nil || c.router.ctx.Err() != nil {
-				return r
+			last = c.router.outage()
+			if !temporary(last) || ctx.Err() != nil || c.router.ctx.Err() != nil {
+				break
 			}
-			continue // it was shut out, and has just been let in
+			continue // the nodes had refused the client's credentials, and one has just accepted them
 		}
 		r := attempt(ctx, via)
 		if !temporary(r) {
@@ -56,22 +60,19 @@ func (c *Client) persist(ctx context.Context, attempt attemptFunc) *pb.Refusal {
 		if last == nil || ctx.Err() == nil {
 			last = r
 		}
-		pause.wait(ctx, via, r)
-	}
-	if last == nil {
-		return refusal.Unavailable("the deadline had passed before the call was sent")
+		backoff.refused(via, r)
 	}
 	return last
 }
 
-// call is persist under the call timeout, with the outcome as an error.
+// call is retry under the call timeout, with the outcome as an error.
 func (c *Client) call(ctx context.Context, attempt attemptFunc) error {
 	if c.open.Err() != nil {
 		return ErrClosed
 	}
 	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	return c.failure(ctx, c.persist(ctx, attempt))
+	return c.failure(ctx, c.retry(ctx, attempt))
 }
 
 // callOnSession is call for an attempt that is one exchange. The session bounds that by itself, so

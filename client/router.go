@@ -3,13 +3,13 @@ package client
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/notify"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -70,7 +70,7 @@ func newRouter(endpoints []string, cfg *Config) *router {
 		r.running.Go(func() { r.maintain(l, cfg) })
 	}
 	r.running.Go(func() {
-		sleep(r.ctx, firstContact, nil)
+		pace.Sleep(r.ctx, firstContact)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.patienceOver = true
@@ -98,16 +98,13 @@ func (r *router) close() {
 
 // maintain reconnects one link until the router closes.
 func (r *router) maintain(l *link, cfg *Config) {
-	const firstDelay, lastDelay = 10 * time.Millisecond, 500 * time.Millisecond
-	delay := firstDelay
-	for r.ctx.Err() == nil {
+	backoff := &pace.Backoff{First: 10 * time.Millisecond, Max: 500 * time.Millisecond, Jitter: true}
+	for range pace.Retry(r.ctx, backoff) {
 		err := runSession(r.ctx, l.address, cfg, func(s *session, state *pb.NodeState) {
-			delay = firstDelay
+			backoff.Reset()
 			r.update(l, s, state, errNoLeader)
 		})
 		r.update(l, nil, nil, err)
-		sleep(r.ctx, jitter(delay), nil)
-		delay = min(2*delay, lastDelay)
 	}
 }
 
@@ -217,17 +214,3 @@ func (r *router) outage() *pb.Refusal {
 	}
 	return refusal.Unavailable("no recorder node with a quorum answered (%s)", strings.Join(problems, "; "))
 }
-
-// sleep waits for d, or less if ctx ends or wake delivers.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	case <-wake:
-	}
-}
-
-// jitter returns d to 1.5 d, so that clients that failed together do not return together.
-func jitter(d time.Duration) time.Duration { return d + rand.N(d/2+1) }

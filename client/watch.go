@@ -64,7 +64,7 @@ func (c *Client) History(ctx context.Context, owner, name string) iter.Seq2[*pb.
 func (c *Client) Watch(ctx context.Context, filter LockFilter, after uint64) iter.Seq2[*pb.LockEvent, error] {
 	return func(yield func(*pb.LockEvent, error) bool) {
 		w := &watch{client: c, filter: filter, after: after, yield: yield}
-		if r := c.persist(ctx, w.follow); r != nil {
+		if r := c.retry(ctx, w.follow); r != nil {
 			if temporary(r) && ctx.Err() != nil {
 				yield(nil, ctx.Err())
 			} else {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -68,7 +69,7 @@ func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
 	defer cancel()
 	// Not through now, which refuses once Close has begun.
 	var response *pb.WithdrawResponse
-	if temporary(forNow(w.client.persist(ctx, w.attempt(req, &response)))) {
+	if temporary(forNow(w.client.retry(ctx, w.attempt(req, &response)))) {
 		w.later(req)
 	}
 	return response
@@ -83,14 +84,15 @@ func (w *withdrawer) later(req *pb.WithdrawRequest) {
 	}
 	w.backlog[req.RequestId] = req
 	w.running.Go(func() {
-		for temporary(forNow(w.client.persist(w.ctx, w.attempt(req, new(*pb.WithdrawResponse))))) {
-			if sleep(w.ctx, deniedRetry, nil); w.ctx.Err() != nil {
+		for range pace.Retry(w.ctx, pace.Fixed(deniedRetry)) {
+			r := w.client.retry(w.ctx, w.attempt(req, new(*pb.WithdrawResponse)))
+			if !temporary(forNow(r)) {
+				w.mu.Lock()
+				delete(w.backlog, req.RequestId)
+				w.mu.Unlock()
 				return
 			}
 		}
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.backlog, req.RequestId)
 	})
 }
 

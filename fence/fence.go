@@ -15,6 +15,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const (
@@ -97,19 +99,15 @@ type entry struct {
 }
 
 func (e *entry) await(ctx context.Context) error {
-	for first := true; ; first = false {
+	for attempt := range pace.Retry(ctx, pace.Fixed(pollInterval)) {
 		if entered, err := e.try(ctx); entered || err != nil {
 			return err
 		}
-		if first && inheritedPass(e.work) {
+		if attempt == 0 && inheritedPass(e.work) {
 			return fmt.Errorf("token %d would wait for itself: this process is part of the work of a lower token on %s; use a fence file for each lock", e.token, e.path)
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("work under a lower token than %d still runs on %s: %w", e.token, e.path, context.Cause(ctx))
-		case <-time.After(pollInterval):
-		}
 	}
+	return fmt.Errorf("work under a lower token than %d still runs on %s: %w", e.token, e.path, context.Cause(ctx))
 }
 
 // try checks the token and joins the work in one turn, so that no higher token can come between.

@@ -1,8 +1,6 @@
 package fence
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +9,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/varroa-fleet/recorder/internal/durable"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
 
 // maxFileSize leaves room for any blank space that an editor puts around a token.
@@ -70,24 +68,12 @@ func parse(content []byte) (token uint64, ok bool) {
 	if len(content) > maxFileSize {
 		return 0, false
 	}
-	text := string(content)
-	switch {
-	case len(content)%2 != 0:
-	case bytes.HasPrefix(content, []byte{0xFF, 0xFE}):
-		text = fromUTF16(content, binary.LittleEndian)
-	case bytes.HasPrefix(content, []byte{0xFE, 0xFF}):
-		text = fromUTF16(content, binary.BigEndian)
+	text, err := plaintext.Decode(content)
+	if err != nil {
+		return 0, false
 	}
-	token, err := strconv.ParseUint(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), 10, 64)
+	token, err = strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 	return token, err == nil
-}
-
-func fromUTF16(content []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(content)/2)
-	for i := range units {
-		units[i] = order.Uint16(content[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 // store replaces the file, so that a crash leaves the old token or the new one. It keeps the file's

@@ -6,6 +6,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/object/glob"
+	"github.com/varroa-fleet/recorder/internal/object/selector"
 )
 
 // scope is where a binding applies. At most one of its parts is set; with none it is the fleet.
@@ -45,20 +46,17 @@ func (s scope) selects(cell *stored.Object) bool {
 	if c == nil || cell == nil {
 		return s.fleet()
 	}
-	if len(c.Namespaces) > 0 && !slices.Contains(c.Namespaces, cell.GetPlacement().GetNamespace()) {
-		return false
-	}
-	for _, want := range c.Selector.GetMatchLabels() {
-		if value, set := label(cell, want.Key); !set || value != want.Value {
-			return false
+	matchLabels := func(yield func(key, value string) bool) {
+		for _, l := range c.Selector.GetMatchLabels() {
+			if !yield(l.Key, l.Value) {
+				return
+			}
 		}
 	}
-	for _, r := range c.Selector.GetMatchExpressions() {
-		if value, set := label(cell, r.Key); !meets(r, value, set) {
-			return false
-		}
-	}
-	return true
+	return selector.Selects(selector.Cell{
+		Namespace: cell.GetPlacement().GetNamespace(),
+		Label:     func(key string) (string, bool) { return label(cell, key) },
+	}, c.Namespaces, matchLabels, c.Selector.GetMatchExpressions())
 }
 
 func label(o *stored.Object, key string) (value string, set bool) {
@@ -67,21 +65,6 @@ func label(o *stored.Object, key string) (value string, set bool) {
 		value = o.Labels[i].Value
 	}
 	return value, set
-}
-
-func meets(r *stored.LabelRequirement, value string, set bool) bool {
-	switch r.Operator {
-	case stored.LabelOperator_LABEL_OPERATOR_IN:
-		return set && slices.Contains(r.Values, value)
-	case stored.LabelOperator_LABEL_OPERATOR_NOT_IN:
-		return !set || !slices.Contains(r.Values, value)
-	case stored.LabelOperator_LABEL_OPERATOR_EXISTS:
-		return set
-	case stored.LabelOperator_LABEL_OPERATOR_DOES_NOT_EXIST:
-		return !set
-	default:
-		return false
-	}
 }
 
 // containsCells reports whether the scope has every cell that inner could ever select. Comparing
@@ -103,9 +86,9 @@ func (s scope) containsCells(inner *stored.ControllerScope) bool {
 	return true
 }
 
-func requirements(selector *stored.LabelSelector) []*stored.LabelRequirement {
-	all := slices.Clone(selector.GetMatchExpressions())
-	for _, l := range selector.GetMatchLabels() {
+func requirements(s *stored.LabelSelector) []*stored.LabelRequirement {
+	all := slices.Clone(s.GetMatchExpressions())
+	for _, l := range s.GetMatchLabels() {
 		all = append(all, &stored.LabelRequirement{Key: l.Key, Operator: stored.LabelOperator_LABEL_OPERATOR_IN, Values: []string{l.Value}})
 	}
 	return all
@@ -118,9 +101,9 @@ func implies(a, b *stored.LabelRequirement) bool {
 	}
 	switch a.Operator {
 	case stored.LabelOperator_LABEL_OPERATOR_IN:
-		return !slices.ContainsFunc(a.Values, func(value string) bool { return !meets(b, value, true) })
+		return !slices.ContainsFunc(a.Values, func(value string) bool { return !selector.Meets(b, value, true) })
 	case stored.LabelOperator_LABEL_OPERATOR_DOES_NOT_EXIST:
-		return meets(b, "", false)
+		return selector.Meets(b, "", false)
 	default:
 		return a.Operator == b.Operator && subset(b.Values, a.Values)
 	}

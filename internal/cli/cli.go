@@ -15,6 +15,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/version"
 )
 
@@ -197,15 +198,15 @@ func (a *app) slow(do action) func(*cobra.Command, []string) error {
 }
 
 func awaitLeader(ctx context.Context, c *client.Client, patience time.Duration) error {
-	for giveUp := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	retrying, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	for range pace.Retry(retrying, pace.Fixed(100*time.Millisecond)) {
 		status, err := c.Cluster().Status(ctx)
 		if err != nil || status.Leader != "" {
 			return err
 		}
-		if time.Now().After(giveUp) {
-			return noLeader()
-		}
 	}
+	return noLeader()
 }
 
 // conclude reports an error, and returns the exit status.

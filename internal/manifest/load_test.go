@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
@@ -78,21 +77,16 @@ func names(objects []*pb.Object) string {
 
 func TestEveryEncodingOfEveryFixture(t *testing.T) {
 	encodings := []encoding.Encoding{
-		unicode.UTF8,
-		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+		unicode.UTF8, unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	}
 	for name, text := range fixtures(t) {
 		for _, e := range encodings {
-			for _, mark := range []string{"", "\ufeff"} {
-				for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
-					data, err := e.NewEncoder().String(mark + strings.ReplaceAll(text, "\n", lineEnd))
-					if err != nil {
-						t.Fatal(err)
-					}
-					if got, err := load(data); !same(got, fleet()) {
-						t.Errorf("%s in %v, mark %q, line end %q: got %v, %v", name, e, mark, lineEnd, got, err)
-					}
+			for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+				data, err := e.NewEncoder().String(strings.ReplaceAll(text, "\n", lineEnd))
+				must(t, err)
+				if got, err := load(data); !same(got, fleet()) {
+					t.Errorf("%s in %v, line end %q: got %v, %v", name, e, lineEnd, got, err)
 				}
 			}
 		}
@@ -102,7 +96,6 @@ func TestEveryEncodingOfEveryFixture(t *testing.T) {
 func TestWhatPeopleWrite(t *testing.T) {
 	otherJSON := strings.Replace(teamJSON, `"a"`, `"b"`, 1)
 	for _, c := range []struct{ label, text, want string }{
-		{"joined files with marks", "\ufeff" + team + "---\n\ufeff" + named("b"), "a b"},
 		{"JSON back to back", teamJSON + otherJSON, "a b"},
 		{"JSON between separators", teamJSON + "\n---\n" + otherJSON, "a b"},
 		{"JSON, then YAML", teamJSON + "\n---\n" + named("b"), "a b"},

@@ -78,7 +78,7 @@ func refusals() [][2]string {
 		{teamJSON[:len(teamJSON)-1] + `, "spec": {"namespaces": [ // a note` + "\n\"b\"]}}", "document 1, line 1: JSON has no comments"},
 		{"// a note\n{\n\"kind\": \"Team\"}", "document 1, line 1: // starts no comment"},
 		{teamJSON[:40], "document 1, line 1: the JSON ends before its brackets or quotes are closed"},
-		{team + "# caf\xe9\n", "line 4: the byte 0xE9 is not UTF-8; save the file as UTF-8"},
+		{team + "---\n\ufeff" + named("b"), `document 2, line 5: unknown field "\ufeffapiVersion"`},
 	}
 }
 
@@ -91,10 +91,9 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestBrokenUTF16IsRefused(t *testing.T) {
-	for _, text := range []string{"\xff\xfea\x00b", "\xff\xfea\x00\x00\xd8b\x00"} {
-		if _, err := load(text); !strings.Contains(fmt.Sprint(err), "it starts as UTF-16, but") {
-			t.Errorf("%q: got %v", text, err)
-		}
+func TestOtherEncodingsAreRefused(t *testing.T) {
+	const want = "standard input: line 4 is not UTF-8 text; save it as UTF-8"
+	if _, err := load(team + "# caf\xe9\n"); fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }

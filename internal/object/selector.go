@@ -2,9 +2,10 @@ package object
 
 import (
 	"cmp"
-	"slices"
+	"maps"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/object/selector"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -39,35 +40,13 @@ func checkRequirement(r *pb.LabelRequirement) *FieldError {
 
 // Selects reports whether a scope covers the cell of a Placement. A nil scope covers every cell.
 func Selects(scope *pb.ControllerScope, placement *pb.Object) bool {
-	if namespaces := scope.GetNamespaces(); len(namespaces) > 0 && !slices.Contains(namespaces, placement.GetPlacement().GetNamespace()) {
-		return false
+	cell := selector.Cell{
+		Namespace: placement.GetPlacement().GetNamespace(),
+		Label: func(key string) (string, bool) {
+			value, set := placement.GetLabels()[key]
+			return value, set
+		},
 	}
-	labels := placement.GetLabels()
-	for key, want := range scope.GetSelector().GetMatchLabels() {
-		if value, set := labels[key]; !set || value != want {
-			return false
-		}
-	}
-	for _, r := range scope.GetSelector().GetMatchExpressions() {
-		if !meets(labels, r) {
-			return false
-		}
-	}
-	return true
-}
-
-func meets(labels map[string]string, r *pb.LabelRequirement) bool {
-	value, set := labels[r.GetKey()]
-	switch r.GetOperator() {
-	case pb.LabelOperator_LABEL_OPERATOR_IN:
-		return set && slices.Contains(r.GetValues(), value)
-	case pb.LabelOperator_LABEL_OPERATOR_NOT_IN:
-		return !set || !slices.Contains(r.GetValues(), value)
-	case pb.LabelOperator_LABEL_OPERATOR_EXISTS:
-		return set
-	case pb.LabelOperator_LABEL_OPERATOR_DOES_NOT_EXIST:
-		return !set
-	default:
-		return false
-	}
+	s := scope.GetSelector()
+	return selector.Selects(cell, scope.GetNamespaces(), maps.All(s.GetMatchLabels()), s.GetMatchExpressions())
 }

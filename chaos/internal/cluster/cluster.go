@@ -23,6 +23,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -196,7 +197,7 @@ func (c *Cluster) Diverged(ctx context.Context) (difference string, err error) {
 // retry returns the last failure that the end of ctx did not cause.
 func retry(ctx context.Context, try func(context.Context) error) error {
 	var last error
-	for {
+	for range pace.Retry(ctx, pace.Fixed(50*time.Millisecond)) {
 		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
 		err := try(attempt)
 		cancel()
@@ -206,10 +207,6 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-ctx.Done():
-			return last
-		case <-time.After(50 * time.Millisecond):
-		}
 	}
+	return last
 }

@@ -10,14 +10,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
+	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -83,24 +80,12 @@ func (f Files) read() (c contents, err error) {
 
 // ReadText reads a small file of credentials as UTF-8, with each line trimmed.
 func ReadText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
+	text, err := plaintext.ReadFile(path, maxFile)
+	var trimmed strings.Builder
+	for line := range strings.Lines(text) {
+		trimmed.WriteString(strings.TrimSpace(line) + "\n")
 	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
-	if err != nil {
-		return "", err
-	}
-	if len(data) > maxFile {
-		return "", fmt.Errorf("%s is past the limit of 1 MiB", path)
-	}
-	var text []byte
-	// Files that were joined have a byte-order mark where each of them began.
-	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\n' || r == '\r' || r == '\ufeff' }) {
-		text = append(append(text, bytes.TrimSpace(line)...), '\n')
-	}
-	return string(text), nil
+	return trimmed.String(), err
 }
 
 // material is a set of files that has been found sound.
@@ -170,8 +155,8 @@ func ParsePool(text string) (*x509.CertPool, error) {
 // it refuses a text of which only a part is sound, as that of a half-written file is.
 func ParseCertificates(text string) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
-	data, blocks := []byte(text), 0
-	block, rest := pem.Decode(data)
+	blocks := 0
+	block, rest := pem.Decode([]byte(text))
 	for ; block != nil; block, rest = pem.Decode(rest) {
 		if blocks++; block.Type == "CERTIFICATE" {
 			certificate, err := x509.ParseCertificate(block.Bytes)
@@ -181,9 +166,11 @@ func ParseCertificates(text string) ([]*x509.Certificate, error) {
 			certificates = append(certificates, certificate)
 		}
 	}
+	skipped := strings.Count(text, "-----BEGIN") != blocks
+	cutShort := blocks > 0 && bytes.HasPrefix(rest, []byte("-"))
 	switch {
-	case bytes.Count(data, []byte("-----BEGIN")) != blocks || blocks > 0 && bytes.HasPrefix(rest, []byte("-")):
-		return nil, errors.New("a PEM block is cut short or damaged")
+	case skipped, cutShort:
+		return nil, errors.New("a PEM block is cut short or damaged, or has something before its -----BEGIN")
 	case len(certificates) == 0:
 		return nil, errors.New("it holds no PEM certificate")
 	}

@@ -122,7 +122,8 @@ func (g *gateway) followRecorder(healthServer *health.Server, logger *slog.Logge
 		healthServer.SetServingStatus("", status)
 	}
 	set(false)
-	for warned := false; g.ctx.Err() == nil; pace.Sleep(g.ctx, reopenPause) {
+	warned := false
+	for range pace.Retry(g.ctx, pace.Fixed(reopenPause)) {
 		stream, err := g.recorder.Session(g.ctx)
 		heard := false
 		for err == nil {

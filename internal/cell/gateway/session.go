@@ -100,7 +100,7 @@ func (s *session) refuse(id uint64, r *pb.Refusal) {
 }
 
 func (s *session) stayConnected() {
-	for ; s.ctx.Err() == nil; pace.Sleep(s.ctx, reopenPause) {
+	for range pace.Retry(s.ctx, pace.Fixed(reopenPause)) {
 		up, err := s.gateway.recorder.Session(s.ctx)
 		if err != nil {
 			continue

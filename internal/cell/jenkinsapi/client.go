@@ -12,14 +12,11 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
 
 const (
@@ -94,13 +91,8 @@ func (c *Client) request(ctx context.Context, method, path string, body io.Reade
 	if err != nil || c.user == "" {
 		return request, err
 	}
-	file, err := os.Open(c.tokenFile)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	token, err := io.ReadAll(transform.NewReader(io.LimitReader(file, 4096), unicode.BOMOverride(transform.Nop)))
-	request.SetBasicAuth(c.user, strings.TrimSpace(string(token)))
+	token, err := plaintext.ReadFile(c.tokenFile, 4096)
+	request.SetBasicAuth(c.user, strings.TrimSpace(token))
 	return request, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -12,10 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/varroa-fleet/recorder/internal/durable"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
 
 const maxToken = 4096
@@ -59,18 +56,13 @@ func writeToken(path, token string) error {
 }
 
 func readToken(path string) (string, error) {
-	f, err := os.Open(path)
+	text, err := plaintext.ReadFile(path, maxToken)
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxToken+1))
-	if err != nil {
-		return "", err
-	}
-	token := strings.TrimSpace(string(data))
-	if token == "" || len(data) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold one word of at most %d ASCII characters; delete it to get a fresh token", path, maxToken)
+	token := strings.TrimSpace(text)
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s must hold one word of ASCII characters; delete it to get a fresh token", path)
 	}
 	return token, nil
 }

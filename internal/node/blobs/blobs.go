@@ -20,6 +20,8 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"github.com/minio/minio-go/v7/pkg/signer"
 	"github.com/spf13/pflag"
+
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
 
 // The modes of the blob tier.
@@ -109,11 +111,11 @@ func (c Config) credentials() (credentials, error) {
 }
 
 func readKey(file string) (string, error) {
-	content, err := os.ReadFile(file)
+	text, err := plaintext.ReadFile(file, 4096)
 	if err != nil {
 		return "", fmt.Errorf("read a key of the S3 tier: %w", err)
 	}
-	key := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+	key := strings.TrimSpace(text)
 	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s must hold one key, in plain ASCII", file)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
@@ -74,7 +75,7 @@ func callMite(ctx context.Context, path string, body []byte, out io.Writer) erro
 	if base == "" || tokenFile == "" || run == "" {
 		return errors.New("this is for the jobs of an exec cell, which have VARROA_MITE_URL, VARROA_MITE_TOKEN_FILE and VARROA_RUN_ID")
 	}
-	token, err := os.ReadFile(tokenFile)
+	token, err := plaintext.ReadFile(tokenFile, 4096)
 	if err != nil {
 		return err
 	}
@@ -83,12 +84,12 @@ func callMite(ctx context.Context, path string, body []byte, out io.Writer) erro
 		method = http.MethodGet
 	}
 	mite := &http.Client{Timeout: callTimeout, Transport: &http.Transport{}} // with no proxy
-	for ; ; pace.Sleep(ctx, callPause) {
+	for range pace.Retry(ctx, pace.Fixed(callPause)) {
 		request, err := http.NewRequestWithContext(ctx, method, base+"/v1/"+path, bytes.NewReader(body))
 		if err != nil {
 			return err
 		}
-		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(token))
 		request.Header.Set("Content-Type", "application/json")
 		request.Header.Set("Varroa-Run", run)
 		// An exec job does not outlive its mite, so there is no point in waiting for one that is gone.
@@ -111,4 +112,5 @@ func callMite(ctx context.Context, path string, body []byte, out io.Writer) erro
 			return errors.New(printable(refused.Error))
 		}
 	}
+	return ctx.Err()
 }

@@ -112,12 +112,18 @@ func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
 		return false
 	}
 	t.ref.Store(asked)
-	err := d.enqueue(steady, t, job, form)
-	for ; errors.Is(err, jenkinsapi.ErrNotSent) && pace.Sleep(steady, d.cfg.Poll); err = d.enqueue(steady, t, job, form) {
-		job, refused = d.awaitRoom(steady, t.fullName)
-		if refused != nil {
-			d.failToStart(steady, t, refused)
-			return false
+	var err error
+	for attempt := range pace.Retry(steady, pace.Fixed(d.cfg.Poll)) {
+		if attempt > 0 {
+			job, refused = d.awaitRoom(steady, t.fullName)
+			if refused != nil {
+				d.failToStart(steady, t, refused)
+				return false
+			}
+		}
+		err = d.enqueue(steady, t, job, form)
+		if !errors.Is(err, jenkinsapi.ErrNotSent) {
+			break
 		}
 	}
 	switch status := jenkinsapi.Status(err); {
@@ -147,7 +153,7 @@ func (d *jenkinsDriver) enqueue(ctx context.Context, t *task, job jenkinsapi.Job
 // awaitRoom waits until Jenkins answers and would not merge a new build of the job with one that is
 // in its queue. The run's id sets builds apart, but only in a job that declares it as a parameter.
 func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkinsapi.Job, *pb.Refusal) {
-	for pause := d.cfg.Poll / 8; ; pause = min(2*pause, d.cfg.Poll) {
+	for range pace.Retry(ctx, &pace.Backoff{First: d.cfg.Poll / 8, Max: d.cfg.Poll}) {
 		job, err := d.jenkins.Job(ctx, fullName)
 		switch status := jenkinsapi.Status(err); {
 		case status == http.StatusNotFound || status == http.StatusForbidden && d.up.Load():
@@ -160,10 +166,8 @@ func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkins
 		case !job.InQueue || slices.Contains(job.Parameters(), jenkinsapi.RunParameter):
 			return job, nil
 		}
-		if !pace.Sleep(ctx, pause) {
-			return job, refusal.Unavailable("the mite stopped before Jenkins could take the build")
-		}
 	}
+	return jenkinsapi.Job{}, refusal.Unavailable("the mite stopped before Jenkins could take the build")
 }
 
 // formOf refuses a parameter that Jenkins would drop, since the build would not be the one asked for.

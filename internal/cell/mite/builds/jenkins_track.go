@@ -26,21 +26,28 @@ var errMissing = errors.New("the build is not there")
 // track follows a build from Jenkins's queue to its end, through any outage of Jenkins.
 func (d *jenkinsDriver) track(ctx context.Context, t *task) {
 	trouble := complaint{log: d.log.With("run", t.id, "job", t.fullName), message: "cannot follow a build"}
-	for missed, pause := 0, d.cfg.Poll/8; ; pause = min(pause*3/2, 3*d.cfg.Poll) {
+	backoff := &pace.Backoff{First: d.cfg.Poll / 8, Max: 3 * d.cfg.Poll}
+	missed := 0
+	for range pace.Retry(ctx, backoff) {
 		f, look := t.ref.Load(), d.lookAtBuild
 		if f.build.number == 0 {
 			look = d.lookInQueue
 		}
 		over, err := look(ctx, t, f)
-		if missed++; !errors.Is(err, errMissing) {
+		if errors.Is(err, errMissing) {
+			missed, err = missed+1, nil
+		} else {
 			missed = 0
-		} else if err = nil; missed >= misses && d.up.Load() { // else a proxy may be answering for Jenkins
+		}
+		// While Jenkins is down, "not found" may come from a proxy in front of it.
+		if missed >= misses && d.up.Load() {
 			over = d.giveUp(ctx, t, f)
 		}
 		if t.ref.Load() != f {
-			pause = d.cfg.Poll / 8
+			backoff.Reset()
 		}
-		if trouble.note(ctx, err); over || !pace.Sleep(ctx, pause) {
+		trouble.note(ctx, err)
+		if over {
 			return
 		}
 	}

@@ -24,13 +24,16 @@ func call[Request, Answer any](ctx context.Context, send method[Request, Answer]
 }
 
 // insist repeats a call until it is answered or refused for good, or ctx ends.
-func insist[Request, Answer any](ctx context.Context, r *Runner, send method[Request, Answer], request Request) (Answer, *pb.Refusal) {
-	for {
-		answer, refused := call(ctx, send, request)
-		if !passing(refused) || !pace.Sleep(ctx, max(r.cfg.Poll, time.Duration(refused.RetryAfterMs)*time.Millisecond)) {
-			return answer, refused
+func insist[Request, Answer any](ctx context.Context, r *Runner, send method[Request, Answer], request Request) (answer Answer, refused *pb.Refusal) {
+	backoff := pace.Fixed(r.cfg.Poll)
+	for range pace.Retry(ctx, backoff) {
+		answer, refused = call(ctx, send, request)
+		if !passing(refused) {
+			break
 		}
+		backoff.AtLeast(time.Duration(refused.RetryAfterMs) * time.Millisecond)
 	}
+	return answer, refused
 }
 
 // lingering returns a context that ends a while after ctx.

@@ -55,6 +55,7 @@ func (r *Runner) store(ctx context.Context, t *task, report *pb.ReportRunRequest
 		f.paths = f.paths[:limits.Artifacts]
 		problems = append(problems, fmt.Sprintf("only the first %d artifacts were kept", limits.Artifacts))
 	}
+	backoff := pace.Backoff{First: r.cfg.Poll, Max: r.cfg.Poll << uploadRetries}
 	for retries, i := 0, 0; i < len(f.paths) && ctx.Err() == nil; {
 		a, err := r.upload(ctx, t, f, f.paths[i], report.Artifacts)
 		_, hopeless := errors.AsType[lasting](err)
@@ -69,7 +70,7 @@ func (r *Runner) store(ctx context.Context, t *task, report *pb.ReportRunRequest
 			problems = append(problems, fmt.Sprintf("%d artifacts, from %s on, were not stored: %v", len(f.paths)-i, f.paths[i], err))
 			i = len(f.paths)
 		default:
-			pace.Sleep(ctx, r.cfg.Poll<<retries)
+			backoff.Wait(ctx)
 			retries++
 		}
 	}

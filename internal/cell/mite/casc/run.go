@@ -9,6 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -47,7 +48,7 @@ func run(ctx context.Context, cfg Config, latest source, logger *slog.Logger, re
 	defer periodic.Stop()
 	// Jenkins may not have loaded what an earlier mite wrote.
 	owed := true
-	var failures backoff
+	failures := newRetrier()
 	for ctx.Err() == nil {
 		config, changed := latest()
 		var retry <-chan time.Time
@@ -75,7 +76,7 @@ func run(ctx context.Context, cfg Config, latest source, logger *slog.Logger, re
 }
 
 func reloadWhenDue(ctx context.Context, due <-chan struct{}, logger *slog.Logger, reload func(context.Context) error) {
-	var failures backoff
+	failures := newRetrier()
 	var retry <-chan time.Time
 	for {
 		select {
@@ -92,26 +93,28 @@ func reloadWhenDue(ctx context.Context, due <-chan struct{}, logger *slog.Logger
 	}
 }
 
-// backoff paces and logs the failures of one task.
-type backoff struct {
-	pause   time.Duration
+// retrier paces and logs the failures of one task.
+type retrier struct {
+	backoff pace.Backoff
 	problem string
 }
 
+func newRetrier() retrier { return retrier{backoff: pace.Backoff{First: firstPause, Max: lastPause}} }
+
 // after returns when to try again, which is never after a success. A lasting failure is logged once.
-func (b *backoff) after(err error, logger *slog.Logger, message string) <-chan time.Time {
+func (r *retrier) after(err error, logger *slog.Logger, message string) <-chan time.Time {
 	if err == nil {
-		if b.problem != "" {
+		if r.problem != "" {
 			logger.Info("recovered", "from", message)
 		}
-		*b = backoff{}
+		*r = newRetrier()
 		return nil
 	}
-	if err.Error() != b.problem {
+	if err.Error() != r.problem {
 		logger.Error(message, "error", err)
 	}
-	*b = backoff{pause: min(max(2*b.pause, firstPause), lastPause), problem: err.Error()}
-	return time.After(b.pause)
+	r.problem = err.Error()
+	return time.After(r.backoff.Next())
 }
 
 // keeper turns a cell's configuration into files.

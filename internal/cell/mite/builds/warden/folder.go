@@ -64,13 +64,14 @@ func TryLock(dir string) (*os.File, error) {
 }
 
 // Lock waits until no warden is at work in the folder, and locks it.
-func (f Folder) Lock(ctx context.Context) (*os.File, error) {
-	for {
-		lock, err := TryLock(string(f))
-		if !errors.Is(err, ErrLocked) || !pace.Sleep(ctx, 50*time.Millisecond) {
-			return lock, err
+func (f Folder) Lock(ctx context.Context) (lock *os.File, err error) {
+	for range pace.Retry(ctx, pace.Fixed(50*time.Millisecond)) {
+		lock, err = TryLock(string(f))
+		if !errors.Is(err, ErrLocked) {
+			break
 		}
 	}
+	return lock, err
 }
 
 // Run has a warden carry out the order in the workspace, and waits for it. The warden shares the
