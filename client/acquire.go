@@ -35,7 +35,9 @@ func (c *Client) TryAcquire(ctx context.Context, name string, opts ...Option) (*
 // WithLock runs work while it holds the lock, and releases it afterwards, even on a panic. The
 // work's context ends when ctx does or the lock is lost. If the lock was lost at any point, the
 // error matches [ErrLockLost], whatever work returned.
-func (c *Client) WithLock(ctx context.Context, name string, work func(ctx context.Context, token uint64) error, opts ...Option) (err error) {
+func (c *Client) WithLock(
+	ctx context.Context, name string, work func(ctx context.Context, token uint64) error, opts ...Option,
+) (err error) {
 	lock, err := c.Acquire(ctx, name, opts...)
 	if err != nil {
 		return err
@@ -78,7 +80,9 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 		}
 	}
 	if o.job != "" || o.generation != 0 {
-		a.caller = &pb.Caller{Tenant: c.caller.Tenant, Cell: c.caller.Cell, Instance: c.caller.Instance, Job: o.job, Generation: o.generation}
+		a.caller = &pb.Caller{
+			Tenant: c.caller.Tenant, Cell: c.caller.Cell, Instance: c.caller.Instance, Job: o.job, Generation: o.generation,
+		}
 	}
 	if r := refusal.First(a.nest(ctx), a.check()); r != nil {
 		return nil, newError(r)
@@ -192,14 +196,15 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		if lock != nil {
 			return lock, nil
 		}
-		if r != nil && ctx.Err() != nil && r.Code == pb.Code_CODE_UNAVAILABLE && last != nil {
-			break // cut short by ctx, which says nothing of the cluster
+		cutShort := ctx.Err() != nil && r.GetCode() == pb.Code_CODE_UNAVAILABLE
+		if cutShort && last != nil {
+			break // the earlier refusal says more of the cluster
 		}
 		last = r
 		switch {
 		case r == nil:
 			a.backoff.Reset()
-		case r.Code == pb.Code_CODE_STALE_REQUEST, r.Ending == pb.Ending_ENDING_LAPSED, r.Ending == pb.Ending_ENDING_DISPLACED:
+		case mustStartAgain(r):
 			a.abandon()
 			last = refusal.Unavailable("%s", r.Message)
 			a.backOff(ctx, via, last)
@@ -217,6 +222,12 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		last = refusal.Unavailable("the deadline passed before the recorder answered")
 	}
 	return nil, last
+}
+
+// mustStartAgain reports whether the request is over although nothing stands against the acquire.
+func mustStartAgain(r *pb.Refusal) bool {
+	lostPlace := r.Ending == pb.Ending_ENDING_LAPSED || r.Ending == pb.Ending_ENDING_DISPLACED
+	return lostPlace || r.Code == pb.Code_CODE_STALE_REQUEST
 }
 
 // awaitRoute is router.await, with a report if the outage lasts longer than an election.
@@ -243,7 +254,8 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 		a.key = &pb.RequestKey{Id: a.client.newID(), Stamp: via.stamp.Load()}
 	}
 	req := a.unsent
-	if a.unsent = nil; req == nil {
+	a.unsent = nil
+	if req == nil {
 		req = a.request()
 	}
 	req.Key = a.key

@@ -7,8 +7,6 @@ import (
 	"io"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -53,9 +51,7 @@ func (cl Cluster) Status(ctx context.Context) (*pb.StatusResponse, error) {
 
 // Verify returns each member's hash of its state at one log index. They must all be equal.
 func (cl Cluster) Verify(ctx context.Context) (*pb.VerifyResponse, error) {
-	return read(ctx, cl.client, func(ctx context.Context, conn *grpc.ClientConn) (*pb.VerifyResponse, error) {
-		return pb.NewClusterServiceClient(conn).Verify(ctx, &pb.VerifyRequest{Caller: cl.client.caller})
-	})
+	return read(ctx, cl.client, services.Verify, &pb.VerifyRequest{Caller: cl.client.caller})
 }
 
 // TransferLeadership makes the named voter the leader, or, given "", the follower that is most
@@ -67,9 +63,8 @@ func (cl Cluster) TransferLeadership(ctx context.Context, id string) (leader str
 			return "", err
 		}
 	}
-	response, err := read(ctx, cl.client, func(ctx context.Context, conn *grpc.ClientConn) (*pb.TransferLeadershipResponse, error) {
-		return pb.NewClusterServiceClient(conn).TransferLeadership(ctx, &pb.TransferLeadershipRequest{Caller: cl.client.caller, Id: id})
-	})
+	req := &pb.TransferLeadershipRequest{Caller: cl.client.caller, Id: id}
+	response, err := read(ctx, cl.client, services.TransferLeadership, req)
 	return response.GetLeader(), err
 }
 
@@ -92,25 +87,20 @@ func (cl Cluster) bestFollower(ctx context.Context) (string, error) {
 
 // AddNode admits a running node that was started with --join, and returns once it votes.
 func (cl Cluster) AddNode(ctx context.Context, id string) error {
-	_, err := read(ctx, cl.client, func(ctx context.Context, conn *grpc.ClientConn) (*pb.AddNodeResponse, error) {
-		return pb.NewClusterServiceClient(conn).AddNode(ctx, &pb.AddNodeRequest{Caller: cl.client.caller, Id: id})
-	})
+	_, err := read(ctx, cl.client, services.AddNode, &pb.AddNodeRequest{Caller: cl.client.caller, Id: id})
 	return err
 }
 
 // RemoveNode removes a member, unless the rest would have no quorum.
 func (cl Cluster) RemoveNode(ctx context.Context, id string) error {
-	_, err := read(ctx, cl.client, func(ctx context.Context, conn *grpc.ClientConn) (*pb.RemoveNodeResponse, error) {
-		return pb.NewClusterServiceClient(conn).RemoveNode(ctx, &pb.RemoveNodeRequest{Caller: cl.client.caller, Id: id})
-	})
+	_, err := read(ctx, cl.client, services.RemoveNode, &pb.RemoveNodeRequest{Caller: cl.client.caller, Id: id})
 	return err
 }
 
 // Resume lets a restored or recovered cluster grant locks, and reports whether it was paused.
 func (cl Cluster) Resume(ctx context.Context) (resumed bool, err error) {
-	response, err := write(ctx, cl.client, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ResumeResponse, error) {
-		return pb.NewClusterServiceClient(conn).Resume(ctx, &pb.ResumeRequest{Caller: cl.client.caller, Key: key})
-	})
+	req := &pb.ResumeRequest{Caller: cl.client.caller}
+	response, err := write(ctx, cl.client, services.Resume, req, &req.Key)
 	return response.GetResumed(), err
 }
 
@@ -125,7 +115,8 @@ func (cl Cluster) Backup(ctx context.Context, w io.Writer, progress func(done, t
 	err = cl.client.call(ctx, func(attempt context.Context, via *route) *pb.Refusal {
 		defer context.AfterFunc(attempt, cancel)()
 		var err error
-		if stream, err = pb.NewClusterServiceClient(via.conn).Backup(ctx, &pb.BackupRequest{Caller: cl.client.caller}); err == nil {
+		stream, err = pb.NewClusterServiceClient(via.conn).Backup(ctx, &pb.BackupRequest{Caller: cl.client.caller})
+		if err == nil {
 			chunk, err = stream.Recv()
 		}
 		return refusal.From(err)

@@ -31,7 +31,7 @@ func (r *router) chooseCluster() {
 			tied = true
 		}
 	}
-	heardAll := r.patienceOver || !slices.ContainsFunc(r.links, func(l *link) bool { return !l.heard })
+	heardAll := r.firstContactOver || !slices.ContainsFunc(r.links, func(l *link) bool { return !l.heard })
 	switch n := votes[most]; {
 	case n == 0, tied:
 	case 2*n > len(r.links), r.cluster == "" && heardAll, r.cluster != "" && votes[r.cluster] == 0 && 2*n == len(r.links):
@@ -46,11 +46,12 @@ func (r *router) strangers() (nodes []*pb.Node, undecided bool) {
 	defer r.mu.Unlock()
 	for _, l := range r.links {
 		if l.cluster != "" && !r.trusts(l) {
-			nodes = append(nodes, &pb.Node{Address: l.address, Role: pb.Role_ROLE_OUTSIDER, Problem: "it belongs to another cluster, " + l.cluster})
+			problem := "it belongs to another cluster, " + l.cluster
+			nodes = append(nodes, &pb.Node{Address: l.address, Role: pb.Role_ROLE_OUTSIDER, Problem: problem})
 		}
 	}
 	if r.cluster == "" {
-		return nil, r.patienceOver && len(nodes) > 1
+		return nil, r.firstContactOver && len(nodes) > 1
 	}
 	return nodes, false
 }

@@ -50,7 +50,9 @@ func (l leaderConn) Invoke(ctx context.Context, method string, request, response
 	return refusal.Err(refusal.First(r, answer))
 }
 
-func (l leaderConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+func (l leaderConn) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	patience, stopWaiting := l.client.bounded(ctx)
 	defer stopWaiting()
 	via := l.client.router.await(patience)

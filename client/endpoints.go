@@ -29,7 +29,8 @@ func parseEndpoints(raw []string, insecure bool) ([]string, *pb.Refusal) {
 			return nil, refusal.Invalid("the endpoint %q is not of the form host:port", endpoint)
 		}
 		if !insecure && !isLoopback(host) {
-			return nil, refusal.Invalid("the endpoint %q is not on loopback, so it needs TLS; plain text goes elsewhere only with --insecure (Config.Insecure in Go)", endpoint)
+			return nil, refusal.Invalid("the endpoint %q is not on loopback, so it needs TLS; "+
+				"plain text goes elsewhere only with --insecure (Config.Insecure in Go)", endpoint)
 		}
 		if address := net.JoinHostPort(host, port); !slices.Contains(endpoints, address) {
 			endpoints = append(endpoints, address)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -17,29 +16,24 @@ func (c *Client) Freeze(ctx context.Context, owner, name, reason string, until t
 	if !until.IsZero() {
 		end = timestamppb.New(until)
 	}
-	_, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.FreezeResponse, error) {
-		return pb.NewRecorderServiceClient(conn).Freeze(ctx, &pb.FreezeRequest{
-			Caller: c.caller, Key: key, Lock: &pb.LockName{Owner: owner, Name: name}, Reason: reason, Until: end,
-		})
-	})
+	req := &pb.FreezeRequest{Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Reason: reason, Until: end}
+	_, err := write(ctx, c, services.Freeze, req, &req.Key)
 	return err
 }
 
 // Thaw ends a freeze, and reports whether there was one.
 func (c *Client) Thaw(ctx context.Context, owner, name string) (thawed bool, err error) {
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ThawResponse, error) {
-		return pb.NewRecorderServiceClient(conn).Thaw(ctx, &pb.ThawRequest{Caller: c.caller, Key: key, Lock: &pb.LockName{Owner: owner, Name: name}})
-	})
+	req := &pb.ThawRequest{Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}}
+	response, err := write(ctx, c, services.Thaw, req, &req.Key)
 	return response.GetThawed(), err
 }
 
 // DropWaiter takes a run's waits out of a lock's queue, and returns how many there were. Their
 // acquires fail with [ErrLockLost]. The reason, which may be empty, goes into the audit log.
 func (c *Client) DropWaiter(ctx context.Context, owner, name, run, reason string) (dropped int, err error) {
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.DropWaiterResponse, error) {
-		return pb.NewRecorderServiceClient(conn).DropWaiter(ctx, &pb.DropWaiterRequest{
-			Caller: c.caller, Key: key, Lock: &pb.LockName{Owner: owner, Name: name}, Run: run, Reason: reason,
-		})
-	})
+	req := &pb.DropWaiterRequest{
+		Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Run: run, Reason: reason,
+	}
+	response, err := write(ctx, c, services.DropWaiter, req, &req.Key)
 	return int(response.GetDropped()), err
 }

@@ -38,18 +38,21 @@ func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
 	if ctx.Err() != nil {
 		causes = append(causes, ctx.Err())
 	}
-	reason := withdrawn.GetBlocker()
+	// UNAVAILABLE may mean only that the deadline cut a call short. It is a timeout if the cluster is there.
+	reason, connected := withdrawn.GetBlocker(), a.client.router.best.Load() != nil
+	neverSent := a.key == nil
 	switch {
 	case r.Code != pb.Code_CODE_UNAVAILABLE:
 		cause := newError(r)
 		reason, causes = cause.Error(), append(causes, cause)
-	case reason != "":
-	case a.queued && (withdrawn != nil || a.client.router.best.Load() != nil):
+	case reason != "": // the withdrawal told what was in the way
+	case a.queued && (withdrawn != nil || connected):
 		reason = a.reported.Reason
-	case withdrawn != nil || a.key == nil && a.client.router.best.Load() != nil:
+	case withdrawn != nil, neverSent && connected:
 		reason = "the deadline passed before the answer came"
 	default:
 		return newError(r, causes...)
 	}
-	return newError(refusal.New(pb.Code_CODE_TIMEOUT, "%s was not granted in time: %s", describe(a.names), reason), causes...)
+	timeout := refusal.New(pb.Code_CODE_TIMEOUT, "%s was not granted in time: %s", describe(a.names), reason)
+	return newError(timeout, causes...)
 }

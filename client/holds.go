@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -46,20 +44,18 @@ func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error
 // ReleaseHold frees a hold, held or releasing, and reports whether there was one. A repeated or
 // late release changes nothing.
 func (c *Client) ReleaseHold(ctx context.Context, hold Hold) (released bool, err error) {
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ReleaseResponse, error) {
-		return pb.NewRecorderServiceClient(conn).Release(ctx, &pb.ReleaseRequest{Caller: c.caller, Key: key, Hold: hold.message()})
-	})
+	req := &pb.ReleaseRequest{Caller: c.caller, Hold: hold.message()}
+	response, err := write(ctx, c, services.Release, req, &req.Key)
 	return response.GetReleased(), err
 }
 
 // ForceRelease frees a releasing lock that run holds, and returns that hold's token. Be sure
 // that the holder's work has stopped. The reason goes into the audit log.
 func (c *Client) ForceRelease(ctx context.Context, owner, name, run, reason string) (token uint64, err error) {
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ForceReleaseResponse, error) {
-		return pb.NewRecorderServiceClient(conn).ForceRelease(ctx, &pb.ForceReleaseRequest{
-			Caller: c.caller, Key: key, Lock: &pb.LockName{Owner: owner, Name: name}, Run: run, Reason: reason,
-		})
-	})
+	req := &pb.ForceReleaseRequest{
+		Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Run: run, Reason: reason,
+	}
+	response, err := write(ctx, c, services.ForceRelease, req, &req.Key)
 	return response.GetToken(), err
 }
 
@@ -67,8 +63,7 @@ func (c *Client) ForceRelease(ctx context.Context, owner, name, run, reason stri
 // that matches [ErrLockLost]. The answer can be outdated by the time it arrives; a resource that
 // must not be raced keeps the highest token itself, as package fence does.
 func (c *Client) Validate(ctx context.Context, owner, name string, token uint64) error {
-	_, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ValidateTokenResponse, error) {
-		return pb.NewRecorderServiceClient(conn).ValidateToken(ctx, &pb.ValidateTokenRequest{Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Token: token})
-	})
+	req := &pb.ValidateTokenRequest{Caller: c.caller, Lock: &pb.LockName{Owner: owner, Name: name}, Token: token}
+	_, err := read(ctx, c, services.ValidateToken, req)
 	return err
 }

@@ -19,7 +19,7 @@ var ErrReleased = errors.New("the lock was released")
 type Lock struct {
 	client *Client
 	names  []*pb.LockName
-	// hold is what is renewed: the acquire's own claim, or the enclosing one that it re-entered.
+	// hold is what is renewed: the acquire's own hold, or the enclosing one that it re-entered.
 	hold *pb.Hold
 	// withdrawal is nil for a re-entry.
 	withdrawal *pb.WithdrawRequest
@@ -31,7 +31,7 @@ type Lock struct {
 
 	mu        sync.Mutex
 	confirmed time.Time // when the last successful renew, or the acquire, was sent
-	alarm     *time.Timer
+	expiry    *time.Timer
 
 	// The renewer's mutex guards these.
 	renewAt   time.Time
@@ -55,8 +55,10 @@ func newLock(parent context.Context, a *acquisition, answer *pb.AcquireResponse,
 	}
 	if !answer.Reentered {
 		l.withdrawal = a.withdrawal()
-		for _, l.hold.Lock = range a.names {
-			if _, covered := l.covering(l.hold.Lock); !covered {
+		// The hold is renewed under the first of its locks that no enclosing hold has.
+		for _, name := range a.names {
+			l.hold.Lock = name
+			if _, covered := l.covering(name); !covered {
 				break
 			}
 		}
@@ -64,7 +66,7 @@ func newLock(parent context.Context, a *acquisition, answer *pb.AcquireResponse,
 	l.ctx, l.end = context.WithCancelCause(context.WithoutCancel(parent))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.alarm = time.AfterFunc(l.timeLeft(), l.checkLease)
+	l.expiry = time.AfterFunc(l.timeLeft(), l.checkLease)
 	l.followCovering()
 	return l
 }
@@ -143,10 +145,13 @@ func (l *Lock) Release(ctx context.Context) error {
 	if cause := context.Cause(l.ctx); errors.Is(cause, ErrLockLost) {
 		return errors.Join(cause, err)
 	}
-	if ending := response.GetEnding(); err == nil && ending != pb.Ending_ENDING_RELEASED && ending != pb.Ending_ENDING_WITHDRAWN {
+	if err != nil {
+		return err
+	}
+	if ending := response.GetEnding(); ending != pb.Ending_ENDING_RELEASED && ending != pb.Ending_ENDING_WITHDRAWN {
 		return l.lost(refusal.Ended(ending))
 	}
-	return err
+	return nil
 }
 
 // timeLeft returns how long the holder may go on without another renew. l.mu must be held.
@@ -177,7 +182,7 @@ func (l *Lock) renewed(sent time.Time, r *pb.Refusal) {
 		defer l.mu.Unlock()
 		if sent.After(l.confirmed) && l.ctx.Err() == nil {
 			l.confirmed = sent
-			l.alarm.Reset(l.timeLeft())
+			l.expiry.Reset(l.timeLeft())
 		}
 	case r.Code == pb.Code_CODE_LOCK_LOST:
 		l.stop(newError(r))
@@ -203,7 +208,7 @@ func describe(names []*pb.LockName) string {
 func (l *Lock) stop(cause error) {
 	l.end(cause)
 	l.mu.Lock()
-	l.alarm.Stop()
+	l.expiry.Stop()
 	l.mu.Unlock()
 	l.client.renewer.remove(l)
 }

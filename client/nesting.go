@@ -50,7 +50,8 @@ func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
 			a.run = e.Run
 		}
 		if e.Tenant != tenant && slices.ContainsFunc(a.names, e.on) {
-			return refusal.Invalid("%s/%s is held further out by tenant %s, so tenant %s would wait for itself", e.Owner, e.Name, e.Tenant, tenant)
+			return refusal.Invalid("%s/%s is held further out by tenant %s, so tenant %s would wait for itself",
+				e.Owner, e.Name, e.Tenant, tenant)
 		}
 	}
 	if a.run == "" {

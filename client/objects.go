@@ -4,8 +4,6 @@ import (
 	"context"
 	"iter"
 
-	"google.golang.org/grpc"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -13,17 +11,15 @@ import (
 
 // Apply creates or replaces the objects, all of them or none, and says what it did to each.
 func (c *Client) Apply(ctx context.Context, objects ...*pb.Object) ([]pb.Change, error) {
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.ApplyResponse, error) {
-		return pb.NewRecorderServiceClient(conn).Apply(ctx, &pb.ApplyRequest{Caller: c.caller, Key: key, Objects: objects})
-	})
+	req := &pb.ApplyRequest{Caller: c.caller, Objects: objects}
+	response, err := write(ctx, c, services.Apply, req, &req.Key)
 	return response.GetChanges(), err
 }
 
 // Delete removes an object. The error matches [ErrNotFound] if there is none.
 func (c *Client) Delete(ctx context.Context, kind pb.Kind, name string) error {
-	_, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.DeleteObjectResponse, error) {
-		return pb.NewRecorderServiceClient(conn).DeleteObject(ctx, &pb.DeleteObjectRequest{Caller: c.caller, Key: key, Kind: kind, Name: name})
-	})
+	req := &pb.DeleteObjectRequest{Caller: c.caller, Kind: kind, Name: name}
+	_, err := write(ctx, c, services.DeleteObject, req, &req.Key)
 	return err
 }
 
@@ -45,9 +41,8 @@ func (c *Client) Objects(ctx context.Context, kind pb.Kind) iter.Seq2[*pb.Object
 
 func (c *Client) objects(ctx context.Context, kind pb.Kind, name string) iter.Seq2[*pb.Object, error] {
 	return pages(func(page *pb.Page) ([]*pb.Object, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListObjectsResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListObjects(ctx, &pb.ListObjectsRequest{Caller: c.caller, Page: page, Kind: kind, Name: name})
-		})
+		req := &pb.ListObjectsRequest{Caller: c.caller, Page: page, Kind: kind, Name: name}
+		response, err := read(ctx, c, services.ListObjects, req)
 		return response.GetObjects(), response.GetNextCursor(), err
 	})
 }
@@ -55,9 +50,7 @@ func (c *Client) objects(ctx context.Context, kind pb.Kind, name string) iter.Se
 // Audit yields the audit log, oldest first.
 func (c *Client) Audit(ctx context.Context) iter.Seq2[*pb.AuditEntry, error] {
 	return pages(func(page *pb.Page) ([]*pb.AuditEntry, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListAuditResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListAudit(ctx, &pb.ListAuditRequest{Caller: c.caller, Page: page})
-		})
+		response, err := read(ctx, c, services.ListAudit, &pb.ListAuditRequest{Caller: c.caller, Page: page})
 		return response.GetEntries(), response.GetNextCursor(), err
 	})
 }

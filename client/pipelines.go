@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -38,10 +36,7 @@ func (c *Client) Trigger(ctx context.Context, t Trigger) (*pb.Run, error) {
 	if r := limits.CheckTrigger(req); r != nil {
 		return nil, newError(r)
 	}
-	response, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.TriggerRunResponse, error) {
-		req.Key = key
-		return pb.NewRecorderServiceClient(conn).TriggerRun(ctx, req)
-	})
+	response, err := write(ctx, c, services.TriggerRun, req, &req.Key)
 	return response.GetRun(), err
 }
 
@@ -49,9 +44,8 @@ func (c *Client) Trigger(ctx context.Context, t Trigger) (*pb.Run, error) {
 func (c *Client) GetRun(ctx context.Context, id string) (*pb.Run, error) { return c.getRun(ctx, id, 0) }
 
 func (c *Client) getRun(ctx context.Context, id string, park time.Duration) (*pb.Run, error) {
-	response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.GetRunResponse, error) {
-		return pb.NewRecorderServiceClient(conn).GetRun(ctx, &pb.GetRunRequest{Caller: c.caller, Run: id, ParkMs: uint32(park.Milliseconds())})
-	})
+	req := &pb.GetRunRequest{Caller: c.caller, Run: id, ParkMs: uint32(park.Milliseconds())}
+	response, err := read(ctx, c, services.GetRun, req)
 	return response.GetRun(), err
 }
 
@@ -59,10 +53,14 @@ func (c *Client) getRun(ctx context.Context, id string, park time.Duration) (*pb
 // whatever its result. After ctx's deadline, or 24 hours, the error matches [ErrTimeout], and the
 // run goes on. If slow is not nil, it is called once when the wait has lasted 10 minutes.
 func (c *Client) AwaitRun(ctx context.Context, id string, slow func(*pb.Run)) (*pb.Run, error) {
-	return awaitRun(ctx, id, slow, func(ctx context.Context, park time.Duration) (*pb.Run, error) { return c.getRun(ctx, id, park) })
+	return awaitRun(ctx, id, slow, func(ctx context.Context, park time.Duration) (*pb.Run, error) {
+		return c.getRun(ctx, id, park)
+	})
 }
 
-func awaitRun(ctx context.Context, id string, slow func(*pb.Run), get func(context.Context, time.Duration) (*pb.Run, error)) (*pb.Run, error) {
+func awaitRun(
+	ctx context.Context, id string, slow func(*pb.Run), get func(context.Context, time.Duration) (*pb.Run, error),
+) (*pb.Run, error) {
 	const park = 10 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, limits.BuildWait)
 	defer cancel()
@@ -82,7 +80,8 @@ func awaitRun(ctx context.Context, id string, slow func(*pb.Run), get func(conte
 		case errors.Is(ctx.Err(), context.Canceled):
 			return last, canceled(ctx)
 		case ctx.Err() != nil && last != nil:
-			return last, newError(refusal.New(pb.Code_CODE_TIMEOUT, "run %s has not ended in the time allowed, and goes on", id), ctx.Err())
+			timeout := refusal.New(pb.Code_CODE_TIMEOUT, "run %s has not ended in the time allowed, and goes on", id)
+			return last, newError(timeout, ctx.Err())
 		case err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)):
 			return last, err
 		}
@@ -96,9 +95,8 @@ func awaitRun(ctx context.Context, id string, slow func(*pb.Run), get func(conte
 // LastSuccessful returns a job's successful run with the highest number. If the job has never
 // succeeded, found is false. An empty owner means the client's tenant.
 func (c *Client) LastSuccessful(ctx context.Context, owner, job string) (run *pb.Run, found bool, err error) {
-	response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.LastSuccessfulResponse, error) {
-		return pb.NewRecorderServiceClient(conn).LastSuccessful(ctx, &pb.LastSuccessfulRequest{Caller: c.caller, Owner: owner, Job: job})
-	})
+	req := &pb.LastSuccessfulRequest{Caller: c.caller, Owner: owner, Job: job}
+	response, err := read(ctx, c, services.LastSuccessful, req)
 	return response.GetRun(), response.GetRun() != nil, err
 }
 
@@ -112,11 +110,10 @@ type RunFilter struct {
 // Runs yields recorded runs, newest first, without their parameters and artifacts.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) iter.Seq2[*pb.Run, error] {
 	return pages(func(page *pb.Page) ([]*pb.Run, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListRunsResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListRuns(ctx, &pb.ListRunsRequest{
-				Caller: c.caller, Page: page, Owner: filter.Owner, Job: filter.Job, State: filter.State,
-			})
-		})
+		req := &pb.ListRunsRequest{
+			Caller: c.caller, Page: page, Owner: filter.Owner, Job: filter.Job, State: filter.State,
+		}
+		response, err := read(ctx, c, services.ListRuns, req)
 		return response.GetRuns(), response.GetNextCursor(), err
 	})
 }
@@ -124,27 +121,23 @@ func (c *Client) Runs(ctx context.Context, filter RunFilter) iter.Seq2[*pb.Run, 
 // Downstream yields links to the runs that a run started, newest first.
 func (c *Client) Downstream(ctx context.Context, id string) iter.Seq2[*pb.RunLink, error] {
 	return pages(func(page *pb.Page) ([]*pb.RunLink, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListDownstreamResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListDownstream(ctx, &pb.ListDownstreamRequest{Caller: c.caller, Page: page, Run: id})
-		})
+		req := &pb.ListDownstreamRequest{Caller: c.caller, Page: page, Run: id}
+		response, err := read(ctx, c, services.ListDownstream, req)
 		return response.GetDownstream(), response.GetNextCursor(), err
 	})
 }
 
 // GetJob returns a job with its dependencies. An empty owner means the client's tenant.
 func (c *Client) GetJob(ctx context.Context, owner, job string) (*pb.Job, error) {
-	response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.GetJobResponse, error) {
-		return pb.NewRecorderServiceClient(conn).GetJob(ctx, &pb.GetJobRequest{Caller: c.caller, Owner: owner, Job: job})
-	})
+	response, err := read(ctx, c, services.GetJob, &pb.GetJobRequest{Caller: c.caller, Owner: owner, Job: job})
 	return response.GetJob(), err
 }
 
 // Jobs yields jobs by tenant and name, without their downstream rows. Owner is as in [RunFilter].
 func (c *Client) Jobs(ctx context.Context, owner string) iter.Seq2[*pb.Job, error] {
 	return pages(func(page *pb.Page) ([]*pb.Job, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListJobsResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListJobs(ctx, &pb.ListJobsRequest{Caller: c.caller, Page: page, Owner: owner})
-		})
+		req := &pb.ListJobsRequest{Caller: c.caller, Page: page, Owner: owner}
+		response, err := read(ctx, c, services.ListJobs, req)
 		return response.GetJobs(), response.GetNextCursor(), err
 	})
 }
@@ -152,15 +145,12 @@ func (c *Client) Jobs(ctx context.Context, owner string) iter.Seq2[*pb.Job, erro
 // Summarize attaches text, cut to one line of 512 bytes, to a run of the client's tenant. The
 // latest wins, and an empty one is ignored.
 func (c *Client) Summarize(ctx context.Context, id, text string) error {
-	_, err := write(ctx, c, func(ctx context.Context, conn *grpc.ClientConn, key *pb.RequestKey) (*pb.SummarizeRunResponse, error) {
-		return pb.NewRecorderServiceClient(conn).SummarizeRun(ctx, &pb.SummarizeRunRequest{Caller: c.caller, Key: key, Run: id, Summary: limits.Summary(text)})
-	})
+	req := &pb.SummarizeRunRequest{Caller: c.caller, Run: id, Summary: limits.Summary(text)}
+	_, err := write(ctx, c, services.SummarizeRun, req, &req.Key)
 	return err
 }
 
 // ArtifactURL returns a short-lived URL of a run's artifact, with the size and SHA-256 to verify.
 func (c *Client) ArtifactURL(ctx context.Context, id, path string) (*pb.SignDownloadResponse, error) {
-	return read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.SignDownloadResponse, error) {
-		return pb.NewRecorderServiceClient(conn).SignDownload(ctx, &pb.SignDownloadRequest{Caller: c.caller, Run: id, Path: path})
-	})
+	return read(ctx, c, services.SignDownload, &pb.SignDownloadRequest{Caller: c.caller, Run: id, Path: path})
 }

@@ -15,10 +15,10 @@ import (
 
 const (
 	unscheduled = -1
-	// renewPatience bounds one background renew. A hold that it leaves unconfirmed is due again
+	// renewTimeout bounds one background renew. A hold that it leaves unconfirmed is due again
 	// after renewRetry, so this is also how soon a renew that was dropped is sent again.
-	renewPatience = time.Second
-	renewRetry    = 50 * time.Millisecond
+	renewTimeout = time.Second
+	renewRetry   = 50 * time.Millisecond
 )
 
 // renewer renews a client's holds a third of the way through their leases, many to a call.
@@ -110,12 +110,12 @@ func (r *renewer) takeDue(now time.Time) (due []*Lock, wakeAt time.Time) {
 
 func (r *renewer) renewBatch(locks []*Lock) {
 	holds := make([]*pb.Hold, len(locks))
-	patience := attemptTimeout
+	timeout := attemptTimeout
 	for i, l := range locks {
 		holds[i] = l.hold
-		patience = min(patience, max(renewPatience, l.ttl/10))
+		timeout = min(timeout, max(renewTimeout, l.ttl/10))
 	}
-	ctx, cancel := context.WithTimeout(r.client.open, patience)
+	ctx, cancel := context.WithTimeout(r.client.open, timeout)
 	defer cancel()
 	var sent time.Time
 	var renewals []*pb.Renewal
@@ -125,13 +125,14 @@ func (r *renewer) renewBatch(locks []*Lock) {
 		return refused
 	})
 	for i, l := range locks {
-		refused := forNow(failed)
+		refused := retryingDenial(failed)
 		if refused == nil {
 			refused = renewals[i].Refusal
 		}
 		l.renewed(sent, refused)
 		// While l is out of the schedule, nothing else reads renewAt.
-		if l.renewAt = sent.Add(l.ttl / 3); refused != nil {
+		l.renewAt = sent.Add(l.ttl / 3)
+		if refused != nil {
 			l.renewAt = time.Now().Add(renewRetry)
 		}
 		r.add(l)

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -79,7 +76,10 @@ func (c *Client) call(ctx context.Context, attempt attemptFunc) error {
 // the usual call, which needs only one, is spared a timer.
 func (c *Client) callOnSession(ctx context.Context, attempt attemptFunc) error {
 	via := c.router.best.Load()
-	if _, bounded := ctx.Deadline(); bounded || via == nil || c.callTimeout < 2*attemptTimeout || ctx.Err() != nil || c.open.Err() != nil {
+	_, hasDeadline := ctx.Deadline()
+	needsTimer := hasDeadline || c.callTimeout < 2*attemptTimeout
+	ended := ctx.Err() != nil || c.open.Err() != nil
+	if needsTimer || ended || via == nil {
 		return c.call(ctx, attempt)
 	}
 	began := time.Now()
@@ -121,75 +121,4 @@ func canceled(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", context.Canceled, cause)
 	}
 	return context.Canceled
-}
-
-// unaryFunc makes one unary call on a connection.
-type unaryFunc[R any] func(ctx context.Context, conn *grpc.ClientConn) (R, error)
-
-// invoke makes one try of a unary call, which ends early if the route does.
-func invoke[R any](ctx context.Context, via *route, send unaryFunc[R]) (R, *pb.Refusal) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(via.ctx, cancel)()
-	response, err := send(ctx, via.conn)
-	return response, refusal.From(err)
-}
-
-// read makes a unary call that is safe to repeat as it is.
-func read[R any](ctx context.Context, c *Client, send unaryFunc[R]) (R, error) {
-	var response R
-	err := c.call(ctx, func(ctx context.Context, via *route) (r *pb.Refusal) {
-		response, r = invoke(ctx, via, send)
-		return r
-	})
-	return response, err
-}
-
-// write makes a unary call that must take effect once, however often it is sent.
-func write[R any](ctx context.Context, c *Client, send func(context.Context, *grpc.ClientConn, *pb.RequestKey) (R, error)) (R, error) {
-	var (
-		response R
-		key      *pb.RequestKey
-		inDoubt  bool // an earlier try may have taken effect
-	)
-	err := c.call(ctx, func(ctx context.Context, via *route) (r *pb.Refusal) {
-		if key == nil {
-			key = &pb.RequestKey{Id: c.newID(), Stamp: via.stamp.Load()}
-		}
-		response, r = invoke(ctx, via, func(ctx context.Context, conn *grpc.ClientConn) (R, error) { return send(ctx, conn, key) })
-		if r.GetCode() != pb.Code_CODE_STALE_REQUEST {
-			inDoubt = inDoubt || r.GetCode() == pb.Code_CODE_UNAVAILABLE
-			return r
-		}
-		if inDoubt {
-			return r
-		}
-		key = nil
-		return refusal.Unavailable("%s", r.Message)
-	})
-	if errors.Is(err, Code(refusal.Name(pb.Code_CODE_STALE_REQUEST))) {
-		err = newError(refusal.Unavailable("the answer was lost, and the recorder no longer remembers whether the call took effect; check before you repeat it"))
-	}
-	return response, err
-}
-
-// pages yields the rows of a list, following its cursor. An error is the last thing it yields.
-func pages[Row any](fetch func(*pb.Page) (rows []*Row, next string, err error)) iter.Seq2[*Row, error] {
-	return func(yield func(*Row, error) bool) {
-		for cursor := ""; ; {
-			rows, next, err := fetch(&pb.Page{Cursor: cursor})
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, row := range rows {
-				if !yield(row, nil) {
-					return
-				}
-			}
-			if cursor = next; cursor == "" {
-				return
-			}
-		}
-	}
 }

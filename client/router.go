@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,8 +17,8 @@ import (
 
 var errNoLeader = errors.New("connected, but it has no leader")
 
-// A route is a session together with its node's claim to reach the leader of one term. It ends
-// when that claim is outdated, which sends the calls on it elsewhere at once.
+// A route is a session whose node has said that it leads one term, or can reach that leader. It ends
+// when that is no longer so, which sends the calls on it elsewhere at once.
 type route struct {
 	*session
 	router *router
@@ -29,6 +30,14 @@ type route struct {
 
 func (r *route) betterThan(other *route) bool {
 	return other == nil || r.term > other.term || r.term == other.term && r.reach > other.reach
+}
+
+// matches reports whether a node's state gives the route that it already has. r may be nil, for no route.
+func (r *route) matches(state *pb.NodeState) bool {
+	if r == nil {
+		return state.GetReach() == pb.Reach_REACH_UNSPECIFIED
+	}
+	return r.reach == state.GetReach() && r.term == state.GetTerm()
 }
 
 // A link is what the router knows of one endpoint.
@@ -49,11 +58,11 @@ type router struct {
 	// interrupted is set once no acquire may wait any longer.
 	interrupted atomic.Bool
 
-	mu           sync.Mutex
-	links        []*link
-	cluster      string // the one whose nodes are used
-	patienceOver bool   // firstContact has passed
-	changed      notify.Signal
+	mu               sync.Mutex
+	links            []*link
+	cluster          string // the one whose nodes are used
+	firstContactOver bool   // firstContact has passed
+	changed          notify.Signal
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -73,7 +82,7 @@ func newRouter(endpoints []string, cfg *Config) *router {
 		pace.Sleep(r.ctx, firstContact)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.patienceOver = true
+		r.firstContactOver = true
 		r.choose()
 	})
 	return r
@@ -111,15 +120,17 @@ func (r *router) maintain(l *link, cfg *Config) {
 func (r *router) update(l *link, s *session, state *pb.NodeState, problem error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	_, denied := errors.AsType[deniedError](problem)
 	sameNode := l.heard && l.session == s && l.cluster == state.GetClusterId()
-	l.session, l.cluster, l.problem, l.heard = s, state.GetClusterId(), problem.Error(), true
-	wasDenied := l.denied
-	_, l.denied = errors.AsType[deniedError](problem)
-	ended, reach := l.route, state.GetReach()
-	if sameNode && l.denied == wasDenied && (ended == nil && reach == pb.Reach_REACH_UNSPECIFIED || ended != nil && ended.reach == reach && ended.term == state.GetTerm()) {
+	unchanged := sameNode && l.denied == denied && l.route.matches(state)
+	l.session, l.cluster, l.problem = s, state.GetClusterId(), problem.Error()
+	l.heard, l.denied = true, denied
+	if unchanged {
 		return
 	}
-	if l.route = nil; reach != pb.Reach_REACH_UNSPECIFIED {
+	ended := l.route
+	l.route = nil
+	if reach := state.GetReach(); reach != pb.Reach_REACH_UNSPECIFIED {
 		l.route = &route{session: s, router: r, reach: reach, term: state.GetTerm()}
 		l.route.ctx, l.route.cancel = context.WithCancel(r.ctx)
 	}
@@ -179,7 +190,7 @@ func (r *router) await(ctx context.Context) *route {
 func (r *router) denied() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.shutOut()
+	return r.allDenied()
 }
 
 // sessions returns the open sessions, leader or none, the best route's first.
@@ -187,12 +198,12 @@ func (r *router) sessions() []*session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var open []*session
-	best := r.best.Load()
-	if best != nil {
+	if best := r.best.Load(); best != nil {
 		open = append(open, best.session)
 	}
 	for _, l := range r.links {
-		if l.session != nil && (r.trusts(l) || r.cluster == "") && (best == nil || l.session != best.session) {
+		ours := r.trusts(l) || r.cluster == ""
+		if ours && l.session != nil && !slices.Contains(open, l.session) {
 			open = append(open, l.session)
 		}
 	}
@@ -205,11 +216,12 @@ func (r *router) outage() *pb.Refusal {
 	defer r.mu.Unlock()
 	problems := make([]string, len(r.links))
 	for i, l := range r.links {
-		if problems[i] = l.address + ": " + l.problem; l.cluster != "" && !r.trusts(l) {
+		problems[i] = l.address + ": " + l.problem
+		if l.cluster != "" && !r.trusts(l) {
 			problems[i] = l.address + ": it belongs to cluster " + l.cluster + ", and the other endpoints do not"
 		}
 	}
-	if r.shutOut() {
+	if r.allDenied() {
 		return refusal.New(pb.Code_CODE_UNAUTHENTICATED, "%s", strings.Join(problems, "; "))
 	}
 	return refusal.Unavailable("no recorder node with a quorum answered (%s)", strings.Join(problems, "; "))

@@ -179,7 +179,8 @@ func (r *route) exchange(ctx context.Context, call *pb.Call) (*pb.Reply, *pb.Ref
 	r.outbox.Put(call)
 
 	if reply, answered := receive(ctx, replies); answered {
-		if replyChannels.Put(replies); reply != nil {
+		replyChannels.Put(replies)
+		if reply != nil {
 			return reply, reply.GetRefusal()
 		}
 	}

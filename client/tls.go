@@ -51,10 +51,10 @@ func sessionError(err error) error {
 	return cause
 }
 
-// shutOut reports whether it is credentials that leave the client with no route. One endpoint's word
+// allDenied reports whether it is credentials that leave the client with no route. One endpoint's word
 // is not enough while others may come back: its address may have passed to a stranger. r.mu must be
 // held.
-func (r *router) shutOut() bool {
+func (r *router) allDenied() bool {
 	denied := 0
 	for _, l := range r.links {
 		if l.session != nil || !l.heard {
@@ -67,9 +67,9 @@ func (r *router) shutOut() bool {
 	return 2*denied > len(r.links) || denied > 0 && r.cluster == ""
 }
 
-// forNow makes a refusal of credentials temporary, for work in the background. Renewed files or a
+// retryingDenial makes a refusal of credentials temporary, for work in the background. Renewed files or a
 // fresh token may come in time to save a hold, or to withdraw a request.
-func forNow(r *pb.Refusal) *pb.Refusal {
+func retryingDenial(r *pb.Refusal) *pb.Refusal {
 	if r.GetCode() == pb.Code_CODE_UNAUTHENTICATED {
 		return refusal.Unavailable("%s", newError(r).Error())
 	}

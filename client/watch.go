@@ -37,11 +37,12 @@ func (c *Client) LocksAt(ctx context.Context, filter LockFilter) (entries []*pb.
 	return entries, revision, nil
 }
 
-func (c *Client) locks(ctx context.Context, filter LockFilter, onPage func(revision uint64)) iter.Seq2[*pb.LockEntry, error] {
+func (c *Client) locks(
+	ctx context.Context, filter LockFilter, onPage func(revision uint64),
+) iter.Seq2[*pb.LockEntry, error] {
 	return pages(func(page *pb.Page) ([]*pb.LockEntry, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListLocksResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListLocks(ctx, &pb.ListLocksRequest{Caller: c.caller, Page: page, Owner: filter.Owner, Name: filter.Name})
-		})
+		req := &pb.ListLocksRequest{Caller: c.caller, Page: page, Owner: filter.Owner, Name: filter.Name}
+		response, err := read(ctx, c, services.ListLocks, req)
 		onPage(response.GetRevision())
 		return response.GetEntries(), response.GetNextCursor(), err
 	})
@@ -51,9 +52,8 @@ func (c *Client) locks(ctx context.Context, filter LockFilter, onPage func(revis
 // million. An empty owner or name matches all.
 func (c *Client) History(ctx context.Context, owner, name string) iter.Seq2[*pb.LockEvent, error] {
 	return pages(func(page *pb.Page) ([]*pb.LockEvent, string, error) {
-		response, err := read(ctx, c, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ListHistoryResponse, error) {
-			return pb.NewRecorderServiceClient(conn).ListHistory(ctx, &pb.ListHistoryRequest{Caller: c.caller, Page: page, Owner: owner, Name: name})
-		})
+		req := &pb.ListHistoryRequest{Caller: c.caller, Page: page, Owner: owner, Name: name}
+		response, err := read(ctx, c, services.ListHistory, req)
 		return response.GetEvents(), response.GetNextCursor(), err
 	})
 }

@@ -69,7 +69,7 @@ func (w *withdrawer) briefly(req *pb.WithdrawRequest) *pb.WithdrawResponse {
 	defer cancel()
 	// Not through now, which refuses once Close has begun.
 	var response *pb.WithdrawResponse
-	if temporary(forNow(w.client.retry(ctx, w.attempt(req, &response)))) {
+	if temporary(retryingDenial(w.client.retry(ctx, w.attempt(req, &response)))) {
 		w.later(req)
 	}
 	return response
@@ -86,7 +86,7 @@ func (w *withdrawer) later(req *pb.WithdrawRequest) {
 	w.running.Go(func() {
 		for range pace.Retry(w.ctx, pace.Fixed(deniedRetry)) {
 			r := w.client.retry(w.ctx, w.attempt(req, new(*pb.WithdrawResponse)))
-			if !temporary(forNow(r)) {
+			if !temporary(retryingDenial(r)) {
 				w.mu.Lock()
 				delete(w.backlog, req.RequestId)
 				w.mu.Unlock()

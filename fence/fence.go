@@ -104,7 +104,8 @@ func (e *entry) await(ctx context.Context) error {
 			return err
 		}
 		if attempt == 0 && inheritedPass(e.work) {
-			return fmt.Errorf("token %d would wait for itself: this process is part of the work of a lower token on %s; use a fence file for each lock", e.token, e.path)
+			return fmt.Errorf("token %d would wait for itself: this process is part of the work of a lower "+
+				"token on %s; use a fence file for each lock", e.token, e.path)
 		}
 	}
 	return fmt.Errorf("work under a lower token than %d still runs on %s: %w", e.token, e.path, context.Cause(ctx))

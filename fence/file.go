@@ -58,7 +58,8 @@ func load(path string) (uint64, error) {
 	}
 	token, ok := parse(content)
 	if !ok {
-		return 0, fmt.Errorf("%w: %s must hold one whole number in plain digits, and has %.40q; write the highest token that the resource has seen into it", ErrDamaged, path, content)
+		return 0, fmt.Errorf("%w: %s must hold one whole number in plain digits, and has %.40q; "+
+			"write the highest token that the resource has seen into it", ErrDamaged, path, content)
 	}
 	return token, nil
 }

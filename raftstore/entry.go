@@ -88,7 +88,8 @@ var errEntryCut = errors.New("it is cut short")
 
 func decodeEntry(data []byte) (*entry, error) {
 	if len(data) >= 2 && (data[0] != entryFormat || data[1]&^(flagCheckpoint|flagPacked) != 0) {
-		return nil, fmt.Errorf("it has format %d with flags %#x, which this varroad does not know; run a newer varroad", data[0], data[1])
+		return nil, fmt.Errorf("it has format %d with flags %#x, which this varroad does not know; run a newer varroad",
+			data[0], data[1])
 	}
 	if len(data) < entryHeaderSize {
 		return nil, errEntryCut

@@ -196,7 +196,8 @@ func (s *storage[R]) writeFirstSnapshot(id NodeID) error {
 
 func move(from, to string, names ...string) error {
 	for _, name := range names {
-		if err := durable.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		err := durable.Rename(filepath.Join(from, name), filepath.Join(to, name))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}

@@ -62,7 +62,8 @@ func (d *delegate) NotifyAlive(node *memberlist.Node) error {
 		return nil
 	}
 	d.refusals.Do(func() {
-		p.cfg.Logger.Warn("refused a node of another cluster; check --join, or wipe that node's data directory if it should be a member",
+		p.cfg.Logger.Warn("refused a node of another cluster; check --join, "+
+			"or wipe that node's data directory if it should be a member",
 			"peer", member.ID, "address", member.gossip, "its_cluster", member.Cluster, "this_cluster", p.self.Cluster)
 	})
 	return fmt.Errorf("%s belongs to another cluster", member.ID)

@@ -85,7 +85,8 @@ func Start(cfg Config) (*Pool, error) {
 	p.keyWarnings.Interval = 30 * time.Second
 	// The rest of the limit is for the cluster's id and its founders.
 	if size := len(cfg.Self.ID) + len(cfg.Self.API) + len(cfg.Self.Raft); size > memberlist.MetaMaxSize-200 {
-		return nil, fmt.Errorf("the node's id and advertised addresses have %d bytes together; the limit is %d", size, memberlist.MetaMaxSize-200)
+		return nil, fmt.Errorf("the node's id and advertised addresses have %d bytes together; the limit is %d",
+			size, memberlist.MetaMaxSize-200)
 	}
 	conf := memberlist.DefaultLANConfig()
 	// Each start has a name of its own, because memberlist rejects a known name at a new address.
@@ -168,7 +169,8 @@ func (p *Pool) Lookup(id string) (Member, bool) {
 func (p *Pool) Alive() []Member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	alive := slices.DeleteFunc(slices.Collect(maps.Values(p.members)), func(m Member) bool { return !m.Alive || p.foreign(m) })
+	alive := slices.Collect(maps.Values(p.members))
+	alive = slices.DeleteFunc(alive, func(m Member) bool { return !m.Alive || p.foreign(m) })
 	slices.SortFunc(alive, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
 	return alive
 }

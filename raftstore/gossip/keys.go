@@ -82,7 +82,8 @@ func parseKeys(text string) (keys [][]byte, err error) {
 		// Only this size, so that a key that is half written never passes for a shorter one.
 		key, err := base64.StdEncoding.DecodeString(line)
 		if err != nil || len(key) != 32 {
-			return nil, fmt.Errorf(`gossip key %d is not 32 bytes in base64; make one with "openssl rand -base64 32"`, len(keys)+1)
+			return nil, fmt.Errorf(`gossip key %d is not 32 bytes in base64; make one with "openssl rand -base64 32"`,
+				len(keys)+1)
 		}
 		keys = append(keys, key)
 	}
@@ -98,7 +99,8 @@ func (p *Pool) join(address string) {
 	_, err := p.list.Join([]string{address})
 	if err != nil && (strings.Contains(err.Error(), "could decrypt") || strings.Contains(err.Error(), "encryption is")) {
 		p.keyWarnings.Do(func() {
-			p.cfg.Logger.Warn("a node does not share this node's gossip key; compare their --gossip-key-file", "address", address)
+			p.cfg.Logger.Warn("a node does not share this node's gossip key; compare their --gossip-key-file",
+				"address", address)
 		})
 	}
 }
