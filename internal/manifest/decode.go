@@ -18,11 +18,11 @@ type ignored struct{}
 // decode fills what target points to from n, by the json tags of its structs. A field of type
 // *yaml.Node keeps its node for later. The libraries' own decoders will not do: they name neither
 // the path nor the choices, match fields in any case, or quietly turn 1.5 into 1.
-func decode[T any](n *yaml.Node, target T) *flaw {
+func decode[T any](n *yaml.Node, target T) *parseError {
 	return decodeValue(n, reflect.ValueOf(target).Elem())
 }
 
-func decodeValue(n *yaml.Node, v reflect.Value) *flaw {
+func decodeValue(n *yaml.Node, v reflect.Value) *parseError {
 	if isNull(n) || v.Type() == reflect.TypeFor[ignored]() {
 		return nil
 	}
@@ -32,7 +32,7 @@ func decodeValue(n *yaml.Node, v reflect.Value) *flaw {
 		return nil
 	}
 	if !slices.Contains([]string{boolTag, intTag, floatTag, textTag, timeTag, mergeTag, listTag, mapTag}, n.Tag) {
-		return flawAt(n.Line, "the tag %.64q is not supported; put text that starts with ! in quotes", n.Tag)
+		return errorAt(n.Line, "the tag %.64q is not supported; put text that starts with ! in quotes", n.Tag)
 	}
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -55,7 +55,7 @@ func decodeValue(n *yaml.Node, v reflect.Value) *flaw {
 	}
 }
 
-func mismatch(n *yaml.Node, want string) *flaw {
+func mismatch(n *yaml.Node, want string) *parseError {
 	var found string
 	switch {
 	case n.Kind == yaml.MappingNode:
@@ -69,7 +69,7 @@ func mismatch(n *yaml.Node, want string) *flaw {
 	default:
 		found = fmt.Sprintf("the text %.64q", n.Value)
 	}
-	return flawAt(n.Line, "expected %s, but found %s", want, found)
+	return errorAt(n.Line, "expected %s, but found %s", want, found)
 }
 
 func fieldName(f reflect.StructField) string {
@@ -77,7 +77,7 @@ func fieldName(f reflect.StructField) string {
 	return name
 }
 
-func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
+func decodeStruct(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind != yaml.MappingNode {
 		return mismatch(n, "a mapping with the fields "+choices(v.Type()))
 	}
@@ -86,7 +86,7 @@ func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
 	for _, e := range entries(n) {
 		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return fieldName(f) == e.key })
 		if i < 0 {
-			return flawAt(e.line, "unknown field %.64q%s; the choices are %s", e.key, suggest(e.key, nearby(v.Type())), choices(v.Type()))
+			return errorAt(e.line, "unknown field %.64q%s; the choices are %s", e.key, suggest(e.key, nearby(v.Type())), choices(v.Type()))
 		}
 		if f := decodeValue(e.value, v.Field(i)); f != nil {
 			return f.under(e.key)
@@ -98,7 +98,7 @@ func decodeStruct(n *yaml.Node, v reflect.Value) *flaw {
 	}
 	if s, ok := reflect.TypeAssert[scope](v); ok {
 		if key := s.emptied(); key != "" {
-			return flawAt(lineOf(n, key), "the list is empty, which would set no limit; fill it, or remove the field to mean all").under(key)
+			return errorAt(lineOf(n, key), "the list is empty, which would set no limit; fill it, or remove the field to mean all").under(key)
 		}
 	}
 	return nil
@@ -130,7 +130,7 @@ func nearby(t reflect.Type) []string {
 	return append(own, inner...)
 }
 
-func decodeMap(n *yaml.Node, v reflect.Value) *flaw {
+func decodeMap(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind != yaml.MappingNode {
 		return mismatch(n, "a mapping, such as {key: value}")
 	}
@@ -145,14 +145,14 @@ func decodeMap(n *yaml.Node, v reflect.Value) *flaw {
 	return nil
 }
 
-func decodeList(n *yaml.Node, v reflect.Value) *flaw {
+func decodeList(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind != yaml.SequenceNode {
 		return mismatch(n, `a list, in [brackets] or with "- " before each item`)
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 	for i, item := range n.Content {
 		if isNull(item) {
-			return flawAt(item.Line, "this item is empty; give it a value, or remove it").under(index(i))
+			return errorAt(item.Line, "this item is empty; give it a value, or remove it").under(index(i))
 		}
 		if f := decodeValue(item, v.Index(i)); f != nil {
 			return f.under(index(i))
@@ -161,7 +161,7 @@ func decodeList(n *yaml.Node, v reflect.Value) *flaw {
 	return nil
 }
 
-func decodeString(n *yaml.Node, v reflect.Value) *flaw {
+func decodeString(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind != yaml.ScalarNode {
 		return mismatch(n, "text")
 	}
@@ -172,13 +172,13 @@ func decodeString(n *yaml.Node, v reflect.Value) *flaw {
 	}
 	if e, ok := reflect.TypeAssert[enum](v); ok && n.Value != "" && !slices.Contains(e.words(), n.Value) {
 		valid := e.words()[1:]
-		return flawAt(n.Line, "unknown value %.64q%s; the choices are %s", n.Value, suggest(n.Value, valid), strings.Join(valid, ", "))
+		return errorAt(n.Line, "unknown value %.64q%s; the choices are %s", n.Value, suggest(n.Value, valid), strings.Join(valid, ", "))
 	}
 	v.SetString(n.Value)
 	return nil
 }
 
-func decodeBool(n *yaml.Node, v reflect.Value) *flaw {
+func decodeBool(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind == yaml.ScalarNode && (n.Tag == boolTag || n.Style == 0) {
 		// kubectl reads YAML 1.1, which has more words for these.
 		switch strings.ToLower(n.Value) {
@@ -192,7 +192,7 @@ func decodeBool(n *yaml.Node, v reflect.Value) *flaw {
 	return mismatch(n, "true or false, without quotes")
 }
 
-func decodeNumber(n *yaml.Node, v reflect.Value) *flaw {
+func decodeNumber(n *yaml.Node, v reflect.Value) *parseError {
 	if n.Kind != yaml.ScalarNode || n.Tag != intTag && n.Tag != floatTag {
 		return mismatch(n, "a whole number, without quotes")
 	}
@@ -202,7 +202,7 @@ func decodeNumber(n *yaml.Node, v reflect.Value) *flaw {
 		return mismatch(n, fmt.Sprintf("a whole number from 0 to %d", uint64(math.MaxUint64)>>(64-v.Type().Bits())))
 	}
 	if octal, err := strconv.ParseUint(digits, 0, 64); err == nil && octal != number {
-		return flawAt(n.Line, "%s is %d to some YAML readers and %d to others; drop the leading zero", clip(n.Value), octal, number)
+		return errorAt(n.Line, "%s is %d to some YAML readers and %d to others; drop the leading zero", clip(n.Value), octal, number)
 	}
 	v.SetUint(number)
 	return nil

@@ -7,16 +7,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
-
-// Text decodes a file that is no manifest as a manifest is decoded. Errors name the file.
-func Text(path string, data []byte) (string, error) {
-	text, f := decodeText(data)
-	if f != nil {
-		return "", f.in(place{source: sourceName(path)})
-	}
-	return text, nil
-}
 
 // ReadYAML reads the documents of a file that is no manifest, or of stdin for "-", with the
 // encodings, the limit and the errors of Load.
@@ -33,26 +25,31 @@ func ReadYAML(path string, stdin io.Reader) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
+	return parseForeign(path, data)
+}
+
+func parseForeign(path string, data []byte) ([]*yaml.Node, error) {
 	at, room := place{source: sourceName(path)}, limits.Apply-len(data)
-	oversize := flawAt(0, "it passes the limit of %d MiB, with aliases expanded", limits.Apply>>20)
+	oversize := errorAt(0, "the file passes the limit of %d MiB, with aliases expanded", limits.Apply>>20)
 	if room < 0 {
 		return nil, oversize.in(at)
 	}
-	text, err := Text(path, data)
+	text, err := plaintext.Decode(data)
 	if err != nil {
-		return nil, err
+		return nil, errorAt(0, "%v", err).in(at)
 	}
 	var roots []*yaml.Node
 	audit := auditor{room: &room, weights: make(map[*yaml.Node]int)}
-	for root, f := range documents(text) {
-		if at.document++; f == nil {
-			_, f = audit.weigh(root)
+	for root, failure := range documents(text) {
+		at.document++
+		if failure == nil {
+			_, failure = audit.weigh(root)
 		}
 		if room < 0 {
-			f = oversize
+			failure = oversize
 		}
-		if f != nil {
-			return nil, f.in(at)
+		if failure != nil {
+			return nil, failure.in(at)
 		}
 		roots = append(roots, root)
 	}

@@ -3,52 +3,43 @@ package manifest
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-const jsonComment = "JSON has no comments; remove this one, or write YAML"
-
-// parseJSON reads a stream of JSON values into the nodes that YAML would give. The YAML parser
-// cannot do this job: it refuses surrogate pairs, and values with no "---" between them. With a
-// flaw come the values before it.
-func parseJSON(text string) ([]*yaml.Node, *flaw) {
-	var roots []*yaml.Node
-	values := json.NewDecoder(strings.NewReader(text))
-	t := jsonTokens{decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
-	t.decoder.UseNumber()
+// parseJSON reads a stream of JSON objects into the nodes that YAML would give. The YAML parser cannot do this job:
+// it refuses surrogate pairs, and objects with no "---" between them. With an error come the objects before it.
+//
+// Text that is not JSON is left to the YAML parser, unless that would misread it.
+func parseJSON(text string) (roots []*yaml.Node, isJSON bool, failure *parseError) {
+	tokens := jsonTokens{decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
+	tokens.decoder.UseNumber()
 	for {
-		// Reading each value whole first gives exact offsets in errors, and bounds the nesting.
-		err := values.Decode(new(json.RawMessage))
-		if errors.Is(err, io.EOF) {
-			return roots, nil
+		rest := strings.TrimLeft(text[tokens.offset:], " \t\n")
+		if !strings.HasPrefix(rest, "{") {
+			return roots, rest == "", nil
 		}
+		// Reading each object whole first gives the offset of an error, and bounds the nesting.
+		err := json.NewDecoder(strings.NewReader(rest)).Decode(new(json.RawMessage))
 		var root *yaml.Node
 		if err == nil {
-			root, err = t.node()
+			root, err = tokens.node()
 		}
-		if err != nil {
-			return roots, jsonFlaw(text, int(t.decoder.InputOffset()), err)
+		if err == nil {
+			roots = append(roots, root)
+			tokens.advance()
+			continue
 		}
-		roots = append(roots, root)
+		at := len(text) - 1
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			at = len(text) - len(rest) + int(syntax.Offset) - 1
+		}
+		// YAML would take a comment for part of the next value, and would stumble over the start of a second object.
+		isJSON = text[at] == '/' || len(roots) > 0
+		return roots, isJSON, errorAt(1+strings.Count(text[:at], "\n"), "this is not valid JSON: %v", err)
 	}
-}
-
-// jsonFlaw explains why the value at the offset start could not be read.
-func jsonFlaw(text string, start int, err error) *flaw {
-	// A stream's errors count from different places, so the offset is taken from a plain parse.
-	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text[start:]), new(json.RawMessage)))
-	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
-		return flawAt(lineAt(text, len(text)-1), "the JSON ends before its brackets or quotes are closed")
-	}
-	offset := start + max(int(syntax.Offset)-1, 0)
-	if strings.HasPrefix(text[offset:], "//") || strings.HasPrefix(text[offset:], "/*") {
-		return flawAt(lineAt(text, offset), jsonComment)
-	}
-	return flawAt(lineAt(text, offset), "this is not valid JSON: %v", err)
 }
 
 type jsonTokens struct {
@@ -58,15 +49,19 @@ type jsonTokens struct {
 	offset, line int
 }
 
+// advance moves offset and line to the end of the last token.
+func (t *jsonTokens) advance() {
+	end := int(t.decoder.InputOffset())
+	t.line += strings.Count(t.text[t.offset:end], "\n")
+	t.offset = end
+}
+
 func (t *jsonTokens) node() (*yaml.Node, error) {
 	token, err := t.decoder.Token()
 	if err != nil {
 		return nil, err
 	}
-	end := int(t.decoder.InputOffset())
-	t.line += strings.Count(t.text[t.offset:end], "\n")
-	t.offset = end
-
+	t.advance()
 	n := &yaml.Node{Kind: yaml.ScalarNode, Line: t.line, Tag: nullTag}
 	switch token := token.(type) {
 	case string:

@@ -1,7 +1,7 @@
 // Package manifest turns the files that people give to apply into objects, and objects back into
 // documents. It reads files and standard input, and never talks to the recorder.
 //
-// Bytes become text (text.go), text becomes trees of nodes (yaml.go, json.go), and a tree is
+// Bytes become text (package plaintext), text becomes trees of nodes (yaml.go, json.go), and a tree is
 // decoded strictly (decode.go) into the structs of its kind. To add a kind, write those structs
 // and name them in document.go.
 package manifest
@@ -19,13 +19,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // Load reads the objects of one apply. Each path is a file, a directory, whose .yaml, .yml and
 // .json files are read in name order, or "-" for stdin. It returns at least one object, all of
-// them valid, or else an error that is safe to print and says where the first flaw is.
+// them valid, or else an error that is safe to print and says where the first mistake is.
 func Load(paths []string, stdin io.Reader) ([]*pb.Object, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no manifest was named; give a file, a directory, or - for standard input")
@@ -123,7 +124,7 @@ func (l *loader) file(path string) error {
 }
 
 func (l *loader) source(path string, r io.Reader) error {
-	// The limit counts UTF-8, and the widest encoding takes four bytes for one, after its mark.
+	// The limit counts UTF-8, with one byte for a line end. UTF-16 may take four for that, after its mark.
 	most := 4*l.room + 4
 	data, err := io.ReadAll(io.LimitReader(r, int64(most)+1))
 	if err != nil {
@@ -139,10 +140,10 @@ func (l *loader) source(path string, r io.Reader) error {
 	return nil
 }
 
-func (l *loader) read(data []byte) *flaw {
-	text, f := decodeText(data)
-	if f != nil {
-		return f
+func (l *loader) read(data []byte) *parseError {
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return errorAt(0, "%v", err)
 	}
 	if l.room -= len(text); l.room < 0 {
 		return tooLarge(0)
@@ -164,8 +165,8 @@ func (l *loader) read(data []byte) *flaw {
 	return nil
 }
 
-func tooLarge(line int) *flaw {
-	return flawAt(line, "the manifests pass the limit of %d MiB for one apply, with aliases expanded; apply them in parts", limits.Apply>>20)
+func tooLarge(line int) *parseError {
+	return errorAt(line, "the manifests pass the limit of %d MiB for one apply, with aliases expanded; apply them in parts", limits.Apply>>20)
 }
 
 func unreadable(path string, err error) error {

@@ -25,20 +25,20 @@ func (p place) String() string {
 	return s
 }
 
-// flaw is a mistake in a document. Its path grows from the inside out, as the flaw is returned,
+// parseError is a mistake in a document. Its path grows from the inside out, as the error is returned,
 // so that reading a sound document builds no paths.
-type flaw struct {
+type parseError struct {
 	line    int
 	path    string
 	problem string
 }
 
-func flawAt(line int, format string, args ...any) *flaw {
-	return &flaw{line: line, problem: fmt.Sprintf(format, args...)}
+func errorAt(line int, format string, args ...any) *parseError {
+	return &parseError{line: line, problem: fmt.Sprintf(format, args...)}
 }
 
-// under puts the flaw inside a field or an index such as "[2]". It returns nil for nil.
-func (f *flaw) under(step string) *flaw {
+// under puts the error inside a field or an index such as "[2]". It returns nil for nil.
+func (f *parseError) under(step string) *parseError {
 	if f == nil {
 		return nil
 	}
@@ -51,8 +51,8 @@ func (f *flaw) under(step string) *flaw {
 
 func index(i int) string { return "[" + strconv.Itoa(i) + "]" }
 
-// in returns the flaw as the error that the user sees.
-func (f *flaw) in(p place) error {
+// in returns the error as the error that the user sees.
+func (f *parseError) in(p place) error {
 	p.line = f.line
 	message := p.String() + ": "
 	if f.path != "" {

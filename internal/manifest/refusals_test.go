@@ -64,20 +64,16 @@ func refusals() [][2]string {
 		{exports + "    - {job: a, callers: [b, '*']}\n", `document 1, line 7: spec.pipelines.exports[0].callers[1]: "*" is taken as a tenant's exact name`},
 		{placement + "spec:\n  tenants:\n  - name: b\n    slot: 0\n    slots: 17\n", "document 1, line 8: spec.tenants[0].slots: 17 is too many"},
 
-		// Syntax.
-		{team + "spec:\n\tnamespaces: []", "document 1, line 5: this line is indented with a tab"},
-		{team + "spec:\n  pipelines:\n    profile: a\n\texports: []", "document 1, line 7: this line is indented with a tab"},
-		{exports + "    - job: *-prod", "document 1, line 7: *-prod is an alias of no anchor; put a glob that starts with * in quotes"},
-		{exports + "    - job: **", "document 1, line 7: this is not valid YAML: did not find expected alphabetic or numeric character; put a glob"},
-		{"```yaml\n" + team + "```\n", "document 1, line 1: this is a Markdown fence"},
-		{"// a note\n" + team, "document 1, line 1: // starts no comment"},
-		{"apiVersion:\u00a0v1\nkind: List", "document 1, line 1: this line has a no-break space"},
-		{team + "# \x1b[0m\n", `document 1, line 4: YAML does not allow the character "\x1b"`},
+		// Syntax, in the parsers' own words.
+		{team + "spec:\n\tnamespaces: []", "document 1: yaml: line 5: found character that cannot start any token (indent with spaces"},
+		{exports + "    - job: *-prod", "document 1: yaml: unknown anchor '-prod' referenced (indent with spaces, and quote a glob"},
+		{exports + "    - job: **", "document 1: yaml: line 7: did not find expected alphabetic or numeric character"},
+		{team + "# \x1b[0m\n", "document 1: yaml: control characters are not allowed"},
+		{teamJSON[:40], "document 1: yaml: found unexpected end of stream"},
 		{teamJSON + "\n{\"kind\": \"Team\"\n\"spec\": {}}", `document 2, line 3: this is not valid JSON: invalid character '"' after object key:value pair`},
-		{"{\n// a note\n\"kind\": \"Team\"}", "document 1, line 2: JSON has no comments"},
-		{teamJSON[:len(teamJSON)-1] + `, "spec": {"namespaces": [ // a note` + "\n\"b\"]}}", "document 1, line 1: JSON has no comments"},
-		{"// a note\n{\n\"kind\": \"Team\"}", "document 1, line 1: // starts no comment"},
-		{teamJSON[:40], "document 1, line 1: the JSON ends before its brackets or quotes are closed"},
+		{teamJSON + "\n" + teamJSON[:40], "document 2, line 2: this is not valid JSON: unexpected EOF"},
+		{"{\n// a note\n\"kind\": \"Team\"}", "document 1, line 2: this is not valid JSON: invalid character '/'"},
+		{teamJSON[:len(teamJSON)-1] + `, "spec": {"namespaces": [ // a note` + "\n\"b\"]}}", "document 1, line 1: this is not valid JSON: invalid character '/'"},
 		{team + "---\n\ufeff" + named("b"), `document 2, line 5: unknown field "\ufeffapiVersion"`},
 	}
 }

@@ -49,13 +49,13 @@ type listInput struct {
 
 // resource reads an object, a list or nothing. The items of a list such as TeamList may leave
 // out their kind and apiVersion; implied is their kind.
-func (l *loader) resource(n *yaml.Node, implied string) *flaw {
+func (l *loader) resource(n *yaml.Node, implied string) *parseError {
 	if isNull(n) {
 		return nil
 	}
 	switch n = resolve(n); {
 	case n.Kind == yaml.SequenceNode:
-		return flawAt(n.Line, "expected an object, but found a list; put it under the items of a kind: List")
+		return errorAt(n.Line, "expected an object, but found a list; put it under the items of a kind: List")
 	case n.Kind != yaml.MappingNode:
 		return mismatch(n, "an object with apiVersion, kind, metadata and spec")
 	case len(n.Content) == 0:
@@ -81,17 +81,17 @@ func (l *loader) resource(n *yaml.Node, implied string) *flaw {
 	names = append(names, listKind)
 	line, valid := lineOf(n, "kind"), strings.Join(names, ", ")
 	if word != "" {
-		return flawAt(line, "unknown kind %.64q%s; the choices are %s", word, suggest(word, names), valid).under("kind")
+		return errorAt(line, "unknown kind %.64q%s; the choices are %s", word, suggest(word, names), valid).under("kind")
 	}
 	for _, e := range entries(n) {
 		if hint := suggest(e.key, []string{"kind"}); hint != "" && e.key != "kind" {
-			return flawAt(e.line, "unknown field %q%s", e.key, hint)
+			return errorAt(e.line, "unknown field %q%s", e.key, hint)
 		}
 	}
-	return flawAt(line, "it is missing; the choices are %s", valid).under("kind")
+	return errorAt(line, "it is missing; the choices are %s", valid).under("kind")
 }
 
-func (l *loader) list(n *yaml.Node, itemKind string) *flaw {
+func (l *loader) list(n *yaml.Node, itemKind string) *parseError {
 	var in listInput
 	if f := decode(n, &in); f != nil {
 		return f
@@ -110,7 +110,7 @@ func (l *loader) list(n *yaml.Node, itemKind string) *flaw {
 	return nil
 }
 
-func (l *loader) object(n *yaml.Node, kind pb.Kind, versionImplied bool) *flaw {
+func (l *loader) object(n *yaml.Node, kind pb.Kind, versionImplied bool) *parseError {
 	var in objectInput
 	if versionImplied {
 		in.APIVersion = apiVersion
@@ -126,28 +126,28 @@ func (l *loader) object(n *yaml.Node, kind pb.Kind, versionImplied bool) *flaw {
 	spec.store(o)
 	if err := object.Validate(o); err != nil {
 		if invalid, ok := errors.AsType[*object.FieldError](err); ok && invalid.Path != "" {
-			return &flaw{line: lineOf(n, invalid.Path), path: invalid.Path, problem: invalid.Problem}
+			return &parseError{line: lineOf(n, invalid.Path), path: invalid.Path, problem: invalid.Problem}
 		}
-		return flawAt(n.Line, "%v", err)
+		return errorAt(n.Line, "%v", err)
 	}
 
 	identity, here := object.Describe(o), l.at
 	here.line = lineOf(n, "metadata.name")
 	if first, twice := l.seen[identity]; twice {
-		return flawAt(here.line, "%s is already defined in %s; keep one", identity, first)
+		return errorAt(here.line, "%s is already defined in %s; keep one", identity, first)
 	}
 	l.seen[identity] = here
 	l.objects = append(l.objects, o)
 	return nil
 }
 
-func checkVersion(n *yaml.Node, version string, valid ...string) *flaw {
+func checkVersion(n *yaml.Node, version string, valid ...string) *parseError {
 	if slices.Contains(valid, version) {
 		return nil
 	}
 	line, advice := lineOf(n, "apiVersion"), strings.Join(valid, " or ")
 	if version == "" {
-		return flawAt(line, "it is missing; write %s", advice).under("apiVersion")
+		return errorAt(line, "it is missing; write %s", advice).under("apiVersion")
 	}
-	return flawAt(line, "unknown version %.64q; write %s", version, advice).under("apiVersion")
+	return errorAt(line, "unknown version %.64q; write %s", version, advice).under("apiVersion")
 }

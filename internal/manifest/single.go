@@ -14,11 +14,11 @@ import (
 func FromJSON(data []byte) (*pb.Object, error) {
 	l := loader{room: limits.Apply, seen: make(map[string]place), at: place{source: "the input"}}
 	if f := l.read(data); f != nil {
-		flaw := &object.FieldError{Problem: printable(f.problem)}
+		failure := &object.FieldError{Problem: printable(f.problem)}
 		if f.path != "" {
-			flaw.Path = printable(f.path)
+			failure.Path = printable(f.path)
 		}
-		return nil, flaw
+		return nil, failure
 	}
 	if len(l.objects) != 1 {
 		return nil, errors.New("expected exactly one object, with apiVersion, kind, metadata and spec")

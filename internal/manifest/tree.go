@@ -44,11 +44,11 @@ type auditor struct {
 }
 
 // weigh checks n and returns about the bytes that it would take with its aliases written out.
-func (a *auditor) weigh(n *yaml.Node) (int, *flaw) {
+func (a *auditor) weigh(n *yaml.Node) (int, *parseError) {
 	if n.Kind == yaml.AliasNode {
 		weight, complete := a.weights[n.Alias]
 		if !complete {
-			return 0, flawAt(n.Line, "the alias *%s is inside its own anchor", clip(n.Value))
+			return 0, errorAt(n.Line, "the alias *%s is inside its own anchor", clip(n.Value))
 		}
 		if *a.room -= weight; *a.room < 0 {
 			return 0, tooLarge(n.Line)
@@ -78,12 +78,12 @@ func (a *auditor) weigh(n *yaml.Node) (int, *flaw) {
 	return total, nil
 }
 
-func checkKeys(mapping *yaml.Node) *flaw {
+func checkKeys(mapping *yaml.Node) *parseError {
 	lines := make(map[string]int)
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, line := resolve(pair[0]), pair[0].Line
 		if key.Kind != yaml.ScalarNode {
-			return flawAt(line, "a key must be text; if this is a {{ template }}, render it first")
+			return errorAt(line, "a key must be text; if this is a {{ template }}, render it first")
 		}
 		if first, twice := lines[key.Value]; twice {
 			advice := "keep one"
@@ -93,11 +93,11 @@ func checkKeys(mapping *yaml.Node) *flaw {
 			case "<<":
 				advice = "merge several anchors with <<: [*a, *b]"
 			}
-			return flawAt(line, "duplicate key %.64q, first given on line %d; %s", key.Value, first, advice)
+			return errorAt(line, "duplicate key %.64q, first given on line %d; %s", key.Value, first, advice)
 		}
 		lines[key.Value] = line
 		if key.Tag == mergeTag && slices.ContainsFunc(merged(pair[1]), func(n *yaml.Node) bool { return resolve(n).Kind != yaml.MappingNode }) {
-			return flawAt(line, "<< merges a mapping, or a list of mappings")
+			return errorAt(line, "<< merges a mapping, or a list of mappings")
 		}
 	}
 	return nil

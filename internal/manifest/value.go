@@ -4,8 +4,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/varroa-fleet/recorder/internal/limits"
 )
 
 // Value is a part of a YAML file that is no manifest. It lends such a file the same encodings,
@@ -18,28 +16,14 @@ type Value struct {
 
 // Values returns the documents of a file that are not empty.
 func Values(path string, data []byte) ([]Value, error) {
-	at := place{source: sourceName(path)}
-	text, f := decodeText(data)
-	if f != nil {
-		return nil, f.in(at)
-	}
-	room := limits.Apply - len(text)
-	audit := auditor{room: &room, weights: make(map[*yaml.Node]int)}
+	roots, err := parseForeign(path, data)
 	var values []Value
-	for root, f := range documents(text) {
-		if at.document++; f == nil {
-			_, f = audit.weigh(root)
-		}
-		switch {
-		case room < 0:
-			return nil, flawAt(0, "the file passes the limit of %d MiB, with aliases expanded", limits.Apply>>20).in(at)
-		case f != nil:
-			return nil, f.in(at)
-		case !isNull(root):
-			values = append(values, Value{node: resolve(root), at: at})
+	for i, root := range roots {
+		if !isNull(root) {
+			values = append(values, Value{node: resolve(root), at: place{source: sourceName(path), document: i + 1}})
 		}
 	}
-	return values, nil
+	return values, err
 }
 
 // IsNull reports whether the value is absent or empty.
@@ -66,7 +50,7 @@ func (v Value) CheckSpelling(keys ...string) error {
 	}
 	for _, e := range entries(v.node) {
 		if hint := suggest(e.key, keys); hint != "" && !strings.Contains(hint, `"`+e.key+`"`) {
-			return v.locate(flawAt(e.line, "unknown field %.64q%s", e.key, hint))
+			return v.locate(errorAt(e.line, "unknown field %.64q%s", e.key, hint))
 		}
 	}
 	return nil
@@ -90,7 +74,7 @@ func Decode[T any](v Value, target *T) error { return v.locate(decode(v.node, ta
 
 // Errorf returns an error that says where the value is. The value must not be absent.
 func (v Value) Errorf(format string, args ...any) error {
-	return v.locate(flawAt(v.node.Line, format, args...))
+	return v.locate(errorAt(v.node.Line, format, args...))
 }
 
 func (v Value) child(n *yaml.Node, step string) Value {
@@ -100,7 +84,7 @@ func (v Value) child(n *yaml.Node, step string) Value {
 	return Value{node: resolve(n), at: v.at, path: clip(strings.TrimPrefix(v.path+step, "."))}
 }
 
-func (v Value) locate(f *flaw) error {
+func (v Value) locate(f *parseError) error {
 	if f == nil {
 		return nil
 	}

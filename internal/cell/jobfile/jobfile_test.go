@@ -81,7 +81,7 @@ func TestFlaws(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{"# nothing\n", "is empty; write []"},
-		{"- name: [", "not valid YAML"},
+		{"- name: [", "yaml: line 1: did not find expected"},
 		{"just text", "expected a list"},
 		{"- kind: pipeline", "line 1: [0]: an entry is a mapping with a name"},
 		{"- {name: ..}", `is empty, "." or ".."`},

@@ -12,7 +12,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/durable"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
 )
 
@@ -101,13 +101,13 @@ func read(path string) ([]byte, error) {
 
 // rewrite returns a file with no authorizationStrategy, or with that of roles if they are given.
 func rewrite(path string, data, roles []byte) ([]byte, error) {
-	text, err := manifest.Text(path, data)
+	text, err := plaintext.Decode(data)
 	if roles == nil && !strings.Contains(text, strategyKey) && !bytes.Contains(data, []byte(strategyKey)) {
 		// Sound or not, it is none of the mite's business.
 		return data, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	next, changed, err := replaceStrategy(text, roles)
 	if err != nil {
