@@ -5,8 +5,11 @@
 package openapi
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 )
@@ -86,6 +89,16 @@ func New(info Info, serverURL, tokenDescription string) *Document {
 		"token": {"type": "http", "scheme": "bearer", "description": tokenDescription},
 	}
 	return d
+}
+
+// YAML returns the document as YAML, with its keys sorted.
+func (d *Document) YAML() []byte {
+	// A Document always encodes, and JSON is YAML.
+	encoded, _ := json.Marshal(d)
+	var tree any
+	_ = yaml.Unmarshal(encoded, &tree)
+	encoded, _ = yaml.Marshal(tree)
+	return encoded
 }
 
 // Add puts an operation into the document.

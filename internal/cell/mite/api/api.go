@@ -1,11 +1,10 @@
-// Package api is the mite's loopback HTTP API, which openapi.yaml describes. It keeps nothing about
+// Package api is the mite's loopback HTTP API, whose calls routes.go lists. It keeps nothing about
 // locks or waits: the caller fixes each request's id, so a repeat finds its place after a restart.
 package api
 
 import (
 	"context"
 	"crypto/subtle"
-	_ "embed" // for the OpenAPI document
 	"errors"
 	"io"
 	"net/http"
@@ -18,11 +17,6 @@ import (
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-// OpenAPI is the API's description.
-//
-//go:embed openapi.yaml
-var OpenAPI []byte
 
 const maxCalls = 4096
 
@@ -54,26 +48,18 @@ func New(ctx context.Context, cfg Config) http.Handler {
 	s := &server{Config: cfg, life: ctx, started: time.Now(), calls: make(chan struct{}, maxCalls)}
 	s.callers.known, s.copies.jobs, s.backlog.pending = map[builds.Build]caller{}, map[copyOrder]*copyJob{}, map[string]bool{}
 	mux := http.NewServeMux()
-	route := func(pattern, step string, handle handler) { mux.Handle(pattern, s.serve(step, handle)) }
-	route("POST /v1/build", "varroa.build", withBody(s.build))
-	route("GET /v1/last-successful", "varroa.lastSuccessful", s.lastSuccessful)
-	route("GET /v1/runs/{run}", "refresh", s.refresh)
-	route("GET /v1/runs/{run}/artifact", "copyArtifact", s.signDownload)
-	route("POST /v1/runs/{run}/copy", "copyArtifact", withBody(s.copyArtifact))
-	route("POST /v1/lock", "varroa.lock", withBody(s.acquire))
-	route("POST /v1/lock/renew", "varroa.lock", withBody(s.renew))
-	route("POST /v1/lock/release", "varroa.lock", withBody(s.release))
-	route("POST /v1/summary", "varroa.summary", withBody(s.summary))
-	route("POST /v1/report", "report", withBody(s.report))
-	route("POST /v1/report/upload", "report", withBody(s.signUpload))
-	route("/", "mite", func(c *call) (reply, *pb.Refusal) {
-		return reply{}, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s %.200q; GET /openapi.yaml lists the calls", c.request.Method, c.request.URL.Path)
-	})
+	for _, r := range s.routes() {
+		mux.Handle(r.method+" "+r.path, s.serve(r.step, r.handle))
+	}
+	mux.Handle("/", s.serve("mite", func(c *call) (reply, *pb.Refusal) {
+		return reply{}, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s %.200q; GET /openapi.yaml lists the calls",
+			c.request.Method, c.request.URL.Path)
+	}))
 	// Restarting a mite cannot bring the recorder back, so its health never depends on that.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
-		_, _ = w.Write(OpenAPI)
+		_, _ = w.Write(OpenAPI())
 	})
 	return mux
 }

@@ -49,15 +49,15 @@ func (s *server) signDownload(c *call) (reply, *pb.Refusal) {
 }
 
 type copyRequest struct {
-	Path   string  `json:"path"`
-	Dir    string  `json:"dir"`
-	Target string  `json:"target,omitempty"`
-	WaitMs *uint32 `json:"waitMs,omitempty"`
+	Path   string `json:"path" jsonschema:"The artifact's path in its run."`
+	Dir    string `json:"dir" jsonschema:"An absolute folder that the copy cannot leave."`
+	Target string `json:"target,omitempty" jsonschema:"A file or a folder within dir. The default is the artifact's path."`
+	longPoll
 }
 
 type copied struct {
-	State string `json:"state"`
-	Path  string `json:"path,omitempty"`
+	State string `json:"state" enum:"copying,copied"`
+	Path  string `json:"path,omitempty" jsonschema:"The copy's absolute path."`
 }
 
 // copyArtifact copies in the background, because a large file takes longer than a reply may.

@@ -29,7 +29,7 @@ var callerCases = map[string]func(*testing.T, *mitetest.World){
 				}
 			}
 			stranger.get("/healthz").is(200, "ok")
-			equal(t, "the served document", stranger.get("/openapi.yaml").is(200).text, string(api.OpenAPI))
+			equal(t, "the served document", stranger.get("/openapi.yaml").is(200).text, string(api.OpenAPI()))
 		}
 	},
 

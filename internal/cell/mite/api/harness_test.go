@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	document = sync.OnceValues(func() (*openapi3.T, error) { return openapi3.NewLoader().LoadFromData(api.OpenAPI) })
+	document = sync.OnceValues(func() (*openapi3.T, error) { return openapi3.NewLoader().LoadFromData(api.OpenAPI()) })
 	router   = sync.OnceValues(func() (routers.Router, error) {
 		doc, err := document()
 		if err != nil {

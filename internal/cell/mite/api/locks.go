@@ -18,13 +18,13 @@ const (
 )
 
 type lockName struct {
-	Name   string `json:"name"`
-	Tenant string `json:"tenant,omitempty"`
+	Name   string `json:"name" jsonschema:"The bare name, with no slash."`
+	Tenant string `json:"tenant,omitempty" jsonschema:"The owner. The default is the caller's tenant."`
 }
 
 type hold struct {
 	lockName
-	Token uint64 `json:"token"`
+	Token uint64 `json:"token" jsonschema:"The fencing token, below 2^53."`
 }
 
 func (h hold) of(w caller) *pb.Hold {
@@ -33,32 +33,31 @@ func (h hold) of(w caller) *pb.Hold {
 
 type lockRequest struct {
 	lockName
-	RequestID    string     `json:"requestId"`
-	Also         []lockName `json:"also,omitempty"`
-	Shared       bool       `json:"shared,omitempty"`
-	Limit        uint32     `json:"limit,omitempty"`
-	Priority     int32      `json:"priority,omitempty"`
-	Note         string     `json:"note,omitempty"`
-	Within       []hold     `json:"within,omitempty"`
-	NoQueue      bool       `json:"noQueue,omitempty"`
-	FreeOnExpiry bool       `json:"freeOnExpiry,omitempty"`
-	LeaseMs      uint32     `json:"leaseMs,omitempty"`
-	WaitMs       *uint32    `json:"waitMs,omitempty"`
+	identified
+	Also         []lockName `json:"also,omitempty" jsonschema:"Up to 15 more locks, granted together. Their tenant defaults to the first's."`
+	Shared       bool       `json:"shared,omitempty" jsonschema:"Hold it together with other shared holders."`
+	Limit        uint32     `json:"limit,omitempty" jsonschema:"Hold it as one of at most this many, up to 1000."`
+	Priority     int32      `json:"priority,omitempty" jsonschema:"A higher priority passes the waiters of a lower one."`
+	Note         string     `json:"note,omitempty" jsonschema:"One line for people, of at most 512 bytes."`
+	Within       []hold     `json:"within,omitempty" jsonschema:"Up to 64 holds that this one runs inside, for re-entry and deadlock checks."`
+	NoQueue      bool       `json:"noQueue,omitempty" jsonschema:"Answer TIMEOUT instead of waiting."`
+	FreeOnExpiry bool       `json:"freeOnExpiry,omitempty" jsonschema:"Free the lock if the lease lapses, instead of leaving it releasing."`
+	LeaseMs      uint32     `json:"leaseMs,omitempty" jsonschema:"Of the wait and of the hold: 1 s to 24 h. The default is 6 minutes."`
+	longPoll
 }
 
 type held struct {
-	State string `json:"state"`
+	State string `json:"state" enum:"held"`
 	hold
-	// Hold is what to renew, and to name in within.
-	Hold      hold   `json:"hold"`
+	Hold      hold   `json:"hold" jsonschema:"What to renew, and to list in within: the first lock that no enclosing hold had."`
 	LeaseMs   uint32 `json:"leaseMs"`
-	Reentered bool   `json:"reentered"`
+	Reentered bool   `json:"reentered" jsonschema:"The holds in within already had all the locks."`
 }
 
 type waiting struct {
-	State    string `json:"state"`
-	Position uint32 `json:"position"`
-	Reason   string `json:"reason"`
+	State    string `json:"state" enum:"waiting"`
+	Position uint32 `json:"position" jsonschema:"From 1, or 0 while the recorder answers NOT_READY or THROTTLED."`
+	Reason   string `json:"reason" jsonschema:"What is in the way."`
 }
 
 // acquire takes a lock, or keeps the request's place in the queue. It withdraws nothing itself,

@@ -17,12 +17,12 @@ const (
 )
 
 type releaseRequest struct {
-	RequestID string `json:"requestId"`
+	identified
 }
 
 type released struct {
-	Ending string `json:"ending"`
-	Reason string `json:"reason"`
+	Ending string `json:"ending" enum:"released,withdrawn,lapsed,forced,run_ended,instance_gone,revoked,displaced,dropped"`
+	Reason string `json:"reason" jsonschema:"What a wait was waiting for, or else the ending in words."`
 }
 
 // release ends whatever a request has led to. Going by its id, and not by a token, makes one call

@@ -30,10 +30,10 @@ func (r reply) write(w http.ResponseWriter) {
 }
 
 type failure struct {
-	Error   string `json:"error"`
+	Error   string `json:"error" jsonschema:"<step>: <code>: <message>"`
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	Ending  string `json:"ending,omitempty"`
+	Ending  string `json:"ending,omitempty" jsonschema:"How the hold or wait ended. After lapsed or displaced, a waiter may start again under a new requestId."`
 }
 
 func refuse(w http.ResponseWriter, step string, r *pb.Refusal) {

@@ -12,8 +12,10 @@ import (
 
 type summaryRequest struct {
 	RequestID string `json:"requestId,omitempty"`
-	Text      string `json:"text"`
+	Text      string `json:"text" jsonschema:"Cut to one line of 512 bytes. The latest wins, and an empty one is ignored."`
 }
+
+type recorded struct{}
 
 func (s *server) summary(c *call, body *summaryRequest) (reply, *pb.Refusal) {
 	w, r := s.identify(c, limits.CheckOptional("requestId", body.RequestID, maxRequestID))
@@ -30,15 +32,15 @@ func (s *server) summary(c *call, body *summaryRequest) (reply, *pb.Refusal) {
 	if r != nil {
 		return reply{}, r
 	}
-	return done(struct{}{})
+	return done(recorded{})
 }
 
 type reportRequest struct {
-	State     string `json:"state"`
-	Result    string `json:"result,omitempty"`
+	State     string `json:"state" enum:"queued,running,interrupted,completed"`
+	Result    string `json:"result,omitempty" enum:"SUCCESS,UNSTABLE,FAILURE,ABORTED,NOT_BUILT" jsonschema:"With completed."`
 	Reason    string `json:"reason,omitempty"`
 	URL       string `json:"url,omitempty"`
-	Artifacts []file `json:"artifacts,omitempty"`
+	Artifacts []file `json:"artifacts,omitempty" jsonschema:"With completed. Upload each one first. At most 1000."`
 }
 
 // report moves the caller's own run forward.

@@ -21,6 +21,16 @@ const (
 	maxRequestID = 128
 )
 
+// identified is part of a request that may be sent more than once.
+type identified struct {
+	RequestID string `json:"requestId" jsonschema:"Up to 128 bytes, unique within the calling run, and the same in every repeat."`
+}
+
+// longPoll is part of a request whose answer may be held back.
+type longPoll struct {
+	WaitMs *uint32 `json:"waitMs,omitempty" jsonschema:"How long to hold the answer back. The default, and the most, is what the budgets allow: 7500 with theirs."`
+}
+
 // withBody reads the body as JSON whatever its content type, since curl -d calls it a form.
 func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal)) handler {
 	return func(c *call) (reply, *pb.Refusal) {

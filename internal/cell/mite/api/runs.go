@@ -29,11 +29,11 @@ func (p *parameter) UnmarshalJSON(data []byte) error {
 }
 
 type buildRequest struct {
-	RequestID string               `json:"requestId"`
-	Tenant    string               `json:"tenant,omitempty"`
-	Job       string               `json:"job"`
-	Params    map[string]parameter `json:"params,omitempty"`
-	WaitMs    *uint32              `json:"waitMs,omitempty"`
+	identified
+	Tenant string               `json:"tenant,omitempty" jsonschema:"The job's owner. The default is the caller's tenant."`
+	Job    string               `json:"job" jsonschema:"The job's path within that tenant."`
+	Params map[string]parameter `json:"params,omitempty" jsonschema:"At most 256, of 64 KiB in all. The build gets each value as text."`
+	longPoll
 }
 
 func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"net/http"
+	"reflect"
+
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+)
+
+// route is one call of the API. The OpenAPI document is generated from these.
+type route struct {
+	method, path string
+	// step names the call in its errors, as a pipeline knows it.
+	step   string
+	handle handler
+
+	id, summary, description string
+	// parameters is a struct of those in the path and the query, and body the request's. Either may be nil.
+	parameters, body reflect.Type
+	// done is the answer with the status 200, and notYet the one with 202, if there is one.
+	done, notYet response
+}
+
+type response struct {
+	body        reflect.Type
+	description string
+}
+
+func answers[T any](description string) response { return response{reflect.TypeFor[T](), description} }
+
+type runPath struct {
+	Run string `json:"run"`
+}
+
+func (s *server) routes() []route {
+	return []route{{
+		method: http.MethodPost, path: "/v1/build", step: "varroa.build", handle: withBody(s.build),
+		id: "build", summary: "Start a build, and wait for it", body: reflect.TypeFor[buildRequest](),
+		done:   answers[view.Run]("The run is completed or interrupted. Its result says whether it succeeded."),
+		notYet: answers[view.Run]("The run is accepted, and has not ended."),
+	}, {
+		method: http.MethodGet, path: "/v1/last-successful", step: "varroa.lastSuccessful", handle: s.lastSuccessful,
+		id: "lastSuccessful", summary: "Read a job's last successful run",
+		parameters: reflect.TypeFor[struct {
+			Tenant string `json:"tenant,omitempty" jsonschema:"The job's owner. The default is the caller's tenant."`
+			Job    string `json:"job"`
+		}](),
+		done: answers[*view.Run]("The run, or null if the job has never succeeded."),
+	}, {
+		method: http.MethodGet, path: "/v1/runs/{run}", step: "refresh", handle: s.refresh,
+		id: "refresh", summary: "Read a run",
+		parameters: reflect.TypeFor[struct {
+			runPath
+			WaitMs uint32 `json:"waitMs,omitempty" jsonschema:"Wait this long for the run to end, within the budget."`
+		}](),
+		done: answers[view.Run]("The run as it stands."),
+	}, {
+		method: http.MethodGet, path: "/v1/runs/{run}/artifact", step: "copyArtifact", handle: s.signDownload,
+		id: "signDownload", summary: "Get a short-lived URL of an artifact",
+		parameters: reflect.TypeFor[struct {
+			runPath
+			Path string `json:"path"`
+		}](),
+		done: answers[download]("Fetch the URL, verify size and SHA-256, and keep the URL out of logs."),
+	}, {
+		method: http.MethodPost, path: "/v1/runs/{run}/copy", step: "copyArtifact", handle: withBody(s.copyArtifact),
+		id: "copyArtifact", summary: "Have the mite copy an artifact",
+		description: "Only with `--driver exec`. A copy that no one asks about for a minute is dropped.",
+		parameters:  reflect.TypeFor[runPath](), body: reflect.TypeFor[copyRequest](),
+		done: answers[copied]("The file is whole and verified."), notYet: answers[copied]("The copy goes on."),
+	}, {
+		method: http.MethodPost, path: "/v1/lock", step: "varroa.lock", handle: withBody(s.acquire),
+		id: "lock", summary: "Take a lock, or wait in its queue", body: reflect.TypeFor[lockRequest](),
+		description: "Whatever the outcome, and after none, end with `/v1/lock/release`: " +
+			"a refusal can answer a request that already has a hold or a wait.",
+		done:   answers[held]("The lock is held. Count the lease from when this request was sent."),
+		notYet: answers[waiting]("The lock is NOT held. Ask again within the lease to keep the place."),
+	}, {
+		method: http.MethodPost, path: "/v1/lock/renew", step: "varroa.lock", handle: withBody(s.renew),
+		id: "renewLock", summary: "Extend a hold's lease", body: reflect.TypeFor[hold](),
+		description: "Stop the work on any failure but UNAVAILABLE, NOT_READY and THROTTLED, " +
+			"and before the lease runs out.",
+		done: answers[renewed]("The lease runs at least this long from when the request was sent."),
+	}, {
+		method: http.MethodPost, path: "/v1/lock/release", step: "varroa.lock", handle: withBody(s.release),
+		id: "releaseLock", summary: "End the hold or the wait that a request has led to",
+		description: "A repeat changes nothing, and the request's id is used up. " +
+			"After UNAVAILABLE the mite keeps trying for 10 minutes.",
+		body: reflect.TypeFor[releaseRequest](), done: answers[released]("Nothing is left of the request."),
+	}, {
+		method: http.MethodPost, path: "/v1/summary", step: "varroa.summary", handle: withBody(s.summary),
+		id: "summary", summary: "Attach one line of text to the calling run", body: reflect.TypeFor[summaryRequest](),
+		done: answers[recorded]("It is recorded."),
+	}, {
+		method: http.MethodPost, path: "/v1/report", step: "report", handle: withBody(s.report),
+		id: "report", summary: "Move the calling run forward", body: reflect.TypeFor[reportRequest](),
+		description: "A driver does this for its builds. A late or repeated report changes nothing. " +
+			"Completing a run frees its locks and fires upstream triggers.",
+		done: answers[view.Run]("The run as it now stands."),
+	}, {
+		method: http.MethodPost, path: "/v1/report/upload", step: "report", handle: withBody(s.signUpload),
+		id: "signUpload", summary: "Get a short-lived URL at which to store an artifact of the calling run",
+		body: reflect.TypeFor[file](), done: answers[upload]("PUT the file there, with these headers."),
+	}}
+}
