@@ -14,8 +14,8 @@ import (
 type inboxHost interface {
 	// following reports whether the node is a follower in the term.
 	following(term uint64) bool
-	// ledBy reports whether the node takes the peer for its leader.
-	ledBy(peer NodeID) bool
+	// view returns the node's state, and the leader that it last heard from, if it has not given up on that one.
+	view() (state raft.RaftState, leader NodeID)
 	// heardCommit notes a leader's commit index.
 	heardCommit(index uint64)
 	members() membership
@@ -57,11 +57,17 @@ func (in *inbox) route(rpc raft.RPC) {
 		return
 	case *raft.RequestVoteRequest:
 		passAsVoter(&req.RPCHeader, in.host.members())
+		if in.forsakenLeader() != "" {
+			req.LeadershipTransfer = true // Raft then ignores the leader
+		}
 	case *raft.RequestPreVoteRequest:
 		passAsVoter(&req.RPCHeader, in.host.members())
+		if leader := in.forsakenLeader(); leader != "" {
+			req.Addr = []byte(leader) // in a pre-vote, Raft only compares this with the leader's
+		}
 	case *raft.TimeoutNowRequest:
 		// The call has no term, and Raft obeys it whoever sent it and however long ago.
-		if !in.host.ledBy(NodeID(req.ID)) {
+		if state, leader := in.host.view(); state != raft.Follower || leader != NodeID(req.ID) {
 			rpc.Respond(nil, errors.New("this node does not follow the sender"))
 			return
 		}
@@ -120,6 +126,16 @@ func skipSnapshotted(req *raft.AppendEntriesRequest, snapshotIndex uint64) {
 	covered := min(snapshotIndex-req.PrevLogEntry, uint64(len(req.Entries)))
 	req.Entries = req.Entries[covered:]
 	req.PrevLogEntry, req.PrevLogTerm = 0, 0 // Raft then checks no previous entry
+}
+
+// forsakenLeader returns the leader that a candidate still remembers, or "". A node that was told to take over keeps
+// campaigning if it hears from another leader, and notes that one. Raft refuses all votes while it knows of a leader,
+// and only a follower forgets one. So if that leader died, a candidate that could not win would block all others.
+func (in *inbox) forsakenLeader() NodeID {
+	if state, leader := in.host.view(); state == raft.Candidate {
+		return leader
+	}
+	return ""
 }
 
 // passAsVoter gets a candidate past Raft's check that it is a voter. A node that missed the candidate's promotion

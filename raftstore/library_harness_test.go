@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,12 +89,13 @@ func (d *hookedDisk) StoreLogs(entries []*raft.Log) error {
 	return d.write("log", func() error { return d.InmemStore.StoreLogs(entries) })
 }
 
-// scriptedPeers grant every vote and accept every append, unless a hook fails the call.
+// scriptedPeers grant every vote and accept every append, unless they are told otherwise.
 type scriptedPeers struct {
 	*raft.InmemTransport
-	calls     chan raft.RPC
-	heartbeat func(raft.RPC)
-	mu        sync.Mutex
+	calls       chan raft.RPC
+	heartbeat   func(raft.RPC)
+	refuseVotes atomic.Bool
+	mu          sync.Mutex
 	// hook gets nil for a TimeoutNow.
 	hook func(to raft.ServerID, req *raft.AppendEntriesRequest) error
 }
@@ -134,17 +136,17 @@ func (p *scriptedPeers) TimeoutNow(
 	return p.call(to, nil)
 }
 
-func (*scriptedPeers) RequestPreVote(
+func (p *scriptedPeers) RequestPreVote(
 	_ raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
 ) error {
-	*resp = raft.RequestPreVoteResponse{Term: req.Term, Granted: true}
+	*resp = raft.RequestPreVoteResponse{Term: req.Term, Granted: !p.refuseVotes.Load()}
 	return nil
 }
 
-func (*scriptedPeers) RequestVote(
+func (p *scriptedPeers) RequestVote(
 	_ raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
 ) error {
-	*resp = raft.RequestVoteResponse{Term: req.Term, Granted: true}
+	*resp = raft.RequestVoteResponse{Term: req.Term, Granted: !p.refuseVotes.Load()}
 	return nil
 }
 
@@ -189,9 +191,9 @@ func (s *subject) following(term uint64) bool {
 	return s.State() == raft.Follower && s.CurrentTerm() == term
 }
 
-func (s *subject) ledBy(peer NodeID) bool {
+func (s *subject) view() (raft.RaftState, NodeID) {
 	_, leader := s.LeaderWithID()
-	return NodeID(leader) == peer
+	return s.State(), NodeID(leader)
 }
 func (s *subject) members() membership { return s.GetConfiguration().Configuration().Servers }
 func (*subject) heardCommit(uint64)    {}
@@ -263,11 +265,21 @@ func (s *subject) install(term uint64, at position) bool {
 	return ok && response.Success
 }
 
+// askVote asks as in a transfer, so that a known leader is no reason to refuse, unless the test is about refusals.
 func (s *subject) askVote(candidate string, term uint64, last position) bool {
 	answer := <-s.send(raft.RPC{Command: &raft.RequestVoteRequest{
-		RPCHeader: from(candidate), Term: term, LastLogIndex: last.Index, LastLogTerm: last.Term, LeadershipTransfer: true,
+		RPCHeader: from(candidate), Term: term, LastLogIndex: last.Index, LastLogTerm: last.Term,
+		LeadershipTransfer: !s.peers.refuseVotes.Load(),
 	}})
 	response, ok := answer.Response.(*raft.RequestVoteResponse)
+	return ok && response.Granted
+}
+
+func (s *subject) askPreVote(candidate string, term uint64, last position) bool {
+	answer := <-s.send(raft.RPC{Command: &raft.RequestPreVoteRequest{
+		RPCHeader: from(candidate), Term: term, LastLogIndex: last.Index, LastLogTerm: last.Term,
+	}})
+	response, ok := answer.Response.(*raft.RequestPreVoteResponse)
 	return ok && response.Granted
 }
 

@@ -131,16 +131,25 @@ func TestLibraryWaitsForEverForTheRestOfASnapshot(t *testing.T) {
 // See passAsVoter.
 func TestLibraryRefusesACandidateWhosePromotionItMissed(t *testing.T) {
 	bareAndOverridden(t, func(t *testing.T, s *subject) {
-		answer := <-s.send(raft.RPC{Command: &raft.RequestPreVoteRequest{
-			RPCHeader: from("promoted"), Term: 3, LastLogIndex: 9, LastLogTerm: 2,
-		}})
-		preVote, ok := answer.Response.(*raft.RequestPreVoteResponse)
-		s.expectFault(!ok || !preVote.Granted, "refuses a pre-vote to the only node that could lead")
+		s.expectFault(!s.askPreVote("promoted", 3, position{9, 2}), "refuses a pre-vote to the only node that could lead")
 		s.expect(!s.askVote("removed", 3, position{}), "a candidate with a shorter log got a vote")
 		s.expectFault(!s.askVote("promoted", 3, position{9, 2}), "refuses a vote to the only node that could lead")
 		if s.inbox != nil {
 			s.expect(!s.askVote("other", 3, position{9, 2}), "two candidates got the vote of one term")
 		}
+	})
+}
+
+// See inbox.forsakenLeader.
+func TestLibraryLetsAFailedSuccessorRememberADeadLeader(t *testing.T) {
+	bareAndOverridden(t, func(t *testing.T, s *subject) {
+		s.peers.refuseVotes.Store(true)
+		s.expect(s.append(2, position{1, 1}, 0), "the append was refused")
+		<-s.send(raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: from("leader")}})
+		s.expect(s.append(3, position{1, 1}, 0), "the append of the term's winner was refused")
+		time.Sleep(time.Hour)
+		s.expectFault(!s.askPreVote("other", 4, position{9, 3}), "refuses a pre-vote long after its leader has died")
+		s.expectFault(!s.askVote("other", 4, position{9, 3}), "refuses a vote long after its leader has died")
 	})
 }
 
@@ -184,11 +193,7 @@ func TestLibraryChecksItsLeaderWhenItsTimeoutIsLowered(t *testing.T) {
 	bare(t, func(t *testing.T, s *subject) {
 		s.expect(s.append(2, position{1, 1}, 0), "the append was refused")
 		time.Sleep(time.Second)
-		answer := <-s.send(raft.RPC{Command: &raft.RequestPreVoteRequest{
-			RPCHeader: from("other"), Term: 3, LastLogIndex: 1, LastLogTerm: 1,
-		}})
-		preVote, ok := answer.Response.(*raft.RequestPreVoteResponse)
-		s.expectFault(ok && !preVote.Granted, "refuses a pre-vote until it has given up on its leader")
+		s.expectFault(!s.askPreVote("other", 3, position{1, 1}), "refuses a pre-vote until it has given up on its leader")
 
 		time.Sleep(time.Minute - time.Second - time.Nanosecond)
 		settings := s.ReloadableConfig()

@@ -117,9 +117,9 @@ func (s *Store[R]) is(state raft.RaftState, term uint64) bool {
 
 func (s *Store[R]) following(term uint64) bool { return s.is(raft.Follower, term) }
 
-func (s *Store[R]) ledBy(peer NodeID) bool {
+func (s *Store[R]) view() (raft.RaftState, NodeID) {
 	_, leader := s.raft.LeaderWithID()
-	return NodeID(leader) == peer && peer != s.id
+	return s.raft.State(), NodeID(leader)
 }
 
 func (s *Store[R]) heardCommit(index uint64) {

@@ -38,12 +38,12 @@ func (p pipes) Addr() net.Addr { return idAddr("n1@a") }
 
 type steadyLeader struct{}
 
-func (steadyLeader) following(uint64) bool    { return false }
-func (steadyLeader) leading(term uint64) bool { return term == 1 }
-func (steadyLeader) members() membership      { return nil }
-func (steadyLeader) ledBy(NodeID) bool        { return true }
-func (steadyLeader) heardCommit(uint64)       {}
-func (steadyLeader) stalled() bool            { return false }
+func (steadyLeader) following(uint64) bool          { return false }
+func (steadyLeader) leading(term uint64) bool       { return term == 1 }
+func (steadyLeader) members() membership            { return nil }
+func (steadyLeader) view() (raft.RaftState, NodeID) { return raft.Follower, "" }
+func (steadyLeader) heardCommit(uint64)             {}
+func (steadyLeader) stalled() bool                  { return false }
 
 // loopbackTransport returns a leader's transport, whose calls all arrive at its own Consumer.
 func loopbackTransport(log *logStore) *transport {
