@@ -348,6 +348,36 @@ func TestLibraryRefusesWritesUntilATransfersCallReturns(t *testing.T) {
 	})
 }
 
+// See Leadership.Transfer, which never leaves Raft waiting for a successor, and Leadership.commitLocked.
+func TestLibraryRefusesWritesForGoodAfterTwoTransfersToAHungFollower(t *testing.T) {
+	// The goroutine that Raft leaks is the fault, and it makes synctest panic at the end.
+	defer func() {
+		if recover() == nil {
+			t.Error("hashicorp/raft no longer leaks the goroutine of a transfer")
+		}
+	}()
+	bare(t, func(t *testing.T, s *subject) {
+		s.lead()
+		hung := make(chan struct{})
+		s.peers.setHook(func(to raft.ServerID, req *raft.AppendEntriesRequest) error {
+			if to == "other" && len(req.Entries) > 0 {
+				<-hung
+			}
+			return nil
+		})
+		must(t, s.Apply(logged(0, 2, "x").Data, 0).Error())
+		for range 2 {
+			expectError(t, s.LeadershipTransferToServer("other", "other").Error(), "timeout")
+			synctest.Wait()
+		}
+		s.append(3, position{}, 0)
+		close(hung)
+		s.lead()
+		err := s.Apply(logged(0, 4, "x").Data, 0).Error()
+		s.expectFault(errors.Is(err, raft.ErrLeadershipTransferInProgress), "refuses writes in its next term too")
+	})
+}
+
 // See logStore.write and faults.halt.
 func TestLibraryIgnoresAFailedLogAndPanicsAtAFailedTerm(t *testing.T) {
 	bare(t, func(t *testing.T, s *subject) {
