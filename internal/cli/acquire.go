@@ -11,6 +11,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) acquireCommand() *cobra.Command {
@@ -35,8 +36,8 @@ re-entered: do not release its token, which would free the enclosing hold.`,
 				return usagef("--run is missing; give it, or set %s", variable(cmd, cmd.Flag("run")))
 			}
 			ctx, signals := supervise.Catch(cmd.Context(), a.notes.add)
-			err = a.connected(func(_ context.Context, c *client.Client, _ []string) error {
-				lock, err := a.acquire(ctx, c, wanted)
+			err = a.connected(func(_ context.Context, o ops.Direct, _ []string) error {
+				lock, err := a.acquire(ctx, o, wanted)
 				if err != nil {
 					return err
 				}
@@ -55,7 +56,7 @@ re-entered: do not release its token, which would free the enclosing hold.`,
 
 // grantView is what "locks acquire" prints.
 type grantView struct {
-	holdView
+	ops.Hold
 	// Reentered says that nothing new was taken, so that the token is an enclosing hold's.
 	Reentered bool          `json:"reentered"`
 	Locks     []grantedLock `json:"locks"`
@@ -76,18 +77,19 @@ func ownHold(lock *client.Lock) client.Hold {
 
 func newGrantView(lock *client.Lock) grantView {
 	own := ownHold(lock)
-	view := grantView{holdView: holdView{fullName(own.Owner, own.Name), own.Run, own.Token}, Reentered: lock.Reentered()}
+	grant := grantView{Hold: ops.NewHold(own), Reentered: lock.Reentered()}
 	for _, h := range lock.Holds() {
-		view.Locks = append(view.Locks, grantedLock{fullName(h.Owner, h.Name), h.Token, lock.Reentered() || h.Token != own.Token})
+		reentered := lock.Reentered() || h.Token != own.Token
+		grant.Locks = append(grant.Locks, grantedLock{fullName(h.Owner, h.Name), h.Token, reentered})
 	}
-	return view
+	return grant
 }
 
 // handOver prints the hold. If that fails, nobody knows the token, so it releases the lock.
 func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
-	view, rows := newGrantView(lock), [][]string{{"LOCK", "RUN", "TOKEN"}}
-	for _, l := range view.Locks {
-		if rows = append(rows, []string{l.Lock, view.Run, figure(l.Token)}); l.Reentered {
+	grant, rows := newGrantView(lock), [][]string{{"LOCK", "RUN", "TOKEN"}}
+	for _, l := range grant.Locks {
+		if rows = append(rows, []string{l.Lock, grant.Run, figure(l.Token)}); l.Reentered {
 			a.notes.addf("re-entered %s; do not release token %d, which would free the enclosing hold", l.Lock, l.Token)
 		}
 	}
@@ -95,7 +97,7 @@ func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
 	if err == nil {
 		printed := make(chan error, 1)
 		go func() {
-			printed <- a.print(view, table(rows...))
+			printed <- a.print(grant, table(rows...))
 		}()
 		select {
 		case err = <-printed:

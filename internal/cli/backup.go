@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,17 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 	"github.com/varroa-fleet/recorder/internal/durable"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
-
-type backupView struct {
-	File   string `json:"file"`
-	SHA256 string `json:"sha256"`
-	Size   uint64 `json:"size"`
-	Index  uint64 `json:"index"`
-}
 
 func (a *app) backupCommand() *cobra.Command {
 	var keepFormer bool
@@ -41,48 +32,56 @@ With -, the backup goes to stdout and the summary to stderr.
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			return nil, cobra.ShellCompDirectiveDefault
 		},
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			view, summary := backupView{File: args[0]}, a.stdout
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			path, summary := args[0], a.stdout
+			var saved ops.Backup
+			save := func(w io.Writer) (err error) {
+				saved, err = a.copyBackup(ctx, o, w)
+				return err
+			}
 			var err error
 			switch {
-			case view.File == "":
+			case path == "":
 				return usagef("FILE is empty")
-			case view.File == "-" && keepFormer:
+			case path == "-" && keepFormer:
 				return usagef("--keep-former needs a file, and not -")
-			case view.File != "-":
+			case path != "-":
 				if keepFormer {
-					if err := setFormerAside(ctx, c, view.File); err != nil {
+					if err := setFormerAside(ctx, o, path); err != nil {
 						return err
 					}
 				}
-				ctx, stop := supervise.UntilInterrupted(ctx)
-				err = replaceFile(view.File, func(w io.Writer) error { return a.copyBackup(ctx, c, w, &view) })
+				var stop func()
+				ctx, stop = supervise.UntilInterrupted(ctx)
+				err = replaceFile(path, save)
 				stop()
 			case isTerminal(a.stdout):
 				return usagef("a backup is binary, and stdout is a terminal; name a file, or redirect it")
 			default:
-				summary, err = a.stderr, a.copyBackup(ctx, c, a.stdout, &view)
+				summary, err = a.stderr, save(a.stdout)
 			}
 			if err != nil {
 				return err
 			}
-			return a.printTo(summary, view, table(
+			saved.File = path
+			return a.printTo(summary, saved, table(
 				[]string{"FILE", "SIZE", "INDEX", "SHA256"},
-				[]string{view.File, figure(view.Size), figure(view.Index), view.SHA256}))
+				[]string{path, figure(saved.Size), figure(saved.Index), saved.SHA256}))
 		}),
 	}
-	save.Flags().BoolVar(&keepFormer, "keep-former", false, "note the cluster's id in FILE.cluster, and move another cluster's backup to FILE.former")
+	save.Flags().BoolVar(&keepFormer, "keep-former", false,
+		"note the cluster's id in FILE.cluster, and move another cluster's backup to FILE.former")
 	return group("backup", "Back up the recorder's state", save)
 }
 
 // setFormerAside keeps a scheduled backup of the empty cluster that follows a total loss from
 // replacing the backup that could undo it.
-func setFormerAside(ctx context.Context, c *client.Client, path string) error {
-	status, err := c.Cluster().Status(ctx)
+func setFormerAside(ctx context.Context, o ops.Direct, path string) error {
+	status, err := o.GetCluster(ctx, ops.None{})
 	if err != nil {
 		return err
 	}
-	note, id := path+".cluster", status.ClusterId+"\n"
+	note, id := path+".cluster", status.ClusterID+"\n"
 	if noted, err := os.ReadFile(note); string(noted) == id || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -100,26 +99,13 @@ func setFormerAside(ctx context.Context, c *client.Client, path string) error {
 	return durable.WriteFile(note, []byte(id))
 }
 
-// byteCount counts what is written to it.
-type byteCount uint64
-
-func (n *byteCount) Write(p []byte) (int, error) {
-	*n += byteCount(len(p))
-	return len(p), nil
-}
-
-func (a *app) copyBackup(ctx context.Context, c *client.Client, w io.Writer, view *backupView) (err error) {
-	var progress func(done, total uint64)
+func (a *app) copyBackup(ctx context.Context, o ops.Direct, w io.Writer) (ops.Backup, error) {
+	bar := &progressBar{out: io.Discard}
 	if isTerminal(a.stderr) {
-		bar := &progressBar{out: a.stderr}
-		defer bar.finish()
-		progress = bar.update
+		bar.out = a.stderr
 	}
-	var size byteCount
-	hash := sha256.New()
-	view.Index, err = c.Cluster().Backup(ctx, io.MultiWriter(w, hash, &size), progress)
-	view.SHA256, view.Size = hex.EncodeToString(hash.Sum(nil)), uint64(size)
-	return err
+	defer bar.finish()
+	return o.SaveBackup(ctx, w, bar.update)
 }
 
 // replaceFile gives path the new content, durably, or leaves it as it was. Only the owner may

@@ -43,7 +43,8 @@ func benchWorkloads() []string {
 }
 
 func (a *app) benchCommand() *cobra.Command {
-	f := benchFlags{workers: 64, clients: 1, duration: duration{value: 10 * time.Second}, warmup: duration{value: time.Second}}
+	f := benchFlags{workers: 64, clients: 1, duration: duration{value: 10 * time.Second},
+		warmup: duration{value: time.Second}}
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure the cluster's throughput and latency",
@@ -71,7 +72,8 @@ operation ends the run, with no figures.`,
 			ms := func(value float64) string { return fmt.Sprintf("%.2fms", value) }
 			return a.print(view, table(
 				[]string{"WORKLOAD", "WORKERS", "CLIENTS", "OPERATIONS", "PER-SECOND", "P50", "P99", "LONGEST-GAP"},
-				[]string{view.Workload, f.workers.String(), f.clients.String(), figure(view.Operations), fmt.Sprintf("%.1f", view.PerSecond), ms(view.P50), ms(view.P99), ms(view.LongestGap)},
+				[]string{view.Workload, f.workers.String(), f.clients.String(), figure(view.Operations),
+					fmt.Sprintf("%.1f", view.PerSecond), ms(view.P50), ms(view.P99), ms(view.LongestGap)},
 			))
 		},
 	}
@@ -103,25 +105,32 @@ func (f benchFlags) check() error {
 func (a *app) bench(ctx context.Context, f benchFlags) (benchView, error) {
 	ctx, signals := supervise.Catch(ctx, a.notes.add)
 	defer signals.Stop()
+	cfg, err := a.clientConfig()
+	if err != nil {
+		return benchView{}, err
+	}
 	clients := make([]*client.Client, f.clients)
 	for i := range clients {
-		c, err := a.connect()
+		c, err := client.New(cfg)
 		if err != nil {
 			return benchView{}, err
 		}
 		defer func() { _ = c.Close() }()
 		clients[i] = c
 	}
-	spec := load.Spec{Workload: load.Workload(f.workload), Workers: int(f.workers), Prefix: "varroactl-bench-" + strings.ToLower(rand.Text()[:10]) + "-"}
+	spec := load.Spec{Workload: load.Workload(f.workload), Workers: int(f.workers),
+		Prefix: "varroactl-bench-" + strings.ToLower(rand.Text()[:10]) + "-"}
 	// This names the cause if the cluster is down or the tenant is refused, where acquires would wait.
 	_, name := spec.Lock(0)
 	if err := clients[0].CheckGrant(ctx, client.Grant{Lock: name}); err != nil {
 		return benchView{}, errors.Join(context.Cause(ctx), err)
 	}
 	a.notes.addf("measuring for %s, after a warm-up of %s", f.duration.value, f.warmup.value)
-	result, err := spec.Run(ctx, clients, load.Plan{Warmup: f.warmup.value, Window: f.duration.value, Patience: a.requestTimeout.value})
+	result, err := spec.Run(ctx, clients,
+		load.Plan{Warmup: f.warmup.value, Window: f.duration.value, Patience: a.requestTimeout.value})
 	if _, stalled := errors.AsType[*load.StallError](err); stalled {
-		err = &client.Error{Code: client.ErrUnavailable, Message: err.Error() + "; the cluster may have lost its quorum, or be paused"}
+		err = &client.Error{Code: client.ErrUnavailable,
+			Message: err.Error() + "; the cluster may have lost its quorum, or be paused"}
 	}
 	if err != nil {
 		return benchView{}, err
@@ -129,6 +138,7 @@ func (a *app) bench(ctx context.Context, f benchFlags) (benchView, error) {
 	return benchView{
 		Workload: f.workload, Workers: f.workers, Clients: f.clients, Seconds: result.Elapsed.Round(time.Millisecond).Seconds(),
 		Operations: result.Count, PerSecond: math.Round(result.Rate()*10) / 10,
-		P50: load.Milliseconds(result.P50), P99: load.Milliseconds(result.P99), LongestGap: load.Milliseconds(result.LongestGap),
+		P50: load.Milliseconds(result.P50), P99: load.Milliseconds(result.P99),
+		LongestGap: load.Milliseconds(result.LongestGap),
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cell/artifact"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -18,7 +19,7 @@ const runIDVariable = "VARROA_RUN_ID"
 
 func (a *app) buildCommand() *cobra.Command {
 	var (
-		trigger    client.Trigger
+		trigger    ops.Trigger
 		parameters []string
 		noWait     bool
 		timeout    duration
@@ -32,32 +33,30 @@ Ending this command does not stop the build.`,
 		Example: `  varroactl --tenant payments runs build release --owner platform --param version=1.4.0
   varroactl --tenant payments runs build nightly --key "$(date +%F)" --no-wait -o json`,
 		Args: arguments("JOB"),
-		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) (err error) {
+		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) (err error) {
 			if trigger.Parameters, err = parseParameters(parameters); err != nil {
 				return err
 			}
 			trigger.Job, trigger.Upstream = args[0], a.getenv(runIDVariable)
-			run, err := c.Trigger(ctx, trigger)
-			if err != nil {
-				return err
-			}
+			run, err := o.TriggerRun(ctx, trigger)
 			switch {
-			case noWait:
-				return a.printRun(run)
-			case run.State >= pb.RunState_RUN_STATE_INTERRUPTED:
-				return a.judgeBuild(run)
+			case err != nil || noWait:
+				return a.report(run, err, table(runFacts(run)...))
+			case run.State == "interrupted" || run.State == "completed":
+				return a.reportBuild(run, nil)
 			case timeout.given && timeout.value == 0:
-				return fmt.Errorf("%w: run %s has not ended, and goes on", client.ErrTimeout, run.Id)
+				return fmt.Errorf("%w: run %s has not ended, and goes on", client.ErrTimeout, run.RunID)
 			case timeout.given:
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, timeout.value)
 				defer cancel()
 			}
-			return a.awaitBuild(ctx, c, run)
+			a.notes.addf("waiting for %s, run %s", run.Title(), run.RunID)
+			return a.reportBuild(o.AwaitRun(ctx, ops.RunRef{Run: run.RunID}, func(text string) { a.warn(text) }))
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&trigger.Owner, "owner", "", "the `tenant` that owns the job (default: the caller's)")
+	flags.StringVar(&trigger.Tenant, "owner", "", "the `tenant` that owns the job (default: the caller's)")
 	flags.StringArrayVar(&parameters, "param", nil, "a build parameter as `NAME=VALUE`; may be repeated")
 	flags.StringVar(&trigger.Key, "key", "", "with the same `key`, the command finds its run again, and starts no other")
 	flags.BoolVar(&noWait, "no-wait", false, "print the pending run and exit")
@@ -82,30 +81,16 @@ func parseParameters(pairs []string) (map[string]string, error) {
 	return parameters, nil
 }
 
-func buildName(run *pb.Run) string {
-	return fmt.Sprintf("%s/%s #%d", run.Tenant, run.Job, run.BuildNumber)
-}
-
-func (a *app) awaitBuild(ctx context.Context, c *client.Client, run *pb.Run) error {
-	a.notes.addf("waiting for %s, run %s", buildName(run), run.Id)
-	run, err := c.AwaitRun(ctx, run.Id, func(run *pb.Run) {
-		a.notes.addf("warning: %s is still %s after 10 minutes", buildName(run), view.RunState(run.State))
-	})
-	if err != nil {
-		return err
-	}
-	return a.judgeBuild(run)
-}
-
-// judgeBuild prints a run that has ended, and fails unless it succeeded.
-func (a *app) judgeBuild(run *pb.Run) error {
-	if err := a.printRun(run); err != nil || run.Result == pb.RunResult_RUN_RESULT_SUCCESS {
+// reportBuild prints a run that has ended, and fails unless it succeeded.
+func (a *app) reportBuild(run view.Run, err error) error {
+	result := resultCell(run)
+	if err := a.report(run, err, table(runFacts(run)...)); err != nil || result == "SUCCESS" {
 		return err
 	}
 	if run.Reason != "" {
-		return fmt.Errorf("%s ended %s (%s)", buildName(run), view.RunResult(run.Result), run.Reason)
+		result += " (" + run.Reason + ")"
 	}
-	return fmt.Errorf("%s ended %s", buildName(run), view.RunResult(run.Result))
+	return fmt.Errorf("%s ended %s", run.Title(), result)
 }
 
 func (a *app) summaryCommand() *cobra.Command {
@@ -115,11 +100,8 @@ func (a *app) summaryCommand() *cobra.Command {
 		Long:    "Attach text, cut to one line of 512 bytes, to a run of the caller's tenant. The latest wins.",
 		Example: `  varroactl --tenant platform runs summary "$VARROA_RUN_ID" "released 1.4.0"`,
 		Args:    arguments("ID", "TEXT"),
-		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.Summarize(ctx, args[0], args[1]); err != nil {
-				return err
-			}
-			return a.showRun(ctx, c, args[0])
+		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) error {
+			return a.reportRun(o.Summarize(ctx, ops.RunRef{Run: args[0]}, args[1]))
 		}),
 	}
 }
@@ -131,16 +113,15 @@ func (a *app) copyArtifactCommand() *cobra.Command {
 		Short:   "Copy an artifact of a run, and verify it",
 		Example: `  varroactl --tenant payments runs copy-artifact "$id" dist/app.tar.gz --target artifacts/app.tar.gz`,
 		Args:    arguments("ID", "PATH"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			signed, err := c.ArtifactURL(ctx, args[0], args[1])
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			signed, err := o.SignDownload(ctx, ops.ArtifactRef{RunRef: ops.RunRef{Run: args[0]}, Path: args[1]})
 			if err != nil {
 				return err
 			}
-			path, err := artifact.Copy(ctx, signed.Url, signed.Artifact, ".", target)
-			if err != nil {
-				return err
-			}
-			return a.print(view.Artifact{Path: path, Size: signed.Artifact.Size, SHA256: signed.Artifact.Sha256}, sentence("%s", path))
+			file := signed.Artifact
+			expected := &pb.Artifact{Path: file.Path, Size: file.Size, Sha256: file.SHA256}
+			file.Path, err = artifact.Copy(ctx, signed.URL, expected, ".", target)
+			return a.report(file, err, sentence("%s", file.Path))
 		}),
 	}
 	cmd.Flags().StringVar(&target, "target", "", "the copy's `path`, below the current directory (default: PATH)")

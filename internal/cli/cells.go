@@ -5,16 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) cellsCommand() *cobra.Command {
 	return group("cells", "Report on the instances of cells", a.heartbeatCommand(), a.confirmGoneCommand())
-}
-
-type instanceView struct {
-	Cell     string `json:"cell"`
-	Instance string `json:"instance"`
 }
 
 func (a *app) heartbeatCommand() *cobra.Command {
@@ -24,14 +19,12 @@ func (a *app) heartbeatCommand() *cobra.Command {
 		Long:    "Say that the calling instance is alive. For 60s, its holds cannot be force-released.",
 		Example: "  varroactl --cell cell-b --instance pod-b1 cells heartbeat",
 		Args:    arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			if a.instance == "" {
 				return usagef("a heartbeat needs --cell and --instance, or VARROA_CELL and VARROA_INSTANCE")
 			}
-			if err := c.Heartbeat(ctx); err != nil {
-				return err
-			}
-			return a.print(instanceView{a.cell, a.instance}, sentence("instance %s of %s is alive", a.instance, a.cell))
+			alive, err := o.Heartbeat(ctx)
+			return a.report(alive, err, sentence("instance %s of %s is alive", a.instance, a.cell))
 		}),
 	}
 }
@@ -47,18 +40,10 @@ waits are dropped, and it is fenced for good. This is audited.
 Here --instance names the instance that is gone, not the caller.`,
 		Example: "  varroactl cells confirm-gone cell-b --instance pod-b1",
 		Args:    arguments("CELL"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			effect, err := c.ConfirmGone(ctx, args[0], instance)
-			if err != nil {
-				return err
-			}
-			holds, waits := effect.GetHolds(), effect.GetWaits()
-			return a.print(struct {
-				instanceView
-				Holds uint32 `json:"holds"`
-				Waits uint32 `json:"waits"`
-			}{instanceView{args[0], instance}, holds, waits},
-				sentence("instance %s of %s is gone: %s freed, %s dropped", instance, args[0], count(holds, "hold"), count(waits, "wait")))
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			gone, err := o.ConfirmGone(ctx, ops.Instance{Cell: args[0], Instance: instance})
+			return a.report(gone, err, sentence("instance %s of %s is gone: %s freed, %s dropped",
+				instance, gone.Cell, count(gone.Holds, "hold"), count(gone.Waits, "wait")))
 		}),
 	}
 	// This hides the flag of the same name that all commands have.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 const ownerUsage = "the `tenant` that owns the lock (default: the caller's)"
@@ -35,11 +36,13 @@ func (f *acquireFlags) register(cmd *cobra.Command, runUsage string) {
 	flags := cmd.Flags()
 	f.set = flags
 	flags.StringVar(&f.owner, "owner", "", ownerUsage)
-	flags.StringArrayVar(&f.locks, "lock", nil, "a further `lock`, as OWNER/NAME or NAME; may be repeated, and is never split at commas")
+	flags.StringArrayVar(&f.locks, "lock", nil,
+		"a further `lock`, as OWNER/NAME or NAME; may be repeated, and is never split at commas")
 	flags.StringVar(&f.run, "run", "", runUsage)
 	flags.Var(&f.timeout, "timeout", "how long to wait for the lock; 0 tries once (default: no end)")
 	flags.Var(&f.ttl, "ttl", "the lease, from 1s to 24h")
-	flags.BoolVar(&f.freeOnExpiry, "free-on-expiry", false, "free the lock if the lease lapses, instead of leaving it releasing")
+	flags.BoolVar(&f.freeOnExpiry, "free-on-expiry", false,
+		"free the lock if the lease lapses, instead of leaving it releasing")
 	flags.BoolVar(&f.shared, "shared", false, "hold the lock together with other shared holders")
 	flags.Var(&f.limit, "limit", "hold the lock as one of at most this many holders, from 1 to 1000")
 	flags.Var(&f.priority, "priority", "pass the waiters of a lower priority; may be below 0")
@@ -62,7 +65,7 @@ type claim struct {
 func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
 	c, owner := &claim{acquireFlags: f}, cmp.Or(f.owner, a.tenant)
 	for _, list := range args {
-		for _, name := range splitNames(list) {
+		for _, name := range ops.SplitNames(list) {
 			c.add(lockName{owner, name})
 		}
 	}
@@ -82,7 +85,8 @@ func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
 	}
 	for _, outer := range c.within {
 		if f.owner == "" && outer.Owner != owner && slices.Contains(c.names, lockName{owner, outer.Name}) {
-			a.notes.addf("this takes %s, not the enclosing %s; give --owner to say which is meant", fullName(owner, outer.Name), fullName(outer.Owner, outer.Name))
+			a.notes.addf("this takes %s, not the enclosing %s; give --owner to say which is meant",
+				fullName(owner, outer.Name), fullName(outer.Owner, outer.Name))
 		}
 	}
 	return c, err
@@ -109,7 +113,8 @@ func (c *claim) String() string {
 
 func (c *claim) options() []client.Option {
 	options := []client.Option{
-		client.Owner(c.names[0].owner), client.Run(c.run), client.TTL(c.ttl.value), client.Job(c.job), client.Generation(uint64(c.generation)),
+		client.Owner(c.names[0].owner), client.Run(c.run), client.TTL(c.ttl.value),
+		client.Job(c.job), client.Generation(uint64(c.generation)),
 		client.Priority(int(c.priority)), client.Note(c.note), client.Within(c.within...),
 	}
 	for _, lock := range c.names[1:] {
@@ -131,9 +136,9 @@ func (c *claim) options() []client.Option {
 }
 
 // acquire waits for the locks, and tells the user why. If ctx ends, it leaves the queue.
-func (a *app) acquire(ctx context.Context, c *client.Client, wanted *claim) (*client.Lock, error) {
+func (a *app) acquire(ctx context.Context, o ops.Direct, wanted *claim) (*client.Lock, error) {
 	waited := false
-	lock, err := c.Acquire(ctx, wanted.names[0].name, append(wanted.options(), client.OnWait(func(w client.Wait) {
+	lock, err := o.Acquire(ctx, wanted.names[0].name, append(wanted.options(), client.OnWait(func(w client.Wait) {
 		waited = true
 		a.notes.add(a.describeWait(wanted.String(), w))
 	}))...)

@@ -1,8 +1,9 @@
-// Package cli is varroactl. It reaches the recorder only through the client package, and leaves
-// processes and signals to the supervise package.
+// Package cli is varroactl. It parses a command line, calls package ops and prints the result. It leaves processes and
+// signals to package supervise.
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/version"
 )
@@ -86,7 +88,8 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 
 	a.format, a.requestTimeout = formatTable, duration{value: defaultRequestTimeout}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.endpoints, "endpoints", "", "`addresses` of nodes, with commas between; one live node is enough (default: those of varroad dev)")
+	flags.StringVar(&a.endpoints, "endpoints", "",
+		"`addresses` of nodes, with commas between; one live node is enough (default: those of varroad dev)")
 	flags.StringVar(&a.tenant, "tenant", "", "the `tenant` to act as")
 	flags.StringVar(&a.cell, "cell", "", "call as this `cell`")
 	flags.StringVar(&a.instance, "instance", "", "call as the instance of the cell with this `uid`")
@@ -116,26 +119,23 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: "  varroactl version -o json",
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			view := struct {
-				Version string `json:"version"`
-			}{version.String()}
-			return a.print(view, sentence("varroactl %s", view.Version))
+			return a.print(map[string]string{"version": version.String()}, sentence("varroactl %s", version.String()))
 		},
 	}
 }
 
 // action is the work of a command that calls the recorder.
-type action func(ctx context.Context, c *client.Client, args []string) error
+type action func(ctx context.Context, o ops.Direct, args []string) error
 
-// connected gives an action a client. Closing it afterwards releases no lock.
+// connected gives an action a connection. Closing it afterwards releases no lock.
 func (a *app) connected(do action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect()
+		o, err := a.connect()
 		if err != nil {
 			return err
 		}
-		defer func() { _ = c.Close() }()
-		return do(cmd.Context(), c, args)
+		defer func() { _ = o.Close() }()
+		return do(cmd.Context(), o, args)
 	}
 }
 
@@ -156,52 +156,51 @@ func (a *app) needTenant() error {
 	return nil
 }
 
-func (a *app) connect() (*client.Client, error) {
-	if a.requestTimeout.value == 0 {
-		return nil, usagef("--request-timeout must be more than 0")
+func (a *app) connect() (ops.Direct, error) {
+	cfg, err := a.clientConfig()
+	if err != nil {
+		return ops.Direct{}, err
+	}
+	return ops.Connect(cfg)
+}
+
+func (a *app) clientConfig() (client.Config, error) {
+	cfg := client.Config{
+		Endpoints: strings.Split(cmp.Or(a.endpoints, a.defaultEndpoints), ","),
+		Tenant:    a.tenant, Cell: a.cell, Instance: a.instance, Insecure: a.insecure, CallTimeout: a.requestTimeout.value,
+	}
+	if cfg.CallTimeout == 0 {
+		return cfg, usagef("--request-timeout must be more than 0")
 	}
 	if a.instance != "" && a.cell == "" {
-		return nil, usagef("an instance belongs to a cell; name it with --cell or VARROA_CELL, or drop --instance and VARROA_INSTANCE")
+		return cfg, usagef("an instance belongs to a cell; name it with --cell or VARROA_CELL, " +
+			"or drop --instance and VARROA_INSTANCE")
 	}
-	endpoints := a.endpoints
-	if endpoints == "" {
-		endpoints = a.defaultEndpoints
-	}
-	cfg := client.Config{
-		Endpoints:   strings.Split(endpoints, ","),
-		Tenant:      a.tenant,
-		Cell:        a.cell,
-		Instance:    a.instance,
-		Insecure:    a.insecure,
-		CallTimeout: a.requestTimeout.value,
-	}
-	if err := a.secure(&cfg); err != nil {
-		return nil, err
-	}
-	return client.New(cfg)
+	err := a.secure(&cfg)
+	return cfg, err
 }
 
 // slow is connected with the longer default time-out. Only the call itself gets that long: a
 // cluster that cannot be reached is reported as soon as for any other command.
 func (a *app) slow(do action) func(*cobra.Command, []string) error {
-	return a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+	return a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 		if a.requestTimeout.given {
-			return do(ctx, c, args)
+			return do(ctx, o, args)
 		}
-		if err := awaitLeader(ctx, c, a.requestTimeout.value); err != nil {
+		if err := awaitLeader(ctx, o, a.requestTimeout.value); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, slowRequestTimeout)
 		defer cancel()
-		return do(ctx, c, args)
+		return do(ctx, o, args)
 	})
 }
 
-func awaitLeader(ctx context.Context, c *client.Client, patience time.Duration) error {
+func awaitLeader(ctx context.Context, o ops.Direct, patience time.Duration) error {
 	retrying, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	for range pace.Retry(retrying, pace.Fixed(100*time.Millisecond)) {
-		status, err := c.Cluster().Status(ctx)
+		status, err := o.GetCluster(ctx, ops.None{})
 		if err != nil || status.Leader != "" {
 			return err
 		}

@@ -2,10 +2,11 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) clusterCommand() *cobra.Command {
@@ -20,25 +21,11 @@ func (a *app) transferCommand() *cobra.Command {
 		Long:    "Make a node the leader. With no ID, it is the follower that is most up to date.",
 		Example: "  varroactl cluster transfer n2",
 		Args:    arguments("[ID]"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			var id string
-			if len(args) > 0 {
-				id = args[0]
-			}
-			leader, err := c.Cluster().TransferLeadership(ctx, id)
-			if err != nil {
-				return err
-			}
-			return a.print(struct {
-				Leader string `json:"leader"`
-			}{leader}, sentence("%s is the leader", leader))
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			r, err := o.TransferLeadership(ctx, strings.Join(args, ""))
+			return a.report(r, err, sentence("%s is the leader", r.Leader))
 		}),
 	}
-}
-
-type memberView struct {
-	ID     string `json:"id"`
-	Member bool   `json:"member"`
 }
 
 func (a *app) addNodeCommand() *cobra.Command {
@@ -49,11 +36,9 @@ func (a *app) addNodeCommand() *cobra.Command {
 That may take up to 10m, unless --request-timeout says otherwise.`,
 		Example: "  varroactl cluster add n4",
 		Args:    arguments("ID"),
-		RunE: a.slow(func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.Cluster().AddNode(ctx, args[0]); err != nil {
-				return err
-			}
-			return a.print(memberView{args[0], true}, sentence("%s is a voting member", args[0]))
+		RunE: a.slow(func(ctx context.Context, o ops.Direct, args []string) error {
+			r, err := o.AddNode(ctx, args[0])
+			return a.report(r, err, sentence("%s is a voting member", r.ID))
 		}),
 	}
 }
@@ -65,11 +50,9 @@ func (a *app) removeNodeCommand() *cobra.Command {
 		Long:    "Remove a member, running or not. This is refused if the rest would have no quorum.",
 		Example: "  varroactl cluster remove n4",
 		Args:    arguments("ID"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.Cluster().RemoveNode(ctx, args[0]); err != nil {
-				return err
-			}
-			return a.print(memberView{args[0], false}, sentence("%s is no longer a member", args[0]))
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			r, err := o.RemoveNode(ctx, args[0])
+			return a.report(r, err, sentence("%s is no longer a member", r.ID))
 		}),
 	}
 }
@@ -85,20 +68,10 @@ missing. Before you resume, apply the current manifests, and make sure that nobo
 still works under a lock that "locks list" does not show.`,
 		Example: "  varroactl apply -f fleet.yaml && varroactl cluster resume",
 		Args:    arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-			resumed, err := c.Cluster().Resume(ctx)
-			if err != nil {
-				return err
-			}
-			outcome := sentence("the cluster was not paused; nothing changed")
-			if resumed {
-				outcome = sentence("the cluster has resumed, and grants locks again")
-				a.notes.add("warning: holds and revocations newer than the backup, or than the surviving node's state, may be missing\n" +
-					"Apply the current manifests, and stop any work under a lock that \"varroactl locks list\" does not show.")
-			}
-			return a.print(struct {
-				Resumed bool `json:"resumed"`
-			}{resumed}, outcome)
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
+			r, err := o.Resume(ctx)
+			return a.report(r, err, either(r.Resumed, sentence("the cluster has resumed, and grants locks again"),
+				sentence("the cluster was not paused; nothing changed")))
 		}),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 // Exit statuses. The last three belong to "locks run" and "fence"; 124 and 125 are those of timeout(1).
@@ -44,6 +45,9 @@ func withStatus(status int, err error) error {
 	if _, ok := errors.AsType[*exitError](err); ok || err == nil {
 		return err
 	}
+	if refused, ok := errors.AsType[*ops.Error](err); ok && refused.Usage {
+		return usagef("%s", refused.Message)
+	}
 	if interrupted, ok := errors.AsType[*supervise.InterruptedError](err); ok {
 		return &exitError{interrupted.Status(), interrupted}
 	}
@@ -57,7 +61,8 @@ func noLeader() error {
 	return &client.Error{Code: client.ErrUnavailable, Message: "the cluster has no leader"}
 }
 
-const devAdvice = `No endpoints were given, so those of a local dev cluster were tried. Start one with "varroad dev", or set --endpoints or VARROA_ENDPOINTS.`
+const devAdvice = `No endpoints were given, so those of a local dev cluster were tried. ` +
+	`Start one with "varroad dev", or set --endpoints or VARROA_ENDPOINTS.`
 
 // advice says what to do about a refusal, in the terms of this program, or returns "".
 func (a *app) advice(cmd *cobra.Command, err error) string {
@@ -75,14 +80,16 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 		}
 		return `Check the endpoints, and see "varroactl cluster status".`
 	case client.ErrUnauthenticated:
-		return "Check --tls-ca, and either --tls-cert with --tls-key, or --token-file or " + bearerVariable + ". Each flag also has a variable."
+		return "Check --tls-ca, and either --tls-cert with --tls-key, or --token-file or " + bearerVariable + ". " +
+			"Each flag also has a variable."
 	case client.ErrInvalidName:
 		if cmd.Flags().Lookup("owner") != nil && strings.Contains(cmd.Flags().Arg(0), "/") {
 			return "For OWNER/NAME, write: NAME --owner OWNER."
 		}
 		return ""
 	case client.ErrCrossTenant:
-		return `Check --owner. The owner's Team must name this tenant among the callers of an export; see "varroactl get team OWNER -o yaml".`
+		return `Check --owner. The owner's Team must name this tenant among the callers of an export; ` +
+			`see "varroactl get team OWNER -o yaml".`
 	case client.ErrFenced, client.ErrNotHome:
 		return `See "varroactl get placements", and check --cell and --instance or their variables.`
 	case client.ErrRunEnded:

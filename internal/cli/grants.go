@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) grantsCommand() *cobra.Command {
@@ -14,28 +14,18 @@ func (a *app) grantsCommand() *cobra.Command {
 	check := &cobra.Command{
 		Use:   "check --owner T (--lock NAME | --job PATH)",
 		Short: "Ask whether a tenant may use a lock or a job",
-		Long:  "Exit with 0 if the tenant may use the lock or job, and with 1 and CROSS_TENANT if its\nowner does not export it.",
+		Long: "Exit with 0 if the tenant may use the lock or job, and with 1 and CROSS_TENANT if its\n" +
+			"owner does not export it.",
 		Example: `  varroactl --tenant payments grants check --owner platform --lock deploy-prod
   varroactl --tenant search grants check --owner platform --job images/base`,
 		Args: arguments(),
-		RunE: a.asTenant(func(ctx context.Context, c *client.Client, _ []string) error {
-			if (grant.Lock == "") == (grant.Job == "") {
-				return usagef("give one of --lock and --job")
+		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, _ []string) error {
+			r, err := o.CheckGrant(ctx, grant)
+			what := "lock " + r.Lock
+			if r.Job != "" {
+				what = "job " + r.Job
 			}
-			if err := c.CheckGrant(ctx, grant); err != nil {
-				return err
-			}
-			owner, what := cmp.Or(grant.Owner, a.tenant), "lock "+grant.Lock
-			if grant.Job != "" {
-				what = "job " + grant.Job
-			}
-			return a.print(struct {
-				Granted bool   `json:"granted"`
-				Tenant  string `json:"tenant"`
-				Owner   string `json:"owner"`
-				Lock    string `json:"lock,omitempty"`
-				Job     string `json:"job,omitempty"`
-			}{true, a.tenant, owner, grant.Lock, grant.Job}, sentence("granted: %s may use the %s of %s", a.tenant, what, owner))
+			return a.report(r, err, sentence("granted: %s may use the %s of %s", r.Tenant, what, r.Owner))
 		}),
 	}
 	check.Flags().StringVar(&grant.Owner, "owner", "", "the `tenant` that owns the lock or job (default: the caller's)")

@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"iter"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
@@ -21,19 +19,21 @@ func (a *app) historyCommand() *cobra.Command {
 ended. A bare NAME with no --owner and no tenant means that name under any owner.`,
 		Example: `  varroactl locks history platform/deploy-prod --last 10`,
 		Args:    arguments("NAME"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			lock, err := a.parseOwnedLock(args[0], owner)
 			if err != nil {
 				return err
 			}
+			query := ops.HistoryQuery{LockScope: ops.LockScope{Owner: lock.owner, Name: lock.name}}
 			return printList(a, listing[view.PastHold]{
 				key:    "holds",
-				header: []string{"ENDED", "LOCK", "TENANT", "RUN", "TOKEN", "MODE", "WAITED", "HELD", "ENDING", "NOTE"},
+				header: "ENDED LOCK TENANT RUN TOKEN MODE WAITED HELD ENDING NOTE",
 				row: func(v view.PastHold) []string {
-					return []string{v.Ended.Format(time.RFC3339), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms), span(v.WaitedSeconds), span(v.HeldSeconds), v.Ending, v.Note}
+					return []string{timeCell(&v.Ended), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms),
+						span(v.WaitedSeconds), span(v.HeldSeconds), v.Ending, v.Note}
 				},
 				none: "no ended holds found",
-			}, viewsOf(atMost(last, c.History(ctx, lock.owner, lock.name)), keepAll(view.NewPastHold)))
+			}, ops.All(ctx, o.ListHistory, query, uint64(last)))
 		}),
 	}
 	cmd.Flags().StringVar(&owner, "owner", "", "the `tenant` that owns the lock (default: the caller's, or any)")
@@ -41,16 +41,4 @@ ended. A bare NAME with no --owner and no tenant means that name under any owner
 	refuseEmpty(cmd, "owner")
 	scope(cmd, "owner", "last")
 	return cmd
-}
-
-// atMost ends a list after n rows, unless n is 0.
-func atMost[Row any](n number, rows iter.Seq2[Row, error]) iter.Seq2[Row, error] {
-	return func(yield func(Row, error) bool) {
-		var seen number
-		for row, err := range rows {
-			if seen++; !yield(row, err) || seen == n {
-				return
-			}
-		}
-	}
 }

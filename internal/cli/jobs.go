@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
@@ -22,20 +22,17 @@ func (a *app) getJobCommand() *cobra.Command {
 		Short:   "Show a job, with its upstream and downstream triggers",
 		Example: "  varroactl jobs get release --owner platform -o json",
 		Args:    arguments("JOB"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			job, err := c.GetJob(ctx, owner, args[0])
-			if err != nil {
-				return err
-			}
-			v := view.NewJob(job)
-			rows := [][]string{{"Job:", v.JobPath}, {"Last run:", linkCell(v.LastRun)}, {"Last successful:", linkCell(v.LastSuccessful)}}
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			v, err := o.GetJob(ctx, ops.JobRef{Tenant: owner, Job: args[0]})
+			rows := [][]string{{"Job:", v.JobPath}, {"Last run:", linkCell(v.LastRun)},
+				{"Last successful:", linkCell(v.LastSuccessful)}}
 			for _, edge := range v.Dependencies.Upstream {
 				rows = append(rows, []string{"Upstream:", edgeCell(edge)})
 			}
 			for _, edge := range v.Dependencies.Downstream {
 				rows = append(rows, []string{"Downstream:", edgeCell(edge)})
 			}
-			return a.print(v, table(rows...))
+			return a.report(v, err, table(rows...))
 		}),
 	}, &owner)
 }
@@ -58,19 +55,20 @@ func (a *app) listJobsCommand() *cobra.Command {
 		Short:   "List the jobs that have had a run, or declare a trigger",
 		Example: "  varroactl jobs list --owner platform",
 		Args:    arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			return printList(a, listing[view.Job]{
 				key:    "jobs",
-				header: []string{"JOB", "LAST", "STATE", "RESULT", "SUCCESSFUL", "UPSTREAM"},
+				header: "JOB LAST STATE RESULT SUCCESSFUL UPSTREAM",
 				row: func(v view.Job) []string {
 					last, successful, upstream := cmp.Or(v.LastRun, &view.RunLink{}), cmp.Or(v.LastSuccessful, &view.RunLink{}), ""
 					for _, edge := range v.Dependencies.Upstream {
 						upstream = edgeCell(edge)
 					}
-					return []string{v.JobPath, figure(last.BuildNumber), last.State, last.Result, figure(successful.BuildNumber), upstream}
+					return []string{v.JobPath, figure(last.BuildNumber), last.State, last.Result,
+						figure(successful.BuildNumber), upstream}
 				},
 				none: "no jobs found",
-			}, viewsOf(c.Jobs(ctx, owner), keepAll(view.NewJob)))
+			}, ops.All(ctx, o.ListJobs, ops.JobQuery{Tenant: owner}, 0))
 		}),
 	}, &owner)
 	cmd.Flags().Lookup("owner").Usage = "the `tenant` of the jobs (default: the caller's, or any)"

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
@@ -46,21 +47,21 @@ listed. With --watch each change follows as it happens, until Ctrl-C.`,
   varroactl locks list --watch
   varroactl locks list -o json | jq '.locks[] | select(.state == "releasing")'`,
 		Args: arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			if watch {
-				return a.watchLocks(ctx, c, filter)
+				return a.watchLocks(ctx, o, filter)
 			}
 			return printList(a, listing[view.Lock]{
 				key:    "locks",
-				header: []string{"LOCK", "STATE", "TENANT", "RUN", "TOKEN", "POSITION", "CELL", "AGE", "MODE", "PRIORITY", "NOTE"},
+				header: "LOCK STATE TENANT RUN TOKEN POSITION CELL AGE MODE PRIORITY NOTE",
 				row: func(v view.Lock) []string {
 					return []string{
-						v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell, age(v.Since, time.Now()),
-						modeCell(v.Terms), priorityCell(v.Terms), noteCell(v),
+						v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell,
+						age(v.Since, time.Now()), modeCell(v.Terms), priorityCell(v.Terms), noteCell(v),
 					}
 				},
 				none: "no holds or waits found",
-			}, viewsOf(c.Locks(ctx, filter), keepAll(view.NewLock)))
+			}, ops.All(ctx, o.ListLocks, ops.LockQuery{LockScope: ops.LockScope(filter)}, 0))
 		}),
 	}
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only locks that this `tenant` owns")

@@ -3,25 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) locksCommand() *cobra.Command {
 	return group("locks", "Take, release, inspect and freeze fleet locks",
 		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(), a.validateCommand(),
 		a.listLocksCommand(), a.historyCommand(), a.forceReleaseCommand(), a.freezeCommand(), a.thawCommand(), a.dropCommand())
-}
-
-// holdView is what the commands on one hold print.
-type holdView struct {
-	Lock  string `json:"lock"`
-	Run   string `json:"run"`
-	Token uint64 `json:"token"`
 }
 
 // holdFlags name a hold that an earlier "locks acquire" took.
@@ -40,33 +32,9 @@ func (f *holdFlags) register(cmd *cobra.Command) {
 	asHolder(cmd)
 }
 
-// holds returns the hold under each reading of its name.
-func (f *holdFlags) holds(a *app, name string) ([]client.Hold, holdView) {
+func (f *holdFlags) hold(a *app, name string) client.Hold {
 	owner := cmp.Or(f.owner, a.ownerOfToken(name, f.token), a.tenant)
-	var holds []client.Hold
-	for _, reading := range readings(name) {
-		holds = append(holds, client.Hold{Owner: owner, Name: reading, Run: f.run, Token: uint64(f.token)})
-	}
-	return holds, holdView{fullName(owner, name), f.run, uint64(f.token)}
-}
-
-func renewAny(ctx context.Context, c *client.Client, holds []client.Hold) (ttl time.Duration, err error) {
-	for _, hold := range holds {
-		if ttl, err = c.RenewHold(ctx, hold); !errors.Is(err, client.ErrLockLost) && !errors.Is(err, client.ErrInvalidName) {
-			break
-		}
-	}
-	return ttl, err
-}
-
-func releaseAny(ctx context.Context, c *client.Client, holds []client.Hold) (released bool, err error) {
-	for _, hold := range holds {
-		// A list of names may be too long for one name.
-		if released, err = c.ReleaseHold(ctx, hold); released || err != nil && !errors.Is(err, client.ErrInvalidName) {
-			break
-		}
-	}
-	return released, err
+	return client.Hold{Owner: owner, Name: name, Run: f.run, Token: uint64(f.token)}
 }
 
 func (a *app) renewCommand() *cobra.Command {
@@ -78,16 +46,9 @@ func (a *app) renewCommand() *cobra.Command {
 that the work under the lock must stop.`,
 		Example: `  varroactl --tenant payments locks renew db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
-		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			holds, view := flags.holds(a, args[0])
-			ttl, err := renewAny(ctx, c, holds)
-			if err != nil {
-				return err
-			}
-			return a.print(struct {
-				holdView
-				TTLSeconds float64 `json:"ttlSeconds"`
-			}{view, ttl.Seconds()}, sentence("%s renewed for %s", view.Lock, ttl))
+		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) error {
+			r, err := o.RenewHold(ctx, flags.hold(a, args[0]))
+			return a.report(r, err, sentence("%s renewed for %s", r.Lock, r.TTL))
 		}),
 	}
 	flags.register(cmd)
@@ -102,20 +63,10 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long:    "Release a hold, held or releasing. A repeated or late release changes nothing, and\nsucceeds.",
 		Example: `  varroactl --tenant payments locks release db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
-		RunE: a.asTenant(func(ctx context.Context, c *client.Client, args []string) error {
-			holds, view := flags.holds(a, args[0])
-			released, err := releaseAny(ctx, c, holds)
-			if err != nil {
-				return err
-			}
-			outcome := sentence("%s released", view.Lock)
-			if !released {
-				outcome = sentence("%s has no hold of run %s with token %d; nothing changed", view.Lock, view.Run, view.Token)
-			}
-			return a.print(struct {
-				holdView
-				Released bool `json:"released"`
-			}{view, released}, outcome)
+		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) error {
+			r, err := o.ReleaseHold(ctx, flags.hold(a, args[0]))
+			return a.report(r, err, either(r.Released, sentence("%s released", r.Lock),
+				sentence("%s has no hold of run %s with token %d; nothing changed", r.Lock, r.Run, r.Token)))
 		}),
 	}
 	flags.register(cmd)
@@ -132,7 +83,7 @@ func (a *app) validateCommand() *cobra.Command {
 The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
 		Example: `  varroactl locks validate platform/deploy-prod --token "$token" && ./switch-traffic.sh`,
 		Args:    arguments("NAME"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			lock, err := a.parseOwnedLock(args[0], cmp.Or(owner, a.ownerOfToken(args[0], token)))
 			if err != nil {
 				return err
@@ -140,14 +91,8 @@ The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
 			if lock.owner == "" {
 				return usagef("%q has no owner; give OWNER/NAME, --owner or --tenant", args[0])
 			}
-			if err := c.Validate(ctx, lock.owner, lock.name, uint64(token)); err != nil {
-				return err
-			}
-			return a.print(struct {
-				Lock  string `json:"lock"`
-				Token uint64 `json:"token"`
-				Valid bool   `json:"valid"`
-			}{lock.String(), uint64(token), true}, sentence("token %d holds %s", token, lock))
+			valid, err := o.ValidateToken(ctx, lock.owner, lock.name, uint64(token))
+			return a.report(valid, err, sentence("token %d holds %s", token, lock))
 		}),
 	}
 	cmd.Flags().StringVar(&owner, "owner", "", ownerUsage)
@@ -159,7 +104,7 @@ The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
 }
 
 func (a *app) forceReleaseCommand() *cobra.Command {
-	var run, reason string
+	var in ops.Release
 	cmd := &cobra.Command{
 		Use:   "force-release OWNER/NAME --run ID --reason TEXT",
 		Short: "Free a releasing lock whose holder cannot",
@@ -167,16 +112,14 @@ func (a *app) forceReleaseCommand() *cobra.Command {
 the next waiter starts at once. The audit log keeps who did it and why.`,
 		Example: `  varroactl locks force-release platform/deploy-prod --run build-7 --reason "agent deleted"`,
 		Args:    arguments("OWNER/NAME"),
-		RunE: a.onLock(func(ctx context.Context, c *client.Client, lock lockName) error {
-			token, err := c.ForceRelease(ctx, lock.owner, lock.name, run, reason)
-			if err != nil {
-				return err
-			}
-			return a.print(holdView{lock.String(), run, token}, sentence("%s released by force from run %s (token %d)", lock, run, token))
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			in.Lock = args[0]
+			r, err := o.ForceRelease(ctx, in)
+			return a.report(r, err, sentence("%s released by force from run %s (token %d)", r.Lock, r.Run, r.Token))
 		}),
 	}
-	cmd.Flags().StringVar(&run, "run", "", "the `id` of the run that holds the lock")
-	cmd.Flags().StringVar(&reason, "reason", "", "`text` for the audit log")
+	cmd.Flags().StringVar(&in.Run, "run", "", "the `id` of the run that holds the lock")
+	cmd.Flags().StringVar(&in.Reason, "reason", "", "`text` for the audit log")
 	require(cmd, "run", "reason")
 	scope(cmd, "run", "reason")
 	return cmd

@@ -5,10 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/web/mcp"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -19,12 +17,8 @@ func (a *app) mcpCommand() *cobra.Command {
 command. They act with this command's credentials, and as --tenant if that is given.`,
 		Example: "  varroactl --endpoints n1.example.com --tls-ca ca.crt --token-file token mcp",
 		Args:    arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-			return mcp.Serve(ctx, a.ops(c), a.stdin, a.stdout)
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
+			return mcp.Serve(ctx, o.Ops, a.stdin, a.stdout)
 		}),
 	}
-}
-
-func (a *app) ops(c *client.Client) ops.Ops {
-	return ops.New(c, &pb.Caller{Tenant: a.tenant, Cell: a.cell, Instance: a.instance})
 }

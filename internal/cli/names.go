@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 // lockName is a lock. Its owner is empty where the user gave none.
@@ -13,23 +15,13 @@ func (l lockName) String() string { return fullName(l.owner, l.name) }
 
 func fullName(owner, name string) string { return owner + "/" + name }
 
-// parseLock reads OWNER/NAME or NAME. The owner may be namespace/controller, and a name has no slash.
+// parseLock reads OWNER/NAME or NAME.
 func parseLock(text string) (lockName, error) {
-	slash := strings.LastIndexByte(text, '/')
-	lock := lockName{text[:max(slash, 0)], text[slash+1:]}
-	if slash == 0 || lock.name == "" {
-		return lock, usagef("%q lacks an owner or a name; give OWNER/NAME, as \"locks list\" shows it", text)
+	if text != "" && !strings.Contains(text, "/") {
+		return lockName{name: text}, nil
 	}
-	return lock, nil
-}
-
-// parseFullLock is for an operator's commands, which never guess the owner.
-func parseFullLock(text string) (lockName, error) {
-	lock, err := parseLock(text)
-	if err == nil && lock.owner == "" {
-		err = usagef("%q has no owner; give OWNER/NAME, as \"locks list\" shows it", text)
-	}
-	return lock, err
+	lock, err := ops.SplitLock(text)
+	return lockName{lock.GetOwner(), lock.GetName()}, withStatus(statusUsage, err)
 }
 
 // parseOwnedLock gives a bare name the owner from --owner, or else the tenant, if there is one.
@@ -40,24 +32,4 @@ func (a *app) parseOwnedLock(text, owner string) (lockName, error) {
 	}
 	lock.owner = cmp.Or(lock.owner, owner, a.tenant)
 	return lock, err
-}
-
-// splitNames reads a,b. Space around a comma is not part of a name: " b" would be another lock.
-func splitNames(list string) []string {
-	names := strings.Split(list, ",")
-	if len(names) > 1 {
-		for i, name := range names {
-			names[i] = strings.TrimSpace(name)
-		}
-	}
-	return names
-}
-
-// readings returns the locks that the NAME of a renew or a release may mean: one whose name has
-// commas, or those of "locks acquire a,b". The token tells which.
-func readings(name string) []string {
-	if parts := splitNames(name); len(parts) > 1 && !slices.Contains(parts, "") {
-		return append([]string{name}, parts...)
-	}
-	return []string{name}
 }

@@ -10,15 +10,9 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-// changeView says what became of one object.
-type changeView struct {
-	Kind   string `json:"kind"`
-	Name   string `json:"name"`
-	Change string `json:"change"`
-}
 
 func (a *app) applyCommand() *cobra.Command {
 	var paths []string
@@ -30,27 +24,17 @@ func (a *app) applyCommand() *cobra.Command {
   varroactl apply -f teams/ -f placements/
   kubectl get teams -o yaml | varroactl apply -f -`,
 		Args: arguments(),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			objects, err := manifest.Load(paths, a.stdin)
 			if err != nil {
 				return fmt.Errorf("%w: %w", client.ErrInvalidArgument, err)
 			}
-			changes, err := c.Apply(ctx, objects...)
-			if err != nil {
-				return err
+			applied, err := o.Apply(ctx, objects)
+			rows := [][]string{{"KIND", "NAME", "CHANGE"}}
+			for _, v := range applied.Objects {
+				rows = append(rows, []string{v.Kind, v.Name, v.Change})
 			}
-			if len(changes) != len(objects) {
-				return fmt.Errorf("%w: the recorder reported on %d of %d objects", client.ErrInternal, len(changes), len(objects))
-			}
-			views, rows := make([]changeView, len(objects)), [][]string{{"KIND", "NAME", "CHANGE"}}
-			for i, o := range objects {
-				views[i] = changeView{object.KindName(object.KindOf(o)), o.Name, word(changes[i], "CHANGE_")}
-				rows = append(rows, []string{views[i].Kind, views[i].Name, views[i].Change})
-			}
-			a.warn(applyWarnings(ctx, c, objects))
-			return a.print(struct {
-				Objects []changeView `json:"objects"`
-			}{views}, table(rows...))
+			return a.report(applied, err, table(rows...))
 		}),
 	}
 	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a `file`, a directory, or - for stdin; may be repeated")
@@ -69,30 +53,24 @@ func (a *app) getCommand() *cobra.Command {
   varroactl get team platform -o yaml`,
 		Args:              arguments("KIND", "[NAME]"),
 		ValidArgsFunction: completeKind,
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			kind, err := parseKind(args[0])
 			if err != nil {
 				return err
 			}
 			if len(args) == 2 {
-				o, err := c.Object(ctx, kind, args[1])
+				found, err := o.ReadObject(ctx, kind, args[1])
 				if err != nil {
 					return err
 				}
-				return a.print(manifest.FromObject(o), objectTable(kind, o))
+				return a.print(manifest.FromObject(found), objectTable(kind, found))
 			}
-			var objects []*pb.Object
-			for o, err := range c.Objects(ctx, kind) {
-				if err != nil {
-					return err
-				}
-				objects = append(objects, o)
-			}
-			if len(objects) == 0 && a.format == formatTable {
+			objects, err := o.ReadObjects(ctx, kind)
+			if err == nil && len(objects) == 0 && a.format == formatTable {
 				a.notes.addf("no %s found", object.KindName(kind))
 				return nil
 			}
-			return a.print(manifest.NewList(objects), objectTable(kind, objects...))
+			return a.report(manifest.NewList(objects), err, objectTable(kind, objects...))
 		}),
 	}
 }
@@ -105,16 +83,13 @@ func (a *app) deleteCommand() *cobra.Command {
 		Example:           "  varroactl delete placement cell-b",
 		Args:              arguments("KIND", "NAME"),
 		ValidArgsFunction: completeKind,
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			kind, err := parseKind(args[0])
 			if err != nil {
 				return err
 			}
-			if err := c.Delete(ctx, kind, args[1]); err != nil {
-				return err
-			}
-			v := changeView{object.KindName(kind), args[1], "deleted"}
-			return a.print(v, sentence("%s %s deleted", v.Kind, v.Name))
+			r, err := o.DeleteObject(ctx, kind, ops.Deletion{ObjectRef: ops.ObjectRef{Name: args[1]}, EvenIfManaged: true})
+			return a.report(r, err, sentence("%s %s deleted", r.Kind, r.Name))
 		}),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -21,7 +22,8 @@ func objectTable(kind pb.Kind, objects ...*pb.Object) prose {
 	case pb.Kind_KIND_VARROA_ROLE:
 		header, cells = []string{"RULES", "JENKINS", "HIVES-FAILED", "MANAGER"}, varroaRoleCells
 	case pb.Kind_KIND_VARROA_ROLE_BINDING:
-		header, cells = []string{"ROLE", "SUBJECTS", "SCOPE", "HIVES-FEDERATED", "HIVES-SKIPPED", "HIVES-FAILED", "MANAGER"}, varroaBindingCells
+		header, cells = []string{"ROLE", "SUBJECTS", "SCOPE", "HIVES-FEDERATED",
+			"HIVES-SKIPPED", "HIVES-FAILED", "MANAGER"}, varroaBindingCells
 	case pb.Kind_KIND_JENKINS_ROLE:
 		header, cells = []string{"TYPE", "PERMISSIONS", "MANAGER"}, jenkinsRoleCells
 	case pb.Kind_KIND_JENKINS_ROLE_BINDING:
@@ -30,7 +32,7 @@ func objectTable(kind pb.Kind, objects ...*pb.Object) prose {
 	}
 	rows := [][]string{append(append([]string{"NAME"}, header...), "UPDATED")}
 	for _, o := range objects {
-		rows = append(rows, append(append([]string{o.Name}, cells(o)...), age(timeOf(o.Updated), time.Now())))
+		rows = append(rows, append(append([]string{o.Name}, cells(o)...), age(o.Updated.AsTime(), time.Now())))
 	}
 	return table(rows...)
 }
@@ -58,7 +60,8 @@ func placementCells(o *pb.Object) []string {
 			tenants = append(tenants, t.Name)
 		}
 	}
-	return []string{strconv.FormatUint(p.GetGeneration(), 10), cmp.Or(p.GetCluster(), "core"), p.GetNamespace(), p.GetInstance(), few(tenants)}
+	return []string{strconv.FormatUint(p.GetGeneration(), 10), cmp.Or(p.GetCluster(), "core"),
+		p.GetNamespace(), p.GetInstance(), few(tenants)}
 }
 
 // few keeps a list short enough for a table's cell.
@@ -98,7 +101,7 @@ func varroaBindingCells(o *pb.Object) []string {
 func jenkinsRoleCells(o *pb.Object) []string {
 	role := o.GetJenkinsRole()
 	roleType := cmp.Or(role.GetRoleType(), pb.JenkinsRoleType_JENKINS_ROLE_TYPE_GLOBAL)
-	return []string{capitalized(word(roleType, "JENKINS_ROLE_TYPE_")), permissionsCell(role.GetPermissions()), o.Manager}
+	return []string{capitalized(view.Word(roleType, "JENKINS_ROLE_TYPE_")), permissionsCell(role.GetPermissions()), o.Manager}
 }
 
 func jenkinsBindingCells(o *pb.Object) []string {
@@ -107,7 +110,7 @@ func jenkinsBindingCells(o *pb.Object) []string {
 	switch {
 	case in.GetFolder() != "":
 		propagate := cmp.Or(in.GetPropagate(), pb.Propagation_PROPAGATION_NONE)
-		where = fmt.Sprintf("Folder:%s(%s)", in.GetFolder(), capitalized(word(propagate, "PROPAGATION_")))
+		where = fmt.Sprintf("Folder:%s(%s)", in.GetFolder(), capitalized(view.Word(propagate, "PROPAGATION_")))
 	case in.GetPattern() != "":
 		where = "Pattern:" + in.GetPattern()
 	}
@@ -135,7 +138,7 @@ func permissionsCell(ids []string) string {
 func subjectsCell(subjects []*pb.Subject) string {
 	var names []string
 	for _, s := range subjects {
-		names = append(names, word(s.Kind, "SUBJECT_KIND_")+":"+s.Name)
+		names = append(names, view.Word(s.Kind, "SUBJECT_KIND_")+":"+s.Name)
 	}
 	return few(names)
 }
@@ -154,8 +157,10 @@ func controllersCell(controllers *pb.ControllerScope) string {
 		if len(r.Values) > 0 {
 			part += "=" + strings.Join(r.Values, "|")
 		}
-		if r.Operator == pb.LabelOperator_LABEL_OPERATOR_NOT_IN || r.Operator == pb.LabelOperator_LABEL_OPERATOR_DOES_NOT_EXIST {
+		switch r.Operator {
+		case pb.LabelOperator_LABEL_OPERATOR_NOT_IN, pb.LabelOperator_LABEL_OPERATOR_DOES_NOT_EXIST:
 			part = "!" + part
+		default:
 		}
 		parts = append(parts, part)
 	}

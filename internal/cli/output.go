@@ -25,6 +25,14 @@ func sentence(format string, args ...any) prose {
 	}
 }
 
+// either is one of two results.
+func either(condition bool, ifTrue, ifFalse prose) prose {
+	if condition {
+		return ifTrue
+	}
+	return ifFalse
+}
+
 // table is a result of rows, of which the first is the header.
 func table(rows ...[]string) prose {
 	return func(w io.Writer) error {
@@ -49,6 +57,24 @@ func tableCell(text string) string { return cmp.Or(printable(text), "-") }
 // print writes a result in the chosen format. The view is a struct with json tags.
 func (a *app) print(view any, forPeople prose) error {
 	return a.printTo(a.stdout, view, forPeople)
+}
+
+// report presents what an operation has returned: its error, or else its warnings and its result.
+func (a *app) report(result any, err error, forPeople prose) error {
+	if err != nil {
+		return err
+	}
+	if warned, ok := result.(interface{ AllWarnings() []string }); ok {
+		a.warn(warned.AllWarnings()...)
+	}
+	return a.print(result, forPeople)
+}
+
+// warn writes each warning to stderr. Notes would drop all but the first few dozen.
+func (a *app) warn(warnings ...string) {
+	for _, warning := range warnings {
+		_, _ = io.WriteString(a.stderr, remark("warning: "+warning))
+	}
 }
 
 func (a *app) printTo(w io.Writer, view any, forPeople prose) error {
@@ -100,7 +126,7 @@ func encode(f format, view any, indent string) ([]byte, error) {
 // listing describes a list that may be too long to hold in memory.
 type listing[View any] struct {
 	key    string // of the list in JSON and YAML
-	header []string
+	header string // the names of the table's columns, with spaces between
 	row    func(View) []string
 	none   string // the remark for an empty table
 }
@@ -109,7 +135,7 @@ type listing[View any] struct {
 // program takes a part for the whole.
 func printList[View any](a *app, l listing[View], views iter.Seq2[View, error]) error {
 	w := bufio.NewWriter(a.stdout)
-	rows, n := [][]string{l.header}, 0
+	rows, n := [][]string{strings.Fields(l.header)}, 0
 	for view, err := range views {
 		if err != nil {
 			return err
@@ -156,20 +182,4 @@ func (l listing[View]) writeItem(w io.Writer, f format, view View, first bool) e
 	}
 	_, err = io.WriteString(w, item)
 	return err
-}
-
-// viewsOf turns the rows of a list into views, and leaves out those that convert does not keep.
-func viewsOf[Row, View any](rows iter.Seq2[*Row, error], convert func(*Row) (view View, keep bool)) iter.Seq2[View, error] {
-	return func(yield func(View, error) bool) {
-		for row, err := range rows {
-			if err != nil {
-				var none View
-				yield(none, err)
-				return
-			}
-			if view, keep := convert(row); keep && !yield(view, nil) {
-				return
-			}
-		}
-	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
-	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -21,34 +21,23 @@ func (a *app) rbacCommand() *cobra.Command {
 	return cmd
 }
 
-// controller is the cell that an rbac command is about.
-type controller struct {
-	*pb.GetCellResponse
-	miteUser string
-}
+type controllerAction func(ctx context.Context, o ops.Direct, c ops.Controller, args []string) error
 
-func (c controller) policy(more ...*pb.Object) *jenkinsrbac.Policy {
-	return jenkinsrbac.New(c.Placement, append(more, c.Access...), c.miteUser)
-}
-
-// aboutController has cmd read the cell that --cell names, and then do its work.
-func (a *app) aboutController(cmd *cobra.Command, do func(context.Context, *client.Client, controller) error) *cobra.Command {
-	miteUser := cmd.Flags().String("jenkins-user", jenkinsrbac.DefaultMiteUser, "the `user` that the cell's mite acts as in Jenkins")
+// aboutController has cmd act on the controller that --cell names.
+func (a *app) aboutController(cmd *cobra.Command, do controllerAction) *cobra.Command {
+	miteUser := cmd.Flags().String("jenkins-user", jenkinsrbac.DefaultMiteUser,
+		"the `user` that the cell's mite acts as in Jenkins")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name := a.cell
-		if name == "" {
+		c := ops.Controller{Cell: a.cell, MiteUser: *miteUser}
+		if c.Cell == "" {
 			return usagef("name the controller with --cell or VARROA_CELL")
 		}
 		if err := jenkinsrbac.CheckMiteUser(*miteUser); err != nil {
 			return usagef("--jenkins-user: %w", err)
 		}
 		a.cell, a.instance, a.tenant = "", "", ""
-		return a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-			cell, err := pb.NewRecorderServiceClient(c.Conn()).GetCell(ctx, &pb.GetCellRequest{Caller: &pb.Caller{}, Cell: name})
-			if r := refusal.From(err); r != nil {
-				return &client.Error{Code: client.Code(refusal.Name(r.Code)), Message: r.Message}
-			}
-			return do(ctx, c, controller{cell, *miteUser})
+		return a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
+			return do(ctx, o, c, args)
 		})(cmd, args)
 	}
 	return cmd
@@ -56,18 +45,22 @@ func (a *app) aboutController(cmd *cobra.Command, do func(context.Context, *clie
 
 func (a *app) renderCommand() *cobra.Command {
 	return a.aboutController(&cobra.Command{
-		Use:     "render --cell C",
-		Short:   "Print a controller's roles as JCasC",
-		Long:    "Print the role-strategy configuration that the mite of a cell gives its Jenkins. Whatever is\nleft out of it is named on stderr.",
+		Use:   "render --cell C",
+		Short: "Print a controller's roles as JCasC",
+		Long: "Print the role-strategy configuration that the mite of a cell gives its Jenkins. Whatever is\n" +
+			"left out of it is named on stderr.",
 		Example: "  varroactl rbac render --cell cell-a",
 		Args:    arguments(),
-	}, func(_ context.Context, _ *client.Client, cell controller) error {
-		policy := cell.policy()
-		a.warn(policy.Warnings())
+	}, func(ctx context.Context, o ops.Direct, c ops.Controller, _ []string) error {
+		policy, err := o.JenkinsPolicy(ctx, c)
+		if err != nil {
+			return err
+		}
+		a.warn(policy.Warnings()...)
 		if a.format == formatJSON {
 			return a.print(policy.Config(), nil)
 		}
-		_, err := a.stdout.Write(policy.Config().YAML())
+		_, err = a.stdout.Write(policy.Config().YAML())
 		return printFailure(err)
 	})
 }
@@ -77,7 +70,8 @@ func (a *app) importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE|- --namespace NS",
 		Short: "Turn a role-strategy JCasC file into manifests",
-		Long:  "Print JenkinsRoles and JenkinsRoleBindings that give the access of a JCasC file on the\ncontrollers of a namespace. It stores nothing, and needs no recorder.",
+		Long: "Print JenkinsRoles and JenkinsRoleBindings that give the access of a JCasC file on the\n" +
+			"controllers of a namespace. It stores nothing, and needs no recorder.",
 		Example: `  varroactl rbac import jenkins.yaml --namespace team-payments > roles.yaml
   varroactl apply -f roles.yaml`,
 		Args:              arguments("FILE"),
@@ -94,7 +88,7 @@ func (a *app) importCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%w: cannot import %s: %w", client.ErrInvalidArgument, args[0], err)
 			}
-			a.warn(warnings)
+			a.warn(warnings...)
 			if a.format == formatJSON {
 				return a.print(manifest.NewList(objects), nil)
 			}
@@ -117,11 +111,4 @@ func writeManifests(w io.Writer, objects []*pb.Object) error {
 	}
 	_, err := w.Write(bytes.Join(documents, []byte("---\n")))
 	return err
-}
-
-// warn writes each warning to stderr. Notes would drop all but the first few dozen.
-func (a *app) warn(warnings []string) {
-	for _, warning := range warnings {
-		_, _ = io.WriteString(a.stderr, remark("warning: "+warning))
-	}
 }

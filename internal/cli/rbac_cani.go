@@ -2,15 +2,12 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
 func (a *app) canICommand() *cobra.Command {
@@ -26,19 +23,10 @@ PERMISSION is written as Job/Build or as hudson.model.Item.Build.`,
   varroactl rbac can-i Overall/Read --cell cell-a --user anonymous`,
 		Args:              arguments("PERMISSION"),
 		ValidArgsFunction: cobra.FixedCompletions(jenkinsrbac.Permissions(), cobra.ShellCompDirectiveNoFileComp),
-		PreRunE: func(_ *cobra.Command, args []string) error {
-			q.Permission = args[0]
-			return withStatus(statusUsage, q.Check())
-		},
-	}, func(ctx context.Context, c *client.Client, cell controller) error {
-		answer, err := cell.policy().Can(q)
-		if err == nil && !answer.Allowed {
-			answer, err = cell.policy(otherBindings(ctx, c, cell.Placement)...).Can(q)
-		}
-		if err != nil {
-			return withStatus(statusUsage, err)
-		}
-		if err := a.print(answer, answerProse(answer)); err != nil || answer.Allowed {
+	}, func(ctx context.Context, o ops.Direct, c ops.Controller, args []string) error {
+		q.Permission = args[0]
+		answer, err := o.JenkinsAllows(ctx, c, q)
+		if err := a.report(answer, err, answerProse(answer)); err != nil || answer.Allowed {
 			return err
 		}
 		return &exitError{status: statusFailed}
@@ -53,30 +41,6 @@ PERMISSION is written as Job/Build or as hudson.model.Item.Build.`,
 	require(cmd, "user")
 	refuseEmpty(cmd, "item", "agent")
 	return cmd
-}
-
-// otherBindings returns the bindings that give nothing on a cell, and all roles. They only explain
-// a denial, so what the caller may not read is done without.
-func otherBindings(ctx context.Context, c *client.Client, placement *pb.Object) (others []*pb.Object) {
-	for _, kind := range []pb.Kind{pb.Kind_KIND_JENKINS_ROLE_BINDING, pb.Kind_KIND_VARROA_ROLE_BINDING, pb.Kind_KIND_JENKINS_ROLE, pb.Kind_KIND_VARROA_ROLE} {
-		for o, err := range c.Objects(ctx, kind) {
-			if errors.Is(err, client.ErrUnavailable) {
-				return others
-			}
-			if err == nil && !grantsOn(o, placement) {
-				others = append(others, o)
-			}
-		}
-	}
-	return others
-}
-
-func grantsOn(o, placement *pb.Object) bool {
-	if b := o.GetVarroaRoleBinding(); b != nil {
-		return len(b.Tenants) == 0 && object.Selects(b.Controllers, placement)
-	}
-	b := o.GetJenkinsRoleBinding()
-	return b != nil && object.Selects(b.Controllers, placement)
 }
 
 func answerProse(answer jenkinsrbac.Answer) prose {

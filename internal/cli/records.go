@@ -10,23 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
-	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-func (a *app) printRun(run *pb.Run) error {
-	v := view.NewRun(run)
-	return a.print(v, table(runFacts(v)...))
-}
 
 // runFacts returns a row for each thing that is known of a run.
 func runFacts(v view.Run) [][]string {
 	rows := [][]string{
-		{"Run:", v.RunID}, {"Job:", v.JobPath}, {"Build:", figure(v.BuildNumber)}, {"State:", v.State}, {"Result:", resultCell(v)},
-		{"Reason:", v.Reason}, {"Summary:", v.Summary}, {"Cell:", v.Cell}, {"URL:", v.URL},
+		{"Run:", v.RunID}, {"Job:", v.JobPath}, {"Build:", figure(v.BuildNumber)}, {"State:", v.State},
+		{"Result:", resultCell(v)}, {"Reason:", v.Reason}, {"Summary:", v.Summary}, {"Cell:", v.Cell}, {"URL:", v.URL},
 		{"Created:", timeCell(&v.CreatedAt)}, {"Started:", timeCell(v.StartedAt)}, {"Ended:", timeCell(v.EndedAt)},
 	}
 	if v.Upstream != nil {
@@ -65,11 +57,7 @@ func linkCell(l *view.RunLink) string {
 	return fmt.Sprintf("%s #%d (%s)", l.JobPath, l.BuildNumber, l.RunID)
 }
 
-func (a *app) showRun(ctx context.Context, c *client.Client, id string) error {
-	v, r := a.ops(c).GetRun(ctx, ops.RunRef{Run: id})
-	if r != nil {
-		return &client.Error{Code: client.Code(refusal.Name(r.Code)), Message: r.Message}
-	}
+func (a *app) reportRun(v view.LinkedRun, err error) error {
 	rows := runFacts(v.Run)
 	for _, link := range v.Downstream {
 		rows = append(rows, []string{"Downstream:", linkCell(&link)})
@@ -77,7 +65,7 @@ func (a *app) showRun(ctx context.Context, c *client.Client, id string) error {
 	if v.DownstreamCursor != "" {
 		rows = append(rows, []string{"Downstream:", `and more; see "varroactl runs downstream"`})
 	}
-	return a.print(v, table(rows...))
+	return a.report(v, err, table(rows...))
 }
 
 func (a *app) getRunCommand() *cobra.Command {
@@ -87,48 +75,40 @@ func (a *app) getRunCommand() *cobra.Command {
 		Long:    "Show a run, with its links. With --tenant, another tenant must export the run's job.",
 		Example: "  varroactl runs get 0196f6b2-0000-7000-8000-000000000001 -o json",
 		Args:    arguments("ID"),
-		RunE:    a.connected(func(ctx context.Context, c *client.Client, args []string) error { return a.showRun(ctx, c, args[0]) }),
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			return a.reportRun(o.GetRun(ctx, ops.RunRef{Run: args[0]}))
+		}),
 	}
 }
 
-const runStates = "pending, queued, running, interrupted or completed"
-
 func (a *app) listRunsCommand() *cobra.Command {
-	var (
-		owner, state string
-		last         number
-	)
+	var query ops.RunQuery
+	var last number
 	cmd := &cobra.Command{
 		Use:     "list [JOB]",
 		Short:   "List runs, newest first",
 		Example: "  varroactl runs list release --owner platform --last 10\n  varroactl runs list --state pending",
 		Args:    arguments("[JOB]"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			filter := client.RunFilter{Owner: owner, Job: strings.Join(args, ""), State: pb.RunState(pb.RunState_value["RUN_STATE_"+strings.ToUpper(state)])}
-			if state != "" && filter.State == pb.RunState_RUN_STATE_UNSPECIFIED {
-				return usagef("--state %q is not %s", state, runStates)
-			}
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			query.Job = strings.Join(args, "")
 			return printList(a, listing[view.Run]{
 				key:    "runs",
-				header: []string{"RUN", "JOB", "BUILD", "STATE", "RESULT", "AGE", "CELL", "SUMMARY"},
+				header: "RUN JOB BUILD STATE RESULT AGE CELL SUMMARY",
 				row: func(v view.Run) []string {
-					return []string{v.RunID, v.JobPath, figure(v.BuildNumber), v.State, resultCell(v), age(v.CreatedAt, time.Now()), v.Cell, v.Summary}
+					return []string{v.RunID, v.JobPath, figure(v.BuildNumber), v.State, resultCell(v),
+						age(v.CreatedAt, time.Now()), v.Cell, v.Summary}
 				},
 				none: "no runs found",
-			}, viewsOf(atMost(last, c.Runs(ctx, filter)), keepAll(view.NewRun)))
+			}, ops.All(ctx, o.ListRuns, query, uint64(last)))
 		}),
 	}
-	cmd.Flags().StringVar(&owner, "owner", "", "the `tenant` of the runs (default: the caller's, or any)")
-	cmd.Flags().StringVar(&state, "state", "", "only runs in this `state`: "+runStates)
+	cmd.Flags().StringVar(&query.Tenant, "owner", "", "the `tenant` of the runs (default: the caller's, or any)")
+	cmd.Flags().StringVar(&query.State, "state", "", "only runs in this `state`: "+oneOf(ops.RunStates()))
 	cmd.Flags().Var(&last, "last", "only this many of the newest runs (default: all)")
-	completeFlag(cmd, "state", "pending", "queued", "running", "interrupted", "completed")
+	completeFlag(cmd, "state", ops.RunStates()...)
 	refuseEmpty(cmd, "owner", "state")
 	scope(cmd, "owner", "state", "last")
 	return cmd
-}
-
-func keepAll[Row, View any](convert func(*Row) View) func(*Row) (View, bool) {
-	return func(row *Row) (View, bool) { return convert(row), true }
 }
 
 // ownerFlag adds --owner to a command that names a job.
@@ -147,15 +127,12 @@ func (a *app) lastSuccessfulCommand() *cobra.Command {
 		Long:    "Show a job's last successful run. If it has never succeeded, the JSON is null and the status 0.",
 		Example: "  varroactl --tenant payments runs last-successful release --owner platform -o json",
 		Args:    arguments("JOB"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			run, found, err := c.LastSuccessful(ctx, owner, args[0])
-			switch {
-			case err != nil:
-				return err
-			case !found:
-				return a.print(nil, sentence("job %s has never succeeded", args[0]))
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
+			run, err := o.LastSuccessful(ctx, ops.JobRef{Tenant: owner, Job: args[0]})
+			if run == nil {
+				return a.report(nil, err, sentence("job %s has never succeeded", args[0]))
 			}
-			return a.printRun(run)
+			return a.print(run, table(runFacts(*run)...))
 		}),
 	}, &owner)
 }
@@ -167,15 +144,15 @@ func (a *app) downstreamCommand() *cobra.Command {
 		Long:    "List the runs that a run started. Of one that the caller may not read, only the tenant shows.",
 		Example: "  varroactl runs downstream 0196f6b2-0000-7000-8000-000000000001",
 		Args:    arguments("ID"),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			return printList(a, listing[view.RunLink]{
 				key:    "downstream",
-				header: []string{"TENANT", "JOB", "BUILD", "STATE", "RESULT", "RUN"},
+				header: "TENANT JOB BUILD STATE RESULT RUN",
 				row: func(v view.RunLink) []string {
 					return []string{v.Tenant, v.JobPath, figure(v.BuildNumber), v.State, v.Result, v.RunID}
 				},
 				none: "the run has started no other",
-			}, viewsOf(c.Downstream(ctx, args[0]), keepAll(view.NewRunLink)))
+			}, ops.All(ctx, o.ListDownstream, ops.DownstreamQuery{RunRef: ops.RunRef{Run: args[0]}}, 0))
 		}),
 	}
 }

@@ -73,7 +73,8 @@ The exit status is the command's, or:
 			return withStatus(statusNoLock, err)
 		},
 	}
-	flags.register(cmd, "the `id` of the unit of work that holds the lock (default: that of the enclosing hold, or a new one)")
+	flags.register(cmd,
+		"the `id` of the unit of work that holds the lock (default: that of the enclosing hold, or a new one)")
 	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL; less if the lease ends sooner")
 	return asHolder(cmd)
 }
@@ -106,12 +107,12 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 	}
 	waitCtx, signals := supervise.Catch(ctx, a.notes.add)
 	defer signals.Stop()
-	c, err := a.connect()
+	o, err := a.connect()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = c.Close() }()
-	lock, err := a.acquire(waitCtx, c, wanted)
+	defer func() { _ = o.Close() }()
+	lock, err := a.acquire(waitCtx, o, wanted)
 	if err != nil {
 		return err
 	}
@@ -137,7 +138,8 @@ func (a *app) letGo(ctx context.Context, lock *client.Lock, status int, ended er
 		if lock.Reentered() {
 			return fmt.Errorf("%w: %w; stop them before the enclosing hold of %s ends", client.ErrLockLost, ended, name)
 		}
-		return fmt.Errorf("%w: %w, so %s was not released\nStop them, and then use: %s", client.ErrLockLost, ended, name, a.releaseLine(lock))
+		return fmt.Errorf("%w: %w, so %s was not released\nStop them, and then use: %s",
+			client.ErrLockLost, ended, name, a.releaseLine(lock))
 	}
 	var lost error
 	if lock.Context().Err() != nil {

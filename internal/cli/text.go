@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
-	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // unsafe reports whether a character could move the cursor, break a line or reorder text.
@@ -46,11 +45,6 @@ func remark(message string) string {
 	return "varroactl: " + strings.Join(lines, "\n  ") + "\n"
 }
 
-// word turns an enum's name into the one users see: LOCK_STATE_HELD, less its prefix, is "held".
-func word(value fmt.Stringer, prefix string) string {
-	return strings.ToLower(strings.TrimPrefix(value.String(), prefix))
-}
-
 func count(n uint32, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -64,21 +58,6 @@ func figure(n uint64) string {
 		return ""
 	}
 	return strconv.FormatUint(n, 10)
-}
-
-func timeOf(ts *timestamppb.Timestamp) time.Time {
-	if ts == nil {
-		return time.Time{}
-	}
-	return ts.AsTime()
-}
-
-// optionalTime is null in JSON for no time.
-func optionalTime(t time.Time) *time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &t
 }
 
 // span is like age for a number of seconds, and keeps the milliseconds of a short one.

@@ -20,7 +20,6 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 func TestEveryCommandHasAnExampleAndSafeVariables(t *testing.T) {
@@ -84,7 +83,7 @@ func listOf(views ...view.AuditEntry) func(yield func(view.AuditEntry, error) bo
 }
 
 func reasons() listing[view.AuditEntry] {
-	return listing[view.AuditEntry]{key: "entries", header: []string{"REASON", "RUN"}, row: func(v view.AuditEntry) []string { return []string{v.Reason, v.Run} }}
+	return listing[view.AuditEntry]{key: "entries", header: "REASON RUN", row: func(v view.AuditEntry) []string { return []string{v.Reason, v.Run} }}
 }
 
 // Whatever the text, no format lets it act on a terminal, and JSON and YAML keep it exactly.
@@ -141,29 +140,6 @@ func TestListCutShortIsNotValidJSON(t *testing.T) {
 	})
 	if !errors.Is(err, client.ErrUnavailable) || out.Len() == 0 || json.Valid(out.Bytes()) {
 		t.Errorf("got %v, and %d bytes that are valid: %t", err, out.Len(), json.Valid(out.Bytes()))
-	}
-}
-
-func TestVerdict(t *testing.T) {
-	for _, c := range []struct {
-		hashes []string
-		want   error
-	}{
-		{[]string{"a", "a", "a"}, nil},
-		{[]string{"a", "b", "a"}, client.ErrInternal},
-		{[]string{"a", "", "b"}, client.ErrInternal},
-		{[]string{"a", "", "a"}, client.ErrUnavailable},
-		{nil, client.ErrInternal},
-	} {
-		response := &pb.VerifyResponse{}
-		for _, hash := range c.hashes {
-			response.Replicas = append(response.Replicas, &pb.ReplicaHash{Hash: hash})
-		}
-		var out bytes.Buffer
-		err := (&app{stdout: &out, format: formatYAML}).printVerdict(response)
-		if !errors.Is(err, c.want) || strings.Contains(out.String(), "consistent: true") != (c.want == nil) {
-			t.Errorf("%q gave %v, want %v:\n%s", c.hashes, err, c.want, &out)
-		}
 	}
 }
 

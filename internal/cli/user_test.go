@@ -17,6 +17,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
@@ -139,7 +140,7 @@ func (u *user) claims() string {
 	var all []string
 	for entry, err := range u.client.Locks(u.Context(), client.LockFilter{Owner: u.tenant}) {
 		u.check(err)
-		all = append(all, entry.Run+" "+word(entry.State, "LOCK_STATE_"))
+		all = append(all, entry.Run+" "+view.LockState(entry.State))
 	}
 	return strings.Join(all, ", ")
 }

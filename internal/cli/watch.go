@@ -12,15 +12,16 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 // watchLocks prints the list and then each change. A signal is how it is meant to end.
-func (a *app) watchLocks(ctx context.Context, c *client.Client, filter client.LockFilter) error {
+func (a *app) watchLocks(ctx context.Context, o ops.Direct, filter client.LockFilter) error {
 	ctx, stop := supervise.UntilInterrupted(ctx)
 	defer stop()
 	ended := make(chan error, 1)
-	go func() { ended <- a.followLocks(ctx, c, filter) }() // a full pipe must not outlast Ctrl-C
+	go func() { ended <- a.followLocks(ctx, o, filter) }() // a full pipe must not outlast Ctrl-C
 	select {
 	case err := <-ended:
 		if ctx.Err() == nil {
@@ -31,8 +32,8 @@ func (a *app) watchLocks(ctx context.Context, c *client.Client, filter client.Lo
 	return nil
 }
 
-func (a *app) followLocks(ctx context.Context, c *client.Client, filter client.LockFilter) error {
-	entries, revision, err := c.LocksAt(ctx, filter)
+func (a *app) followLocks(ctx context.Context, o ops.Direct, filter client.LockFilter) error {
+	entries, revision, err := o.LocksAt(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func (a *app) followLocks(ctx context.Context, c *client.Client, filter client.L
 			return err
 		}
 	}
-	for event, err := range c.Watch(ctx, filter, revision) {
+	for event, err := range o.Watch(ctx, filter, revision) {
 		if err != nil {
 			return err
 		}

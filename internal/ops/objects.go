@@ -1,10 +1,15 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strconv"
 
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
@@ -19,12 +24,13 @@ type Objects struct {
 }
 
 // ListObjects lists roles or bindings, each with its counts of hives.
-func (o Ops) ListObjects(ctx context.Context, kind pb.Kind, q Page) (list Objects, r *pb.Refusal) {
-	list.Items, list.More, r = fill(q, view.NewListedObject, func(page *pb.Page) ([]*pb.Object, string, error) {
+func (o Ops) ListObjects(ctx context.Context, kind pb.Kind, q Page) (list Objects, err error) {
+	fetch := func(page *pb.Page) ([]*pb.Object, string, error) {
 		response, err := o.recorder.ListObjects(ctx, &pb.ListObjectsRequest{Caller: o.caller, Page: page, Kind: kind})
 		return response.GetObjects(), response.GetNextCursor(), err
-	})
-	return list, r
+	}
+	list.Items, list.More, err = fill(q, view.NewListedObject, fetch)
+	return list, err
 }
 
 // ObjectRef names one object.
@@ -33,18 +39,38 @@ type ObjectRef struct {
 }
 
 // GetObject returns an object's manifest, with its status.
-func (o Ops) GetObject(ctx context.Context, kind pb.Kind, ref ObjectRef) (manifest.Document, *pb.Refusal) {
-	if ref.Name == "" {
-		return manifest.Document{}, refusal.Invalid("the name is empty")
-	}
-	response, err := o.recorder.ListObjects(ctx, &pb.ListObjectsRequest{Caller: o.caller, Kind: kind, Name: ref.Name})
+func (o Ops) GetObject(ctx context.Context, kind pb.Kind, ref ObjectRef) (manifest.Document, error) {
+	found, err := o.ReadObject(ctx, kind, ref.Name)
 	if err != nil {
-		return manifest.Document{}, refusal.From(err)
+		return manifest.Document{}, err
+	}
+	return manifest.FromObject(found), nil
+}
+
+// ReadObject is GetObject for a caller that needs the object itself, and not its manifest.
+func (o Ops) ReadObject(ctx context.Context, kind pb.Kind, name string) (*pb.Object, error) {
+	if r := limits.CheckLine("name", name, limits.Name); r != nil {
+		return nil, refused(r)
+	}
+	response, err := o.recorder.ListObjects(ctx, &pb.ListObjectsRequest{Caller: o.caller, Kind: kind, Name: name})
+	if err != nil {
+		return nil, err
 	}
 	if len(response.Objects) == 0 {
-		return manifest.Document{}, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s %q", object.KindName(kind), ref.Name)
+		return nil, refused(refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s %q", object.KindName(kind), name))
 	}
-	return manifest.FromObject(response.Objects[0]), nil
+	return response.Objects[0], nil
+}
+
+// ReadObjects returns all objects of a kind, by name. After an error it returns those that it had read.
+func (o Ops) ReadObjects(ctx context.Context, kind pb.Kind) (objects []*pb.Object, err error) {
+	for page := new(pb.Page); ; {
+		response, err := o.recorder.ListObjects(ctx, &pb.ListObjectsRequest{Caller: o.caller, Page: page, Kind: kind})
+		objects, page.Cursor = append(objects, response.GetObjects()...), response.GetNextCursor()
+		if page.Cursor == "" {
+			return objects, err
+		}
+	}
 }
 
 // Changed says what a write did to an object.
@@ -52,46 +78,97 @@ type Changed struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
 	Change string `json:"change" jsonschema:"created, configured, unchanged or deleted"`
+	Warned
+}
+
+// Applied says what an apply did to each of its objects.
+type Applied struct {
+	Objects []Changed `json:"objects"`
+	Warned
+}
+
+// Apply creates or replaces objects: all of them, or none.
+func (o Ops) Apply(ctx context.Context, objects []*pb.Object) (Applied, error) {
+	return o.apply(ctx, &pb.ApplyRequest{Objects: objects})
+}
+
+func (o Ops) apply(ctx context.Context, request *pb.ApplyRequest) (applied Applied, err error) {
+	request.Caller, request.Key = o.caller, o.newKey()
+	response, err := o.recorder.Apply(ctx, request)
+	if err != nil {
+		return applied, err
+	}
+	if got, want := len(response.Changes), len(request.Objects); got != want {
+		return applied, refused(refusal.New(pb.Code_CODE_INTERNAL, "the recorder reported on %d of %d objects", got, want))
+	}
+	for i, stored := range request.Objects {
+		kind, change := object.KindName(object.KindOf(stored)), view.Word(response.Changes[i], "CHANGE_")
+		applied.Objects = append(applied.Objects, Changed{Kind: kind, Name: stored.Name, Change: change})
+	}
+	applied.Warnings = o.applyWarnings(ctx, request.Objects)
+	return applied, nil
 }
 
 // PutObject stores a manifest in JSON. It replaces only the version that the manifest names, and
 // with none it only creates, so that no one's edit is overwritten unseen.
-func (o Ops) PutObject(ctx context.Context, kind pb.Kind, ref ObjectRef, text []byte) (Changed, *pb.Refusal) {
+func (o Ops) PutObject(ctx context.Context, kind pb.Kind, ref ObjectRef, text []byte) (Changed, error) {
 	stored, err := manifest.FromJSON(text)
 	if err != nil {
-		return Changed{}, refusal.Invalid("%v", err)
+		return Changed{}, invalid("%v", err)
 	}
 	if object.KindOf(stored) != kind || stored.Name != ref.Name {
-		return Changed{}, refusal.Invalid("the manifest is of %s, and the call is for the %s %.253q", object.Describe(stored), object.KindName(kind), ref.Name)
+		return Changed{}, invalid("the manifest is of %s, and the call is for the %s %.253q",
+			object.Describe(stored), object.KindName(kind), ref.Name)
 	}
+	if stored.Version, err = resourceVersion(text); err != nil {
+		return Changed{}, invalid("the manifest must be JSON, with metadata.resourceVersion as the string that the " +
+			"recorder gave")
+	}
+	applied, err := o.apply(ctx, &pb.ApplyRequest{Objects: []*pb.Object{stored}, CheckVersions: true})
+	if err != nil {
+		return Changed{}, err
+	}
+	applied.Objects[0].Warned = applied.Warned
+	return applied.Objects[0], nil
+}
+
+// resourceVersion returns 0 for a manifest that names no version.
+func resourceVersion(text []byte) (uint64, error) {
 	var versioned struct {
 		Metadata struct{ ResourceVersion string }
 	}
-	if err = json.Unmarshal(text, &versioned); err == nil && versioned.Metadata.ResourceVersion != "" {
-		stored.Version, err = strconv.ParseUint(versioned.Metadata.ResourceVersion, 10, 64)
+	if err := json.Unmarshal(text, &versioned); err != nil {
+		return 0, err
 	}
-	if err != nil {
-		return Changed{}, refusal.Invalid("the manifest must be JSON, with metadata.resourceVersion as the string that the recorder gave")
-	}
-	response, err := o.recorder.Apply(ctx, &pb.ApplyRequest{Caller: o.caller, Key: o.newKey(), Objects: []*pb.Object{stored}, CheckVersions: true})
-	if err != nil {
-		return Changed{}, refusal.From(err)
-	}
-	return Changed{object.KindName(kind), ref.Name, wordOf(response.Changes[0].String(), "CHANGE_")}, nil
+	return strconv.ParseUint(cmp.Or(versioned.Metadata.ResourceVersion, "0"), 10, 64)
 }
 
 // Deletion names an object to delete.
 type Deletion struct {
 	ObjectRef
-	ResourceVersion uint64 `json:"resourceVersion,omitempty" jsonschema:"delete only if the object still has this version"`
+	ResourceVersion uint64 `json:"resourceVersion,omitempty" jsonschema:"delete only if this is still its version"`
+	// EvenIfManaged is how varroactl removes an object whose operator is gone for good.
+	EvenIfManaged bool `json:"-"`
 }
 
-// DeleteObject removes an object, unless a program keeps it and would only bring it back.
-func (o Ops) DeleteObject(ctx context.Context, kind pb.Kind, in Deletion) (Changed, *pb.Refusal) {
-	// If it cannot be read, the deletion has its own refusal or is the recorder's to allow.
-	if found, _ := o.GetObject(ctx, kind, in.ObjectRef); found.Status.Manager != "" && found.Status.Manager != object.BuiltInManager {
-		return Changed{}, refusal.New(pb.Code_CODE_CONFLICT, "the %s %q is kept by %s; delete it there", found.Kind, in.Name, found.Status.Manager)
+// DeleteObject removes an object. A program that manages the object would bring it back, so that is a refusal, or
+// with EvenIfManaged a warning.
+func (o Ops) DeleteObject(ctx context.Context, kind pb.Kind, in Deletion) (Changed, error) {
+	deleted := Changed{Kind: object.KindName(kind), Name: in.Name, Change: "deleted"}
+	// A caller may be allowed to delete what it may not read, so the recorder judges all other failures.
+	found, err := o.ReadObject(ctx, kind, in.Name)
+	if errors.Is(err, client.ErrUnavailable) {
+		return Changed{}, err
 	}
-	_, err := o.recorder.DeleteObject(ctx, &pb.DeleteObjectRequest{Caller: o.caller, Key: o.newKey(), Kind: kind, Name: in.Name, Version: in.ResourceVersion})
-	return Changed{object.KindName(kind), in.Name, "deleted"}, refusal.From(err)
+	if manager := found.GetManager(); manager != "" && manager != object.BuiltInManager {
+		kept := fmt.Sprintf("the %s %q is kept by %s; delete it there", deleted.Kind, in.Name, manager)
+		if !in.EvenIfManaged {
+			return Changed{}, refused(refusal.New(pb.Code_CODE_CONFLICT, "%s", kept))
+		}
+		deleted.Warnings = []string{kept + ", or it will come back"}
+	}
+	_, err = o.recorder.DeleteObject(ctx, &pb.DeleteObjectRequest{
+		Caller: o.caller, Key: o.newKey(), Kind: kind, Name: in.Name, Version: in.ResourceVersion,
+	})
+	return deleted, err
 }

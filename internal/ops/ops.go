@@ -1,108 +1,109 @@
-// Package ops holds what people and their tools ask of the recorder, in the JSON that they see. It
-// knows nothing of HTTP, decides no permission, and reaches the recorder only through client.
+// Package ops holds every operation that a person can ask of the recorder, with its checks, its warnings and its JSON.
+// The CLI, REST, the dashboard and MCP all call it, so they refuse and warn alike. It knows nothing of HTTP or of
+// terminals, decides no permission, and reaches the recorder only through client.
 //
-// Each operation takes one struct and returns one. A field with omitempty is optional, and a
-// jsonschema tag describes it: the OpenAPI document is made from these types.
+// An operation that REST or MCP offers takes one struct and returns one, and their schemas are made from these types:
+// a field with omitempty is optional, and a jsonschema tag describes it.
 package ops
 
 import (
 	"context"
+	"errors"
 	"strings"
 
+	"google.golang.org/grpc"
+
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// Ops makes calls for one caller.
+// Ops makes calls for one caller, who need not be the owner of the connection.
 type Ops struct {
-	recorder pb.RecorderServiceClient
-	cluster  pb.ClusterServiceClient
-	newKey   func() *pb.RequestKey
 	caller   *pb.Caller
+	recorder pb.RecorderServiceClient
+	newKey   func() *pb.RequestKey
+	status   func(context.Context) (*pb.StatusResponse, error)
 }
 
-// New returns the operations of a caller. They are cheap to make for each request.
+// New returns the operations that a node makes for a caller. They are cheap to make for each request.
 func New(c *client.Client, caller *pb.Caller) Ops {
-	return Ops{pb.NewRecorderServiceClient(c.Conn()), pb.NewClusterServiceClient(c.Conn()), c.NewKey, caller}
+	conn := typedConn{c.Conn()}
+	status := func(ctx context.Context) (*pb.StatusResponse, error) {
+		return pb.NewClusterServiceClient(conn).Status(ctx, &pb.StatusRequest{Caller: caller})
+	}
+	return Ops{caller, pb.NewRecorderServiceClient(conn), c.NewKey, status}
 }
+
+// typedConn turns the gRPC errors of unary calls into an [*Error].
+type typedConn struct{ grpc.ClientConnInterface }
+
+func (c typedConn) Invoke(ctx context.Context, method string, request, response any, opts ...grpc.CallOption) error {
+	return refused(refusal.From(c.ClientConnInterface.Invoke(ctx, method, request, response, opts...)))
+}
+
+// Error is a refusal, by the recorder or by a check of this package. [errors.Is] matches it with the client's codes.
+type Error struct {
+	*pb.Refusal
+	// Usage says that the request was badly put, and was not sent. varroactl exits with 2 for it.
+	Usage bool
+}
+
+func (e *Error) Error() string { return e.Unwrap().Error() }
+
+func (e *Error) Unwrap() error {
+	return &client.Error{Code: client.Code(refusal.Name(e.Code)), Message: e.Message}
+}
+
+// RefusalOf returns the refusal behind an error of an operation, and nil for nil.
+func RefusalOf(err error) *pb.Refusal {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Refusal
+	}
+	return refusal.From(err)
+}
+
+// refused returns a refusal as an error, and nil for nil.
+func refused(r *pb.Refusal) error {
+	if r == nil {
+		return nil
+	}
+	return &Error{Refusal: r}
+}
+
+func invalid(format string, args ...any) error { return refused(refusal.Invalid(format, args...)) }
+
+func usage(format string, args ...any) error { return &Error{refusal.Invalid(format, args...), true} }
 
 // None is the input of an operation that takes none.
 type None struct{}
 
-// Page selects one page of a list.
-type Page struct {
-	Limit  uint32 `json:"limit,omitempty" jsonschema:"the most rows to return, up to 1000, which is the default"`
-	Cursor string `json:"cursor,omitempty" jsonschema:"the nextCursor of the page before"`
+// Warned is a part of each result that can have warnings.
+type Warned struct {
+	Warnings []string `json:"warnings,omitempty" jsonschema:"for people: what was allowed, but may be a mistake"`
 }
 
-// More says where a list goes on.
-type More struct {
-	NextCursor string `json:"nextCursor" jsonschema:"empty after the last page; a page may be short and still have one"`
-}
+// AllWarnings lets a caller find the warnings in a result of any type.
+func (w Warned) AllWarnings() []string { return w.Warnings }
 
-// fillCalls bounds the calls that go into one page.
-const fillCalls = 16
-
-// fill returns a page of views. The recorder bounds the work of a call, so a narrow filter gives
-// short and empty pages, and fill joins them.
-func fill[Row, View any](page Page, convert func(Row) View, fetch func(*pb.Page) (rows []Row, next string, err error)) ([]View, More, *pb.Refusal) {
-	if page.Limit > limits.Page {
-		return nil, More{}, refusal.Invalid("a page of %d rows is past the limit of %d; follow nextCursor instead", page.Limit, limits.Page)
-	}
-	if page.Limit == 0 {
-		page.Limit = limits.Page
-	}
-	views := []View{}
-	for range fillCalls {
-		rows, next, err := fetch(&pb.Page{Limit: page.Limit - uint32(len(views)), Cursor: page.Cursor})
-		if err != nil {
-			return nil, More{}, refusal.From(err)
-		}
-		for _, row := range rows {
-			views = append(views, convert(row))
-		}
-		if page.Cursor = next; next == "" || len(views) >= int(page.Limit) {
-			break
-		}
-	}
-	return views, More{page.Cursor}, nil
-}
-
-func wordOf(name, prefix string) string { return strings.ToLower(strings.TrimPrefix(name, prefix)) }
-
-// parseState reads one of an enum's words, such as "held". Empty is the enum's zero.
-func parseState(text, prefix string, names map[int32]string) (int32, *pb.Refusal) {
+// parseChoice returns the enum value that text names, in any case. Empty text is the value 0, and choices has the
+// words for the values from 1 on.
+func parseChoice[Enum ~int32](what, text string, choices []string) (Enum, error) {
 	if text == "" {
 		return 0, nil
 	}
-	var choices []string
-	for value := int32(1); names[value] != ""; value++ {
-		word := wordOf(names[value], prefix)
-		if strings.EqualFold(word, text) {
-			return value, nil
+	for i, choice := range choices {
+		if strings.EqualFold(choice, text) {
+			return Enum(i + 1), nil
 		}
-		choices = append(choices, word)
 	}
-	return 0, refusal.Invalid("unknown state %.64q; the choices are %s", text, strings.Join(choices, ", "))
+	return 0, usage("unknown %s %.64q; the choices are %s", what, text, strings.Join(choices, ", "))
 }
 
-// Self is who the recorder takes the caller for.
-type Self struct {
-	Kind        string   `json:"kind" jsonschema:"user; unverified where the recorder runs with --insecure"`
-	Name        string   `json:"name"`
-	Groups      []string `json:"groups"`
-	Permissions []string `json:"permissions" jsonschema:"what the caller may do somewhere in the fleet, each as resource:verb"`
-}
-
-// WhoAmI says who the caller is and what it may do.
-func (o Ops) WhoAmI(ctx context.Context, _ None) (Self, *pb.Refusal) {
-	response, err := o.recorder.WhoAmI(ctx, &pb.WhoAmIRequest{Caller: o.caller})
-	who := response.GetIdentity()
-	self := Self{Kind: "unverified", Name: who.GetName(), Groups: append([]string{}, who.GetGroups()...), Permissions: append([]string{}, response.GetPermissions()...)}
-	if who != nil {
-		self.Kind = wordOf(who.Kind.String(), "IDENTITY_KIND_")
+// choicesOf returns the words for an enum's values, from 1 on.
+func choicesOf[Enum ~int32](names map[int32]string, word func(Enum) string) (choices []string) {
+	for value := int32(1); names[value] != ""; value++ {
+		choices = append(choices, word(Enum(value)))
 	}
-	return self, refusal.From(err)
+	return choices
 }

@@ -3,14 +3,16 @@ package ops
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
-	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -18,7 +20,7 @@ import (
 type RunQuery struct {
 	Tenant string `json:"tenant,omitempty" jsonschema:"only this tenant's runs"`
 	Job    string `json:"job,omitempty" jsonschema:"only runs of this job, by its path within the tenant"`
-	State  string `json:"state,omitempty" jsonschema:"only runs in this state: pending, queued, running, interrupted or completed"`
+	State  string `json:"state,omitempty" jsonschema:"only pending, queued, running, interrupted or completed runs"`
 	Page
 }
 
@@ -28,21 +30,28 @@ type Runs struct {
 	More
 }
 
+func (l Runs) rows() ([]view.Run, More) { return l.Runs, l.More }
+
+// RunStates returns the states of a run, as people write them.
+func RunStates() []string { return choicesOf(pb.RunState_name, view.RunState) }
+
 // ListRuns lists recorded runs.
-func (o Ops) ListRuns(ctx context.Context, q RunQuery) (list Runs, r *pb.Refusal) {
-	state, r := parseState(q.State, "RUN_STATE_", pb.RunState_name)
-	if r != nil {
-		return list, r
+func (o Ops) ListRuns(ctx context.Context, q RunQuery) (list Runs, err error) {
+	state, err := parseChoice[pb.RunState]("state", q.State, RunStates())
+	if err != nil {
+		return list, err
 	}
-	// The recorder would ask for an owner, which this query does not have.
+	// The recorder refuses this too, but asks for an "owner", which this query calls the tenant.
 	if q.Job != "" && q.Tenant == "" && o.caller.Tenant == "" {
-		return list, refusal.Invalid("a job's path is unique only within its tenant; give tenant too")
+		return list, invalid("a job's path is unique only within its tenant; give tenant too")
 	}
-	list.Runs, list.More, r = fill(q.Page, view.NewRun, func(page *pb.Page) ([]*pb.Run, string, error) {
-		response, err := o.recorder.ListRuns(ctx, &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: pb.RunState(state)})
+	fetch := func(page *pb.Page) ([]*pb.Run, string, error) {
+		request := &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: state}
+		response, err := o.recorder.ListRuns(ctx, request)
 		return response.GetRuns(), response.GetNextCursor(), err
-	})
-	return list, r
+	}
+	list.Runs, list.More, err = fill(q.Page, view.NewRun, fetch)
+	return list, err
 }
 
 // RunRef names one run.
@@ -51,10 +60,10 @@ type RunRef struct {
 }
 
 // GetRun reads a run, with the run that started it and the first that it started.
-func (o Ops) GetRun(ctx context.Context, ref RunRef) (view.LinkedRun, *pb.Refusal) {
+func (o Ops) GetRun(ctx context.Context, ref RunRef) (view.LinkedRun, error) {
 	response, err := o.recorder.GetRun(ctx, &pb.GetRunRequest{Caller: o.caller, Run: ref.Run})
 	if err != nil {
-		return view.LinkedRun{}, refusal.From(err)
+		return view.LinkedRun{}, err
 	}
 	return view.NewLinkedRun(response), nil
 }
@@ -71,35 +80,95 @@ type Downstream struct {
 	More
 }
 
+func (l Downstream) rows() ([]view.RunLink, More) { return l.Downstream, l.More }
+
 // ListDownstream lists the runs that a run started.
-func (o Ops) ListDownstream(ctx context.Context, q DownstreamQuery) (list Downstream, r *pb.Refusal) {
-	list.Downstream, list.More, r = fill(q.Page, view.NewRunLink, func(page *pb.Page) ([]*pb.RunLink, string, error) {
+func (o Ops) ListDownstream(ctx context.Context, q DownstreamQuery) (list Downstream, err error) {
+	fetch := func(page *pb.Page) ([]*pb.RunLink, string, error) {
 		response, err := o.recorder.ListDownstream(ctx, &pb.ListDownstreamRequest{Caller: o.caller, Page: page, Run: q.Run})
 		return response.GetDownstream(), response.GetNextCursor(), err
-	})
-	return list, r
+	}
+	list.Downstream, list.More, err = fill(q.Page, view.NewRunLink, fetch)
+	return list, err
 }
 
 // Trigger asks for a build.
 type Trigger struct {
 	JobRef
 	Parameters map[string]string `json:"parameters,omitempty" jsonschema:"the build's parameters"`
-	Key        string            `json:"key,omitempty" jsonschema:"makes the call safe to repeat: the same job and key give the same run"`
-	As         string            `json:"as,omitempty" jsonschema:"the tenant to act as, to which the job's owner must export it; the default is the owner"`
+
+	Key string `json:"key,omitempty" jsonschema:"makes a repeat safe: the same job and key give the same run"`
+	As  string `json:"as,omitempty" jsonschema:"the tenant to act as, which needs the export; by default the owner"`
+	// Upstream is the run that the caller is a part of. Only varroactl knows of one.
+	Upstream string `json:"-"`
 }
 
 // TriggerRun asks for a build, and does not wait for it.
-func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, *pb.Refusal) {
-	request := &pb.TriggerRunRequest{Caller: proto.CloneOf(o.caller), Key: o.newKey(), Owner: in.Tenant, Job: in.Job, TriggerKey: in.Key}
+func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, error) {
+	request := &pb.TriggerRunRequest{
+		Caller: proto.CloneOf(o.caller), Key: o.newKey(),
+		Owner: in.Tenant, Job: in.Job, TriggerKey: in.Key, Upstream: in.Upstream,
+	}
 	request.Caller.Tenant = cmp.Or(in.As, o.caller.Tenant, in.Tenant)
 	for _, name := range slices.Sorted(maps.Keys(in.Parameters)) {
 		request.Parameters = append(request.Parameters, &pb.Parameter{Name: name, Value: in.Parameters[name]})
 	}
+	// The recorder checks this too, but gRPC could not even send a parameter that is not UTF-8.
+	if r := limits.CheckTrigger(request); r != nil {
+		return view.Run{}, refused(r)
+	}
 	response, err := o.recorder.TriggerRun(ctx, request)
 	if err != nil {
-		return view.Run{}, refusal.From(err)
+		return view.Run{}, err
 	}
 	return view.NewRun(response.Run), nil
+}
+
+// AwaitRun waits until a run has ended. It calls warn once if that takes long.
+func (o Direct) AwaitRun(ctx context.Context, ref RunRef, warn func(string)) (view.Run, error) {
+	run, err := o.client.AwaitRun(ctx, ref.Run, func(run *pb.Run) {
+		warn(fmt.Sprintf("%s is still %s after 10 minutes", view.NewRun(run).Title(), view.RunState(run.State)))
+	})
+	if err != nil {
+		return view.Run{}, err
+	}
+	return view.NewRun(run), nil
+}
+
+// LastSuccessful returns a job's last successful run, or nil if it has never succeeded.
+func (o Direct) LastSuccessful(ctx context.Context, ref JobRef) (*view.Run, error) {
+	run, found, err := o.client.LastSuccessful(ctx, ref.Tenant, ref.Job)
+	if !found {
+		return nil, err
+	}
+	return new(view.NewRun(run)), err
+}
+
+// Summarize attaches one line of text to a run, and returns the run.
+func (o Direct) Summarize(ctx context.Context, ref RunRef, text string) (view.LinkedRun, error) {
+	if err := o.client.Summarize(ctx, ref.Run, text); err != nil {
+		return view.LinkedRun{}, err
+	}
+	return o.GetRun(ctx, ref)
+}
+
+// InterruptRun makes a run's holds releasing, and drops its waits.
+func (o Direct) InterruptRun(ctx context.Context, ref RunRef) (view.RunEffect, error) {
+	effect, err := o.client.InterruptRun(ctx, ref.Run)
+	return view.NewRunEffect(ref.Run, pb.RunResult_RUN_RESULT_UNSPECIFIED, effect), err
+}
+
+// RunResults returns the results that a run can end with, as people write them.
+func RunResults() []string { return choicesOf(pb.RunResult_name, view.RunResult) }
+
+// EndRun frees a run's holds, and drops its waits. The result may be written as NOT_BUILT or as not-built.
+func (o Direct) EndRun(ctx context.Context, ref RunRef, result string) (view.RunEffect, error) {
+	value, err := parseChoice[pb.RunResult]("result", strings.ReplaceAll(result, "-", "_"), RunResults())
+	if err != nil {
+		return view.RunEffect{}, err
+	}
+	effect, err := o.client.EndRun(ctx, ref.Run, value)
+	return view.NewRunEffect(ref.Run, value, effect), err
 }
 
 // ArtifactRef names one artifact.
@@ -116,10 +185,9 @@ type Download struct {
 }
 
 // SignDownload returns a short-lived URL of an artifact.
-func (o Ops) SignDownload(ctx context.Context, ref ArtifactRef) (Download, *pb.Refusal) {
+func (o Ops) SignDownload(ctx context.Context, ref ArtifactRef) (Download, error) {
 	response, err := o.recorder.SignDownload(ctx, &pb.SignDownloadRequest{Caller: o.caller, Run: ref.Run, Path: ref.Path})
-	a := response.GetArtifact()
-	return Download{view.Artifact{Path: a.GetPath(), Size: a.GetSize(), SHA256: a.GetSha256()}, response.GetUrl(), response.GetExpires().AsTime()}, refusal.From(err)
+	return Download{view.NewArtifact(response.GetArtifact()), response.GetUrl(), response.GetExpires().AsTime()}, err
 }
 
 // JobQuery selects jobs.
@@ -134,13 +202,16 @@ type Jobs struct {
 	More
 }
 
+func (l Jobs) rows() ([]view.Job, More) { return l.Jobs, l.More }
+
 // ListJobs lists the jobs that have had a run or declare a trigger.
-func (o Ops) ListJobs(ctx context.Context, q JobQuery) (list Jobs, r *pb.Refusal) {
-	list.Jobs, list.More, r = fill(q.Page, view.NewJob, func(page *pb.Page) ([]*pb.Job, string, error) {
+func (o Ops) ListJobs(ctx context.Context, q JobQuery) (list Jobs, err error) {
+	fetch := func(page *pb.Page) ([]*pb.Job, string, error) {
 		response, err := o.recorder.ListJobs(ctx, &pb.ListJobsRequest{Caller: o.caller, Page: page, Owner: q.Tenant})
 		return response.GetJobs(), response.GetNextCursor(), err
-	})
-	return list, r
+	}
+	list.Jobs, list.More, err = fill(q.Page, view.NewJob, fetch)
+	return list, err
 }
 
 // JobRef names one job.
@@ -150,10 +221,10 @@ type JobRef struct {
 }
 
 // GetJob reads a job and its dependencies.
-func (o Ops) GetJob(ctx context.Context, ref JobRef) (view.Job, *pb.Refusal) {
+func (o Ops) GetJob(ctx context.Context, ref JobRef) (view.Job, error) {
 	response, err := o.recorder.GetJob(ctx, &pb.GetJobRequest{Caller: o.caller, Owner: ref.Tenant, Job: ref.Job})
 	if err != nil {
-		return view.Job{}, refusal.From(err)
+		return view.Job{}, err
 	}
 	return view.NewJob(response.Job), nil
 }

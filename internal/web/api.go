@@ -25,55 +25,42 @@ type route struct {
 	parameters, body, result reflect.Type
 	// notFound is the status of NOT_FOUND, if that is not 404.
 	notFound int
-	// serve returns a refusal unless it has answered.
-	serve func(http.ResponseWriter, *http.Request) *pb.Refusal
+	// call reads the input from the request and its body, and calls the operation. The result is for JSON.
+	call func(req *http.Request, body []byte) (any, error)
 }
 
-type operation[In, Out any] func(ops.Ops, context.Context, In) (Out, *pb.Refusal)
+type operation[In, Out any] func(ops.Ops, context.Context, In) (Out, error)
 
-func (op operation[In, Out]) answer(w http.ResponseWriter, req *http.Request, in In) *pb.Refusal {
-	out, r := op(opsOf(req.Context()), req.Context(), in)
-	if r == nil {
-		answer(w, http.StatusOK, out)
+// newRoute makes the route of an operation, whose input comes from read.
+func newRoute[In, Out any](
+	method, path, id, summary string, op operation[In, Out], read func(*http.Request, []byte) (In, *pb.Refusal),
+) route {
+	call := func(req *http.Request, body []byte) (any, error) {
+		in, r := read(req, body)
+		if r != nil {
+			return nil, &ops.Error{Refusal: r}
+		}
+		return op(opsOf(req.Context()), req.Context(), in)
 	}
-	return r
+	return route{method, path, id, summary, reflect.TypeFor[In](), nil, reflect.TypeFor[Out](), 0, call}
 }
 
 // get makes the route of an operation whose input is the path and the query.
 func get[In, Out any](path, id, summary string, op operation[In, Out]) route {
-	return route{
-		method: http.MethodGet, path: path, id: id, summary: summary, parameters: reflect.TypeFor[In](), result: reflect.TypeFor[Out](),
-		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
-			in, r := readParameters[In](req)
-			if r != nil {
-				return r
-			}
-			return op.answer(w, req, in)
-		},
-	}
+	read := func(req *http.Request, _ []byte) (In, *pb.Refusal) { return readParameters[In](req) }
+	return newRoute(http.MethodGet, path, id, summary, op, read)
 }
 
 // post makes the route of an operation whose input is the body.
 func post[In, Out any](path, id, summary string, op operation[In, Out]) route {
-	return route{
-		method: http.MethodPost, path: path, id: id, summary: summary,
-		parameters: reflect.TypeFor[ops.None](), body: reflect.TypeFor[In](), result: reflect.TypeFor[Out](),
-		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
-			body, ok := readBody(w, req)
-			if !ok {
-				return nil
-			}
-			in, r := strictjson.Decode[In](body)
-			if r != nil {
-				return r
-			}
-			return op.answer(w, req, in)
-		},
-	}
+	read := func(_ *http.Request, body []byte) (In, *pb.Refusal) { return strictjson.Decode[In](body) }
+	rt := newRoute(http.MethodPost, path, id, summary, op, read)
+	rt.parameters, rt.body = reflect.TypeFor[ops.None](), reflect.TypeFor[In]()
+	return rt
 }
 
-func ofKind[In, Out any](kind pb.Kind, op func(ops.Ops, context.Context, pb.Kind, In) (Out, *pb.Refusal)) operation[In, Out] {
-	return func(o ops.Ops, ctx context.Context, in In) (Out, *pb.Refusal) { return op(o, ctx, kind, in) }
+func ofKind[In, Out any](kind pb.Kind, op func(ops.Ops, context.Context, pb.Kind, In) (Out, error)) operation[In, Out] {
+	return func(o ops.Ops, ctx context.Context, in In) (Out, error) { return op(o, ctx, kind, in) }
 }
 
 func objectRoutes(path string, kind pb.Kind) []route {
@@ -81,19 +68,11 @@ func objectRoutes(path string, kind pb.Kind) []route {
 	remove := get(one, "delete"+name, "Delete a "+name, ofKind(kind, ops.Ops.DeleteObject))
 	remove.method = http.MethodDelete
 	put := route{
-		method: http.MethodPut, path: one, id: "put" + name,
+		method: http.MethodPut, path: one, id: "put" + name, result: reflect.TypeFor[ops.Changed](),
 		summary:    "Create a " + name + ", or replace the version in metadata.resourceVersion; a stale one is a 409",
-		parameters: reflect.TypeFor[ops.ObjectRef](), body: reflect.TypeFor[manifest.Document](), result: reflect.TypeFor[ops.Changed](),
-		serve: func(w http.ResponseWriter, req *http.Request) *pb.Refusal {
-			body, ok := readBody(w, req)
-			if !ok {
-				return nil
-			}
-			changed, r := opsOf(req.Context()).PutObject(req.Context(), kind, ops.ObjectRef{Name: req.PathValue("name")}, body)
-			if r == nil {
-				answer(w, http.StatusOK, changed)
-			}
-			return r
+		parameters: reflect.TypeFor[ops.ObjectRef](), body: reflect.TypeFor[manifest.Document](),
+		call: func(req *http.Request, body []byte) (any, error) {
+			return opsOf(req.Context()).PutObject(req.Context(), kind, ops.ObjectRef{Name: req.PathValue("name")}, body)
 		},
 	}
 	return []route{
@@ -104,8 +83,17 @@ func objectRoutes(path string, kind pb.Kind) []route {
 }
 
 func (rt route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	switch r := rt.serve(w, req); {
+	var body []byte
+	if rt.body != nil {
+		var ok bool
+		if body, ok = readBody(w, req); !ok {
+			return
+		}
+	}
+	result, err := rt.call(req, body)
+	switch r := ops.RefusalOf(err); {
 	case r == nil:
+		answer(w, http.StatusOK, result)
 	case r.Code == pb.Code_CODE_NOT_FOUND && rt.notFound != 0:
 		refuseWith(w, rt.notFound, r)
 	default:
@@ -123,7 +111,9 @@ func (s *server) mountAPI(mux *http.ServeMux) {
 		}
 	}
 	document := sync.OnceValue(func() *openapi.Document { return describe(all) })
-	mux.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, document()) })
+	mux.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		answer(w, http.StatusOK, document())
+	})
 
 	// The mux's own 404 and 405 are not JSON.
 	const rest = "/api/"

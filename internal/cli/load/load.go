@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // Op is what one worker repeats.
@@ -178,10 +180,8 @@ func (r *run) measure(ctx context.Context) (elapsed time.Duration, err error) {
 
 // Sleep waits for d, unless ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
+	if pace.Sleep(ctx, d) {
 		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	return context.Cause(ctx)
 }

@@ -36,12 +36,14 @@ type Node struct {
 
 // NewCluster returns the view of a cluster's status.
 func NewCluster(status *pb.StatusResponse) Cluster {
-	v := Cluster{Leader: status.Leader, ClusterID: status.ClusterId, Paused: status.Paused, Nodes: []Node{}}
-	for _, n := range status.Nodes {
-		role := cmp.Or(word(n.Role, "ROLE_"), Unreachable)
-		v.Nodes = append(v.Nodes, Node{n.Id, n.Address, role, n.Voter, n.Ready, n.Term, n.AppliedIndex, n.Lag, n.Version, n.Incarnation, n.LogStore, n.Problem})
+	return Cluster{status.Leader, status.ClusterId, status.Paused, Each(status.Nodes, newNode)}
+}
+
+func newNode(n *pb.Node) Node {
+	return Node{
+		n.Id, n.Address, cmp.Or(Word(n.Role, "ROLE_"), Unreachable), n.Voter, n.Ready, n.Term, n.AppliedIndex, n.Lag,
+		n.Version, n.Incarnation, n.LogStore, n.Problem,
 	}
-	return v
 }
 
 // AuditEntry is one act of administration.

@@ -32,7 +32,7 @@ type Dependency struct {
 // NewJob returns the view of a job.
 func NewJob(j *pb.Job) Job {
 	v := Job{Tenant: j.Tenant, Job: j.Name, JobPath: jobPath(j.Tenant, j.Name)}
-	v.Dependencies = Dependencies{newDependencies(j.Upstream), newDependencies(j.Downstream)}
+	v.Dependencies = Dependencies{Each(j.Upstream, newDependency), Each(j.Downstream, newDependency)}
 	if j.LastRun != nil {
 		v.LastRun = new(NewRunLink(j.LastRun))
 	}
@@ -42,13 +42,11 @@ func NewJob(j *pb.Job) Job {
 	return v
 }
 
-func newDependencies(edges []*pb.Dependency) []Dependency {
-	views := make([]Dependency, len(edges))
-	for i, e := range edges {
-		views[i] = Dependency{Tenant: e.Tenant, Job: e.Job, JobPath: jobPath(e.Tenant, e.Job), Result: RunResult(e.Result), Granted: e.Granted}
-		if last := e.LastRun; last != nil {
-			views[i].LastRun = &RunLink{Tenant: last.Tenant, JobPath: jobPath(last.Tenant, last.Job), RunID: last.Id, BuildNumber: last.BuildNumber}
-		}
+func newDependency(e *pb.Dependency) Dependency {
+	v := Dependency{e.Tenant, e.Job, jobPath(e.Tenant, e.Job), RunResult(e.Result), e.Granted, nil}
+	if e.LastRun != nil {
+		v.LastRun = new(NewRunLink(e.LastRun))
+		v.LastRun.State, v.LastRun.Result = "", ""
 	}
-	return views
+	return v
 }

@@ -1,8 +1,6 @@
 package view
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -11,7 +9,7 @@ import (
 // Lock is one hold, wait or freeze. Every field is always there, so that scripts need no defaults.
 type Lock struct {
 	Lock         string    `json:"lock" jsonschema:"OWNER/NAME"`
-	State        string    `json:"state" jsonschema:"held, waiting, releasing or frozen; empty in the event that ends one"`
+	State        string    `json:"state" jsonschema:"held, waiting, releasing or frozen; empty once it has ended"`
 	Run          string    `json:"run"`
 	Token        uint64    `json:"token" jsonschema:"the fencing token; 0 unless the lock was granted"`
 	Position     uint32    `json:"position" jsonschema:"a waiter's place in the queue, from 1"`
@@ -36,7 +34,7 @@ type Terms struct {
 	Note     string `json:"note" jsonschema:"the caller's note, or the reason for a freeze"`
 }
 
-// Outcome says how a claim has fared.
+// Outcome says how a hold or a wait has fared.
 type Outcome struct {
 	WaitedSeconds float64 `json:"waitedSeconds"`
 	HeldSeconds   float64 `json:"heldSeconds"`
@@ -71,7 +69,7 @@ type LockEvent struct {
 func NewLock(e *pb.LockEntry) Lock {
 	return Lock{
 		Lock:         e.GetLock().GetOwner() + "/" + e.GetLock().GetName(),
-		State:        word(e.State, "LOCK_STATE_"),
+		State:        LockState(e.State),
 		Run:          e.Run,
 		Token:        e.Token,
 		Position:     e.Position,
@@ -92,16 +90,18 @@ func NewLock(e *pb.LockEntry) Lock {
 // NewPastHold returns the view of a row of the history.
 func NewPastHold(e *pb.LockEvent) PastHold {
 	v := NewLock(e.Entry)
-	return PastHold{v.Lock, v.Run, v.Token, v.Owner, v.Name, v.Tenant, v.Cell, v.Instance, v.Job, v.Terms, outcomeOf(e), v.Since}
+	return PastHold{
+		v.Lock, v.Run, v.Token, v.Owner, v.Name, v.Tenant, v.Cell, v.Instance, v.Job, v.Terms, outcomeOf(e), v.Since,
+	}
 }
 
 // NewLockEvent returns the view of a change.
 func NewLockEvent(e *pb.LockEvent) LockEvent {
-	return LockEvent{word(e.Kind, "EVENT_KIND_"), e.Revision, NewLock(e.Entry), outcomeOf(e)}
+	return LockEvent{Word(e.Kind, "EVENT_KIND_"), e.Revision, NewLock(e.Entry), outcomeOf(e)}
 }
 
 func outcomeOf(e *pb.LockEvent) Outcome {
-	return Outcome{float64(e.WaitedUs) / 1e6, float64(e.HeldUs) / 1e6, word(e.Ending, "ENDING_")}
+	return Outcome{float64(e.WaitedUs) / 1e6, float64(e.HeldUs) / 1e6, Word(e.Ending, "ENDING_")}
 }
 
 func modeOf(e *pb.LockEntry) string {
@@ -116,7 +116,5 @@ func modeOf(e *pb.LockEntry) string {
 	return "exclusive"
 }
 
-// word turns an enum's value into what users see: LOCK_STATE_HELD is "held", and the zero is "".
-func word(value fmt.Stringer, prefix string) string {
-	return strings.ToLower(strings.TrimSuffix(strings.TrimPrefix(value.String(), prefix), "UNSPECIFIED"))
-}
+// LockState returns a state as users see it, such as "held", or "" for none.
+func LockState(state pb.LockState) string { return Word(state, "LOCK_STATE_") }

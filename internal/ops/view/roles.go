@@ -2,6 +2,7 @@ package view
 
 import (
 	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -15,14 +16,10 @@ type ListedObject struct {
 
 // NewListedObject returns the view of an object in a list.
 func NewListedObject(o *pb.Object) ListedObject {
-	hives := map[pb.FederationState]int{}
-	for _, hive := range o.GetStatus().GetFederation() {
-		hives[hive.State]++
-	}
 	return ListedObject{
 		Document:       manifest.FromObject(o),
-		HivesFederated: hives[pb.FederationState_FEDERATION_STATE_FEDERATED],
-		HivesSkipped:   hives[pb.FederationState_FEDERATION_STATE_SKIPPED],
-		HivesFailed:    hives[pb.FederationState_FEDERATION_STATE_FAILED],
+		HivesFederated: object.Hives(o, pb.FederationState_FEDERATION_STATE_FEDERATED),
+		HivesSkipped:   object.Hives(o, pb.FederationState_FEDERATION_STATE_SKIPPED),
+		HivesFailed:    object.Hives(o, pb.FederationState_FEDERATION_STATE_FAILED),
 	}
 }

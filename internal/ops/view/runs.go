@@ -1,6 +1,8 @@
 package view
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 	"time"
 
@@ -32,6 +34,9 @@ type Run struct {
 	Upstream   *RunLink          `json:"upstream,omitempty"`
 }
 
+// Title names a run for people, as in "platform/release #7".
+func (r Run) Title() string { return fmt.Sprintf("%s #%d", r.JobPath, r.BuildNumber) }
+
 // Artifact is a file that a run left.
 type Artifact struct {
 	Path   string `json:"path"`
@@ -60,15 +65,12 @@ type LinkedRun struct {
 func NewRun(r *pb.Run) Run {
 	v := Run{
 		RunID: r.Id, Tenant: r.Tenant, Job: r.Job, JobPath: jobPath(r.Tenant, r.Job), BuildNumber: r.BuildNumber,
-		State: RunState(r.State), StartedAt: moment(r.Started), EndedAt: moment(r.Ended), URL: r.Url, Artifacts: []Artifact{},
-		CreatedAt: r.Created.AsTime(), Cause: strings.ToLower(strings.TrimPrefix(r.Cause.String(), "CAUSE_")),
+		State: RunState(r.State), StartedAt: moment(r.Started), EndedAt: moment(r.Ended), URL: r.Url,
+		Artifacts: Each(r.Artifacts, NewArtifact), CreatedAt: r.Created.AsTime(), Cause: Word(r.Cause, "CAUSE_"),
 		Reason: r.Reason, Summary: r.Summary, Parameters: map[string]string{}, Cell: r.Cell,
 	}
 	if result := RunResult(r.Result); result != "" {
 		v.Result = &result
-	}
-	for _, a := range r.Artifacts {
-		v.Artifacts = append(v.Artifacts, Artifact{a.Path, a.Size, a.Sha256})
 	}
 	for _, p := range r.Parameters {
 		v.Parameters[p.Name] = p.Value
@@ -81,7 +83,7 @@ func NewRun(r *pb.Run) Run {
 
 // NewLinkedRun returns the view of a run with its links.
 func NewLinkedRun(r *pb.GetRunResponse) LinkedRun {
-	return LinkedRun{NewRun(r.Run), NewRunLinks(r.Downstream), r.NextCursor}
+	return LinkedRun{NewRun(r.Run), Each(r.Downstream, NewRunLink), r.NextCursor}
 }
 
 // NewRunLink returns the view of a link.
@@ -89,30 +91,31 @@ func NewRunLink(l *pb.RunLink) RunLink {
 	return RunLink{l.Tenant, jobPath(l.Tenant, l.Job), l.Id, l.BuildNumber, RunState(l.State), RunResult(l.Result)}
 }
 
-// NewRunLinks returns the views of links, and is never nil.
-func NewRunLinks(links []*pb.RunLink) []RunLink {
-	views := make([]RunLink, len(links))
-	for i, l := range links {
-		views[i] = NewRunLink(l)
-	}
-	return views
+// NewArtifact returns the view of an artifact.
+func NewArtifact(a *pb.Artifact) Artifact { return Artifact{a.GetPath(), a.GetSize(), a.GetSha256()} }
+
+// RunEffect says what an interrupt or an end did to a run's holds and waits.
+type RunEffect struct {
+	Run    string `json:"run"`
+	Tenant string `json:"tenant"`
+	Result string `json:"result,omitempty"`
+	Holds  uint32 `json:"holds"`
+	Waits  uint32 `json:"waits"`
+	// EndedEarlier says that the run was completed before the call, and has kept that result.
+	EndedEarlier bool `json:"-"`
+}
+
+// NewRunEffect returns the view of an effect, given the result that the call asked for.
+func NewRunEffect(run string, asked pb.RunResult, e *pb.Effect) RunEffect {
+	earlier := e.GetEarlierResult()
+	return RunEffect{run, e.GetTenant(), RunResult(cmp.Or(earlier, asked)), e.GetHolds(), e.GetWaits(), earlier != 0}
 }
 
 // RunState returns a state as users see it, such as "pending", or "" for none.
-func RunState(state pb.RunState) string {
-	if state == pb.RunState_RUN_STATE_UNSPECIFIED {
-		return ""
-	}
-	return strings.ToLower(strings.TrimPrefix(state.String(), "RUN_STATE_"))
-}
+func RunState(state pb.RunState) string { return Word(state, "RUN_STATE_") }
 
 // RunResult returns a result as users see it, such as "SUCCESS", or "" for none.
-func RunResult(result pb.RunResult) string {
-	if result == pb.RunResult_RUN_RESULT_UNSPECIFIED {
-		return ""
-	}
-	return strings.TrimPrefix(result.String(), "RUN_RESULT_")
-}
+func RunResult(result pb.RunResult) string { return strings.ToUpper(Word(result, "RUN_RESULT_")) }
 
 // jobPath is empty for a job that the reader may not see.
 func jobPath(tenant, job string) string {

@@ -29,6 +29,7 @@ func TestBrowser(t *testing.T) {
 	t.Run("locks", d.locks)
 	t.Run("bindings", d.bindings)
 	t.Run("a binding of controllers", d.controllerBinding)
+	t.Run("warnings", d.warnings)
 	t.Run("a download with no blob tier", d.refusedDownload)
 	t.Run("markup", d.markup)
 	t.Run("another site", func(t *testing.T) { d.anotherSite(t, d.operator(t)) })

@@ -36,3 +36,28 @@ func (d dashboard) refusedDownload(t *testing.T) {
 	b.press("main", "Download dist/sbom.json")
 	b.await("#toast", "NOT_CONFIGURED", "--blobs-mode")
 }
+
+func (d dashboard) warnings(t *testing.T) {
+	b := d.operator(t)
+	b.visit("/locks")
+	b.press("main", "Freeze a lock")
+	b.fill("name", "<b>serach/a,b")
+	b.fill("reason", "a drill")
+	b.press("dialog", "Freeze")
+	b.await("dialog", "INVALID_ARGUMENT", "looks like a list or a pattern")
+	evaluate[string](b, `document.querySelector('[name="exact"]').value = "yes"`)
+	b.press("dialog", "Freeze")
+	b.await("#warnings", "<b>serach has no Team and no lock in use")
+	b.inspect("warnings")
+	b.press("#warnings", "Dismiss the warnings")
+	b.await("body", "!has no Team")
+	d.rest(t, "POST", "/locks/thaw", `{"lock":"<b>serach/a,b"}`)
+
+	d.rest(t, "PUT", "/rolebindings/doubtful", `{"apiVersion":"varroa.dev/v1alpha1","kind":"VarroaRoleBinding",
+		"metadata":{"name":"doubtful"},"spec":{"roleRef":"viewer","subjects":[{"kind":"User","name":"u"}]}}`)
+	b.visit("/bindings/doubtful")
+	b.fill("role", "veiwer")
+	b.press("main", "Save")
+	b.await("#warnings", `names the VarroaRole "veiwer", which was not found`)
+	d.rest(t, "DELETE", "/rolebindings/doubtful", "")
+}

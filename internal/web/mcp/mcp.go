@@ -4,7 +4,6 @@ package mcp
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/ops"
-	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/internal/version"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -28,7 +26,8 @@ A refusal reads "CODE: text". Lists come in pages; pass nextCursor as cursor unt
 // request, and each request is judged by its own credentials.
 func Handler(opsOf func(context.Context) ops.Ops) http.Handler {
 	schemas := mcp.NewSchemaCache()
-	return mcp.NewStreamableHTTPHandler(func(req *http.Request) *mcp.Server { return newServer(opsOf(req.Context()), schemas) }, &mcp.StreamableHTTPOptions{
+	serverFor := func(req *http.Request) *mcp.Server { return newServer(opsOf(req.Context()), schemas) }
+	return mcp.NewStreamableHTTPHandler(serverFor, &mcp.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxMessage,
 		// The node guards all its routes against DNS rebinding, and knows which names are its own.
 		DisableLocalhostProtection: true,
@@ -37,7 +36,8 @@ func Handler(opsOf func(context.Context) ops.Ops) http.Handler {
 
 // Serve speaks the stdio transport until its input or ctx ends.
 func Serve(ctx context.Context, o ops.Ops, in io.Reader, out io.Writer) error {
-	return newServer(o, nil).Run(ctx, &mcp.IOTransport{Reader: io.NopCloser(in), Writer: keptOpen{out}, MaxLineLength: maxMessage})
+	transport := &mcp.IOTransport{Reader: io.NopCloser(in), Writer: keptOpen{out}, MaxLineLength: maxMessage}
+	return newServer(o, nil).Run(ctx, transport)
 }
 
 type keptOpen struct{ io.Writer }
@@ -52,30 +52,33 @@ func newServer(o ops.Ops, schemas *mcp.SchemaCache) *mcp.Server {
 	acts := &mcp.ToolAnnotations{DestructiveHint: new(true)}
 
 	add(s, "get_run", reads, o.GetRun,
-		"Read one run: its state, result, summary and artifacts, the run that started it (upstream), and the first 20 that it started (downstream). A link to a run that you may not read has the tenant alone.")
-	add(s, "list_runs", reads, o.ListRuns, "List runs, newest first. A job needs its tenant. Give a small limit unless you need many.")
+		"Read one run: its state, result, summary and artifacts, the run that started it (upstream), "+
+			"and the first 20 that it started (downstream). A link to a run that you may not read has the tenant alone.")
+	add(s, "list_runs", reads, o.ListRuns,
+		"List runs, newest first. A job needs its tenant. Give a small limit unless you need many.")
 	add(s, "run_pipeline", acts, o.TriggerRun,
-		"Start a build of a job, and return its pending run at once. Follow it with get_run. Give a key, so that a repeated call starts no second build.")
+		"Start a build of a job, and return its pending run at once. Follow it with get_run. Give a key, "+
+			"so that a repeated call starts no second build.")
 	add(s, "list_fleet_locks", reads, o.ListLocks,
-		"List each lock's freeze, holders and queue. A releasing lock blocks everyone: its holder went silent or was interrupted, and may still be at work.")
+		"List each lock's freeze, holders and queue. A releasing lock blocks everyone: "+
+			"its holder went silent or was interrupted, and may still be at work.")
 	add(s, "release_fleet_lock", acts, o.ForceRelease,
-		"Free a releasing lock by force. Do so only once a person has confirmed that the holder's work has stopped. A held lock is refused. The reason is audited.")
-	add(s, "get_varroa_role_binding", reads, func(ctx context.Context, ref ops.ObjectRef) (manifest.Document, *pb.Refusal) {
+		"Free a releasing lock by force. Do so only once a person has confirmed that the holder's work has stopped. "+
+			"A held lock is refused. The reason is audited.")
+	add(s, "get_varroa_role_binding", reads, func(ctx context.Context, ref ops.ObjectRef) (manifest.Document, error) {
 		return o.GetObject(ctx, pb.Kind_KIND_VARROA_ROLE_BINDING, ref)
 	}, "Read a VarroaRoleBinding, with the outcome of its federation on each hive in status.federation.")
-	add(s, "list_varroa_role_bindings", reads, func(ctx context.Context, page ops.Page) (ops.Objects, *pb.Refusal) {
+	add(s, "list_varroa_role_bindings", reads, func(ctx context.Context, page ops.Page) (ops.Objects, error) {
 		return o.ListObjects(ctx, pb.Kind_KIND_VARROA_ROLE_BINDING, page)
 	}, "List VarroaRoleBindings, each with hivesFederated, hivesSkipped and hivesFailed.")
 	return s
 }
 
-func add[In, Out any](s *mcp.Server, name string, hints *mcp.ToolAnnotations, operation func(context.Context, In) (Out, *pb.Refusal), description string) {
+func add[In, Out any](s *mcp.Server, name string, hints *mcp.ToolAnnotations,
+	operation func(context.Context, In) (Out, error), description string) {
 	mcp.AddTool(s, &mcp.Tool{Name: name, Description: description, Annotations: hints},
 		func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, Out, error) {
-			out, r := operation(ctx, in)
-			if r != nil {
-				return nil, out, errors.New(refusal.Name(r.Code) + ": " + r.Message)
-			}
-			return nil, out, nil
+			out, err := operation(ctx, in)
+			return nil, out, err
 		})
 }

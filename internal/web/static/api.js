@@ -49,7 +49,6 @@ export function queryOf(values = {}) {
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
 export const get = (route, query, signal) => request("GET", `/api/v1${route}${queryOf(query)}`, undefined, signal);
-export const send = (method, route, body) => request(method, `/api/v1${route}`, body);
 
 /** Who is signed in, once that is known. */
 export const session = { self: null };

@@ -1,5 +1,6 @@
 // Asks before an action, and reports how it went.
 
+import { request } from "./api.js";
 import { h, update } from "./dom.js";
 import { refresh } from "./live.js";
 import { button, notice } from "./parts.js";
@@ -23,6 +24,23 @@ export function toast(text) {
   update(element, h("p", text));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => update(element), 7000);
+}
+
+/**
+ * Asks the API for a change. Any warnings in the answer stay on the screen until they are dismissed.
+ * @param {"POST" | "PUT" | "DELETE"} method
+ * @param {string} route
+ * @param {object} [body]
+ * @returns {Promise<object>} the answer
+ */
+export async function send(method, route, body) {
+  const answer = await request(method, `/api/v1${route}`, body);
+  const element = document.getElementById("warnings");
+  if (answer.warnings) {
+    update(element, answer.warnings.map((text) => notice("warn", "Warning", h("span.cause", text))),
+      button("Dismiss", () => update(element), "small", "the warnings"));
+  }
+  return answer;
 }
 
 /** Makes a form call act with its values, one at a time, and show in outcome what act throws. */

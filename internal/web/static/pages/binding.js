@@ -1,7 +1,7 @@
 // A binding's edit page. The hives are live; the form keeps the version that it was opened at.
 
-import { can, get, path, queryOf, send, session } from "../api.js";
-import { ask, onSubmit, refused, toast } from "../dialog.js";
+import { can, get, path, queryOf, session } from "../api.js";
+import { ask, onSubmit, refused, send, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { command, sentence } from "../format.js";
 import { ago, badge, button, card, choice, empty, field, notice, table, textBox } from "../parts.js";

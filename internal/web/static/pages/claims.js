@@ -1,7 +1,7 @@
 // What the list of locks and a lock's own page share: its rows, and what can be done to them.
 
-import { can, get, now, send } from "../api.js";
-import { ask } from "../dialog.js";
+import { can, get, now } from "../api.js";
+import { ask, send } from "../dialog.js";
 import { h } from "../dom.js";
 import { command, count, moment } from "../format.js";
 import { age, badge, button, choice, facts, field, jobHref, lockHref, muted, runName, textBox } from "../parts.js";
@@ -55,13 +55,15 @@ export function freeze(lock) {
     body: [
       h("p", "Its holders finish, and no one new gets it. Waiters keep their places."),
       !lock && field("Lock", textBox("name", "", { required: true, placeholder: "owner/name", autofocus: true }), "One lock, by its exact name. It may be free now."),
+      !lock && field("A comma, * or ? in the name", choice("exact", "", [["", "Is a mistake"], ["yes", "Is meant"]])),
       reasonField("Waiters see it, and the audit log keeps it."),
       field("Thaw", choice("hours", "", [["", "By hand"], ...[1, 4, 12, 24, 72].map((n) => [String(n), `After ${count(n, "hour")}`])])),
     ],
     verb: "Freeze",
-    act: async ({ name, reason, hours }) => {
+    act: async ({ name, exact, reason, hours }) => {
       const until = hours ? new Date(now() + hours * 3600_000).toISOString() : undefined;
-      return `Froze ${(await send("POST", "/locks/freeze", { lock: lock ?? name.trim(), reason, until })).lock}.`;
+      const body = { lock: lock ?? name.trim(), reason, until, exact: Boolean(lock || exact) };
+      return `Froze ${(await send("POST", "/locks/freeze", body)).lock}.`;
     },
   });
 }

@@ -1,0 +1,108 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// Self is who the recorder takes the caller for.
+type Self struct {
+	Kind        string   `json:"kind" jsonschema:"user; unverified where the recorder runs with --insecure"`
+	Name        string   `json:"name"`
+	Groups      []string `json:"groups"`
+	Permissions []string `json:"permissions" jsonschema:"what it may do somewhere in the fleet, each as resource:verb"`
+}
+
+// WhoAmI says who the caller is and what it may do.
+func (o Ops) WhoAmI(ctx context.Context, _ None) (Self, error) {
+	response, err := o.recorder.WhoAmI(ctx, &pb.WhoAmIRequest{Caller: o.caller})
+	who := response.GetIdentity()
+	return Self{
+		Kind:        cmp.Or(view.Word(who.GetKind(), "IDENTITY_KIND_"), "unverified"),
+		Name:        who.GetName(),
+		Groups:      append([]string{}, who.GetGroups()...),
+		Permissions: append([]string{}, response.GetPermissions()...),
+	}, err
+}
+
+// Granted is a lock or a job that a tenant may use.
+type Granted struct {
+	Granted bool   `json:"granted"`
+	Tenant  string `json:"tenant"`
+	Owner   string `json:"owner"`
+	Lock    string `json:"lock,omitempty"`
+	Job     string `json:"job,omitempty"`
+}
+
+// CheckGrant fails with CROSS_TENANT unless the caller's tenant may use the lock or job.
+func (o Direct) CheckGrant(ctx context.Context, grant client.Grant) (Granted, error) {
+	if (grant.Lock == "") == (grant.Job == "") {
+		return Granted{}, usage("give one of --lock and --job")
+	}
+	tenant := o.caller.Tenant
+	return Granted{true, tenant, cmp.Or(grant.Owner, tenant), grant.Lock, grant.Job}, o.client.CheckGrant(ctx, grant)
+}
+
+// Controller names a cell's Jenkins, and the user that its mite acts as there.
+type Controller struct{ Cell, MiteUser string }
+
+// JenkinsPolicy returns the roles that the mite of a cell gives its Jenkins.
+func (o Ops) JenkinsPolicy(ctx context.Context, c Controller) (*jenkinsrbac.Policy, error) {
+	cell, err := o.recorder.GetCell(ctx, &pb.GetCellRequest{Caller: o.caller, Cell: c.Cell})
+	if err != nil {
+		return nil, err
+	}
+	return jenkinsrbac.New(cell.Placement, cell.Access, c.MiteUser), nil
+}
+
+// JenkinsAllows says whether the Jenkins of a cell would allow something, and why.
+func (o Ops) JenkinsAllows(ctx context.Context, c Controller, q jenkinsrbac.Question) (jenkinsrbac.Answer, error) {
+	if err := q.Check(); err != nil {
+		return jenkinsrbac.Answer{}, usage("%v", err)
+	}
+	cell, err := o.recorder.GetCell(ctx, &pb.GetCellRequest{Caller: o.caller, Cell: c.Cell})
+	if err != nil {
+		return jenkinsrbac.Answer{}, err
+	}
+	answer, err := jenkinsrbac.New(cell.Placement, cell.Access, c.MiteUser).Can(q)
+	if err == nil && !answer.Allowed {
+		explained := append(o.otherBindings(ctx, cell.Placement), cell.Access...)
+		answer, err = jenkinsrbac.New(cell.Placement, explained, c.MiteUser).Can(q)
+	}
+	if err != nil {
+		return answer, usage("%v", err)
+	}
+	return answer, nil
+}
+
+// otherBindings returns the bindings that give nothing on a cell, and all roles. They only explain a denial, so it
+// does without those that the caller may not read.
+func (o Ops) otherBindings(ctx context.Context, placement *pb.Object) (others []*pb.Object) {
+	for _, kind := range []pb.Kind{
+		pb.Kind_KIND_JENKINS_ROLE_BINDING, pb.Kind_KIND_VARROA_ROLE_BINDING,
+		pb.Kind_KIND_JENKINS_ROLE, pb.Kind_KIND_VARROA_ROLE,
+	} {
+		objects, err := o.ReadObjects(ctx, kind)
+		others = append(others, objects...)
+		if errors.Is(err, client.ErrUnavailable) {
+			break
+		}
+	}
+	return slices.DeleteFunc(others, func(obj *pb.Object) bool { return grantsOn(obj, placement) })
+}
+
+func grantsOn(o, placement *pb.Object) bool {
+	if b := o.GetVarroaRoleBinding(); b != nil {
+		return len(b.Tenants) == 0 && object.Selects(b.Controllers, placement)
+	}
+	b := o.GetJenkinsRoleBinding()
+	return b != nil && object.Selects(b.Controllers, placement)
+}

@@ -1,3 +1,0 @@
-// Package view turns the recorder's messages into the JSON that people and their tools see. Its
-// functions are pure, and its field names are kept for ever.
-package view
