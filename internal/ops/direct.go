@@ -10,6 +10,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -64,6 +65,11 @@ func (c retryingConn) Invoke(ctx context.Context, method string, in, out any, op
 			break
 		}
 		backoff.AtLeast(time.Duration(RefusalOf(err).RetryAfterMs) * time.Millisecond)
+	}
+	if RefusalOf(err).GetCode() == pb.Code_CODE_STALE_REQUEST {
+		// That code is internal to the protocol, and an earlier attempt may have taken effect.
+		return refused(refusal.Unavailable("the recorder no longer remembers whether the call took effect; " +
+			"check before you repeat it"))
 	}
 	return err
 }
