@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -83,6 +84,15 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 type countedConn struct {
 	net.Conn
 	closed func()
+}
+
+// SyscallConn lets package certs see whether the connection is still open.
+func (c *countedConn) SyscallConn() (syscall.RawConn, error) {
+	socket, ok := c.Conn.(syscall.Conn)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	return socket.SyscallConn()
 }
 
 func (c *countedConn) Close() error {
