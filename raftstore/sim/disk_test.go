@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -83,19 +82,20 @@ func (d *disk) write(kind stepKind, what string, change func(*diskContent)) erro
 	if !p.dead() {
 		f = w.faultAt(n.random, step{kind, n, what})
 	}
-	// A node that cannot store its term parks Raft for good, which no test could clean up after.
-	if f.kind == writeError && strings.HasPrefix(what, "term") {
-		f.kind = crashBefore
-	}
 	switch f.kind {
 	case crashBefore:
 		w.noteFault(n, f.kind, "%s", what)
 		p.crash(f.lasts, n.random.chance(0.3))
 	case stall:
-		w.noteFault(n, f.kind, "%s, for %s", what, f.lasts.Round(time.Millisecond))
+		w.noteFault(n, f.kind, "%s, for up to %s", what, f.lasts.Round(time.Millisecond))
+		var restart <-chan struct{}
+		if f.untilRestart {
+			restart = w.restarts.Next()
+		}
 		n.trouble(f.lasts + electionTimeout)
 		select {
 		case <-time.After(f.lasts):
+		case <-restart:
 		case <-w.faulty.Done():
 		case <-p.alive.Done():
 		}
@@ -183,6 +183,10 @@ func (f logFile) DeleteRange(from, to uint64) error {
 		}
 		if to >= last && !p.dead() {
 			p.node.world.note(p.node, "drops entries %d-%d from the end of its log", from, last)
+			applied := p.machine.Applied()
+			if covered := c.snapshot != nil && c.snapshot.meta.Index >= applied; from <= applied && !covered {
+				p.node.world.violate(noLostWrite, "%s dropped entry %d, which was committed", p.node.name, applied)
+			}
 		}
 		c.log = slices.DeleteFunc(c.log, func(entry raft.Log) bool { return from <= entry.Index && entry.Index <= to })
 	})

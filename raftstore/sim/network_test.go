@@ -21,6 +21,8 @@ type network struct {
 	mu        sync.Mutex
 	listeners map[*node]*listener
 	links     map[[2]*node]*link
+	// halfOpen are the connections that each node had when it lost its power.
+	halfOpen map[*node][]*conn
 	// announced is what gossip has heard of each id.
 	announced map[string]announcement
 }
@@ -35,7 +37,8 @@ type link struct {
 
 func newNetwork(w *world) *network {
 	return &network{
-		world: w, listeners: map[*node]*listener{}, links: map[[2]*node]*link{}, announced: map[string]announcement{},
+		world: w, listeners: map[*node]*listener{}, links: map[[2]*node]*link{},
+		halfOpen: map[*node][]*conn{}, announced: map[string]announcement{},
 	}
 }
 
@@ -100,6 +103,12 @@ func (n *network) listen(p *process) *listener {
 	defer n.mu.Unlock()
 	if l.disconnected = p.dead(); !l.disconnected {
 		n.listeners[p.node] = l
+		// A machine that is back resets the connections that it no longer knows.
+		for _, c := range n.halfOpen[p.node] {
+			c.muted, c.closed = false, false
+			c.closeLocked()
+		}
+		delete(n.halfOpen, p.node)
 	}
 	return l
 }
@@ -115,7 +124,9 @@ func (n *network) disconnect(p *process, silently bool) {
 	delete(n.listeners, p.node)
 	l.disconnected = true
 	for c := range l.conns {
-		c.muted = c.muted || silently
+		if silently && !c.muted {
+			c.muted, n.halfOpen[p.node] = true, append(n.halfOpen[p.node], c)
+		}
 		c.closeLocked()
 	}
 }

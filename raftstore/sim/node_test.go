@@ -107,6 +107,7 @@ func (p *process) run() {
 	}
 	p.store = store
 	p.started.Store(true)
+	w.restarts.Notify()
 	store.Run(func(l *raftstore.Leadership[int]) {
 		p.lead.Store(l)
 		<-l.Context().Done()
@@ -119,7 +120,9 @@ func (p *process) run() {
 	case <-w.running.Done():
 		p.crash(0, false)
 	}
-	w.actors.Go(func() { _ = store.Close() })
+	// Nothing waits for this. A store whose disk has failed may have parked Raft for good, as a real one does until
+	// its process exits.
+	go func() { _ = store.Close() }()
 }
 
 func (p *process) config() raftstore.Config[int] {

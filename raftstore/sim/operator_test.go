@@ -34,13 +34,13 @@ func (w *world) command(ctx context.Context, l *leader, what string, call func(c
 	defer cancel()
 	w.note(l.node, "is asked to %s", what)
 	outcome := make(chan error, 1)
-	w.actors.Go(func() {
+	go func() {
 		err := call(ctx)
 		if err != nil && !l.dead() {
 			w.note(l.node, "could not %s: %.80q", what, err)
 		}
 		outcome <- err
-	})
+	}()
 	select {
 	case err := <-outcome:
 		return err
@@ -50,9 +50,11 @@ func (w *world) command(ctx context.Context, l *leader, what string, call func(c
 	return errNoAnswer
 }
 
-func (w *world) transfer(l *leader, to *node) error {
+func (w *world) transfer(l *leader, to *node) error { return w.transferWithin(w.running, l, to) }
+
+func (w *world) transferWithin(ctx context.Context, l *leader, to *node) error {
 	w.tally(func(r *result) { r.Transfers++ })
-	return w.command(w.running, l, "hand the lead to "+to.name, func(ctx context.Context) error {
+	return w.command(ctx, l, "hand the lead to "+to.name, func(ctx context.Context) error {
 		return l.Transfer(ctx, to.name)
 	})
 }
@@ -64,8 +66,13 @@ func transferLead(w *world, r *random) {
 		return
 	}
 	to := oneOf(r, slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool { return n == l.node })...)
-	for w.transfer(l, to) != nil && l.Current() && r.chance(0.3) {
-		if !pace.Sleep(w.faulty, 50*time.Millisecond) {
+	// A patient operator would spend most of the schedule waiting for refusals.
+	patience := oneOf(r, 50*ms, 50*ms, 500*ms, callLimit)
+	for {
+		ctx, cancel := context.WithTimeout(w.running, patience)
+		err := w.transferWithin(ctx, l, to)
+		cancel()
+		if err == nil || !l.Current() || r.chance(0.7) || !pace.Sleep(w.faulty, 50*ms) {
 			return
 		}
 	}

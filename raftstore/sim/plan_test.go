@@ -53,6 +53,9 @@ type fault struct {
 	kind faultKind
 	// lasts is the length of a stall or a delay, or the time until a crashed node starts again.
 	lasts time.Duration
+	// untilRestart ends a stall early, as soon as any node starts. What the stalled node had in mind is then most out
+	// of date, and the other has just forgotten all that was not on its disk.
+	untilRestart bool
 }
 
 // plan is the character of a schedule. Each seed turns some faults up and leaves others out, which reaches rare
@@ -70,8 +73,16 @@ type plan struct {
 
 	rates                     map[stepKind]float64
 	diskFaults, messageFaults []faultKind
-	// longest bounds fault.lasts.
-	longestStall, longestDowntime time.Duration
+	// ailments, unless it is nil, gives each node disk faults of its own, or none.
+	ailments map[string]ailment
+	// These bound fault.lasts.
+	shortestStall, longestStall, longestDowntime time.Duration
+}
+
+// ailment is the faults of one node's disk, at those writes whose names have a prefix.
+type ailment struct {
+	writes string
+	kinds  []faultKind
 }
 
 const ms = time.Millisecond
@@ -96,21 +107,28 @@ func randomPlan(r *random) plan {
 		},
 		diskFaults:      someOf(r, crashBefore, crashAfter, stall, stall, writeError),
 		messageFaults:   someOf(r, lose, reset, delay, repeat),
+		shortestStall:   50 * ms,
 		longestStall:    oneOf(r, 1000*ms, 3000*ms, 8000*ms),
 		longestDowntime: oneOf(r, 30*ms, 500*ms, 4000*ms),
 	}
 	p.actions = someOf[action](r, transferLead, transferLead, killNode, cutPower, splitNetwork, removeNode, wipeNode)
 	if r.chance(0.5) {
-		oneOf(r, p.pressElections, p.pressElections, p.pressCatchingUp, p.pressSlowDisks)(r)
+		oneOf(r, p.pressElections, p.pressElections, p.pressCatchingUp, p.pressCatchingUp, p.pressSlowDisks)(r)
 	}
 	return p
 }
 
 func (p *plan) pressElections(r *random) {
 	p.actions, p.actionPause = []action{transferLead}, 50*ms
-	p.rates = map[stepKind]float64{stableWrite: oneOf(r, 0.15, 0.3), rareMessage: oneOf(r, 0, 0, 0.1)}
-	p.diskFaults = []faultKind{crashBefore, crashAfter, stall}
-	p.longestStall, p.longestDowntime = 1500*ms, oneOf(r, 30*ms, 200*ms)
+	p.rates = map[stepKind]float64{stableWrite: 0.35, rareMessage: oneOf(r, 0, 0, 0.1)}
+	// One machine has a slow disk, and another keeps crashing.
+	p.ailments = map[string]ailment{}
+	slow := oneOf(r, 0, 1, 2)
+	p.ailments[nodeName(slow)] = ailment{oneOf(r, "term", "a vote"), []faultKind{stall}}
+	p.ailments[nodeName((slow+oneOf(r, 1, 2))%3)] = ailment{oneOf(r, "", "a vote"), []faultKind{crashBefore, crashAfter}}
+	p.writePause = 100 * ms
+	p.messageFaults = []faultKind{lose, delay}
+	p.shortestStall, p.longestStall, p.longestDowntime = electionTimeout, 1000*ms, 30*ms
 }
 
 func (p *plan) pressCatchingUp(r *random) {
@@ -122,7 +140,7 @@ func (p *plan) pressCatchingUp(r *random) {
 
 func (p *plan) pressSlowDisks(r *random) {
 	p.rates = map[stepKind]float64{stableWrite: 0.02, logWrite: oneOf(r, 0.003, 0.02), snapshotWrite: 0.1}
-	p.diskFaults, p.longestStall = []faultKind{stall}, 20_000*ms
+	p.diskFaults, p.shortestStall, p.longestStall = []faultKind{stall}, 1000*ms, 20_000*ms
 }
 
 // someOf returns at least one of the choices.
@@ -145,12 +163,19 @@ func (p plan) draw(r *random, s step) fault {
 	kinds := p.diskFaults
 	if s.kind == rareMessage || s.kind == commonMessage {
 		kinds = p.messageFaults
+	} else if p.ailments != nil {
+		ailment, ill := p.ailments[s.node.name]
+		if !ill || !strings.HasPrefix(s.what, ailment.writes) {
+			return fault{}
+		}
+		kinds = ailment.kinds
 	}
 	kind := oneOf(r, kinds...)
 	if kind == stall || kind == delay || kind == repeat {
-		return fault{kind, r.between(p.longestStall/20, p.longestStall)}
+		lasts := r.between(p.shortestStall, p.longestStall)
+		return fault{kind: kind, lasts: lasts, untilRestart: kind == stall && r.chance(0.5)}
 	}
-	return fault{kind, p.downtime(r)}
+	return fault{kind: kind, lasts: p.downtime(r)}
 }
 
 func (p plan) downtime(r *random) time.Duration {

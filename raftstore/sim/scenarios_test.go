@@ -108,8 +108,8 @@ func TestACrashDuringAVoteLosesNoWrite(t *testing.T) {
 				s.makeLeader(q)
 				s.until("V is back", s.whole)
 
-				stalled := &strike{node: p, kind: stableWrite, nth: 1, fault: fault{stall, 2 * time.Second}}
-				torn := &strike{node: v, kind: stableWrite, prefix: "a vote", nth: 1, fault: fault{crash, time.Millisecond}}
+				stalled := &strike{node: p, kind: stableWrite, nth: 1, fault: fault{kind: stall, lasts: 2 * time.Second}}
+				torn := &strike{node: v, kind: stableWrite, prefix: "a vote", nth: 1, fault: fault{kind: crash, lasts: time.Millisecond}}
 				s.arm(stalled, torn)
 				l := s.currentLeader()
 				_ = s.transfer(l, p) // it times out
@@ -131,7 +131,7 @@ func TestAFollowerCatchesUpIfItsFirstAnswerAfterASnapshotIsLate(t *testing.T) {
 		s.mustWrite(160)
 		time.Sleep(time.Second)
 		s.mustWrite(10)
-		late := &strike{node: follower, kind: logWrite, prefix: "entries", nth: 1, fault: fault{stall, 3500 * ms}}
+		late := &strike{node: follower, kind: logWrite, prefix: "entries", nth: 1, fault: fault{kind: stall, lasts: 3500 * ms}}
 		s.arm(late)
 		s.until("the follower appends", late.struck)
 		time.Sleep(4 * time.Second)
@@ -151,7 +151,7 @@ func TestANodeThatMakesNoProgressIsNotReady(t *testing.T) {
 			runScenario(t, 1000, func(s scenario) {
 				s.makeLeader(s.nodes[0])
 				n := map[string]*node{"leader": s.nodes[0], "follower": s.nodes[1]}[hung]
-				s.arm(&strike{node: n, kind: logWrite, nth: 1, fault: fault{stall, time.Hour}})
+				s.arm(&strike{node: n, kind: logWrite, nth: 1, fault: fault{kind: stall, lasts: time.Hour}})
 				_ = s.write(s.currentLeader())
 				time.Sleep(6 * time.Second)
 				if n.process().store.Status().Ready {
@@ -174,7 +174,7 @@ func TestATransferToAHungDiskIsRefusedWhileWritesGoOn(t *testing.T) {
 				s.mustWrite(1)
 				s.until("all have caught up", s.whole)
 				time.Sleep(time.Second)
-				s.arm(&strike{node: target, kind: logWrite, nth: nth + 1, fault: fault{stall, 8 * time.Second}})
+				s.arm(&strike{node: target, kind: logWrite, nth: nth + 1, fault: fault{kind: stall, lasts: 8 * time.Second}})
 				s.mustWrite(1)
 				l := s.currentLeader()
 				for range 2 {

@@ -49,7 +49,7 @@ func serveSchedules(t *testing.T) {
 }
 
 // inBubble is synctest.Test, but allows goroutines to be left waiting at the end. hashicorp/raft never answers
-// some of the futures that are pending when it shuts down.
+// some of the futures that are pending when it shuts down, and a store that has failed never closes.
 func inBubble(t *testing.T, run func(*testing.T)) {
 	finished := false
 	defer func() {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/notify"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/raftstore"
 )
@@ -32,6 +33,7 @@ type world struct {
 	actors          sync.WaitGroup
 	// removals counts the calls of RemoveNode that have not returned.
 	removals atomic.Int32
+	restarts notify.Signal
 
 	mu     sync.Mutex
 	trace  io.Writer
@@ -55,7 +57,7 @@ func newWorld(seed uint64, p plan, trace io.Writer) *world {
 	w.net, w.check = newNetwork(w), newChecker(w)
 	w.note(nil, "%s", p)
 	for i := range p.nodes {
-		w.nodes = append(w.nodes, newNode(w, fmt.Sprint("n", i+1)))
+		w.nodes = append(w.nodes, newNode(w, nodeName(i)))
 	}
 	return w
 }
@@ -133,7 +135,7 @@ func (w *world) whole() bool {
 func (w *world) stop() result {
 	w.end()
 	w.actors.Wait()
-	time.Sleep(time.Minute) // for calls that are left to time out
+	time.Sleep(15 * time.Second) // for the last calls to time out
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.result
@@ -180,6 +182,8 @@ func (w *world) processOf(id raftstore.NodeID) *process {
 	}
 	return nil
 }
+
+func nodeName(i int) string { return fmt.Sprint("n", i+1) }
 
 func (w *world) node(name string) *node { return w.nodes[name[1]-'1'] }
 
