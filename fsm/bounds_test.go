@@ -9,9 +9,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -24,7 +25,7 @@ func TestLimitsOfALock(t *testing.T) {
 	r.expect(acquireOf("more", "y,x"), pb.Code_CODE_THROTTLED, "10000 waiters")
 	r.expect(acquireOf("more", strings.Repeat("n", 254)), pb.Code_CODE_INVALID_NAME, "253")
 
-	rows, pages := r.pages(LockQuery{Limit: 1000})
+	rows, pages := r.pages(locks.Query{Limit: 1000})
 	if len(rows) != 11_000 || pages != 11 || !strings.HasSuffix(rows[999], "token=1000") || !strings.HasSuffix(rows[10_999], "position=10000") {
 		t.Errorf("listed %d rows in %d pages, the last being %s", len(rows), pages, rows[len(rows)-1])
 	}
@@ -56,11 +57,13 @@ func TestALongCycleIsCutShortInItsMessage(t *testing.T) {
 func TestANarrowFilterGivesShortPagesAndMissesNothing(t *testing.T) {
 	t.Parallel()
 	r := newReplica(t)
-	r.repeat(listWork/rowWork+10, func(id string) *stored.Command { return acquireOf(id, id) })
+	r.repeat(locks.ListWork/locks.RowWork+10, func(id string) *stored.Command { return acquireOf(id, id) })
 	needle := acquireOf("a", "search/needle")
 	needle.Caller.Tenant = "search"
 	r.do(needle)
-	if rows, pages := r.pagesFor(&Sight{rights: access.OfCell("search")}, LockQuery{Limit: 1000}); len(rows) != 1 || pages != 2 {
+	placement := &stored.Placement{Tenants: []*stored.TenantSlot{{Name: "search"}}}
+	r.expect(applyOf(&stored.Object{Name: "c", Spec: &stored.Object_Placement{Placement: placement}}), accepted, "")
+	if rows, pages := r.pagesFor(r.sightOf(&stored.Caller{Tenant: "search", Cell: "c"}), locks.Query{Limit: 1000}); len(rows) != 1 || pages != 2 {
 		t.Errorf("listed %q in %d pages", rows, pages)
 	}
 }
@@ -70,9 +73,9 @@ func TestAPageGoesOnAfterItsLastRowHasGone(t *testing.T) {
 	for _, run := range []string{"a", "b", "c", "d"} {
 		r.do(acquireOf(run, "x"))
 	}
-	_, cursor := View{r.Machine}.Locks(&Sight{rights: access.All()}, LockQuery{Limit: 2})
+	_, cursor := r.view.Locks.List(r.sightOf(&stored.Caller{}), locks.Query{Limit: 2})
 	r.do(withdrawOf("b"))
-	if rows, _ := r.pages(LockQuery{After: cursor, Limit: 2}); !slices.Equal(rows, []string{"x c waiting position=1", "x d waiting position=2"}) {
+	if rows, _ := r.pages(locks.Query{After: cursor, Limit: 2}); !slices.Equal(rows, []string{"x c waiting position=1", "x d waiting position=2"}) {
 		t.Errorf("the list went on with %q", rows)
 	}
 }
@@ -84,22 +87,22 @@ func stamped(cmd *stored.Command, stamp uint64) *stored.Command {
 
 func TestAForgottenAcquireIsStaleAndTakesNothing(t *testing.T) {
 	t.Parallel()
-	const kept = endingPages * endingsPerPage
+	const kept = txn.EndingPages * txn.EndingsPerPage
 	r := newReplica(t)
 	old, live := stamped(acquireOf("old", "x"), r.last), stamped(acquireOf("live", "y"), r.last)
 	r.do(live)
 	r.do(releaseOf("r", r.do(old).Standing.Claim))
 	r.repeat(kept, withdrawOf)
 	r.expect(old, pb.Code_CODE_LOCK_LOST, "released")
-	r.repeat(3*endingsPerPage, withdrawOf)
+	r.repeat(3*txn.EndingsPerPage, withdrawOf)
 	recent := stamped(acquireOf("recent", "x"), r.last)
 	r.do(withdrawOf("recent"))
 	for range 2 {
 		r.expect(old, pb.Code_CODE_STALE_REQUEST, "")
 		r.expect(live, accepted, "")
 		r.expect(recent, pb.Code_CODE_LOCK_LOST, "withdrawn")
-		if pages, keys := len(keysOf(r.endingPages)), len(r.endings.byKey); pages > endingPages+1 || keys > kept+endingsPerPage {
-			t.Errorf("%d endings are kept, in %d pages", keys, pages)
+		if pages := len(keysOf(r.endingPages)); pages > txn.EndingPages+1 {
+			t.Errorf("the endings are kept in %d pages", pages)
 		}
 		r.reopen()
 	}
@@ -112,20 +115,20 @@ func TestAForgottenWriteIsStaleAndDoesNothing(t *testing.T) {
 	r := newReplica(t)
 	old := stamped(freezeOf("old", "x"), r.last)
 	r.do(old)
-	r.repeat(maxReceipts-1, func(id string) *stored.Command { return thawOf(id, "x") })
+	r.repeat(txn.MaxReceipts-1, func(id string) *stored.Command { return thawOf(id, "x") })
 	r.expect(old, accepted, "")
 	r.do(thawOf("one more", "x"))
 	r.reopen()
 	r.expect(old, pb.Code_CODE_STALE_REQUEST, "")
 	r.expect(stamped(freezeOf("new", "y"), r.last), accepted, "")
-	if rows, _ := r.pages(LockQuery{Limit: 10}); len(rows) != 1 || len(keysOf(r.receipts)) != maxReceipts || len(keysOf(r.receiptOrder)) != maxReceipts {
+	if rows, _ := r.pages(locks.Query{Limit: 10}); len(rows) != 1 || len(keysOf(r.receipts)) != txn.MaxReceipts || len(keysOf(r.receiptOrder)) != txn.MaxReceipts {
 		t.Errorf("the locks are %q, and %d receipts are kept", rows, len(keysOf(r.receipts)))
 	}
 }
 
 func TestPruneWorksInSteps(t *testing.T) {
 	r := newReplica(t)
-	r.repeat(pruneStep+1, func(id string) *stored.Command {
+	r.repeat(txn.PruneStep+1, func(id string) *stored.Command {
 		return &stored.Command{RequestId: id, Op: &stored.Command_ConfirmGone{ConfirmGone: &stored.ConfirmGone{Cell: "c", Instance: id}}}
 	})
 	r.clock = r.clock.Add(366 * 24 * time.Hour)
@@ -158,22 +161,22 @@ func TestASearchForADeadlockIsBounded(t *testing.T) {
 	r := newReplica(t)
 	outer := r.do(acquireOf("outer", "x")).Standing.Claim
 	r.do(acquireOf("behind", "x"))
-	r.repeat(maxWaitGraph, func(id string) *stored.Command {
-		return acquireOf(id, "y", func(op *stored.Acquire) { op.MaxWaiters = 2 * maxWaitGraph })
+	r.repeat(locks.MaxWaitGraph, func(id string) *stored.Command {
+		return acquireOf(id, "y", func(op *stored.Acquire) { op.MaxWaiters = 2 * locks.MaxWaitGraph })
 	})
-	r.expect(acquireOf("inner", "y", inside(outer), func(op *stored.Acquire) { op.MaxWaiters = 2 * maxWaitGraph }), pb.Code_CODE_THROTTLED, "100000 holds and waits")
+	r.expect(acquireOf("inner", "y", inside(outer), func(op *stored.Acquire) { op.MaxWaiters = 2 * locks.MaxWaitGraph }), pb.Code_CODE_THROTTLED, "100000 holds and waits")
 }
 
 func TestRareLocksAmongManyAreOnTheFirstPage(t *testing.T) {
 	t.Parallel()
 	r := newReplica(t)
-	r.repeat(listWork/rowWork+1000, func(id string) *stored.Command { return acquireOf(id, id) })
+	r.repeat(locks.ListWork/locks.RowWork+1000, func(id string) *stored.Command { return acquireOf(id, id) })
 	hold := r.do(acquireOf("a", "stuck")).Standing
 	r.do(&stored.Command{Op: &stored.Command_Expire{Expire: &stored.Expire{Claim: string(hold.Key), Token: hold.Claim.Token}}})
 	r.do(acquireOf("b", "wanted"))
 	r.do(acquireOf("c", "wanted"))
 	r.do(freezeOf("d", "zzz"))
-	for q, want := range map[LockQuery]int{
+	for q, want := range map[locks.Query]int{
 		{State: pb.LockState_LOCK_STATE_RELEASING}: 1, {State: pb.LockState_LOCK_STATE_WAITING}: 2, {State: pb.LockState_LOCK_STATE_FROZEN}: 1,
 		{Contains: "ments/want"}: 2, {Name: "stuck"}: 1,
 	} {

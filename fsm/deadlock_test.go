@@ -139,7 +139,7 @@ func (c *trial) acquire() {
 	if result.Refusal.GetCode() != want || want != accepted && !strings.Contains(message, "run "+c.id(i)+" wants payments/lock") {
 		c.t.Fatalf("case %s: got %v, want %s, for the last of %+v at %b", c.name, result.Refusal, want, c.oracle, c.at)
 	}
-	switch nestedWaits := c.counters.NestedWaits; {
+	switch nestedWaits := c.tx.Counters.NestedWaits; {
 	case want != accepted && w.within == 0:
 		c.tally["deadlock by priority alone"]++
 	case want != accepted && w.locks&enclosingLocks == 0:

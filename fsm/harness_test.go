@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -34,11 +35,12 @@ func must(t testing.TB, err error) {
 type replica struct {
 	t testing.TB
 	*Machine
+	tables
 	path  string
 	last  uint64
 	clock time.Time
 	// heard has the events of the last entry.
-	heard []Event
+	heard []locks.Event
 	// panicked means that the machine is still locked, and cannot be closed.
 	panicked bool
 }
@@ -60,7 +62,8 @@ func (r *replica) attach() {
 	var err error
 	r.Machine, err = Open(r.path)
 	must(r.t, err)
-	r.Observe(func(_ View, events []Event) { r.heard = append(r.heard, events...) })
+	r.declareTables()
+	r.Observe(func(_ View, events []locks.Event) { r.heard = append(r.heard, events...) })
 }
 
 func (r *replica) reopen() {
@@ -123,7 +126,7 @@ func (r *replica) dump() []byte {
 
 // eventsAfter returns the journal's records after a revision.
 func (r *replica) eventsAfter(revision uint64) (records []journal.Record) {
-	v := View{r.Machine}
+	v := r.view
 	for revision < v.Revision() {
 		page, first := v.JournalPage(revision + 1)
 		all, err := journal.Decode(nil, page)
@@ -136,6 +139,14 @@ func (r *replica) eventsAfter(revision uint64) (records []journal.Record) {
 	return records
 }
 
+func (r *replica) sightOf(caller *stored.Caller) *locks.Sight {
+	sight, refused := r.view.Locks.Sight(caller)
+	if refused != nil {
+		r.t.Fatal(refused)
+	}
+	return sight
+}
+
 // lockNamed reads owner/name, or a bare name of the home tenant.
 func lockNamed(name string) *stored.LockName {
 	if owner, bare, found := strings.Cut(name, "/"); found {
@@ -145,9 +156,9 @@ func lockNamed(name string) *stored.LockName {
 }
 
 // acquireOf asks for locks as the run id, with the same word as its request id.
-func acquireOf(id, locks string, options ...func(*stored.Acquire)) *stored.Command {
+func acquireOf(id, names string, options ...func(*stored.Acquire)) *stored.Command {
 	op := &stored.Acquire{Run: id, TtlMs: 30_000, MaxWaiters: limits.Waiters, MaxClaims: limits.Claims}
-	for name := range strings.SplitSeq(locks, ",") {
+	for name := range strings.SplitSeq(names, ",") {
 		op.Locks = append(op.Locks, lockNamed(name))
 	}
 	for _, option := range options {
@@ -185,4 +196,4 @@ func pruneCommand() *stored.Command {
 	return &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}}
 }
 
-func requestID(key ClaimKey) string { return string(key[strings.LastIndex(string(key), sep)+1:]) }
+func requestID(key locks.ClaimKey) string { return string(key[strings.LastIndex(string(key), sep)+1:]) }

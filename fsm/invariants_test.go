@@ -3,10 +3,8 @@ package fsm
 import (
 	"cmp"
 	"fmt"
-	"hash"
 	"hash/fnv"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/varroa-fleet/recorder/fsm/journal"
@@ -14,39 +12,20 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
 
-func digestTable[R state.Row](h hash.Hash, table state.Table[R]) (rows int) {
-	for key, row := range table.Scan("", "") {
-		data, _ := row.MarshalVT()
-		h.Write(append([]byte(key), data...))
-		rows++
-	}
-	return rows
-}
-
 // digest hashes every row, without the flush that a dump takes.
 func (r *replica) digest() uint64 {
 	h := fnv.New64a()
-	sizes := []int{
-		digestTable(h, r.singletons), digestTable(h, r.claims), digestTable(h, r.locks), digestTable(h, r.queue),
-		digestTable(h, r.nested), digestTable(h, r.thaws), digestTable(h, r.byInstance), digestTable(h, r.usage),
-		digestTable(h, r.journalPages), digestTable(h, r.endingPages), digestTable(h, r.receipts), digestTable(h, r.receiptOrder),
-		digestTable(h, r.teams), digestTable(h, r.placements), digestTable(h, r.runs), digestTable(h, r.instances),
-		digestTable(h, r.aging), digestTable(h, r.audits), r.digestRunTables(h),
-		digestTable(h, r.stuck), digestTable(h, r.frozen),
-		digestTable(h, r.roles), digestTable(h, r.bindings), digestTable(h, r.jenkinsRoles), digestTable(h, r.jenkinsBindings),
+	for _, hashTable := range r.hashers {
+		hashTable(h)
 	}
-	if len(sizes) != reflect.TypeFor[tables]().NumField() {
-		r.t.Fatal("add the new table to digest")
-	}
-	_, _ = fmt.Fprint(h, sizes, len(r.endings.byKey))
 	return h.Sum64()
 }
 
 // checked applies a command, and then checks all that must hold after any command.
 func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	r.t.Helper()
-	before, token, revision := r.digest(), r.counters.Token, r.counters.Revision
-	runs, receipts := r.allRuns(), r.counters.Receipts
+	before, token, revision := r.digest(), r.tx.Counters.Token, r.tx.Counters.Revision
+	runs, receipts := r.allRuns(), r.tx.Counters.Receipts
 	result := r.applyAt(index, cmd)[0]
 	check := func(ok bool, problem string, subject ...any) {
 		if !ok {
@@ -54,9 +33,9 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 		}
 	}
 	// A trigger that lacks the export leaves a receipt, and no run.
-	noted := cmd.GetTriggerRun() != nil && r.counters.Receipts == receipts+1 && len(r.allRuns()) == len(runs)
+	noted := cmd.GetTriggerRun() != nil && r.tx.Counters.Receipts == receipts+1 && len(r.allRuns()) == len(runs)
 	check(result.Refusal == nil || (r.digest() == before || noted) && len(r.heard) == 0, "a refused command changed the state", result.Refusal)
-	check(r.counters.Token >= token, "the counter went back")
+	check(r.tx.Counters.Token >= token, "the counter went back")
 	views := r.checkTables(check)
 	r.checkRuns(check, runs)
 	r.checkAccessTables(check)
@@ -73,8 +52,8 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 			records = records[1:]
 			check(got.Kind == kind && got.Owner == lock.Owner && got.Name == lock.Name && got.Run == e.Claim.Run && uint64(got.Token) == e.Claim.Token, "the journal has another event", got)
 			if view := views[keyOfLock(lock)]; kind == journal.Granted {
-				check(!view.frozen && !r.counters.Paused, "a barred lock was granted", e.Key)
-				check(len(view.queue) == 0 || byPlace(keyedClaim{e.Key, e.Claim}, view.queue[0]) < 0, "a grant passed a waiter", e.Key)
+				check(!view.frozen && !r.tx.Counters.Paused, "a barred lock was granted", e.Key)
+				check(len(view.queue) == 0 || byPlace(keyedClaim{Key: e.Key, Claim: e.Claim}, view.queue[0]) < 0, "a grant passed a waiter", e.Key)
 			}
 		}
 		if kind == journal.Granted {
@@ -115,23 +94,23 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 	views, usage, tokens := map[lockKey]lockView{}, map[string]uint32{}, map[uint64]bool{}
 	var nested, byInstance, thaws []string
 	var nestedWaits, freezes uint32
-	for key, row := range r.locks.Scan("", "") {
+	for key, row := range r.lockRows.Scan("", "") {
 		if row.Freeze != nil {
 			views[lockKey(key)] = lockView{frozen: true}
 			if freezes++; row.Freeze.Until != 0 {
-				thaws = append(thaws, thawKey(row.Freeze.Until, lockKey(key)))
+				thaws = append(thaws, state.Number(uint64(row.Freeze.Until))+key)
 			}
 		}
 	}
-	for key, claim := range (View{r.Machine}).Claims("") {
-		c, run := keyedClaim{key, claim}, r.runs.Get(runKey(claim.Run, claim.Caller.Tenant))
-		check((c.Token == 0) == (c.State == waiting) && c.Token <= r.counters.Token && (c.Token == 0 || !tokens[c.Token]), "a claim has a wrong token", key)
+	for key, claim := range r.view.Locks.Claims("") {
+		c, run := keyedClaim{Key: key, Claim: claim}, r.runRows.Get(claim.Run+sep+claim.Caller.Tenant)
+		check((c.Token == 0) == (c.State == waiting) && c.Token <= r.tx.Counters.Token && (c.Token == 0 || !tokens[c.Token]), "a claim has a wrong token", key)
 		check(run.GetState() < runInterrupted || run.State == stored.RunState_RUN_STATE_INTERRUPTED && c.State == releasing, "a claim outlives its run", key)
-		check(r.checkNotGone(c.Caller) == nil, "a claim outlives its instance", key)
+		check(r.objects.CheckNotGone(c.Caller) == nil, "a claim outlives its instance", key)
 		tokens[c.Token] = true
 		usage[c.Caller.Tenant]++
 		if c.Caller.Instance != "" {
-			byInstance = append(byInstance, instanceClaimKey(c.Caller, key))
+			byInstance = append(byInstance, c.Caller.Cell+sep+c.Caller.Instance+sep+string(key))
 		}
 		if c.State == waiting && len(c.Parents) > 0 {
 			nestedWaits++
@@ -142,7 +121,7 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		for _, lock := range c.Locks {
 			view := views[keyOfLock(lock)]
 			if c.State == waiting {
-				check(r.exportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
+				check(r.objects.ExportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
 				view.queue = append(view.queue, c)
 			} else {
 				check(fits(c, view.holders), "holders conflict", key)
@@ -153,8 +132,8 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		}
 	}
 	same := func(got, want []string) bool { slices.Sort(want); return slices.Equal(got, want) }
-	check(same(keysOf(r.nested), nested) && r.counters.NestedWaits == nestedWaits, "the index of nested waits is off", nested)
-	check(same(keysOf(r.thaws), thaws) && r.counters.Freezes == freezes, "the index of freezes is off", thaws)
+	check(same(keysOf(r.nested), nested) && r.tx.Counters.NestedWaits == nestedWaits, "the index of nested waits is off", nested)
+	check(same(keysOf(r.thaws), thaws) && r.tx.Counters.Freezes == freezes, "the index of freezes is off", thaws)
 	check(same(keysOf(r.byInstance), byInstance), "the index of instances is off", byInstance)
 	check(same(keysOf(r.usage), slices.Collect(maps.Keys(usage))), "the tenants in use are off", usage)
 	for tenant, claims := range usage {
@@ -165,22 +144,22 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		r.checkLock(check, name, views)
 		places += len(view.queue)
 	}
-	check(len(keysOf(r.locks)) == len(views) && len(keysOf(r.queue)) == places, "a lock or a place is left over")
+	check(len(keysOf(r.lockRows)) == len(views) && len(keysOf(r.queue)) == places, "a lock or a place is left over")
 	return views
 }
 
 func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockView) {
-	view, row := views[name], r.editLock(name)
+	view, row := views[name], r.lockRows.Get(string(name))
 	slices.SortFunc(view.holders, func(a, b keyedClaim) int { return cmp.Compare(a.Token, b.Token) })
 	check(slices.EqualFunc(row.Holders, view.holders, func(h *stored.Holder, c keyedClaim) bool {
-		return h.Token == c.Token && h.Claim == string(c.key) && row.HeldShared == c.Shared && row.HeldLimit == c.Limit
+		return h.Token == c.Token && h.Claim == string(c.Key) && row.HeldShared == c.Shared && row.HeldLimit == c.Limit
 	}), "the holders are off", name)
 	var queue []string
-	for _, place := range r.waiters(row) {
+	for _, place := range r.queue.Scan(string(name)+sep, string(name)+sep+string(row.QueueStart)) {
 		queue = append(queue, place.Claim)
 	}
 	check(int(row.Waiters) == len(queue) && slices.EqualFunc(queue, view.queue, func(key string, c keyedClaim) bool {
-		return key == string(c.key)
+		return key == string(c.Key)
 	}), "the queue is off", name)
 	var priorities []int32
 	for _, level := range row.Levels {
@@ -196,11 +175,11 @@ func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockV
 		}
 	}
 	check(row.Counted == counted, "the counted claims are off", name)
-	if len(view.queue) > 0 && r.checkGranting() == nil {
+	if len(view.queue) > 0 && r.locks.CheckGranting() == nil {
 		first := view.queue[0]
 		check(slices.ContainsFunc(first.Locks, func(lock *stored.LockName) bool {
 			other := views[keyOfLock(lock)]
-			return other.frozen || other.queue[0].key != first.key || !fits(first, other.holders)
-		}), "a waiter could be granted", first.key)
+			return other.frozen || other.queue[0].Key != first.Key || !fits(first, other.holders)
+		}), "a waiter could be granted", first.Key)
 	}
 }

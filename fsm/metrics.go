@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
 
@@ -23,18 +24,18 @@ func (m *Machine) Meter(meter Meter) {
 }
 
 // measure follows one change of a claim.
-func (m *Machine) measure(e Event, how stored.Ending) {
+func (m *Machine) measure(e locks.Event) {
 	m.census.follow(e)
 	if m.meter == nil || m.observer == nil {
 		return
 	}
 	// The wall clock may have gone back.
-	since := func(then int64) time.Duration { return time.Duration(max(m.now-then, 0)) * time.Microsecond }
+	since := func(then int64) time.Duration { return time.Duration(max(m.tx.Now-then, 0)) * time.Microsecond }
 	switch c := e.Claim; {
 	case e.Ended && c.Token == 0:
-		m.meter.GaveUp(since(c.Asked), how)
+		m.meter.GaveUp(since(c.Asked), e.How)
 	case e.Ended:
-		m.meter.Freed(since(c.Granted), how)
+		m.meter.Freed(since(c.Granted), e.How)
 	case c.State == stored.ClaimState_CLAIM_STATE_HELD:
 		m.meter.Granted(since(c.Asked))
 	}
@@ -45,7 +46,7 @@ func (m *Machine) measure(e Event, how stored.Ending) {
 // those that it has already passed.
 type census struct {
 	// It has counted the claims whose keys sort before next, or all if it is complete.
-	next     ClaimKey
+	next     locks.ClaimKey
 	complete bool
 
 	held, waiting, releasing int
@@ -53,7 +54,7 @@ type census struct {
 	releasingSince btree.Map[int64, int]
 }
 
-func (c *census) follow(e Event) {
+func (c *census) follow(e locks.Event) {
 	if !c.complete && e.Key >= c.next {
 		return
 	}
@@ -88,12 +89,12 @@ func (c *census) add(claim *stored.Claim, sign int) {
 // Count takes the census further by at most so many claims, and reports whether it is complete.
 // It starts over when the state is restored.
 func (m *Machine) Count(claims int) (complete bool) {
-	m.View(func(v View) {
+	m.Exclusive(func(v View) {
 		c := &m.census
 		if complete = c.complete; complete {
 			return
 		}
-		for key, claim := range v.Claims(c.next) {
+		for key, claim := range v.Locks.Claims(c.next) {
 			if claims--; claims < 0 {
 				c.next = key
 				return
@@ -127,17 +128,11 @@ func (v View) Totals() Totals {
 	c := &v.m.census
 	t := Totals{
 		Counted: c.complete, Held: c.held, Waiting: c.waiting, Releasing: c.releasing,
-		Frozen: int(v.m.counters.Freezes), Paused: v.m.counters.Paused,
+		Frozen: int(v.m.tx.Counters.Freezes), Paused: v.m.tx.Counters.Paused,
+		PendingRuns: v.Runs.CountPending(maxSummedTenants),
 	}
 	if since, _, found := c.releasingSince.Min(); found {
 		t.OldestReleasing = time.UnixMicro(since)
-	}
-	tenants := 0
-	for _, usage := range v.m.pendingUsage.Scan("", "") {
-		if tenants++; tenants > maxSummedTenants {
-			break
-		}
-		t.PendingRuns += int(usage.Claims)
 	}
 	return t
 }

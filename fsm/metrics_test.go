@@ -12,10 +12,11 @@ import (
 )
 
 // walkedTotals is what the census must agree with.
-func walkedTotals(v View) Totals {
-	want := Totals{Counted: true, Frozen: int(v.m.counters.Freezes), Paused: v.Paused(), PendingRuns: len(keysOf(v.m.pending))}
+func walkedTotals(r *replica) Totals {
+	v := r.view
+	want := Totals{Counted: true, Frozen: int(r.tx.Counters.Freezes), Paused: v.Paused(), PendingRuns: len(keysOf(r.pending))}
 	rows := map[stored.ClaimState]*int{held: &want.Held, waiting: &want.Waiting, releasing: &want.Releasing}
-	for _, claim := range v.Claims("") {
+	for _, claim := range v.Locks.Claims("") {
 		*rows[claim.State] += len(claim.Locks)
 		if since := time.UnixMicro(claim.Since); claim.State == releasing && (want.OldestReleasing.IsZero() || since.Before(want.OldestReleasing)) {
 			want.OldestReleasing = since
@@ -36,8 +37,8 @@ func TestACensusIsRightWhateverChangesWhileItIsTaken(t *testing.T) {
 			g.r.clock = g.r.clock.Add(pick(g.Rand, 0, time.Second, -time.Millisecond))
 			g.r.do(g.next())
 			complete := g.r.Count(g.IntN(2))
-			g.r.View(func(v View) {
-				switch got, want := v.Totals(), walkedTotals(v); {
+			g.r.Exclusive(func(v View) {
+				switch got, want := v.Totals(), walkedTotals(g.r); {
 				case got.Counted != complete, complete && got != want:
 					t.Fatalf("seed %d, step %d: got %+v, want %+v", seed, step, got, want)
 				case !complete:

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -43,8 +43,8 @@ func (g *generator) next() *stored.Command {
 		return g.sent[max(0, len(g.sent)-1-g.IntN(30))]
 	}
 	var live []keyedClaim
-	for key, claim := range (View{g.r.Machine}).Claims("") {
-		live = append(live, keyedClaim{key, claim})
+	for key, claim := range g.r.view.Locks.Claims("") {
+		live = append(live, keyedClaim{Key: key, Claim: claim})
 	}
 	cmd := &stored.Command{Caller: g.caller(), RequestId: fmt.Sprint(len(g.sent)), Stamp: g.r.last}
 	switch n := g.IntN(125); {
@@ -84,9 +84,9 @@ func (g *generator) aimAt(cmd *stored.Command, c keyedClaim) {
 	case n < 6:
 		cmd.Op = releaseOf("", c.Claim).Op
 	case n < 10:
-		cmd.RequestId, cmd.Op = requestID(c.key), withdrawOf(c.Run).Op
+		cmd.RequestId, cmd.Op = requestID(c.Key), withdrawOf(c.Run).Op
 	case n < 14:
-		cmd.Op = &stored.Command_Expire{Expire: &stored.Expire{Claim: string(c.key), Token: pick(g.Rand, c.Token, c.Token, 0), Unsent: g.IntN(4) == 0}}
+		cmd.Op = &stored.Command_Expire{Expire: &stored.Expire{Claim: string(c.Key), Token: pick(g.Rand, c.Token, c.Token, 0), Unsent: g.IntN(4) == 0}}
 	case n < 16:
 		cmd.Op = &stored.Command_ForceRelease{ForceRelease: &stored.ForceRelease{Lock: lock, Run: c.Run}}
 	case n < 17:
@@ -108,14 +108,14 @@ func (g *generator) administer(cmd *stored.Command) {
 	}
 	freeze := &stored.FreezeLock{Lock: lockNamed(g.lock()), Until: pick(g.Rand, 0, g.r.clock.Add(time.Second).UnixMicro())}
 	instance := fmt.Sprint("pod", len(g.sent)/100)
-	objects := applyOf(
+	apply := applyOf(
 		&stored.Object{Name: pick(g.Rand, home, "search"), Spec: &stored.Object_Team{Team: team}},
 		&stored.Object{Name: pick(g.Rand, "c1", "c2"), Spec: &stored.Object_Placement{Placement: place}},
 	)
-	objects.GetApply().Objects = append(objects.GetApply().Objects, g.roles()...)
+	apply.GetApply().Objects = append(apply.GetApply().Objects, g.roles()...)
 	place.Namespace = pick(g.Rand, "a", "b")
 	status := &stored.StatusUpdate{Kind: stored.Kind_KIND_VARROA_ROLE, Name: "r", Status: &stored.ObjectStatus{ObservedGeneration: g.Int64N(3)}}
-	choice := pick(g.Rand, objects, objects, objects, objects, thawOf("", g.lock()), thawOf("", g.lock()), pruneCommand(),
+	choice := pick(g.Rand, apply, apply, apply, apply, thawOf("", g.lock()), thawOf("", g.lock()), pruneCommand(),
 		&stored.Command{Op: &stored.Command_Freeze{Freeze: freeze}},
 		&stored.Command{Op: &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}},
 		&stored.Command{Op: &stored.Command_Delete{Delete: &stored.Delete{Kind: stored.Kind_KIND_TEAM, Name: home}}},
@@ -130,6 +130,8 @@ func (g *generator) administer(cmd *stored.Command) {
 		cmd.Caller = &stored.Caller{Cell: "c1", Instance: instance}
 	}
 }
+
+var opField = new(stored.Command).ProtoReflect().Descriptor().Oneofs().ByName("op")
 
 // logEntry is an entry, with the results that the first replica gave.
 type logEntry struct {
@@ -170,7 +172,7 @@ func TestReplicasAgreeWhateverHappensToThem(t *testing.T) {
 			t.Errorf("the commands led to %s only %d times", outcome, seen[outcome])
 		}
 	}
-	ops := new(stored.Command).ProtoReflect().Descriptor().Oneofs().ByName("op").Fields()
+	ops := opField.Fields()
 	for i := range ops.Len() {
 		if op := ops.Get(i); seen[fmt.Sprint(op.Number())] == 0 {
 			t.Errorf("no %s command was generated and accepted", op.Name())
@@ -189,9 +191,9 @@ func (g *generator) writeLog(seen map[string]int) (log []logEntry) {
 			if result.Refusal != nil {
 				seen[refusal.Name(result.Refusal.Code)]++
 			} else {
-				seen[fmt.Sprint(opNumber(cmd))]++
+				seen[fmt.Sprint(cmd.ProtoReflect().WhichOneof(opField).Number())]++
 			}
-			if slices.ContainsFunc(g.r.heard, func(e Event) bool { return e.Dequeued && !e.Ended }) {
+			if slices.ContainsFunc(g.r.heard, func(e locks.Event) bool { return e.Dequeued && !e.Ended }) {
 				seen["hand-off"]++
 			}
 		}
@@ -238,13 +240,13 @@ func replay(r *replica, log []logEntry, rng *rand.Rand) {
 }
 
 // pages follows a list's cursors to its end.
-func (r *replica) pages(q LockQuery) (rows []string, pages int) {
-	return r.pagesFor(&Sight{rights: access.All()}, q)
+func (r *replica) pages(q locks.Query) (rows []string, pages int) {
+	return r.pagesFor(r.sightOf(&stored.Caller{}), q)
 }
 
-func (r *replica) pagesFor(sight *Sight, q LockQuery) (rows []string, pages int) {
+func (r *replica) pagesFor(sight *locks.Sight, q locks.Query) (rows []string, pages int) {
 	for more := true; more; more, pages = q.After != "", pages+1 {
-		entries, next := View{r.Machine}.Locks(sight, q)
+		entries, next := r.view.Locks.List(sight, q)
 		if len(entries) > q.Limit || next != "" && next <= q.After {
 			r.t.Fatalf("%+v gave %d rows and the cursor %q", q, len(entries), next)
 		}
@@ -258,7 +260,7 @@ func (r *replica) pagesFor(sight *Sight, q LockQuery) (rows []string, pages int)
 
 func checkPaging(r *replica, rng *rand.Rand) {
 	for range 20 {
-		q := LockQuery{Owner: pick(rng, "", home, "pay", "search"), Name: pick(rng, "", "", "x", "y"), Limit: 1000}
+		q := locks.Query{Owner: pick(rng, "", home, "pay", "search"), Name: pick(rng, "", "", "x", "y"), Limit: 1000}
 		want, _ := r.pages(q)
 		q.State, q.Contains = pb.LockState(rng.IntN(len(pb.LockState_name))), pick(rng, "", "", "s/x", "y", "arch")
 		want = filterRows(want, q)
@@ -270,7 +272,7 @@ func checkPaging(r *replica, rng *rand.Rand) {
 }
 
 // filterRows does what a query's state and text should, with no index.
-func filterRows(rows []string, q LockQuery) []string {
+func filterRows(rows []string, q locks.Query) []string {
 	return slices.DeleteFunc(slices.Clone(rows), func(row string) bool {
 		lock := strings.Fields(row)[0]
 		inState := q.State == 0 || slices.ContainsFunc(rows, func(other string) bool {

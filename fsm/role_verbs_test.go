@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/object"
 )
@@ -108,28 +110,28 @@ func (s *story) roleCommand(st *step, cmd *stored.Command) bool {
 }
 
 func (s *story) readRoles(st *step, caller *stored.Caller) (rows []string, known bool) {
-	v := View{s.Machine}
+	v := s.view
 	switch st.verb {
 	case "objects":
 		kind, name := st.object()
 		if name != "" {
-			_, r := v.Object(caller, kind, name)
+			_, r := v.Objects.Get(caller, kind, name)
 			return s.verdict(r), true
 		}
-		for name := range v.Objects(caller, kind, "") {
+		for name := range v.Objects.List(caller, kind, "") {
 			rows = append(rows, name)
 		}
 	case "config":
-		config, r := v.Cell(caller, st.subject)
+		config, r := v.Objects.Cell(caller, st.subject)
 		if r != nil {
 			return s.verdict(r), true
 		}
 		for _, o := range config.Access {
-			rows = append(rows, describeObject(o))
+			rows = append(rows, strings.TrimPrefix(fmt.Sprintf("%T ", o.Spec), "*stored.Object_")+o.Name)
 		}
 	case "audit-back":
 		for id, row := range v.AuditBack(st.number("from", 1000)) {
-			if MayAudit(v.Rights(caller), row) {
+			if access.MayAudit(v.Objects.Rights(caller), row) {
 				rows = append(rows, fmt.Sprint(id, " ", row.Actor, " ", row.Action, " ", row.Target))
 			}
 		}
@@ -149,25 +151,25 @@ func (r *replica) checkAccessTables(check func(ok bool, problem string, subject 
 		check(len(claim.Caller.Identity.GetGroups()) == 0, "a claim keeps groups", claim)
 		for _, lock := range claim.Locks {
 			if claim.State == releasing {
-				stuck = append(stuck, stuckKey(keyOfLock(lock), claim.Token))
+				stuck = append(stuck, string(keyOfLock(lock))+sep+state.Number(claim.Token))
 			}
 		}
 	}
-	for key, lock := range r.locks.Scan("", "") {
+	for key, lock := range r.lockRows.Scan("", "") {
 		if lock.Freeze != nil {
-			frozen = append(frozen, queuePrefix(lockKey(key)))
+			frozen = append(frozen, key+sep)
 		}
 	}
 	slices.Sort(stuck)
 	check(slices.Equal(stuck, slices.Collect(r.stuck.Keys("", ""))), "the index of releasing holds is not", stuck)
 	check(slices.Equal(frozen, slices.Collect(r.frozen.Keys("", ""))), "the index of freezes is not", frozen)
 	var size int64
-	for _, kind := range object.Kinds() {
-		for _, o := range r.objectsOf(stored.Kind(kind)) {
-			size += roleBytes(o)
+	for _, table := range r.roleTables {
+		for _, o := range table.Scan("", "") {
+			size += int64((&stored.Object{Name: o.Name, Labels: o.Labels, Spec: o.Spec}).SizeVT()) + 32
 		}
 	}
-	check(size == r.counters.RoleBytes, "the size of the roles is not", size)
+	check(size == r.tx.Counters.RoleBytes, "the size of the roles is not", size)
 }
 
 // roles draws a role and its binding, whose changes a replica's derived indexes must follow.

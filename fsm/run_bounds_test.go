@@ -9,7 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -32,24 +35,24 @@ func (r *replica) subscribeTo(producer, subscriber string) {
 }
 
 func (r *replica) lastRun(job string) record {
-	return r.runOf(r.jobs.Get(jobKey(home, job)).LastRun, home)
+	return r.runAt(r.jobs.Get(jobKey(home, job)).LastRun + sep + home)
 }
 
 func TestRunIDsAreUUIDv7OfTheEntrysTime(t *testing.T) {
 	r := newReplica(t)
 	r.clock = time.Date(2026, 5, 1, 12, 0, 0, 123e6, time.UTC)
 	r.repeat(50, func(id string) *stored.Command { return triggerOf(id, "a") })
-	runs, _ := allPages(func(p Page) ([]*pb.Run, string, *pb.Refusal) {
-		return View{r.Machine}.Runs(&stored.Caller{}, RunQuery{}, p)
+	found, _ := allPages(func(p runs.Page) ([]*pb.Run, string, *pb.Refusal) {
+		return r.view.Runs.List(&stored.Caller{}, runs.Query{}, p)
 	})
-	for _, run := range runs {
+	for _, run := range found {
 		id := uuid.MustParse(run.Id)
 		if at := time.Unix(id.Time().UnixTime()); id.Version() != 7 || id.Variant() != uuid.RFC4122 || id.String() != run.Id || !at.Equal(r.clock) {
 			t.Errorf("%s has version %d, variant %s and time %s", run.Id, id.Version(), id.Variant(), at)
 		}
 	}
-	if len(runs) != 50 || !slices.IsSortedFunc(runs, func(a, b *pb.Run) int { return strings.Compare(b.Id, a.Id) }) {
-		t.Errorf("the ids do not follow the order of the %d runs", len(runs))
+	if len(found) != 50 || !slices.IsSortedFunc(found, func(a, b *pb.Run) int { return strings.Compare(b.Id, a.Id) }) {
+		t.Errorf("the ids do not follow the order of the %d runs", len(found))
 	}
 }
 
@@ -79,18 +82,18 @@ func TestBacklogIsBoundedAndAFiredRunIsNeverDroppedSilently(t *testing.T) {
 	r.repeat(limits.PendingOfTenant-limits.PendingOfJob, func(id string) *stored.Command { return triggerOf(id, "job"+id) })
 	r.expect(triggerOf("more", "b"), pb.Code_CODE_THROTTLED, "tenant payments has reached its limit of 10000")
 
-	runs, topics, _ := View{r.Machine}.PendingRuns(&stored.Caller{Cell: "c"})
-	if len(runs) != pollRuns || runs[0].BuildNumber != 1 || topics != nil {
-		t.Errorf("a poll gave %d runs", len(runs))
+	found, topics, _ := r.view.Runs.PendingRuns(&stored.Caller{Cell: "c"})
+	if len(found) != runs.PollRuns || found[0].BuildNumber != 1 || topics != nil {
+		t.Errorf("a poll gave %d runs", len(found))
 	}
 	// A filter that matches nothing gives short pages, and retention takes small steps.
-	if runs, next, _ := (View{r.Machine}).Runs(&stored.Caller{}, RunQuery{State: runRunning}, Page{Limit: 10}); len(runs) > 0 || next == "" {
-		t.Errorf("a narrow list gave %d runs and the cursor %q", len(runs), next)
+	if found, next, _ := r.view.Runs.List(&stored.Caller{}, runs.Query{State: runRunning}, runs.Page{Limit: 10}); len(found) > 0 || next == "" {
+		t.Errorf("a narrow list gave %d runs and the cursor %q", len(found), next)
 	}
 	r.clock = r.clock.Add(limits.Retention + time.Second)
 	before := len(r.allRuns())
 	r.do(pruneCommand())
-	if gone := before - len(r.allRuns()); gone < pruneStep-1 || gone > pruneStep {
+	if gone := before - len(r.allRuns()); gone < txn.PruneStep-1 || gone > txn.PruneStep {
 		t.Errorf("one step deleted %d runs", gone)
 	}
 }
@@ -104,9 +107,9 @@ func TestPollGivesEachSlotItsOwnJobs(t *testing.T) {
 		place := applyOf(&stored.Object{Name: cell, Spec: &stored.Object_Placement{Placement: placement}})
 		place.RequestId = cell
 		r.expect(place, accepted, "")
-		runs, _, _ := View{r.Machine}.PendingRuns(&stored.Caller{Cell: cell})
-		for _, run := range runs {
-			if total++; HomeSlot(run.Job, 3) != slot {
+		found, _, _ := r.view.Runs.PendingRuns(&stored.Caller{Cell: cell})
+		for _, run := range found {
+			if total++; objects.HomeSlot(run.Job, 3) != slot {
 				t.Errorf("slot %d was offered %s", slot, run.Job)
 			}
 			if slot > 0 {

@@ -2,29 +2,15 @@ package fsm
 
 import (
 	"fmt"
-	"hash"
 	"maps"
-	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
 
-func (r *replica) digestRunTables(h hash.Hash) int {
-	sizes := []int{
-		digestTable(h, r.runFiles), digestTable(h, r.origins), digestTable(h, r.jobs), digestTable(h, r.runsOfFleet),
-		digestTable(h, r.runsOfTenant), digestTable(h, r.runsOfJob), digestTable(h, r.downstream), digestTable(h, r.runsOfCell),
-		digestTable(h, r.pending), digestTable(h, r.pendingUsage), digestTable(h, r.subscribers), digestTable(h, r.schedulesOfCell),
-	}
-	if len(sizes) != reflect.TypeFor[runTables]().NumField() {
-		r.t.Fatal("add the new table to digestRunTables")
-	}
-	_, _ = fmt.Fprint(h, sizes)
-	return len(sizes)
-}
-
-func (r *replica) allRuns() map[string]*stored.Run { return maps.Collect(r.runs.Scan("", "")) }
+func (r *replica) allRuns() map[string]*stored.Run { return maps.Collect(r.runRows.Scan("", "")) }
 
 // checkRuns rebuilds the indexes and counts from the runs and jobs, and compares each run with
 // what it was before the command.
@@ -32,9 +18,9 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 	want := map[state.Table[*stored.Ref]][]string{}
 	var pending []string
 	waiting, numbers := map[string]uint32{}, map[string]bool{}
-	for key, row := range r.runs.Scan("", "") {
+	for key, row := range r.runRows.Scan("", "") {
 		run, old := r.runAt(key), before[key]
-		want[r.aging] = append(want[r.aging], agingKey(row.Changed, agingRun, key))
+		want[r.aging] = append(want[r.aging], agingKey(row.Changed, "r", key))
 		check(row.State >= old.GetState(), "a run went back", key)
 		check(old.GetState() != runCompleted || row.Result == old.Result, "a result changed", key)
 		check(old.GetClaim() == "" || row.Claim == old.Claim && row.Cell == old.Cell, "a run was claimed again", key)
@@ -42,27 +28,37 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 			continue
 		}
 		job := jobKey(run.tenant, row.Job)
-		check(row.Number <= r.jobs.Get(job).LastNumber && !numbers[job+number(row.Number)], "a build number is used twice", key)
+		check(row.Number <= r.jobs.Get(job).LastNumber && !numbers[job+state.Number(row.Number)], "a build state.Number is used twice", key)
 		check(row.Result != stored.RunResult_RUN_RESULT_SUCCESS || row.Number <= r.jobs.Get(job).LastSuccessNumber, "a success was passed over", key)
-		numbers[job+number(row.Number)] = true
-		r.eachIndex(run, func(index state.Table[*stored.Ref], key string) { want[index] = append(want[index], key) })
+		numbers[job+state.Number(row.Number)] = true
+		sequence := state.Number(row.Sequence)
+		want[r.runsOfFleet] = append(want[r.runsOfFleet], sequence)
+		want[r.runsOfTenant] = append(want[r.runsOfTenant], run.tenant+sep+sequence)
+		want[r.runsOfJob] = append(want[r.runsOfJob], job+sep+sequence)
+		if row.Upstream != "" {
+			want[r.downstream] = append(want[r.downstream], row.Upstream+sep+sequence)
+		}
+		if len(row.Origin) > 0 {
+			want[r.origins] = append(want[r.origins], string(row.Origin))
+		}
 		if row.Cell != "" && row.State != runCompleted {
-			want[r.runsOfCell] = append(want[r.runsOfCell], run.cellKey())
+			mark := map[bool]string{false: "a", true: "i"}[row.State == runInterrupted]
+			want[r.runsOfCell] = append(want[r.runsOfCell], row.Cell+sep+row.Instance+sep+mark+sequence)
 		}
 		if row.Cell == "" && row.State == runPending {
-			pending = append(pending, run.tenant+sep+number(row.Sequence))
+			pending = append(pending, run.tenant+sep+state.Number(row.Sequence))
 			waiting[job]++
 			waiting[run.tenant]++
 		}
 	}
 	for key, row := range r.instances.Scan("", "") {
 		if !row.Live {
-			want[r.aging] = append(want[r.aging], agingKey(row.Changed, agingInstance, key))
+			want[r.aging] = append(want[r.aging], agingKey(row.Changed, "i", key))
 		}
 	}
 	for key, job := range r.jobs.Scan("", "") {
 		check(job.Pending == waiting[key], "a job's pending runs are off", key)
-		check(job.LastSuccess == "" || r.findRecord(job.LastSuccess).GetResult() == stored.RunResult_RUN_RESULT_SUCCESS, "the last success is missing", key)
+		check(job.LastSuccess == "" || r.runAt(job.LastSuccess+sep+strings.Split(key, sep)[0]).GetResult() == stored.RunResult_RUN_RESULT_SUCCESS, "the last success is missing", key)
 		if s := job.Subscription; s != nil {
 			want[r.subscribers] = append(want[r.subscribers], jobKey(s.Tenant, s.Job)+sep+key)
 			want[r.schedulesOfCell] = append(want[r.schedulesOfCell], s.Cell+sep+key)
@@ -72,7 +68,7 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 		check(usage.Claims == waiting[tenant] && usage.Claims > 0, "a tenant's pending runs are off", tenant)
 	}
 	for key := range r.runFiles.Scan("", "") {
-		check(r.runs.Get(key) != nil, "files outlive their run", key)
+		check(r.runRows.Get(key) != nil, "files outlive their run", key)
 	}
 	check(slices.Equal(keysOf(r.pending), slices.Sorted(slices.Values(pending))), "the pending runs are off")
 	for i, index := range []state.Table[*stored.Ref]{r.aging, r.origins, r.runsOfFleet, r.runsOfTenant, r.runsOfJob, r.downstream, r.runsOfCell, r.subscribers, r.schedulesOfCell} {
@@ -84,7 +80,7 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 func (g *generator) pipeline(cmd *stored.Command) {
 	cmd.Caller.Cell, cmd.Caller.Instance = pick(g.Rand, "c1", "c2"), fmt.Sprint("pod", len(g.sent)/100)
 	job, run := lockNamed(pick(g.Rand, "a", "b", "search/a")), record{}
-	for key, row := range g.r.runs.Scan("", "") {
+	for key, row := range g.r.runRows.Scan("", "") {
 		if row.Job != "" && (run.Run == nil || row.State != runCompleted && g.IntN(2) == 0) {
 			run = g.r.runAt(key)
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/varroa-fleet/recorder/fsm/runs"
+	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -13,8 +15,8 @@ import (
 
 // nameRuns learns of new runs, and shows each run's id as its name.
 func (s *story) nameRuns(outcomes []string) []string {
-	for n := uint64(len(s.runIDs)) + 1; n <= s.counters.Runs; n++ {
-		s.runIDs = append(s.runIDs, s.runAt(string(s.runsOfFleet.Get(number(n)).Key)).id)
+	for n := uint64(len(s.runIDs)) + 1; n <= s.tx.Counters.Runs; n++ {
+		s.runIDs = append(s.runIDs, s.runAt(string(s.runsOfFleet.Get(state.Number(n)).Key)).id)
 	}
 	for i := range outcomes {
 		for n, id := range s.runIDs {
@@ -87,7 +89,7 @@ func (s *story) runCommand(st *step, cmd *stored.Command) bool {
 
 // runOutcomes shows the run that a command wrote, and then those that it started.
 func (s *story) runOutcomes(cmd *stored.Command, result Result) (outcomes []string) {
-	v, known := View{s.Machine}, uint64(len(s.runIDs))
+	v, known := s.view, uint64(len(s.runIDs))
 	written := v.Written(cmd.Caller, result)
 	if written != nil {
 		outcomes = append(outcomes, showRun(written))
@@ -95,9 +97,10 @@ func (s *story) runOutcomes(cmd *stored.Command, result Result) (outcomes []stri
 	if cmd.GetExportSchedules() != nil {
 		outcomes = append(outcomes, fmt.Sprint(result.Receipt.Live, " live"))
 	}
-	for n := known + 1; n <= s.counters.Runs; n++ {
-		if run := s.runAt(string(s.runsOfFleet.Get(number(n)).Key)); run.id != written.GetId() {
-			outcomes = append(outcomes, "fired "+showRun(s.reader(&stored.Caller{}).brief(run)))
+	for n := known + 1; n <= s.tx.Counters.Runs; n++ {
+		if run := s.runAt(string(s.runsOfFleet.Get(state.Number(n)).Key)); run.id != written.GetId() {
+			fired, _, _ := v.Runs.Get(&stored.Caller{}, run.id)
+			outcomes = append(outcomes, "fired "+showRun(fired))
 		}
 	}
 	return outcomes
@@ -135,8 +138,8 @@ func showAll[Row any](rows []Row, show func(Row) string) (lines []string) {
 }
 
 // allPages follows a list's cursors, two rows at a time.
-func allPages[Row any](list func(Page) ([]Row, string, *pb.Refusal)) (all []Row, r *pb.Refusal) {
-	for page := (Page{Limit: 2}); ; {
+func allPages[Row any](list func(runs.Page) ([]Row, string, *pb.Refusal)) (all []Row, r *pb.Refusal) {
+	for page := (runs.Page{Limit: 2}); ; {
 		var rows []Row
 		rows, page.Cursor, r = list(page)
 		if all = append(all, rows...); page.Cursor == "" {
@@ -147,37 +150,39 @@ func allPages[Row any](list func(Page) ([]Row, string, *pb.Refusal)) (all []Row,
 
 // readRuns reports false for a verb that is not its own.
 func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.Refusal, known bool) {
-	v, job := View{s.Machine}, lockNamed(st.subject)
-	var runs []*pb.Run
+	v, job := s.view, lockNamed(st.subject)
+	var found []*pb.Run
 	switch st.verb {
 	case "get":
 		var run *pb.Run
-		if run, _, r = v.Run(caller, st.subject); r == nil {
-			runs = append(runs, run)
+		if run, _, r = v.Runs.Get(caller, st.subject); r == nil {
+			found = append(found, run)
 		}
 	case "last-successful":
 		var run *pb.Run
-		if run, r = v.LastSuccessful(caller, job.Owner, job.Name); run != nil {
-			runs = append(runs, run)
+		if run, r = v.Runs.LastSuccessful(caller, job.Owner, job.Name); run != nil {
+			found = append(found, run)
 		}
 	case "poll":
 		caller.Tenant, caller.Cell = "", st.subject
-		runs, _, r = v.PendingRuns(caller)
+		found, _, r = v.Runs.PendingRuns(caller)
 	case "open":
 		caller.Tenant, caller.Cell = "", st.subject
-		runs, r = allPages(func(p Page) ([]*pb.Run, string, *pb.Refusal) { return v.CellRuns(caller, p) })
+		found, r = allPages(func(p runs.Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs.CellRuns(caller, p) })
 	case "runs":
-		q := RunQuery{Owner: st.text("owner", caller.Tenant), Job: st.subject, State: stateNamed(st.text("state", ""))}
-		runs, r = allPages(func(p Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs(caller, q, p) })
-		return []string{cmp.Or(strings.Join(showAll(runs, (*pb.Run).GetId), " "), "nothing")}, r, true
+		q := runs.Query{Owner: st.text("owner", caller.Tenant), Job: st.subject, State: stateNamed(st.text("state", ""))}
+		found, r = allPages(func(p runs.Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs.List(caller, q, p) })
+		return []string{cmp.Or(strings.Join(showAll(found, (*pb.Run).GetId), " "), "nothing")}, r, true
 	case "downstream":
-		links, r := allPages(func(p Page) ([]*pb.RunLink, string, *pb.Refusal) { return v.Downstream(caller, st.subject, p) })
+		links, r := allPages(func(p runs.Page) ([]*pb.RunLink, string, *pb.Refusal) {
+			return v.Runs.Downstream(caller, st.subject, p)
+		})
 		return showAll(links, showLink), r, true
 	case "jobs":
-		jobs, r := allPages(func(p Page) ([]*pb.Job, string, *pb.Refusal) { return v.Jobs(caller, st.subject, s.clock, p) })
+		jobs, r := allPages(func(p runs.Page) ([]*pb.Job, string, *pb.Refusal) { return v.Runs.Jobs(caller, st.subject, s.clock, p) })
 		return showAll(jobs, func(j *pb.Job) string { return line(j.Tenant+"/"+j.Name, "last", showLink(j.LastRun)) }), r, true
 	case "edges":
-		j, r := v.Job(caller, job.Owner, job.Name, s.clock)
+		j, r := v.Runs.Job(caller, job.Owner, job.Name, s.clock)
 		edge := func(side string) func(*pb.Dependency) string {
 			return func(d *pb.Dependency) string {
 				return line(fmt.Sprint(side, " ", d.Tenant, "/", d.Job, " ", showResultOfRun(d.Result)), "granted", d.Granted, "last", showLink(d.LastRun))
@@ -185,17 +190,17 @@ func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.
 		}
 		return append(showAll(j.GetUpstream(), edge("up")), showAll(j.GetDownstream(), edge("down"))...), r, true
 	case "instances":
-		instances, _ := allPages(func(p Page) ([]*pb.Instance, string, *pb.Refusal) {
-			instances, next := v.Instances(caller, p)
+		instances, _ := allPages(func(p runs.Page) ([]*pb.Instance, string, *pb.Refusal) {
+			instances, next := v.Runs.Instances(caller, p)
 			return instances, next, nil
 		})
 		return showAll(instances, func(i *pb.Instance) string {
 			return line(i.Cell+"/"+i.Uid, "live", i.Live, "holding", i.Holding, "in", i.Cluster)
 		}), nil, true
 	case "busy":
-		return showAll(v.BusyInstances(), func(b BusyInstance) string { return line(b.Cell+"/"+b.UID, "ousted", b.Ousted) }), nil, true
+		return showAll(v.Runs.BusyInstances(), func(b runs.BusyInstance) string { return line(b.Cell+"/"+b.UID, "ousted", b.Ousted) }), nil, true
 	default:
 		return nil, nil, false
 	}
-	return showAll(runs, showRun), r, true
+	return showAll(found, showRun), r, true
 }

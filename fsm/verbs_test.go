@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -69,7 +70,7 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 		cmd.RequestId, cmd.Op = st.subject, withdrawOf(st.text("run", st.subject)).Op
 	case "lapse":
 		c := s.known[st.subject]
-		key := KeyOf(c.Run, c.Caller.Tenant, st.subject)
+		key := locks.KeyOf(c.Run, c.Caller.Tenant, st.subject)
 		cmd.Op = &stored.Command_Expire{Expire: &stored.Expire{Claim: string(key), Token: st.number("token", c.Token), Unsent: st.flag("unsent")}}
 	case "force-release":
 		cmd.Op = &stored.Command_ForceRelease{ForceRelease: &stored.ForceRelease{Lock: lock, Run: st.text("run", ""), Reason: st.text("reason", "")}}
@@ -79,7 +80,7 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 	case "thaw":
 		cmd.Op = thawOf("", st.subject).Op
 	case "thaw-due":
-		if due := (View{s.Machine}).ThawDue(s.clock); due != (st.subject == "some") {
+		if due := s.view.ThawDue(s.clock); due != (st.subject == "some") {
 			s.t.Errorf("%s: ThawDue is %t", st.where, due)
 		}
 		cmd.Op = &stored.Command_ThawDue{ThawDue: &stored.ThawDue{}}
@@ -131,7 +132,7 @@ func (s *story) otherCommand(st *step, cmd *stored.Command) bool {
 	case "resume":
 		cmd.Op = &stored.Command_Resume{Resume: &stored.Resume{}}
 	case "prune":
-		if due := (View{s.Machine}).PruneDue(s.clock); due != (st.subject == "some") {
+		if due := s.view.PruneDue(s.clock); due != (st.subject == "some") {
 			s.t.Errorf("%s: PruneDue is %t", st.where, due)
 		}
 		cmd.Op = pruneCommand().Op
@@ -173,7 +174,7 @@ func (s *story) verdict(r *pb.Refusal) []string {
 
 // write gives a command's answer, and then what became of other claims in the same entry.
 func (s *story) write(cmd *stored.Command) (outcomes []string) {
-	revision := s.counters.Revision
+	revision := s.tx.Counters.Revision
 	result := s.checked(s.last+1, cmd)
 	switch standing, receipt := result.Standing, result.Receipt; {
 	case result.Refusal != nil:
@@ -182,7 +183,7 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 		outcomes = s.runOutcomes(cmd, result)
 	case standing.Claim != nil:
 		if s.words = ""; standing.Claim.State == waiting {
-			s.words = View{s.Machine}.Blocker(cmd.Caller, standing.Claim)
+			s.words = s.view.Locks.Blocker(cmd.Caller, standing.Claim)
 		}
 		outcomes = []string{line(lower(standing.Claim.State, "CLAIM_STATE_"), "token", standing.Claim.Token, "position", standing.Position, "reentered", standing.Reentered)}
 	case result.Withdrawn != nil:
@@ -216,7 +217,7 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 }
 
 func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
-	v, lock := View{s.Machine}, lockNamed(st.subject)
+	v, lock := s.view, lockNamed(st.subject)
 	switch st.verb {
 	case "sleep":
 		s.clock = s.clock.Add(st.duration(st.subject))
@@ -232,21 +233,21 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 		return []string{s.words}
 	case "renew":
 		run := st.text("run", "")
-		_, r := v.CheckRenew(caller, lock, run, st.number("token", s.known[run].GetToken()))
+		_, r := v.Locks.CheckRenew(caller, lock, run, st.number("token", s.known[run].GetToken()))
 		return s.verdict(r)
 	case "validate":
-		return s.verdict(v.CheckToken(caller, lock, st.number("token", 0)))
+		return s.verdict(v.Locks.CheckToken(caller, lock, st.number("token", 0)))
 	case "check-lock":
-		return s.verdict(v.CheckLock(caller, lock))
+		return s.verdict(v.Locks.CheckLock(caller, lock))
 	case "check-job":
-		return s.verdict(v.CheckJob(caller, lock.Owner, lock.Name))
+		return s.verdict(v.Objects.CheckJob(caller, lock.Owner, lock.Name))
 	case "list":
-		q := LockQuery{Owner: st.text("owner", ""), Name: st.subject, Limit: 1000}
-		sight, r := v.Sight(caller)
+		q := locks.Query{Owner: st.text("owner", ""), Name: st.subject, Limit: 1000}
+		sight, r := v.Locks.Sight(caller)
 		if r != nil {
 			return s.verdict(r)
 		}
-		entries, _ := v.Locks(sight, q)
+		entries, _ := v.Locks.List(sight, q)
 		for _, e := range entries {
 			rows = append(rows, showEntry(e))
 		}
@@ -276,7 +277,7 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 	return rows
 }
 
-func showEntry(e LockEntry) string {
+func showEntry(e locks.Entry) string {
 	name := strings.TrimPrefix(keyOfLock(e.Lock).String(), home+"/")
 	if e.Freeze != nil {
 		return line(name+" frozen", "reason", e.Freeze.Reason)

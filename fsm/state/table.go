@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -35,11 +36,15 @@ type table struct {
 // Table is a map from keys to rows of type R, ordered by the keys' bytes.
 type Table[R Row] struct{ t *table }
 
-// NewTable declares a table. All tables are declared before the store is first used.
+// NewTable declares a table. All tables are declared before the store is first used. Declaring a
+// name again gives the same table.
 func NewTable[M any, R interface {
 	*M
 	Row
 }](s *Store, name string) Table[R] {
+	if i := slices.IndexFunc(s.tables, func(t *table) bool { return t.name == name }); i >= 0 {
+		return Table[R]{s.tables[i]}
+	}
 	t := &table{name: name, newRow: func() Row { return R(new(M)) }}
 	t.reset()
 	t.bind(s.reader)

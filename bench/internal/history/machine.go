@@ -86,7 +86,7 @@ func (m *Machine) Grow(ctx context.Context, end int) error {
 		if err != nil {
 			return err
 		}
-		m.state.View(func(v fsm.View) {
+		m.state.Exclusive(func(v fsm.View) {
 			for i, report := range reports {
 				report.GetReportRun().Run = v.Written(report.Caller, results[i]).GetId()
 			}

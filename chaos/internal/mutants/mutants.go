@@ -38,29 +38,29 @@ func all() []Mutant {
 	}, {
 		Name: "token-reused",
 		edits: []overlay.Edit{{
-			File: "fsm/fence.go",
-			Old:  "max(m.counters.Token, op.MinToken)",
-			New:  "max(m.counters.Token-1, op.MinToken)",
+			File: "fsm/locks/tokens.go",
+			Old:  "max(w.tx.Counters.Token, op.MinToken)",
+			New:  "max(w.tx.Counters.Token-1, op.MinToken)",
 		}},
 		faults: "isolate-leader",
 		checks: []string{model.Tokens},
 	}, {
 		Name: "no-deduplication",
 		edits: []overlay.Edit{{
-			File: "fsm/dedup.go",
+			File: "fsm/txn/dedup.go",
 			Old:  "	return end, ok\n",
 			New:  "	return end, ok && false\n",
 		}, {
-			File: "fsm/dedup.go",
+			File: "fsm/txn/dedup.go",
 			Old:  "	key := receiptKey(cmd)\n",
-			New:  "	key := fmt.Sprint(receiptKey(cmd), m.counters.Receipts)\n",
+			New:  "	key := fmt.Sprint(receiptKey(cmd), tx.Counters.Receipts)\n",
 		}},
 		faults: "lose-replies,isolate-leader",
 		checks: []string{model.Once},
 	}, {
 		Name: "lapse-frees-lock",
 		edits: []overlay.Edit{{
-			File: "fsm/holds.go",
+			File: "fsm/locks/holds.go",
 			Old:  "claim.FreeOnExpiry, op.Unsent:",
 			New:  "claim.FreeOnExpiry, op.Unsent, true:",
 		}},
@@ -106,9 +106,9 @@ func all() []Mutant {
 	}, {
 		Name: "repeated-report-fires",
 		edits: []overlay.Edit{{
-			File: "fsm/reports.go",
+			File: "fsm/runs/reports.go",
 			Old:  "	if r != nil || run.State == runCompleted ||",
-			New:  "	if r == nil && run.State == runCompleted {\nm.fire(run)\n}\n	if r != nil || run.State == runCompleted ||",
+			New:  "	if r == nil && run.State == runCompleted {\nw.fire(run)\n}\n	if r != nil || run.State == runCompleted ||",
 		}},
 		faults: "cut-mites,kill-gateway",
 		checks: []string{ledger.Firing},

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
 
@@ -27,7 +28,7 @@ func newLeader(b *testing.B) *leader {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = machine.Close() })
-	machine.Observe(func(fsm.View, []fsm.Event) {})
+	machine.Observe(func(fsm.View, []locks.Event) {})
 	l := &leader{Machine: machine, b: b}
 	l.do(&stored.Command{Op: &stored.Command_Open{Open: &stored.Open{}}})
 	return l
@@ -77,7 +78,7 @@ func BenchmarkTotals(b *testing.B) {
 				l.acquire(strconv.Itoa(i))
 			}
 			for b.Loop() {
-				l.View(func(v fsm.View) {
+				l.Exclusive(func(v fsm.View) {
 					if v.Totals().Held != locks {
 						b.Fatal(v.Totals())
 					}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/raftstore"
 )
@@ -16,7 +18,7 @@ type absences struct {
 	silentAfter, replacedAfter time.Duration
 
 	mu   sync.Mutex
-	busy map[fsm.Instance]*presence
+	busy map[objects.Instance]*presence
 }
 
 // presence is what is known of an instance since it was first seen with runs.
@@ -28,7 +30,7 @@ type presence struct {
 	ousted time.Time
 }
 
-func (a *absences) beat(from fsm.Instance, now time.Time) {
+func (a *absences) beat(from objects.Instance, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for instance, p := range a.busy {
@@ -42,11 +44,11 @@ func (a *absences) beat(from fsm.Instance, now time.Time) {
 }
 
 // due returns the commands for those of the busy instances whose time is up.
-func (a *absences) due(busy []fsm.BusyInstance, now time.Time) (commands []*stored.InterruptInstance) {
+func (a *absences) due(busy []runs.BusyInstance, now time.Time) (commands []*stored.InterruptInstance) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	known := a.busy
-	a.busy = make(map[fsm.Instance]*presence, len(busy))
+	a.busy = make(map[objects.Instance]*presence, len(busy))
 	for _, b := range busy {
 		p := known[b.Instance]
 		if p == nil {
@@ -73,8 +75,8 @@ func (a *absences) due(busy []fsm.BusyInstance, now time.Time) (commands []*stor
 }
 
 func (l *leader) interruptAbsent() {
-	var busy []fsm.BusyInstance
-	l.Machine.View(func(v fsm.View) { busy = v.BusyInstances() })
+	var busy []runs.BusyInstance
+	l.Machine.Exclusive(func(v fsm.View) { busy = v.Runs.BusyInstances() })
 	for _, op := range l.absences.due(busy, time.Now()) {
 		// After a failure, or a step that left some runs, the next round has it again.
 		l.write(l.term.Context(), &stored.Command{Op: &stored.Command_InterruptInstance{InterruptInstance: op}}, raftstore.Ordinary)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/node/server/lease"
@@ -123,7 +124,7 @@ func (l *leader) submit(call *acquireCall) *pb.Refusal {
 			call.reply(nil, result.Refusal)
 			return
 		}
-		l.Machine.View(func(v fsm.View) {
+		l.Machine.Exclusive(func(v fsm.View) {
 			// Later entries may have moved the claim on.
 			if timer := l.keeper.leases.Get(string(result.Standing.Key)); timer != nil && timer.Token == result.Standing.Claim.Token {
 				l.keeper.answer(v, call, result)
@@ -195,7 +196,7 @@ func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
 	}
 	k.parked[key] = call
 	call.timer = time.AfterFunc(call.park, func() {
-		k.leader.Machine.View(func(v fsm.View) {
+		k.leader.Machine.Exclusive(func(v fsm.View) {
 			if k.parked[key] == call {
 				k.unpark(key).replyWaiting(v, timer)
 			}
@@ -204,7 +205,7 @@ func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
 }
 
 // unpark returns the call that is parked on a claim, if any, for the caller to answer.
-func (k *keeper) unpark(key fsm.ClaimKey) *acquireCall {
+func (k *keeper) unpark(key locks.ClaimKey) *acquireCall {
 	call := k.parked[key]
 	if call != nil {
 		delete(k.parked, key)
@@ -214,7 +215,7 @@ func (k *keeper) unpark(key fsm.ClaimKey) *acquireCall {
 }
 
 func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) {
-	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Blocker(c.cmd.Caller, c.claim)}, nil)
+	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Locks.Blocker(c.cmd.Caller, c.claim)}, nil)
 }
 
 // hasNews reports whether a position is worth waking the caller for. Far back in a long queue,
@@ -231,7 +232,7 @@ type queueName struct{ owner, name string }
 
 // renumberMoved brings positions up to date. Doing so at each hand-off would cost a queue's length.
 func (k *keeper) renumberMoved() {
-	k.leader.Machine.View(func(v fsm.View) {
+	k.leader.Machine.Exclusive(func(v fsm.View) {
 		for queue := range k.moved {
 			k.renumber(v, queue)
 		}
@@ -241,7 +242,7 @@ func (k *keeper) renumberMoved() {
 
 func (k *keeper) renumber(v fsm.View, queue queueName) {
 	delete(k.moved, queue)
-	for position, key := range v.Queue(queue.owner, queue.name) {
+	for position, key := range v.Locks.Queue(queue.owner, queue.name) {
 		timer := k.leases.Get(string(key))
 		if timer == nil {
 			continue

@@ -22,7 +22,7 @@ import (
 func (l *leader) looksAllowed(cmd *stored.Command) bool {
 	var r *pb.Refusal
 	if cmd.Caller.GetIdentity() != nil {
-		l.Machine.View(func(v fsm.View) { r = v.Screen(cmd) })
+		l.Machine.Exclusive(func(v fsm.View) { r = v.Screen(cmd) })
 	}
 	return r == nil
 }
@@ -33,7 +33,7 @@ func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftst
 		return l.write(ctx, cmd, urgency)
 	}
 	var r *pb.Refusal
-	actor := fsm.Actor(cmd.Caller)
+	actor := access.Actor(cmd.Caller)
 	// Screening settles a release, which nothing may hold up. One tenant's trouble on a cell must
 	// not hold up the others there.
 	if cmd.GetRelease() == nil && (cmd.Caller.Cell == "" || !l.actsFor(cmd.Caller)) {
@@ -62,8 +62,8 @@ func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftst
 
 // actsFor reports whether a caller may now start runs as the tenant that it names.
 func (l *leader) actsFor(caller *stored.Caller) (acts bool) {
-	l.Machine.View(func(v fsm.View) {
-		acts = v.CheckPlace(caller) == nil && v.Rights(caller).Allows(access.PipelinesWrite, caller.Tenant, "")
+	l.Machine.Exclusive(func(v fsm.View) {
+		acts = v.Objects.CheckPlace(caller) == nil && v.Objects.Rights(caller).Allows(access.PipelinesWrite, caller.Tenant, "")
 	})
 	return acts
 }

@@ -33,7 +33,7 @@ func (s *Server) SignDownload(ctx context.Context, req *pb.SignDownloadRequest) 
 	}
 	var run *pb.Run
 	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
-		run, _, r = v.Run(storedCaller(req.Caller), req.Run)
+		run, _, r = v.Runs.Get(storedCaller(req.Caller), req.Run)
 		return refusal.First(r, s.checkBlobTier())
 	}); err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (s *Server) SignUpload(ctx context.Context, req *pb.SignUploadRequest) (*pb
 		return nil, refusal.Err(r)
 	}
 	if err := s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
-		return refusal.First(v.CheckUpload(storedCaller(req.Caller), req.Run), s.checkBlobTier())
+		return refusal.First(v.Runs.CheckUpload(storedCaller(req.Caller), req.Run), s.checkBlobTier())
 	}); err != nil {
 		return nil, err
 	}

@@ -25,8 +25,8 @@ func (c *clusterService) Backup(req *pb.BackupRequest, stream pb.ClusterService_
 		return refusal.Err(refusal.From(s.relayBackup(req, stream)))
 	}
 	if err := s.read(stream.Context(), req.Caller, func(v fsm.View) *pb.Refusal {
-		if caller := storedCaller(req.Caller); !v.Rights(caller).Everywhere(access.ClusterAdmin) {
-			return fsm.Denied(caller, "take a backup", "%s", access.ClusterAdmin)
+		if caller := storedCaller(req.Caller); !v.Objects.Rights(caller).Everywhere(access.ClusterAdmin) {
+			return access.Denied(caller, "take a backup", "%s", access.ClusterAdmin)
 		}
 		return nil
 	}); err != nil {

@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -16,10 +18,10 @@ func (s *Server) GetCell(ctx context.Context, req *pb.GetCellRequest) (*pb.GetCe
 	if r := limits.CheckLine("cell", cell, limits.Name); r != nil {
 		return nil, refusal.Err(r)
 	}
-	var config *fsm.CellConfig
-	if err := s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []fsm.Topic, r *pb.Refusal) {
-		if config, r = v.Cell(caller, cell); r == nil && config.Version == req.KnownVersion {
-			topics = []fsm.Topic{fsm.ObjectsTopic}
+	var config *objects.CellConfig
+	if err := s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []txn.Topic, r *pb.Refusal) {
+		if config, r = v.Objects.Cell(caller, cell); r == nil && config.Version == req.KnownVersion {
+			topics = []txn.Topic{txn.ObjectsTopic}
 		}
 		return topics, r
 	}); err != nil {
@@ -36,7 +38,7 @@ func (s *Server) GetCell(ctx context.Context, req *pb.GetCellRequest) (*pb.GetCe
 func (s *Server) WhoAmI(ctx context.Context, req *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
 	response := &pb.WhoAmIResponse{Identity: req.Caller.GetIdentity()}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
-		response.Permissions = v.Permissions(storedCaller(req.Caller)).Names()
+		response.Permissions = v.Objects.Permissions(storedCaller(req.Caller)).Names()
 		return nil
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -132,7 +132,7 @@ func publicStatus(s *stored.ObjectStatus) *pb.ObjectStatus {
 	return &pb.ObjectStatus{ObservedGeneration: s.ObservedGeneration, Federation: convertAll(s.Federation, func(h *stored.HiveStatus) *pb.HiveStatus {
 		return &pb.HiveStatus{
 			Cluster: h.Cluster, State: pb.FederationState(h.State), Reason: h.Reason, Message: h.Message,
-			LastTransitionTime: fsm.OptionalTime(h.LastTransitionTime),
+			LastTransitionTime: runs.OptionalTime(h.LastTransitionTime),
 		}
 	})}
 }

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -189,7 +189,7 @@ func TestPages(t *testing.T) {
 
 func TestEntriesKeepEveryField(t *testing.T) {
 	claim, lock, freeze := filled(&stored.Claim{}), filled(&stored.LockName{}), filled(&stored.Freeze{})
-	entry, frozen := publicEntry(fsm.LockEntry{Lock: lock, Claim: claim, Position: 3}), publicEntry(fsm.LockEntry{Lock: lock, Freeze: freeze})
+	entry, frozen := publicEntry(locks.Entry{Lock: lock, Claim: claim, Position: 3}), publicEntry(locks.Entry{Lock: lock, Freeze: freeze})
 	if frozen.State != pb.LockState_LOCK_STATE_FROZEN || frozen.Note != freeze.Reason || frozen.Until.AsTime().UnixMicro() != freeze.Until {
 		t.Errorf("%v became %v", freeze, frozen)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -25,14 +26,14 @@ const (
 type heartbeats struct {
 	leader *leader
 	mu     sync.Mutex
-	last   map[fsm.Instance]time.Time
+	last   map[objects.Instance]time.Time
 }
 
 // newHeartbeats counts from now for the instances that were live under earlier leaders.
 func newHeartbeats(l *leader) *heartbeats {
-	h := &heartbeats{leader: l, last: map[fsm.Instance]time.Time{}}
-	l.Machine.View(func(v fsm.View) {
-		for _, instance := range v.LiveInstances() {
+	h := &heartbeats{leader: l, last: map[objects.Instance]time.Time{}}
+	l.Machine.Exclusive(func(v fsm.View) {
+		for _, instance := range v.Objects.LiveInstances() {
 			h.last[instance] = time.Now()
 		}
 	})
@@ -43,12 +44,12 @@ func newHeartbeats(l *leader) *heartbeats {
 func (s *Server) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	l, r := s.leading()
 	if r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name), r); r == nil {
-		r = l.heartbeats.beat(ctx, fsm.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance})
+		r = l.heartbeats.beat(ctx, objects.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance})
 	}
 	return &pb.HeartbeatResponse{}, refusal.Err(r)
 }
 
-func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusal {
+func (h *heartbeats) beat(ctx context.Context, instance objects.Instance) *pb.Refusal {
 	h.leader.absences.beat(instance, time.Now())
 	h.mu.Lock()
 	_, timed := h.last[instance]
@@ -62,20 +63,24 @@ func (h *heartbeats) beat(ctx context.Context, instance fsm.Instance) *pb.Refusa
 	}
 	h.last[instance] = time.Now()
 	h.mu.Unlock()
+	caller := &stored.Caller{Cell: instance.Cell, Instance: instance.UID}
 	// If it was not timed, its silence may be on the way to the log, and only a later write undoes that.
 	if timed {
 		live := false
-		check := func(v fsm.View) *pb.Refusal { live = v.Live(instance); return v.CheckNotGone(instance) }
+		check := func(v fsm.View) *pb.Refusal {
+			live = v.Objects.Live(instance)
+			return v.Objects.CheckNotGone(caller)
+		}
 		if r := h.leader.readWith(ctx, raftstore.Essential, check); r != nil || live {
 			return r
 		}
 	}
-	cmd := &stored.Command{Caller: &stored.Caller{Cell: instance.Cell, Instance: instance.UID}, Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}}
+	cmd := &stored.Command{Caller: caller, Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}}
 	return h.leader.write(ctx, cmd, raftstore.Essential).Refusal
 }
 
 // silence returns how long an instance is known to have sent no heartbeat.
-func (h *heartbeats) silence(instance fsm.Instance) time.Duration {
+func (h *heartbeats) silence(instance objects.Instance) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if last, timed := h.last[instance]; timed {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/raftstore"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -47,7 +48,7 @@ func soleLeader(t *testing.T) (*Server, *leader) {
 
 func TestHeartbeatsLapseAfterSixtySeconds(t *testing.T) {
 	s, l := soleLeader(t)
-	instance := fsm.Instance{Cell: "cell-a", UID: "pod1"}
+	instance := objects.Instance{Cell: "cell-a", UID: "pod1"}
 	beat := func() {
 		t.Helper()
 		if _, err := s.Heartbeat(t.Context(), &pb.HeartbeatRequest{Caller: &pb.Caller{Cell: instance.Cell, Instance: instance.UID}}); err != nil {
@@ -60,8 +61,8 @@ func TestHeartbeatsLapseAfterSixtySeconds(t *testing.T) {
 		if r := l.write(t.Context(), &stored.Command{Op: &stored.Command_Prune{Prune: &stored.Prune{}}}, raftstore.Ordinary).Refusal; r != nil {
 			t.Fatal(r)
 		}
-		l.Machine.View(func(v fsm.View) {
-			if v.Live(instance) != want {
+		l.Machine.Exclusive(func(v fsm.View) {
+			if v.Objects.Live(instance) != want {
 				t.Errorf("%s, live is %t", when, !want)
 			}
 		})

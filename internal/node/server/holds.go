@@ -47,7 +47,7 @@ func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold, lock
 	if r := limits.CheckHold(hold); r != nil {
 		return &pb.Renewal{Refusal: r}
 	}
-	standing, r := v.CheckRenew(caller, lock, hold.Run, hold.Token)
+	standing, r := v.Locks.CheckRenew(caller, lock, hold.Run, hold.Token)
 	if r == nil {
 		_, r = l.keeper.extend(standing)
 	}
@@ -87,7 +87,7 @@ func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest
 		return nil, refusal.Err(r)
 	}
 	return &pb.ValidateTokenResponse{}, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
-		return v.CheckToken(storedCaller(req.Caller), lock, req.Token)
+		return v.Locks.CheckToken(storedCaller(req.Caller), lock, req.Token)
 	})
 }
 

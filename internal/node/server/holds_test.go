@@ -12,7 +12,7 @@ func TestAReleaseIsNotThrottledEvenByFullQueues(t *testing.T) {
 	req := &pb.WithdrawRequest{Caller: &pb.Caller{Tenant: "payments"}, Run: "r", RequestId: "r"}
 	refused := make(chan *pb.Refusal, 1)
 	// Nothing is applied during a View, so the queue fills.
-	l.Machine.View(func(fsm.View) {
+	l.Machine.Exclusive(func(fsm.View) {
 		for len(refused) == 0 {
 			l.withdraw(req, func(_ *pb.WithdrawResponse, r *pb.Refusal) {
 				if r != nil {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -29,7 +31,7 @@ const (
 type journalReader struct {
 	machine     *fsm.Machine
 	caller      *stored.Caller
-	sight       *fsm.Sight
+	sight       *locks.Sight
 	owner, name string
 	records     []journal.Record
 }
@@ -38,7 +40,7 @@ type journalReader struct {
 // revision of the page's first. They are valid until the next call.
 func (j *journalReader) page(revision uint64) (records []journal.Record, first uint64, r *pb.Refusal) {
 	var encoded []byte
-	j.machine.View(func(v fsm.View) { encoded, first = v.JournalPage(revision) })
+	j.machine.Exclusive(func(v fsm.View) { encoded, first = v.JournalPage(revision) })
 	var err error
 	if j.records, err = journal.Decode(j.records[:0], encoded); err != nil {
 		r = refusal.New(pb.Code_CODE_INTERNAL, "%v", err)
@@ -63,7 +65,7 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 	reader := &journalReader{machine: s.cfg.Machine, caller: storedCaller(req.Caller), owner: req.Owner, name: req.Name}
 	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
 		next = min(next, v.Revision())
-		reader.sight, r = v.Sight(reader.caller)
+		reader.sight, r = v.Locks.Sight(reader.caller)
 		return r
 	}); err != nil {
 		return nil, err
@@ -148,7 +150,7 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 // checkResumable refuses a watch that began in another cluster, whose events had other numbers.
 func (s *Server) checkResumable(ctx context.Context, req *pb.WatchRequest, cluster string) *pb.Refusal {
 	var newest uint64
-	s.cfg.Machine.View(func(v fsm.View) { newest = v.Revision() })
+	s.cfg.Machine.Exclusive(func(v fsm.View) { newest = v.Revision() })
 	// Only the leader can tell a revision that never was from one that this node has yet to see, or
 	// vouch for a user.
 	if req.After > newest || kindOf(req.Caller) == users {
@@ -177,9 +179,9 @@ func (s *Server) leaderRevision(ctx context.Context, caller *pb.Caller) (uint64,
 // and whether there are more. It reads no further than the state that gave it the caller's sight.
 func (j *journalReader) follow(after uint64) (events []*pb.LockEvent, reached uint64, more bool, r *pb.Refusal) {
 	var newest uint64
-	j.machine.View(func(v fsm.View) {
+	j.machine.Exclusive(func(v fsm.View) {
 		newest = v.Revision()
-		j.sight, r = v.Sight(j.caller)
+		j.sight, r = v.Locks.Sight(j.caller)
 	})
 	if r != nil || after >= newest {
 		return nil, after, false, r
@@ -206,7 +208,7 @@ func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
 		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
 		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time),
-		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: fsm.OptionalTime(r.Until),
+		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: runs.OptionalTime(r.Until),
 	}
 	switch r.Kind {
 	case journal.Queued:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/node/server/lease"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -27,7 +28,7 @@ type keeper struct {
 	leader *leader
 	began  time.Time
 	leases *lease.Table
-	parked map[fsm.ClaimKey]*acquireCall
+	parked map[locks.ClaimKey]*acquireCall
 	// moved holds the locks whose waiters have stale positions.
 	moved  map[queueName]struct{}
 	closed bool
@@ -40,7 +41,7 @@ func newKeeper(l *leader) *keeper {
 		leader: l,
 		began:  time.Now(),
 		leases: lease.NewTable(),
-		parked: map[fsm.ClaimKey]*acquireCall{},
+		parked: map[locks.ClaimKey]*acquireCall{},
 		moved:  map[queueName]struct{}{},
 	}
 }
@@ -49,12 +50,12 @@ func (k *keeper) now() time.Duration { return time.Since(k.began) }
 
 func ttlOf(claim *stored.Claim) time.Duration { return time.Duration(claim.TtlMs) * time.Millisecond }
 
-func (k *keeper) adopt(key fsm.ClaimKey, claim *stored.Claim, now time.Duration) *lease.Lease {
+func (k *keeper) adopt(key locks.ClaimKey, claim *stored.Claim, now time.Duration) *lease.Lease {
 	return k.leases.Adopt(string(key), claim.Token, ttlOf(claim), now)
 }
 
 // observe follows the claims through one entry, and then wakes the calls that wait on them.
-func (k *keeper) observe(v fsm.View, events []fsm.Event) {
+func (k *keeper) observe(v fsm.View, events []locks.Event) {
 	now := k.now()
 	for _, e := range events {
 		switch {
@@ -87,11 +88,11 @@ func (k *keeper) observe(v fsm.View, events []fsm.Event) {
 // adoptAll starts a lease for each claim of earlier terms, in steps, while calls are served.
 func (k *keeper) adoptAll(ctx context.Context) {
 	began, adopted := time.Now(), 0
-	for from, more := fsm.ClaimKey(""), true; more && ctx.Err() == nil; runtime.Gosched() {
-		k.leader.Machine.View(func(v fsm.View) {
+	for from, more := locks.ClaimKey(""), true; more && ctx.Err() == nil; runtime.Gosched() {
+		k.leader.Machine.Exclusive(func(v fsm.View) {
 			now, limit := k.now(), adopted+keeperStep
 			more = false
-			for key, claim := range v.Claims(from) {
+			for key, claim := range v.Locks.Claims(from) {
 				if from, more = key, adopted == limit; more {
 					return
 				}
@@ -108,7 +109,7 @@ func (k *keeper) adoptAll(ctx context.Context) {
 func (k *keeper) expire() {
 	for budget := 0; budget == 0; {
 		budget = keeperStep
-		k.leader.Machine.View(func(fsm.View) {
+		k.leader.Machine.Exclusive(func(fsm.View) {
 			now := k.now()
 			for l := k.leases.Due(now, &budget); l != nil; l = k.leases.Due(now, &budget) {
 				op := &stored.Expire{Claim: l.Key, Token: l.Token, Unsent: l.Unsent}
@@ -122,7 +123,7 @@ func (k *keeper) expire() {
 }
 
 // extend restarts the lease of a live claim whose caller is about to be answered.
-func (k *keeper) extend(standing fsm.Standing) (*lease.Lease, *pb.Refusal) {
+func (k *keeper) extend(standing locks.Standing) (*lease.Lease, *pb.Refusal) {
 	// A grant of the next leader is for that one to send: it keeps the record of who was told.
 	if k.closed || !k.leader.term.Current() {
 		return nil, storeRefusal(raftstore.ErrNotLeader)
@@ -140,10 +141,10 @@ func (k *keeper) extend(standing fsm.Standing) (*lease.Lease, *pb.Refusal) {
 // refuseRevoked tells parked users that they have lost the right to wait, so that they withdraw.
 // The state cannot drop their waits itself, because it does not keep their groups.
 func (k *keeper) refuseRevoked(v fsm.View) {
-	if k.screened == v.AccessChanges() {
+	if k.screened == v.Objects.AccessChanges() {
 		return
 	}
-	k.screened = v.AccessChanges()
+	k.screened = v.Objects.AccessChanges()
 	for key, call := range k.parked {
 		if call.claim.Caller.Identity != nil && v.Screen(call.cmd) != nil {
 			k.recall(v, k.unpark(key))
@@ -152,7 +153,7 @@ func (k *keeper) refuseRevoked(v fsm.View) {
 }
 
 func (k *keeper) close() {
-	k.leader.Machine.View(func(fsm.View) {
+	k.leader.Machine.Exclusive(func(fsm.View) {
 		k.closed = true
 		for key := range k.parked {
 			k.unpark(key).reply(nil, storeRefusal(raftstore.ErrNotLeader))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/raftstore"
@@ -38,7 +39,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
 	l.Machine.Observe(l.keeper.observe)
 	l.absences.silentAfter, l.absences.replacedAfter = l.InterruptSilentAfter, l.InterruptReplacedAfter
-	l.polls.byTopic = map[fsm.Topic]map[chan struct{}]bool{}
+	l.polls.byTopic = map[txn.Topic]map[chan struct{}]bool{}
 	l.Machine.Listen(l.polls.announce)
 	defer l.Machine.Listen(nil)
 	defer l.keeper.close()
@@ -72,7 +73,7 @@ func (l *leader) whenDue(interval time.Duration, isDue func(fsm.View, time.Time)
 	ctx := l.term.Context()
 	pace.Every(ctx, interval, func() {
 		for due := true; due; due = due && l.write(ctx, cmd, raftstore.Ordinary).Refusal == nil {
-			l.Machine.View(func(v fsm.View) { due = isDue(v, l.Now()) })
+			l.Machine.Exclusive(func(v fsm.View) { due = isDue(v, l.Now()) })
 		}
 	})
 }
@@ -115,7 +116,7 @@ func (l *leader) confirm(urgency raftstore.Urgency, read func(fsm.View), refuse 
 			refuse(queueRefusal(urgency, err))
 			return
 		}
-		l.Machine.View(read)
+		l.Machine.Exclusive(read)
 	}
 	if err := l.term.Confirm(urgency, done); err != nil {
 		done(err)
@@ -132,7 +133,7 @@ func (l *leader) readWith(ctx context.Context, urgency raftstore.Urgency, read f
 		l.confirm(urgency, func(fsm.View) { reply(struct{}{}, nil) }, func(r *pb.Refusal) { reply(struct{}{}, r) })
 	})
 	if r == nil {
-		l.Machine.View(func(v fsm.View) { r = read(v) })
+		l.Machine.Exclusive(func(v fsm.View) { r = read(v) })
 	}
 	return r
 }

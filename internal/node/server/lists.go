@@ -10,6 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -25,14 +28,14 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 		return nil, refusal.Err(r)
 	}
 	seen, from := openCursor(page.cursor)
-	var sight *fsm.Sight
-	var entries []fsm.LockEntry
+	var sight *locks.Sight
+	var entries []locks.Entry
 	var next string
 	var revision uint64
 	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
-		if sight, r = v.Sight(storedCaller(req.Caller)); r == nil {
+		if sight, r = v.Locks.Sight(storedCaller(req.Caller)); r == nil {
 			revision = v.Revision()
-			entries, next = v.Locks(sight, fsm.LockQuery{Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: from, Limit: page.limit})
+			entries, next = v.Locks.List(sight, locks.Query{Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: from, Limit: page.limit})
 		}
 		return r
 	}); err != nil {
@@ -51,10 +54,10 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 	return response, nil
 }
 
-func publicEntry(entry fsm.LockEntry) *pb.LockEntry {
+func publicEntry(entry locks.Entry) *pb.LockEntry {
 	lock, claim := &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name}, entry.Claim
 	if f := entry.Freeze; f != nil {
-		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: fsm.OptionalTime(f.Until)}
+		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: runs.OptionalTime(f.Until)}
 	}
 	return &pb.LockEntry{
 		Lock:         lock,
@@ -95,13 +98,13 @@ func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.L
 	}
 	response := &pb.ListAuditResponse{}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
-		rights, work := v.Rights(storedCaller(req.Caller)), 0
+		rights, work := v.Objects.Rights(storedCaller(req.Caller)), 0
 		for id, row := range rows(v, from) {
 			if work++; len(response.Entries) == page.limit || work > auditWork {
 				response.NextCursor = encodeCursor(strconv.FormatUint(id, 10))
 				break
 			}
-			if fsm.MayAudit(rights, row) {
+			if access.MayAudit(rights, row) {
 				response.Entries = append(response.Entries, &pb.AuditEntry{
 					Id: id, Time: timestamp(row.Time), Action: row.Action, Actor: row.Actor,
 					Target: row.Target, Tenant: row.Tenant, Run: row.Run, Token: row.Token, Reason: row.Reason,

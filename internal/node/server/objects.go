@@ -50,7 +50,7 @@ func checkManager(manager string) *pb.Refusal {
 func (l *leader) open() {
 	op := &stored.Open{MinToken: l.MinToken, BuiltIns: convertAll(object.BuiltIns(), storedObject)}
 	cmd, hasRoles := &stored.Command{Op: &stored.Command_Open{Open: op}}, false
-	if l.Machine.View(func(v fsm.View) { hasRoles = v.HasRoles() }); hasRoles {
+	if l.Machine.Exclusive(func(v fsm.View) { hasRoles = v.Objects.HasRoles() }); hasRoles {
 		l.propose(cmd, raftstore.Essential, func(fsm.Result) {})
 	} else {
 		l.write(l.term.Context(), cmd, raftstore.Essential)
@@ -78,16 +78,16 @@ func (s *Server) ListObjects(ctx context.Context, req *pb.ListObjectsRequest) (*
 	var next string
 	err := s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
 		caller, kind := storedCaller(req.Caller), stored.Kind(req.Kind)
-		if need := access.ToRead(kind); v.Rights(caller).Somewhere()&need == 0 {
-			return fsm.Denied(caller, "read a "+object.KindName(req.Kind), "%s", need)
+		if need := access.ToRead(kind); v.Objects.Rights(caller).Somewhere()&need == 0 {
+			return access.Denied(caller, "read a "+object.KindName(req.Kind), "%s", need)
 		}
 		if req.Name != "" {
-			one, r := v.Object(caller, kind, req.Name)
+			one, r := v.Objects.Get(caller, kind, req.Name)
 			objects = append(objects, one)
 			return r
 		}
 		size := 0
-		for name, one := range v.Objects(caller, kind, page.cursor) {
+		for name, one := range v.Objects.List(caller, kind, page.cursor) {
 			if len(objects) == page.limit || size > pageBytes {
 				next = name
 				break
@@ -123,9 +123,9 @@ func (l *leader) checkGrant(req *pb.CheckGrantRequest, reply replyFunc[*pb.Check
 	caller, target := storedCaller(req.Caller), storedLock(&pb.LockName{Owner: req.Owner, Name: req.GetLock()}, req.Caller)
 	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		if job := req.GetJob(); job != "" {
-			answer(v.CheckJob(caller, target.Owner, job))
+			answer(v.Objects.CheckJob(caller, target.Owner, job))
 		} else {
-			answer(v.CheckLock(caller, target))
+			answer(v.Locks.CheckLock(caller, target))
 		}
 	}, answer)
 }

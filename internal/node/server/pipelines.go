@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/raftstore"
@@ -47,7 +49,7 @@ func (s *Server) writeRun(ctx context.Context, cmd *stored.Command, urgency raft
 	}
 	result := l.commit(ctx, cmd, urgency)
 	if result.Refusal == nil {
-		l.Machine.View(func(v fsm.View) { run = v.Written(cmd.Caller, result) })
+		l.Machine.Exclusive(func(v fsm.View) { run = v.Written(cmd.Caller, result) })
 	}
 	return run, refusal.Err(result.Refusal)
 }
@@ -69,12 +71,12 @@ func (s *Server) GetRun(ctx context.Context, req *pb.GetRunRequest) (*pb.GetRunR
 		return nil, refusal.Err(r)
 	}
 	caller, response := storedCaller(req.Caller), &pb.GetRunResponse{}
-	read := func(v fsm.View) (topics []fsm.Topic, r *pb.Refusal) {
-		if response.Run, topics, r = v.Run(caller, req.Run); r != nil {
+	read := func(v fsm.View) (topics []txn.Topic, r *pb.Refusal) {
+		if response.Run, topics, r = v.Runs.Get(caller, req.Run); r != nil {
 			return nil, r
 		}
 		var next string
-		response.Downstream, next, r = v.Downstream(caller, req.Run, fsm.Page{Limit: firstDownstream})
+		response.Downstream, next, r = v.Runs.Downstream(caller, req.Run, runs.Page{Limit: firstDownstream})
 		response.NextCursor = encodeCursor(next)
 		return topics, r
 	}
@@ -87,13 +89,13 @@ func (s *Server) GetRun(ctx context.Context, req *pb.GetRunRequest) (*pb.GetRunR
 }
 
 // list runs a confirmed read of one page, and encodes the cursor that it returns.
-func list[Row any](ctx context.Context, s *Server, caller *pb.Caller, p *pb.Page, read func(fsm.View, fsm.Page) ([]Row, string, *pb.Refusal)) (rows []Row, next string, err error) {
+func list[Row any](ctx context.Context, s *Server, caller *pb.Caller, p *pb.Page, read func(fsm.View, runs.Page) ([]Row, string, *pb.Refusal)) (rows []Row, next string, err error) {
 	page, r := parsePage(p)
 	if r != nil {
 		return nil, "", refusal.Err(r)
 	}
 	err = s.read(ctx, caller, func(v fsm.View) (r *pb.Refusal) {
-		rows, next, r = read(v, fsm.Page{Limit: page.limit, Cursor: page.cursor})
+		rows, next, r = read(v, runs.Page{Limit: page.limit, Cursor: page.cursor})
 		return r
 	})
 	return rows, encodeCursor(next), err
@@ -112,15 +114,15 @@ func (s *Server) ListDownstream(ctx context.Context, req *pb.ListDownstreamReque
 	if r := refusal.First(checkRun(req.Run), checkSequenceCursor(req.Page)); r != nil {
 		return nil, refusal.Err(r)
 	}
-	links, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.RunLink, string, *pb.Refusal) {
-		return v.Downstream(storedCaller(req.Caller), req.Run, page)
+	links, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.RunLink, string, *pb.Refusal) {
+		return v.Runs.Downstream(storedCaller(req.Caller), req.Run, page)
 	})
 	return &pb.ListDownstreamResponse{Downstream: links, NextCursor: next}, err
 }
 
 // ListRuns implements the gRPC method.
 func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.ListRunsResponse, error) {
-	q := fsm.RunQuery{Owner: cmp.Or(req.Owner, req.Caller.GetTenant()), Job: req.Job, State: stored.RunState(req.State)}
+	q := runs.Query{Owner: cmp.Or(req.Owner, req.Caller.GetTenant()), Job: req.Job, State: stored.RunState(req.State)}
 	r := refusal.First(limits.CheckOptional("owner", q.Owner, limits.Name), checkSequenceCursor(req.Page))
 	if q.Job != "" {
 		r = refusal.First(r, checkOwnedJob(q.Owner, q.Job))
@@ -131,10 +133,10 @@ func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.Lis
 	if r != nil {
 		return nil, refusal.Err(r)
 	}
-	runs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Run, string, *pb.Refusal) {
-		return v.Runs(storedCaller(req.Caller), q, page)
+	rows, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
+		return v.Runs.List(storedCaller(req.Caller), q, page)
 	})
-	return &pb.ListRunsResponse{Runs: runs, NextCursor: next}, err
+	return &pb.ListRunsResponse{Runs: rows, NextCursor: next}, err
 }
 
 func checkOwnedJob(owner, job string) *pb.Refusal {
@@ -151,7 +153,7 @@ func (s *Server) LastSuccessful(ctx context.Context, req *pb.LastSuccessfulReque
 		return nil, refusal.Err(r)
 	}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
-		response.Run, r = v.LastSuccessful(storedCaller(req.Caller), owner, req.Job)
+		response.Run, r = v.Runs.LastSuccessful(storedCaller(req.Caller), owner, req.Job)
 		return r
 	})
 }
@@ -163,7 +165,7 @@ func (s *Server) GetJob(ctx context.Context, req *pb.GetJobRequest) (*pb.GetJobR
 		return nil, refusal.Err(r)
 	}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
-		response.Job, r = v.Job(storedCaller(req.Caller), owner, req.Job, s.cfg.Now())
+		response.Job, r = v.Runs.Job(storedCaller(req.Caller), owner, req.Job, s.cfg.Now())
 		return r
 	})
 }
@@ -173,8 +175,8 @@ func (s *Server) ListJobs(ctx context.Context, req *pb.ListJobsRequest) (*pb.Lis
 	if r := limits.CheckOptional("owner", req.Owner, limits.Name); r != nil {
 		return nil, refusal.Err(r)
 	}
-	jobs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Job, string, *pb.Refusal) {
-		return v.Jobs(storedCaller(req.Caller), cmp.Or(req.Owner, req.Caller.GetTenant()), s.cfg.Now(), page)
+	jobs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Job, string, *pb.Refusal) {
+		return v.Runs.Jobs(storedCaller(req.Caller), cmp.Or(req.Owner, req.Caller.GetTenant()), s.cfg.Now(), page)
 	})
 	return &pb.ListJobsResponse{Jobs: jobs, NextCursor: next}, err
 }

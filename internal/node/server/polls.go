@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -14,11 +15,11 @@ const maxParkedPolls = 100_000
 
 // polls holds the parked reads of one term, by topic. The machine's lock guards it.
 type polls struct {
-	byTopic map[fsm.Topic]map[chan struct{}]bool
+	byTopic map[txn.Topic]map[chan struct{}]bool
 	parked  int
 }
 
-func (p *polls) announce(topic fsm.Topic) {
+func (p *polls) announce(topic txn.Topic) {
 	for wake := range p.byTopic[topic] {
 		select {
 		case wake <- struct{}{}:
@@ -27,7 +28,7 @@ func (p *polls) announce(topic fsm.Topic) {
 	}
 }
 
-func (p *polls) park(wake chan struct{}, topics []fsm.Topic) {
+func (p *polls) park(wake chan struct{}, topics []txn.Topic) {
 	p.parked++
 	for _, topic := range topics {
 		if p.byTopic[topic] == nil {
@@ -37,7 +38,7 @@ func (p *polls) park(wake chan struct{}, topics []fsm.Topic) {
 	}
 }
 
-func (p *polls) unpark(wake chan struct{}, topics []fsm.Topic) {
+func (p *polls) unpark(wake chan struct{}, topics []txn.Topic) {
 	p.parked--
 	for _, topic := range topics {
 		if delete(p.byTopic[topic], wake); len(p.byTopic[topic]) == 0 {
@@ -48,7 +49,7 @@ func (p *polls) unpark(wake chan struct{}, topics []fsm.Topic) {
 
 // poll is a confirmed read that can wait for a better answer. If read returns topics, it runs again
 // when one of them is announced. When the time is up, its last answer stands.
-func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, read func(fsm.View) ([]fsm.Topic, *pb.Refusal)) error {
+func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, read func(fsm.View) ([]txn.Topic, *pb.Refusal)) error {
 	l, r := s.leading()
 	if r = refusal.First(limits.CheckCaller(caller), r); r != nil {
 		return refusal.Err(r)
@@ -56,7 +57,7 @@ func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, rea
 	timeUp := time.NewTimer(min(time.Duration(parkMs)*time.Millisecond, limits.Park))
 	defer timeUp.Stop()
 	for {
-		var topics []fsm.Topic
+		var topics []txn.Topic
 		wake := make(chan struct{}, 1)
 		r := l.read(ctx, func(v fsm.View) (r *pb.Refusal) {
 			switch topics, r = read(v); {
@@ -83,7 +84,7 @@ func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, rea
 		case <-l.term.Context().Done():
 			r = refusal.Unavailable("the leader changed during the wait")
 		}
-		l.Machine.View(func(fsm.View) { l.polls.unpark(wake, topics) })
+		l.Machine.Exclusive(func(fsm.View) { l.polls.unpark(wake, topics) })
 		if !woken {
 			return refusal.Err(r)
 		}

@@ -7,7 +7,10 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/raftstore"
@@ -25,8 +28,8 @@ func (s *Server) PollTriggers(ctx context.Context, req *pb.PollTriggersRequest) 
 		return nil, refusal.Err(r)
 	}
 	response := &pb.PollTriggersResponse{}
-	return response, s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []fsm.Topic, r *pb.Refusal) {
-		response.Runs, topics, r = v.PendingRuns(storedCaller(req.Caller))
+	return response, s.poll(ctx, req.Caller, req.ParkMs, func(v fsm.View) (topics []txn.Topic, r *pb.Refusal) {
+		response.Runs, topics, r = v.Runs.PendingRuns(storedCaller(req.Caller))
 		return topics, r
 	})
 }
@@ -99,16 +102,16 @@ func (s *Server) ListCellRuns(ctx context.Context, req *pb.ListCellRunsRequest) 
 	if r := checkCellCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
 	}
-	runs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Run, string, *pb.Refusal) {
-		return v.CellRuns(storedCaller(req.Caller), page)
+	rows, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
+		return v.Runs.CellRuns(storedCaller(req.Caller), page)
 	})
-	return &pb.ListCellRunsResponse{Runs: runs, NextCursor: next}, err
+	return &pb.ListCellRunsResponse{Runs: rows, NextCursor: next}, err
 }
 
 // ListInstances implements the gRPC method.
 func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest) (*pb.ListInstancesResponse, error) {
-	instances, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page fsm.Page) ([]*pb.Instance, string, *pb.Refusal) {
-		instances, next := v.Instances(storedCaller(req.Caller), page)
+	instances, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Instance, string, *pb.Refusal) {
+		instances, next := v.Runs.Instances(storedCaller(req.Caller), page)
 		return instances, next, nil
 	})
 	l, r := s.leading()
@@ -117,7 +120,7 @@ func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest
 	}
 	for _, i := range instances {
 		if i.Live {
-			i.SilentMs = uint32(l.heartbeats.silence(fsm.Instance{Cell: i.Cell, UID: i.Uid}).Milliseconds())
+			i.SilentMs = uint32(l.heartbeats.silence(objects.Instance{Cell: i.Cell, UID: i.Uid}).Milliseconds())
 		}
 	}
 	return &pb.ListInstancesResponse{Instances: instances, NextCursor: next}, nil

@@ -72,8 +72,8 @@ var rules = map[string]rule{
 	pb.RecorderService_Freeze_FullMethodName:        {callers: users, anyOf: access.LocksFreeze},
 	pb.RecorderService_Thaw_FullMethodName:          {callers: users, anyOf: access.LocksFreeze},
 
-	pb.RecorderService_InterruptRun_FullMethodName: {callers: cells | users, anyOf: fsm.OverRuns},
-	pb.RecorderService_EndRun_FullMethodName:       {callers: cells | users, anyOf: fsm.OverRuns},
+	pb.RecorderService_InterruptRun_FullMethodName: {callers: cells | users, anyOf: access.OverRuns},
+	pb.RecorderService_EndRun_FullMethodName:       {callers: cells | users, anyOf: access.OverRuns},
 	pb.RecorderService_ConfirmGone_FullMethodName:  {callers: users, anyOf: access.LocksRelease},
 
 	pb.RecorderService_GetRun_FullMethodName:         {callers: cells | users, anyOf: access.PipelinesRead},
@@ -151,7 +151,7 @@ func checkCallerKind(method string, caller *pb.Caller) *pb.Refusal {
 		takes = "a cell's certificate"
 	default:
 	}
-	return fsm.Denied(storedCaller(caller), "call "+path.Base(method), "%s", takes)
+	return access.Denied(storedCaller(caller), "call "+path.Base(method), "%s", takes)
 }
 
 // checkCall asks the rule of one call of a session.
@@ -194,12 +194,12 @@ func (s *Server) checkPermission(ctx context.Context, method string, user *pb.Ca
 	}
 	caller := storedCaller(user)
 	check := func(v fsm.View) *pb.Refusal {
-		if v.Rights(caller).Somewhere()&rule.anyOf == 0 {
-			return fsm.Denied(caller, "call "+path.Base(method), "%s", rule.anyOf.Either())
+		if v.Objects.Rights(caller).Somewhere()&rule.anyOf == 0 {
+			return access.Denied(caller, "call "+path.Base(method), "%s", rule.anyOf.Either())
 		}
 		return nil
 	}
-	s.cfg.Machine.View(func(v fsm.View) { r = check(v) })
+	s.cfg.Machine.Exclusive(func(v fsm.View) { r = check(v) })
 	switch {
 	case r == nil && rule.decider != byLeader:
 		return nil

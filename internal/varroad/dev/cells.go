@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/client"
-	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/objects"
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/cell/jobfile"
 	"github.com/varroa-fleet/recorder/internal/durable"
@@ -153,7 +153,7 @@ func (c *cluster) awaitTriggers(ctx context.Context, admin *client.Client, mite 
 	for _, slot := range placement.GetTenants() {
 		for fullName, declared := range jobs {
 			job, inFolder := strings.CutPrefix(fullName, slot.Name+"/")
-			if !inFolder || declared.Upstream == nil || slot.Standby || fsm.HomeSlot(job, max(slot.Slots, 1)) != slot.Slot {
+			if !inFolder || declared.Upstream == nil || slot.Standby || objects.HomeSlot(job, max(slot.Slots, 1)) != slot.Slot {
 				continue
 			}
 			if err := c.await(ctx, mite, "has not exported the trigger of "+printable(fullName), func() bool {

@@ -1,0 +1,92 @@
+package locks
+
+import (
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// CheckAcquire is checkLocks for the caller of a request, which needs the permission too.
+func (v *View) CheckAcquire(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	return v.checkLocksFor(caller, access.LocksAcquire, "take or keep a lock", locks...)
+}
+
+// checkLocksFor puts a user's PERMISSION_DENIED where a cell would be refused for its place.
+func (v *View) checkLocksFor(caller *stored.Caller, anyOf access.Permission, act string, locks ...*stored.LockName) *pb.Refusal {
+	r := v.checkLocks(caller, locks...)
+	if caller.Identity == nil || r.GetCode() == pb.Code_CODE_INVALID_NAME {
+		return r
+	}
+	return refusal.First(v.objects.CheckAllowed(caller, anyOf, caller.Tenant, act), r)
+}
+
+// checkLocks makes the checks that stand between a caller and locks, in their fixed order:
+// INVALID_NAME, NOT_READY, FENCED, NOT_HOME, CROSS_TENANT.
+func (v *View) checkLocks(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
+	for _, lock := range locks {
+		if r := limits.CheckLockName(lock.Name); r != nil {
+			return r
+		}
+	}
+	if r := v.objects.CheckPlace(caller); r != nil {
+		return r
+	}
+	for _, lock := range locks {
+		if !v.objects.ExportsLock(lock, caller.Tenant) {
+			return objects.CrossTenant(lock.Owner, "lock", lock.Name, caller.Tenant)
+		}
+	}
+	return nil
+}
+
+// CheckLock returns nil if the caller may use the lock.
+func (v *View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
+	return v.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, "check a lock", lock)
+}
+
+// Sight is what a caller may see of locks at one moment. It can be used after the View.
+type Sight struct {
+	rights access.Rights
+	// asked spares a long list the work of going through the bindings for each row.
+	asked map[string]bool
+}
+
+// Sight returns what a caller may see, or refuses one that may see no lock.
+func (v *View) Sight(caller *stored.Caller) (*Sight, *pb.Refusal) {
+	if r := v.objects.CheckPlace(caller); r != nil {
+		return nil, r
+	}
+	rights := v.objects.Rights(caller)
+	if rights.Somewhere()&access.LocksRead == 0 {
+		return nil, access.Denied(caller, "read locks", "%s", access.LocksRead)
+	}
+	return &Sight{rights: rights}, nil
+}
+
+// All reports whether nothing is hidden.
+func (s *Sight) All() bool { return s.rights.Everywhere(access.LocksRead) }
+
+// Sees reports whether a tenant's claim on an owner's lock can be seen. Whoever may read a tenant
+// sees its locks, and its claims on the locks of others.
+func (s *Sight) Sees(owner, tenant string) bool { return s.All() || s.reads(owner) || s.reads(tenant) }
+
+func (s *Sight) reads(tenant string) bool {
+	reads, known := s.asked[tenant]
+	if !known {
+		if s.asked == nil {
+			s.asked = map[string]bool{}
+		}
+		reads = s.rights.Allows(access.LocksRead, tenant, "")
+		s.asked[tenant] = reads
+	}
+	return reads
+}
+
+// mayName reports whether a text for the caller may say more of a claim than its tenant.
+func (v *View) mayName(caller *stored.Caller, owner string, claim *stored.Claim) bool {
+	rights := v.objects.Rights(caller)
+	return rights.Allows(access.LocksRead, owner, "") || rights.Allows(access.LocksRead, claim.Caller.Tenant, "") || access.SameUser(caller, claim.Caller)
+}

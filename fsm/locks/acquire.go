@@ -1,0 +1,183 @@
+package locks
+
+import (
+	"slices"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// quotaRetry is the delay that a refusal for a full quota asks for.
+const quotaRetry = time.Second
+
+// Standing is where a live claim stands.
+type Standing struct {
+	Key   ClaimKey
+	Claim *stored.Claim
+	// Position is the place in the queue of a claim that has just joined it, and otherwise 0.
+	Position uint32
+	// Reentered means that the claim is an enclosing hold, and the acquire made none of its own.
+	Reentered bool
+}
+
+// Acquire grants the locks, queues for them, or refuses.
+func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
+	caller, op := cmd.Caller, cmd.GetAcquire()
+	key := KeyOf(op.Run, caller.Tenant, cmd.RequestId)
+	if standing, r := w.recall(key, caller, op); r != nil || standing.Claim != nil {
+		return standing, r
+	}
+	if r := w.tx.CheckStamp(cmd); r != nil {
+		return Standing{}, r
+	}
+	run := w.runStatus(op.Run, caller.Tenant)
+	if r := refusal.First(checkRunOpen(op.Run, run), w.checkJoin(caller, op.Run, run)); r != nil {
+		return Standing{}, r
+	}
+	claim := &stored.Claim{
+		Caller:       keptCaller(caller),
+		Run:          op.Run,
+		Locks:        op.Locks,
+		State:        stored.ClaimState_CLAIM_STATE_WAITING,
+		Arrival:      w.tx.Counters.Arrival + 1,
+		TtlMs:        op.TtlMs,
+		FreeOnExpiry: op.FreeOnExpiry,
+		Shared:       op.Shared && op.Limit == 0,
+		Limit:        op.Limit,
+		Priority:     op.Priority,
+		Note:         op.Note,
+		Since:        w.tx.Now,
+		Asked:        w.tx.Now,
+	}
+	if len(op.Within) > 0 {
+		outer, r := w.nest(caller, claim, op.Within)
+		if r != nil {
+			return Standing{}, r
+		}
+		if len(claim.Locks) == 0 {
+			return Standing{Key: outer.Key, Claim: outer.Claim, Reentered: true}, nil
+		}
+	}
+	return w.admit(caller, KeyedClaim{key, claim}, op)
+}
+
+// admit grants a new claim, queues it, or refuses it.
+func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) (Standing, *pb.Refusal) {
+	if r := w.CheckGranting(); r != nil {
+		return Standing{}, r
+	}
+	used := w.usage.Get(c.Caller.Tenant).GetClaims()
+	if used >= op.MaxClaims {
+		return Standing{}, refusal.Throttled(quotaRetry, "tenant %s has reached its limit of %d holds and waits", c.Caller.Tenant, op.MaxClaims)
+	}
+	locks := w.editLocks(c.Claim)
+	for _, lock := range locks {
+		if c.Limit != 0 && lock.Counted > 0 && lock.Limit != c.Limit {
+			return Standing{}, refusal.Invalid("%s is in use with a limit of %d holders, and this acquire says %d; its callers must agree", lock.name, lock.Limit, c.Limit)
+		}
+	}
+	standing := Standing{Key: c.Key, Claim: c.Claim}
+	if w.grantable(c.Claim, locks) {
+		c.State, c.Token, c.Granted = stored.ClaimState_CLAIM_STATE_HELD, w.nextToken(), w.tx.Now
+		w.begin(c, locks, used, false)
+		return standing, nil
+	}
+
+	if op.NoQueue {
+		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), w.Blocker(caller, c.Claim))
+	}
+	passes := false
+	for _, lock := range locks {
+		if lock.Waiters >= op.MaxWaiters {
+			return Standing{}, refusal.Throttled(quotaRetry, "%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
+		}
+		passes = passes || lock.positionFor(c.Claim) <= lock.Waiters
+	}
+	if r := w.checkDeadlock(caller, c, passes); r != nil {
+		return Standing{}, r
+	}
+	standing.Position = locks[0].positionFor(c.Claim)
+	w.begin(c, locks, used, passes)
+	return standing, nil
+}
+
+// recall answers an acquire that must not become a new claim: one that the caller may not make,
+// or a copy of one that was seen before. For a new request it returns neither a claim nor a refusal.
+func (v *View) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (Standing, *pb.Refusal) {
+	claim := v.claims.Get(string(key))
+	// A copy renews its lease, so it is checked as a renew is.
+	r := v.CheckAcquire(caller, op.Locks...)
+	switch {
+	case r != nil:
+		r.ClaimRemains = claim != nil && v.madeBy(caller, claim)
+	case claim == nil:
+		if end, ended := v.tx.FindEnding(string(key)); ended {
+			r = end.Refusal(keyOfLock(op.Locks[0]).String())
+		}
+	case !v.madeBy(caller, claim):
+		r = refusal.Invalid("this request id was already used by another caller")
+	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(op.Locks, lock) }):
+		r = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
+	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+		r = v.releasingRefusal(claim)
+		r.ClaimRemains = true
+	default:
+		return Standing{Key: key, Claim: claim}, nil
+	}
+	return Standing{}, r
+}
+
+func hasLock(locks []*stored.LockName, lock *stored.LockName) bool {
+	return slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name })
+}
+
+// Recall gives the answer to a copy of an acquire, with no need for the log. For a request that is
+// not known, it returns neither a claim nor a refusal.
+func (v *View) Recall(cmd *stored.Command) (Standing, *pb.Refusal) {
+	op := cmd.GetAcquire()
+	return v.recall(KeyOf(op.Run, cmd.Caller.Tenant, cmd.RequestId), cmd.Caller, op)
+}
+
+// Withdraw ends a request's claim, and makes sure that no copy of the request begins another.
+func (w *Writer) Withdraw(cmd *stored.Command, op *stored.Withdraw) (*pb.WithdrawResponse, *pb.Refusal) {
+	key := KeyOf(op.Run, cmd.Caller.Tenant, cmd.RequestId)
+	response := &pb.WithdrawResponse{Ending: pb.Ending_ENDING_WITHDRAWN}
+	claim := w.claims.Get(string(key))
+	if r := w.checkWithdraw(cmd.Caller, key, claim); r != nil {
+		return nil, r
+	}
+	switch {
+	case claim == nil:
+		if end, ended := w.tx.FindEnding(string(key)); ended {
+			response.Ending = end.Public()
+		} else {
+			w.tx.RecordEnding(string(key), stored.Ending_ENDING_WITHDRAWN, false)
+		}
+	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING:
+		response.Blocker = w.Blocker(cmd.Caller, claim)
+		w.letGo(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_WITHDRAWN)
+	default:
+		response.Ending = pb.Ending_ENDING_RELEASED
+		w.letGo(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_RELEASED)
+	}
+	return response, nil
+}
+
+// CheckWithdraw returns nil if the caller may withdraw the request.
+func (v *View) CheckWithdraw(cmd *stored.Command) *pb.Refusal {
+	key := KeyOf(cmd.GetWithdraw().Run, cmd.Caller.Tenant, cmd.RequestId)
+	return v.checkWithdraw(cmd.Caller, key, v.claims.Get(string(key)))
+}
+
+func (v *View) checkWithdraw(caller *stored.Caller, key ClaimKey, claim *stored.Claim) *pb.Refusal {
+	r := v.checkHolder(caller, claim, "withdraw that request")
+	if r != nil && claim == nil {
+		// A holder that has lost its rights may repeat a withdrawal whose answer was lost.
+		if _, ended := v.tx.FindEnding(string(key)); ended {
+			return nil
+		}
+	}
+	return r
+}

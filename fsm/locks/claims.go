@@ -1,0 +1,182 @@
+package locks
+
+import (
+	"fmt"
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// begin stores a new claim, a hold or a wait. used is its tenant's count of claims until now, and
+// passes says whether it goes ahead of another waiter.
+func (w *Writer) begin(c KeyedClaim, locks []lockEdit, used uint32, passes bool) {
+	for i, lock := range locks {
+		if c.Limit != 0 {
+			lock.Limit, lock.Counted = c.Limit, lock.Counted+1
+		}
+		if c.Token != 0 {
+			lock.addHolder(c)
+		} else {
+			w.enqueue(lock, c, i > 0)
+		}
+		w.saveLock(lock)
+	}
+	w.tx.Counters.Arrival = c.Arrival
+	w.claims.Insert(string(c.Key), c.Claim)
+	w.usage.Put(c.Caller.Tenant, &stored.Usage{Claims: used + 1})
+	if c.Caller.Instance != "" {
+		w.byInstance.Insert(instanceClaimKey(c.Caller, c.Key), &stored.Ref{})
+	}
+	if c.Token == 0 {
+		w.linkToParents(c)
+	}
+	w.emit(Event{Key: c.Key, Claim: c.Claim, Passed: passes})
+}
+
+// advance stores a claim in its next state, and returns that row.
+func (w *Writer) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimState, token uint64) KeyedClaim {
+	next := proto.CloneOf(claim)
+	next.State, next.Token, next.Since = state, token, w.tx.Now
+	if claim.Token == 0 {
+		next.Granted = w.tx.Now
+		w.unlinkFromParents(KeyedClaim{key, claim})
+	}
+	w.claims.Put(string(key), next)
+	if state == stored.ClaimState_CLAIM_STATE_RELEASING {
+		for _, lock := range claim.Locks {
+			w.stuck.Put(stuckKey(keyOfLock(lock), token), &stored.Ref{})
+		}
+	}
+	w.emit(Event{Key: key, Claim: next, Dequeued: claim.Token == 0})
+	return KeyedClaim{key, next}
+}
+
+func stuckKey(name lockKey, token uint64) string { return queuePrefix(name) + state.Number(token) }
+
+// end removes a claim in any state. Its locks pass on once the command is done, so that a command
+// that ends several claims never grants to one of them on the way.
+func (w *Writer) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
+	for _, name := range claim.Locks {
+		lock := w.editLock(keyOfLock(name))
+		if claim.Token == 0 {
+			w.dequeue(lock, claim)
+		} else {
+			lock.removeHolder(claim.Token)
+		}
+		if claim.State == stored.ClaimState_CLAIM_STATE_RELEASING {
+			w.stuck.Delete(stuckKey(lock.name, claim.Token))
+		}
+		if claim.Limit != 0 {
+			if lock.Counted--; lock.Counted == 0 {
+				lock.Limit = 0
+			}
+		}
+		w.saveLock(lock)
+		w.unsettle(lock)
+	}
+	w.claims.Delete(string(key))
+	if tenant, used := claim.Caller.Tenant, w.usage.Get(claim.Caller.Tenant).Claims; used > 1 {
+		w.usage.Put(tenant, &stored.Usage{Claims: used - 1})
+	} else {
+		w.usage.Delete(tenant)
+	}
+	if claim.Caller.Instance != "" {
+		w.byInstance.Delete(instanceClaimKey(claim.Caller, key))
+	}
+	if claim.Token == 0 {
+		w.unlinkFromParents(KeyedClaim{key, claim})
+	}
+	w.tx.RecordEnding(string(key), how, claim.Token != 0)
+	w.emit(Event{Key: key, Claim: claim, Ended: true, How: how, Dequeued: claim.Token == 0})
+}
+
+// emit writes a change to the journal, and keeps it for the end of the entry.
+func (w *Writer) emit(e Event) {
+	w.events = append(w.events, e)
+	w.journalClaim(e)
+}
+
+// KeyedClaim is a claim's row together with its key.
+type KeyedClaim struct {
+	Key ClaimKey
+	*stored.Claim
+}
+
+// EndAll ends claims, and counts the holds and the waits among them.
+func (w *Writer) EndAll(claims []KeyedClaim, how stored.Ending) *stored.Receipt {
+	receipt := &stored.Receipt{}
+	for _, c := range claims {
+		if c.State == stored.ClaimState_CLAIM_STATE_WAITING {
+			receipt.Waits++
+		} else {
+			receipt.Holds++
+		}
+		w.end(c.Key, c.Claim, how)
+	}
+	return receipt
+}
+
+// mustClaim returns a claim that another row refers to.
+func (v *View) mustClaim(key ClaimKey) KeyedClaim {
+	claim := v.claims.Get(string(key))
+	if claim == nil {
+		panic(fmt.Sprintf("a row refers to the claim %q, which does not exist", key))
+	}
+	return KeyedClaim{key, claim}
+}
+
+// Claims yields the claims whose keys do not sort before from.
+func (v *View) Claims(from ClaimKey) iter.Seq2[ClaimKey, *stored.Claim] {
+	return func(yield func(ClaimKey, *stored.Claim) bool) {
+		for key, claim := range v.claims.Scan("", string(from)) {
+			if !yield(ClaimKey(key), claim) {
+				return
+			}
+		}
+	}
+}
+
+func (w *Writer) journalClaim(e Event) {
+	c := e.Claim
+	r := journal.Record{
+		Ending: byte(e.How), Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry,
+		Token: int64(c.Token), Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
+		Run: c.Run, Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job, Note: c.Note,
+	}
+	switch {
+	case e.Ended:
+		r.Kind = journal.Ended
+	case c.State == stored.ClaimState_CLAIM_STATE_WAITING:
+		r.Kind = journal.Queued
+	case c.State == stored.ClaimState_CLAIM_STATE_HELD:
+		r.Kind = journal.Granted
+	default:
+		r.Kind = journal.Releasing
+	}
+	// The wall clock may have gone back.
+	if r.Waited = max(w.tx.Now-c.Asked, 0); c.Token != 0 {
+		r.Waited, r.Held = max(c.Granted-c.Asked, 0), max(w.tx.Now-c.Granted, 0)
+	}
+	for _, lock := range c.Locks {
+		r.Owner, r.Name = lock.Owner, lock.Name
+		w.journal.Append(&r)
+	}
+}
+
+// Event says that a claim began, changed its state, or ended.
+type Event struct {
+	Key ClaimKey
+	// Claim is the row after the change, or the last row of a claim that ended.
+	Claim *stored.Claim
+	Ended bool
+	// How says what ended it.
+	How stored.Ending
+	// Dequeued means that it was waiting until now.
+	Dequeued bool
+	// Passed means that it has joined a queue ahead of others.
+	Passed bool
+}

@@ -1,0 +1,101 @@
+package locks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// maxCycleText bounds the steps of a cycle that are spelt out.
+const maxCycleText = 12
+
+// dependency is one step of a cycle: a waiter is kept from a lock by a holder or by a waiter ahead
+// of it, or, with no lock, a holder waits for a claim that is nested in it.
+type dependency struct {
+	from, on *claimNode
+	lock     *lockNode
+}
+
+// cycle returns a shortest way from the newcomer back to itself, through claims that playOut has
+// left unfinished. There is one: without the newcomer they would all have finished.
+func (g *waitGraph) cycle() []dependency {
+	reachedBy := map[*claimNode]dependency{}
+	for frontier := []*claimNode{g.newcomer}; len(frontier) > 0 && reachedBy[g.newcomer].from == nil; frontier = frontier[1:] {
+		for _, d := range g.dependencies(frontier[0]) {
+			if _, seen := reachedBy[d.on]; !seen && !d.on.finished {
+				reachedBy[d.on], frontier = d, append(frontier, d.on)
+			}
+		}
+	}
+	var steps []dependency
+	for d := reachedBy[g.newcomer]; d.from != nil; d = reachedBy[d.from] {
+		if steps = append(steps, d); d.from == g.newcomer {
+			break
+		}
+	}
+	slices.Reverse(steps)
+	return steps
+}
+
+// dependencies returns what holds a claim up. Of the waiters ahead of it, the first that is stuck
+// stands for all, unless the newcomer is among them.
+func (g *waitGraph) dependencies(node *claimNode) []dependency {
+	var all []dependency
+	if node.Token != 0 {
+		for _, inner := range node.inner {
+			all = append(all, dependency{from: node, on: inner})
+		}
+		return all
+	}
+	for _, lock := range node.locks {
+		if lock.full(node) {
+			for _, holder := range lock.holders {
+				all = append(all, dependency{node, holder, lock})
+			}
+		}
+		if first := lock.queue[lock.served]; first != node {
+			all = append(all, dependency{node, first, lock})
+		}
+		if slices.Contains(g.newcomer.locks, lock) && placeOf(g.newcomer.Claim) < placeOf(node.Claim) {
+			all = append(all, dependency{node, g.newcomer, lock})
+		}
+	}
+	return all
+}
+
+// describeCycle words a cycle for one caller. Of what the caller may read, it names the locks that
+// its tenant may use, and the runs that are its tenant's or that stand in the way on such a lock.
+func (v *View) describeCycle(caller *stored.Caller, steps []dependency) string {
+	tenant := caller.Tenant
+	var text strings.Builder
+	fmt.Fprintf(&text, "run %s", steps[0].from.Run)
+	steps = slices.DeleteFunc(steps, func(d dependency) bool { return d.lock == nil })
+	for i, d := range steps {
+		if i == maxCycleText {
+			fmt.Fprintf(&text, ", and so on for %d more steps", len(steps)-i)
+			break
+		}
+		lock, run := "a lock of another tenant", "a run of another tenant"
+		owner := d.lock.name.owner()
+		visible := v.objects.ExportsLock(d.lock.name.lock(), tenant) && (v.mayName(caller, owner, d.from.Claim) || v.mayName(caller, owner, d.on.Claim))
+		if visible {
+			lock = d.lock.name.String()
+		}
+		if own := d.on.Caller.Tenant == tenant; own && v.mayName(caller, owner, d.on.Claim) {
+			run = "run " + d.on.Run
+		} else if own || visible {
+			run = v.describeRun(caller, owner, d.on.Claim)
+		}
+		verb, relation := ", which waits for", "held by"
+		if i == 0 {
+			verb = " wants"
+		}
+		if d.on.Token == 0 {
+			relation = "behind"
+		}
+		fmt.Fprintf(&text, "%s %s, %s %s", verb, lock, relation, run)
+	}
+	return text.String()
+}

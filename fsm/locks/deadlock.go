@@ -1,0 +1,181 @@
+package locks
+
+import (
+	"slices"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// MaxWaitGraph bounds the claims that one search for a deadlock may look at.
+const MaxWaitGraph = 100_000
+
+// checkDeadlock refuses a new claim that would wait for good. passes says whether it would be
+// ahead of another waiter.
+//
+// A hold depends on the waiters that are nested in it, and on nothing else, so parallel branches of
+// one run are never accused. A cycle alone is no proof, because a counted lock needs only some of
+// its holders to finish. So the check plays the future out: everything that can finish does. The
+// state had no deadlock before, and nothing but a new waiter can make one, so there is one now
+// exactly if this claim is left over.
+func (v *View) checkDeadlock(caller *stored.Caller, c KeyedClaim, passes bool) *pb.Refusal {
+	if !v.mayCloseCycle(c, passes) {
+		return nil
+	}
+	g := &waitGraph{v: v, claims: map[ClaimKey]*claimNode{}, locks: map[lockKey]*lockNode{}}
+	g.newcomer = g.addWaiter(c)
+	if !g.explore() {
+		return refusal.Throttled(time.Second, "this acquire would depend on more than the limit of %d holds and waits", MaxWaitGraph)
+	}
+	if g.playOut(); g.newcomer.finished {
+		return nil
+	}
+	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", v.describeCycle(caller, g.cycle()))
+}
+
+// mayCloseCycle reports false where no one could come to depend on the claim, which is usual.
+func (v *View) mayCloseCycle(c KeyedClaim, passes bool) bool {
+	if passes && (v.tx.Counters.NestedWaits > 0 || len(c.Parents) > 0) {
+		return true
+	}
+	for _, parent := range c.Parents {
+		for _, lock := range v.mustClaim(ClaimKey(parent)).Locks {
+			if hasLock(c.Locks, lock) || v.locks.Get(string(keyOfLock(lock))).Waiters > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// waitGraph is all that a new waiter depends on, however indirectly.
+type waitGraph struct {
+	v        *View
+	newcomer *claimNode
+	claims   map[ClaimKey]*claimNode
+	locks    map[lockKey]*lockNode
+	// order lists the locks as they were found, so that no map's order matters.
+	order []*lockNode
+}
+
+type claimNode struct {
+	KeyedClaim
+	// locks are those that a waiter wants, or those of a holder that are in the graph.
+	locks []*lockNode
+	// inner are the waiters nested in a holder, and outer the holders that a waiter is nested in.
+	inner, outer []*claimNode
+	unfinished   int // of inner
+	finished     bool
+}
+
+type lockNode struct {
+	lockEdit
+	holders, queue []*claimNode
+	// holding counts the holders that have not finished, and served the waiters that have.
+	holding, served int
+}
+
+func (g *waitGraph) addWaiter(c KeyedClaim) *claimNode {
+	node := &claimNode{KeyedClaim: c}
+	g.claims[c.Key] = node
+	for _, name := range c.Locks {
+		key := keyOfLock(name)
+		if g.locks[key] == nil {
+			g.locks[key] = &lockNode{lockEdit: g.v.editLock(key)}
+			g.order = append(g.order, g.locks[key])
+		}
+		node.locks = append(node.locks, g.locks[key])
+	}
+	return node
+}
+
+func (g *waitGraph) waiter(key ClaimKey) *claimNode {
+	if node := g.claims[key]; node != nil {
+		return node
+	}
+	return g.addWaiter(g.v.mustClaim(key))
+}
+
+func (g *waitGraph) holder(key ClaimKey) *claimNode {
+	if node := g.claims[key]; node != nil {
+		return node
+	}
+	node := &claimNode{KeyedClaim: g.v.mustClaim(key)}
+	g.claims[key] = node
+	prefix := nestedPrefix(key)
+	for link := range g.v.nested.Scan(prefix, "") {
+		node.inner = append(node.inner, g.waiter(ClaimKey(link[len(prefix):])))
+	}
+	if slices.Contains(g.newcomer.Parents, string(key)) {
+		node.inner = append(node.inner, g.newcomer)
+	}
+	for _, inner := range node.inner {
+		inner.outer = append(inner.outer, node)
+	}
+	node.unfinished = len(node.inner)
+	return node
+}
+
+// explore fills in each lock, which may find more. It reports false if the graph is too large.
+func (g *waitGraph) explore() bool {
+	for i := 0; i < len(g.order); i++ { //nolint:intrange // the list grows meanwhile
+		lock := g.order[i]
+		for _, h := range lock.Holders {
+			holder := g.holder(ClaimKey(h.Claim))
+			holder.locks, lock.holders = append(holder.locks, lock), append(lock.holders, holder)
+		}
+		lock.holding = len(lock.holders)
+		for _, waiter := range g.v.waiters(lock.lockEdit) {
+			lock.queue = append(lock.queue, g.waiter(ClaimKey(waiter.Claim)))
+		}
+		if slices.Contains(g.newcomer.locks, lock) {
+			lock.queue = slices.Insert(lock.queue, int(lock.positionFor(g.newcomer.Claim)-1), g.newcomer)
+		}
+		if len(g.claims) > MaxWaitGraph {
+			return false
+		}
+	}
+	return true
+}
+
+// playOut finishes every claim that can finish. A freeze is taken to end some time.
+func (g *waitGraph) playOut() {
+	moved := slices.Clone(g.order)
+	finishHolder := func(holder *claimNode) {
+		if holder.unfinished == 0 && !holder.finished {
+			holder.finished = true
+			for _, lock := range holder.locks {
+				lock.holding--
+				moved = append(moved, lock)
+			}
+		}
+	}
+	for _, lock := range g.order {
+		for _, holder := range lock.holders {
+			finishHolder(holder)
+		}
+	}
+	for i := 0; i < len(moved); i++ {
+		lock := moved[i]
+		if lock.served == len(lock.queue) {
+			continue
+		}
+		first := lock.queue[lock.served]
+		if slices.ContainsFunc(first.locks, func(l *lockNode) bool { return l.queue[l.served] != first || l.full(first) }) {
+			continue
+		}
+		first.finished = true
+		for _, l := range first.locks {
+			l.served++
+			moved = append(moved, l)
+		}
+		for _, holder := range first.outer {
+			holder.unfinished--
+			finishHolder(holder)
+		}
+	}
+}
+
+func (l *lockNode) full(waiter *claimNode) bool { return !hasRoom(l.Lock, l.holding, waiter.Claim) }

@@ -1,0 +1,122 @@
+package locks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// auditClaim records an act on one claim.
+func (w *Writer) auditClaim(caller *stored.Caller, action string, c *stored.Claim, reason string) {
+	row := &stored.Audit{Action: action, Target: describeLocks(c.Locks), Tenant: c.Caller.Tenant, Run: c.Run, Token: c.Token, Reason: reason}
+	for _, lock := range c.Locks {
+		if !slices.Contains(row.Owners, lock.Owner) {
+			row.Owners = append(row.Owners, lock.Owner)
+		}
+	}
+	w.tx.Audit(caller, row)
+}
+
+// DescribeFreed names the first few locks that the holds among claims have.
+func DescribeFreed(claims []KeyedClaim) string {
+	const named = 5
+	var locks []string
+	for _, c := range claims {
+		if c.Token != 0 {
+			for _, lock := range c.Locks {
+				locks = append(locks, keyOfLock(lock).String())
+			}
+		}
+	}
+	switch {
+	case len(locks) == 0:
+		return "freed no lock"
+	case len(locks) > named:
+		return fmt.Sprintf("freed %s and %d more", strings.Join(locks[:named], ", "), len(locks)-named)
+	}
+	return "freed " + strings.Join(locks, ", ")
+}
+
+// These functions word the state for people. Nothing may be decided by their text.
+
+func describeLocks(locks []*stored.LockName) string {
+	names := make([]string, len(locks))
+	for i, lock := range locks {
+		names[i] = keyOfLock(lock).String()
+	}
+	return strings.Join(names, ", ")
+}
+
+// describeRun names a claim on an owner's lock, as far as the caller may read it.
+func (v *View) describeRun(caller *stored.Caller, owner string, claim *stored.Claim) string {
+	if !v.mayName(caller, owner, claim) {
+		return "a run of tenant " + claim.Caller.Tenant
+	}
+	return fmt.Sprintf("run %s of tenant %s", claim.Run, claim.Caller.Tenant)
+}
+
+// Blocker tells a caller what keeps a claim, new or waiting, from its locks.
+func (v *View) Blocker(caller *stored.Caller, claim *stored.Claim) string {
+	if r := v.CheckGranting(); r != nil {
+		return r.Message
+	}
+	var reasons []string
+	for _, lock := range v.editLocks(claim) {
+		if v.grantable(claim, []lockEdit{lock}) {
+			continue
+		}
+		var parts []string
+		if lock.Freeze != nil {
+			parts = append(parts, describeFreeze(lock.Freeze))
+		}
+		if len(lock.Holders) > 0 {
+			parts = append(parts, v.describeHolders(caller, lock.name, lock.Holders))
+		}
+		if lock.Freeze == nil && hasRoom(lock.Lock, len(lock.Holders), claim) {
+			_, key := v.firstWaiter(lock)
+			parts = append(parts, "promised to a waiter that is ahead in the queue, "+v.describeRun(caller, lock.name.owner(), v.mustClaim(key).Claim))
+		}
+		reason := strings.Join(parts, ", and ")
+		if len(claim.Locks) > 1 {
+			reason = lock.name.String() + " is " + reason
+		}
+		reasons = append(reasons, reason)
+	}
+	return strings.Join(reasons, "; ")
+}
+
+func describeFreeze(freeze *stored.Freeze) string {
+	if freeze.Until == 0 {
+		return fmt.Sprintf("frozen (%q)", freeze.Reason)
+	}
+	return fmt.Sprintf("frozen until %s (%q)", time.UnixMicro(freeze.Until).UTC().Format(time.RFC3339), freeze.Reason)
+}
+
+// describeHolders names the oldest holder, and counts the rest.
+func (v *View) describeHolders(caller *stored.Caller, name lockKey, holders []*stored.Holder) string {
+	holder := v.mustClaim(ClaimKey(holders[0].Claim))
+	who := v.describeRun(caller, name.owner(), holder.Claim)
+	if v.mayName(caller, name.owner(), holder.Claim) {
+		if holder.Caller.Cell != "" {
+			who += " on cell " + holder.Caller.Cell
+		}
+		if holder.Note != "" {
+			who += fmt.Sprintf(" (%q)", holder.Note)
+		}
+	}
+	text := "held by " + who
+	if holder.State == stored.ClaimState_CLAIM_STATE_RELEASING {
+		until := "that run ends or an operator forces the release"
+		if holder.FreeOnExpiry {
+			until = "its lease lapses"
+		}
+		text = "releasing, last held by " + who + "; it stays blocked until " + until
+	}
+	if len(holders) > 1 {
+		text += fmt.Sprintf(", with %d more holding it", len(holders)-1)
+	}
+	return text
+}

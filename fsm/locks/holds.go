@@ -1,0 +1,164 @@
+package locks
+
+import (
+	"fmt"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// findHold returns the hold on a lock that has this tenant, run and token.
+func (v *View) findHold(lock *stored.LockName, tenant, run string, token uint64) (KeyedClaim, bool) {
+	for _, holder := range v.locks.Get(string(keyOfLock(lock))).GetHolders() {
+		if holder.Token == token {
+			c := v.mustClaim(ClaimKey(holder.Claim))
+			return c, c.Caller.Tenant == tenant && c.Run == run
+		}
+	}
+	return KeyedClaim{}, false
+}
+
+// CheckRenew returns the hold if its lease may be extended. A renew changes no replicated state.
+func (v *View) CheckRenew(caller *stored.Caller, lock *stored.LockName, run string, token uint64) (Standing, *pb.Refusal) {
+	if r := v.CheckAcquire(caller, lock); r != nil {
+		return Standing{}, r
+	}
+	hold, found := v.findHold(lock, caller.Tenant, run, token)
+	if !found {
+		return Standing{}, refusal.New(pb.Code_CODE_LOCK_LOST, "run %s does not hold %s with token %d", run, keyOfLock(lock), token)
+	}
+	if r := v.checkHolder(caller, hold.Claim, "renew that hold"); r != nil {
+		return Standing{}, r
+	}
+	// Whoever sends the renew, the hold itself must still have its place, and all its grants.
+	if r := v.checkLocks(hold.Caller, hold.Locks...); r != nil {
+		return Standing{}, r
+	}
+	if hold.State != stored.ClaimState_CLAIM_STATE_HELD {
+		return Standing{}, v.releasingRefusal(hold.Claim)
+	}
+	return Standing{Key: hold.Key, Claim: hold.Claim}, nil
+}
+
+func (v *View) releasingRefusal(claim *stored.Claim) *pb.Refusal {
+	why := pb.Ending_ENDING_LAPSED
+	if checkRunOpen(claim.Run, v.runStatus(claim.Run, claim.Caller.Tenant)) != nil {
+		why = pb.Ending_ENDING_RUN_ENDED
+	}
+	r := refusal.New(pb.Code_CODE_LOCK_LOST, "%s is releasing: %s", describeLocks(claim.Locks), refusal.Ended(why))
+	r.Ending = why
+	return r
+}
+
+// Release ends the hold that has a token, if there is one.
+func (w *Writer) Release(caller *stored.Caller, op *stored.Release) (*stored.Receipt, *pb.Refusal) {
+	hold, r := w.FindToRelease(caller, op)
+	if r != nil {
+		return nil, r
+	}
+	if hold.Claim != nil {
+		w.letGo(caller, hold, stored.Ending_ENDING_RELEASED)
+	}
+	return &stored.Receipt{Changed: hold.Claim != nil}, nil
+}
+
+// FindToRelease returns no claim if there is no such hold.
+func (v *View) FindToRelease(caller *stored.Caller, op *stored.Release) (KeyedClaim, *pb.Refusal) {
+	hold, found := v.findHold(op.Lock, caller.Tenant, op.Run, op.Token)
+	if !found {
+		hold = KeyedClaim{}
+	}
+	return hold, v.checkHolder(caller, hold.Claim, "release that hold")
+}
+
+// Expire applies a lapsed lease. A silent holder may still be at work, so its lock stays blocked,
+// unless it asked otherwise or cannot have learnt of its grant.
+//
+// If a hold has turned releasing, it returns that claim, whose run must then be interrupted.
+func (w *Writer) Expire(op *stored.Expire) (lapsed *stored.Claim) {
+	key := ClaimKey(op.Claim)
+	claim := w.claims.Get(op.Claim)
+	switch {
+	case claim == nil, claim.Token != op.Token:
+		// The claim has moved on since the leader decided.
+	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING && !claim.FreeOnExpiry:
+	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING, claim.FreeOnExpiry, op.Unsent:
+		w.end(key, claim, stored.Ending_ENDING_LAPSED)
+	default:
+		w.advance(key, claim, stored.ClaimState_CLAIM_STATE_RELEASING, claim.Token)
+		return claim
+	}
+	return nil
+}
+
+// ForceRelease frees a releasing hold on an operator's word, unless its instance is still alive.
+func (w *Writer) ForceRelease(caller *stored.Caller, op *stored.ForceRelease) (*stored.Receipt, *pb.Refusal) {
+	if r := w.objects.CheckAllowed(caller, access.LocksRelease, op.Lock.Owner, "force a release"); r != nil {
+		return nil, r
+	}
+	hold, r := w.findReleasing(caller, keyOfLock(op.Lock), op.Run)
+	if r == nil {
+		r = w.CheckForce(caller, []KeyedClaim{hold}, "force this release")
+	}
+	if r != nil {
+		return nil, r
+	}
+	if who := hold.Caller; w.objects.InstanceRow(objects.InstanceKey(who.Cell, who.Instance)).GetLive() {
+		cell := "a cell of tenant " + who.Tenant
+		if w.mayName(caller, op.Lock.Owner, hold.Claim) {
+			cell = fmt.Sprintf("cell %s (instance %q)", who.Cell, who.Instance)
+		}
+		return nil, refusal.New(pb.Code_CODE_HOLDER_LIVE,
+			"%s sent a heartbeat in the last 60s, so run %s may still be at work; stop the build on that cell, or restart the cell", cell, op.Run)
+	}
+	w.end(hold.Key, hold.Claim, stored.Ending_ENDING_FORCED)
+	w.auditClaim(caller, "fleetlock.force_released", hold.Claim, op.Reason)
+	return &stored.Receipt{Token: hold.Token}, nil
+}
+
+// findReleasing returns the run's first releasing hold on a lock.
+func (v *View) findReleasing(caller *stored.Caller, name lockKey, run string) (KeyedClaim, *pb.Refusal) {
+	holders := v.locks.Get(string(name)).GetHolders()
+	if len(holders) == 0 {
+		return KeyedClaim{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no one holds %s", name)
+	}
+	r := refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, v.describeHolders(caller, name, holders))
+	for _, holder := range holders {
+		switch hold := v.mustClaim(ClaimKey(holder.Claim)); {
+		case hold.Run != run:
+		case hold.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+			return hold, nil
+		default:
+			r = refusal.New(pb.Code_CODE_NOT_RELEASING, "run %s holds %s and its lease has not lapsed; stop its work, and interrupt the run first", run, name)
+		}
+	}
+	return KeyedClaim{}, r
+}
+
+// CheckToken returns nil if the token is that of a holder whose state is held. A caller that names
+// no tenant needs no export, but must be allowed to read the owner's locks.
+func (v *View) CheckToken(caller *stored.Caller, lock *stored.LockName, token uint64) *pb.Refusal {
+	const act = "validate a token"
+	var r *pb.Refusal
+	if caller.Tenant != "" || caller.Cell != "" {
+		r = v.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, act, lock)
+	} else {
+		r = v.objects.CheckAllowed(caller, access.LocksRead, lock.Owner, act)
+	}
+	if r != nil {
+		return r
+	}
+	// Only the claim counts here, not whose it is.
+	switch hold, _ := v.findHold(lock, "", "", token); hold.GetState() {
+	case stored.ClaimState_CLAIM_STATE_HELD:
+		return nil
+	case stored.ClaimState_CLAIM_STATE_RELEASING:
+		// The claim's other locks may be those of other owners.
+		return v.releasingRefusal(&stored.Claim{Caller: hold.Caller, Run: hold.Run, Locks: []*stored.LockName{lock}})
+	default:
+		return refusal.New(pb.Code_CODE_LOCK_LOST, "no holder of %s has token %d", keyOfLock(lock), token)
+	}
+}

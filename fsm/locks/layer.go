@@ -1,0 +1,76 @@
+// Package locks is the middle layer of the rules: grants, queues, fencing tokens and freezes.
+//
+// Its central type is the claim, which is what one acquire leads to: a wait, and then a hold. It asks
+// package objects who may act. Of a run it sees only a RunStatus, and it never changes one.
+package locks
+
+import (
+	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+)
+
+const sep = state.Sep
+
+// RunStatus is what this layer may know of a run. It is zero for a run that has no row.
+type RunStatus struct {
+	State stored.RunState
+	// Job is set if the run is a recorded run of a job. ByUser then means that no cell runs it.
+	Job    string
+	ByUser bool
+}
+
+// RunStatusFunc looks up a tenant's run.
+type RunStatusFunc func(id, tenant string) RunStatus
+
+// View reads this layer. The rows that it returns are shared, and must not be changed.
+type View struct {
+	tx        *txn.Tx
+	objects   *objects.View
+	runStatus RunStatusFunc
+
+	claims     state.Table[*stored.Claim] // run, tenant, request id
+	locks      state.Table[*stored.Lock]  // owner, name
+	queue      state.Table[*stored.Place] // owner, name, place
+	nested     state.Table[*stored.Ref]   // enclosing claim, waiting claim → nothing
+	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing
+	byInstance state.Table[*stored.Ref]   // cell, instance, claim → nothing
+	usage      state.Table[*stored.Usage] // tenant
+	stuck      state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
+	frozen     state.Table[*stored.Ref]   // owner, name, "" → nothing
+}
+
+// Writer applies this layer's commands. Call Settle after each command, and TakeEvents after each entry.
+type Writer struct {
+	View
+	objects *objects.Writer
+	journal *journal.Log
+
+	events    []Event
+	unsettled []lockKey // locks whose queue may be able to move
+}
+
+// New declares the layer's tables. Their names and keys are a stored format.
+func New(s *state.Store, tx *txn.Tx, below *objects.Writer, log *journal.Log, runStatus RunStatusFunc) *Writer {
+	return &Writer{objects: below, journal: log, View: View{
+		tx: tx, objects: &below.View, runStatus: runStatus,
+		claims:     state.NewTable[stored.Claim](s, "claims"),
+		locks:      state.NewTable[stored.Lock](s, "locks"),
+		queue:      state.NewTable[stored.Place](s, "queue"),
+		nested:     state.NewTable[stored.Ref](s, "nested"),
+		thaws:      state.NewTable[stored.Ref](s, "thaws"),
+		byInstance: state.NewTable[stored.Ref](s, "claims_by_instance"),
+		usage:      state.NewTable[stored.Usage](s, "usage"),
+		stuck:      state.NewTable[stored.Ref](s, "releasing"),
+		frozen:     state.NewTable[stored.Ref](s, "frozen"),
+	}}
+}
+
+// TakeEvents lends the events since its last call to use, which must not keep the slice.
+func (w *Writer) TakeEvents(use func([]Event)) {
+	use(w.events)
+	clear(w.events)
+	w.events = w.events[:0]
+}

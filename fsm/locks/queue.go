@@ -1,0 +1,168 @@
+package locks
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// placeOf returns what a claim sorts by in a queue: higher priorities first, then by arrival.
+func placeOf(claim *stored.Claim) string {
+	var place [12]byte
+	binary.BigEndian.PutUint32(place[:], uint32(math.MaxInt32-int64(claim.Priority)))
+	binary.BigEndian.PutUint64(place[4:], claim.Arrival)
+	return string(place[:])
+}
+
+func queuePrefix(name lockKey) string { return string(name) + sep }
+
+// positionFor returns the position that a new claim would get in the lock's queue.
+func (l lockEdit) positionFor(claim *stored.Claim) uint32 {
+	position := uint32(1)
+	for _, level := range l.Levels {
+		if level.Priority >= claim.Priority {
+			position += level.Waiters
+		}
+	}
+	return position
+}
+
+// count adds one waiter of a priority, or with -1 takes one away.
+func (l lockEdit) count(priority, change int32) {
+	l.Waiters += uint32(change)
+	i, found := slices.BinarySearchFunc(l.Levels, priority, func(level *stored.Level, p int32) int { return cmp.Compare(p, level.Priority) })
+	level := &stored.Level{Priority: priority, Waiters: uint32(change)}
+	before, after := l.Levels[:i], l.Levels[i:]
+	if found {
+		level.Waiters, after = level.Waiters+after[0].Waiters, after[1:]
+	}
+	if level.Waiters == 0 {
+		l.Levels = slices.Concat(before, after)
+	} else {
+		l.Levels = slices.Concat(before, []*stored.Level{level}, after)
+	}
+}
+
+// enqueue puts a claim in a lock's queue. The caller saves the lock.
+func (w *Writer) enqueue(lock lockEdit, c KeyedClaim, secondary bool) {
+	place := placeOf(c.Claim)
+	if lock.positionFor(c.Claim) == 1 || place < string(lock.QueueStart) {
+		lock.QueueStart = []byte(place)
+	}
+	lock.count(c.Priority, 1)
+	w.queue.Insert(queuePrefix(lock.name)+place, &stored.Place{Claim: string(c.Key), Secondary: secondary})
+}
+
+// dequeue takes a claim out of a lock's queue. The caller saves the lock.
+func (w *Writer) dequeue(lock lockEdit, claim *stored.Claim) {
+	w.queue.Delete(queuePrefix(lock.name) + placeOf(claim))
+	if lock.count(claim.Priority, -1); lock.Waiters == 0 {
+		lock.QueueStart = nil
+	}
+}
+
+// waiters yields the places of a lock's queue, in order.
+func (v *View) waiters(lock lockEdit) iter.Seq2[string, *stored.Place] {
+	return func(yield func(string, *stored.Place) bool) {
+		if lock.Waiters == 0 {
+			return
+		}
+		prefix := queuePrefix(lock.name)
+		for key, waiter := range v.queue.Scan(prefix, prefix+string(lock.QueueStart)) {
+			if !yield(key[len(prefix):], waiter) {
+				return
+			}
+		}
+	}
+}
+
+// firstWaiter returns the head of a queue that is not empty.
+func (v *View) firstWaiter(lock lockEdit) (place string, key ClaimKey) {
+	for place, waiter := range v.waiters(lock) {
+		return place, ClaimKey(waiter.Claim)
+	}
+	panic(fmt.Sprintf("%s counts %d waiters, and its queue is empty", lock.name, lock.Waiters))
+}
+
+// unsettle notes that a lock's queue may be able to move.
+func (w *Writer) unsettle(lock lockEdit) {
+	if lock.Waiters > 0 {
+		w.unsettled = append(w.unsettled, lock.name)
+	}
+}
+
+// Settle hands on the locks that the last command may have freed.
+func (w *Writer) Settle() {
+	for i := 0; i < len(w.unsettled); i++ { //nolint:intrange // the list grows meanwhile
+		w.handOn(w.editLock(w.unsettled[i]))
+	}
+	w.unsettled = w.unsettled[:0]
+}
+
+// handOn grants a lock's first waiter if it can, or drops it if it may no longer have the lock.
+// Either unsettles that waiter's locks again, for the next in line.
+func (w *Writer) handOn(lock lockEdit) {
+	heldAlone := len(lock.Holders) > 0 && !lock.HeldShared && lock.HeldLimit == 0
+	if lock.Waiters == 0 || heldAlone || w.CheckGranting() != nil {
+		return
+	}
+	place, key := w.firstWaiter(lock)
+	first := w.mustClaim(key)
+	locks := w.editLocks(first.Claim)
+	if !w.grantable(first.Claim, locks) {
+		return
+	}
+	if r := w.checkLocks(first.Caller, first.Locks...); r != nil {
+		w.end(key, first.Claim, endingFor(r))
+		return
+	}
+	granted := w.advance(key, first.Claim, stored.ClaimState_CLAIM_STATE_HELD, w.nextToken())
+	for _, lock := range locks {
+		lock.QueueStart = []byte(place)
+		w.dequeue(lock, first.Claim)
+		lock.addHolder(granted)
+		w.saveLock(lock)
+		w.unsettle(lock)
+	}
+}
+
+func endingFor(r *pb.Refusal) stored.Ending {
+	if r.Code == pb.Code_CODE_CROSS_TENANT {
+		return stored.Ending_ENDING_REVOKED
+	}
+	return stored.Ending_ENDING_DISPLACED
+}
+
+// DropRevoked drops the waiters on an owner's locks whose tenants have lost the export.
+func (w *Writer) DropRevoked(owner string) {
+	var revoked []KeyedClaim
+	seen := map[string]bool{} // a claim may be in several of the queues
+	for _, waiter := range w.queue.Scan(owner+sep, "") {
+		c := w.mustClaim(ClaimKey(waiter.Claim))
+		lost := func(lock *stored.LockName) bool {
+			return lock.Owner == owner && !w.objects.ExportsLock(lock, c.Caller.Tenant)
+		}
+		if !seen[waiter.Claim] && slices.ContainsFunc(c.Locks, lost) {
+			seen[waiter.Claim], revoked = true, append(revoked, c)
+		}
+	}
+	w.EndAll(revoked, stored.Ending_ENDING_REVOKED)
+}
+
+// Queue yields the position and the key of each claim that waits with this lock as its first.
+func (v *View) Queue(owner, name string) iter.Seq2[uint32, ClaimKey] {
+	return func(yield func(uint32, ClaimKey) bool) {
+		var position uint32
+		for _, waiter := range v.waiters(v.editLock(keyOfLock(&stored.LockName{Owner: owner, Name: name}))) {
+			if position++; !waiter.Secondary && !yield(position, ClaimKey(waiter.Claim)) {
+				return
+			}
+		}
+	}
+}

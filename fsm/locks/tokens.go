@@ -1,0 +1,59 @@
+package locks
+
+import (
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// RaiseTokens raises the fencing counter before a leader grants anything.
+//
+// A cluster that was born, restored or recovered cannot know its predecessor's last token. That
+// one began at the clock's microseconds and made under a million grants a second, so the clock
+// is past it. An operator's floor covers a clock that is wrong.
+func (w *Writer) RaiseTokens(op *stored.Open) {
+	if !w.tx.Counters.Opened {
+		w.tx.Counters.Opened = true
+		w.tx.Counters.Token = max(w.tx.Counters.Token, min(uint64(max(w.tx.Now, 0)), limits.MinToken))
+	}
+	w.tx.Counters.Token = max(w.tx.Counters.Token, op.MinToken)
+}
+
+// CheckGranting refuses while no token may be issued.
+func (v *View) CheckGranting() *pb.Refusal {
+	switch {
+	case v.tx.Counters.Paused:
+		return refusal.New(pb.Code_CODE_NOT_READY, "the cluster was restored or recovered, and grants no lock until an operator runs: varroactl cluster resume")
+	case !v.tx.Counters.Opened:
+		return refusal.New(pb.Code_CODE_NOT_READY, "the fencing counter has not been raised yet")
+	case v.tx.Counters.Token >= limits.Token-1:
+		return refusal.New(pb.Code_CODE_INTERNAL, "the fencing counter has reached its limit of 2^53")
+	}
+	return nil
+}
+
+// nextToken issues a token. CheckGranting must have passed.
+func (w *Writer) nextToken() uint64 {
+	w.tx.Counters.Token++
+	return w.tx.Counters.Token
+}
+
+// Resume lets a restored cluster grant locks again.
+func (w *Writer) Resume(caller *stored.Caller) (*stored.Receipt, *pb.Refusal) {
+	if !w.objects.Rights(caller).Everywhere(access.ClusterAdmin) {
+		return nil, access.Denied(caller, "resume the cluster", "%s", access.ClusterAdmin)
+	}
+	if !w.tx.Counters.Paused {
+		return &stored.Receipt{}, nil
+	}
+	w.tx.Counters.Paused = false
+	for name, row := range w.locks.Scan("", "") {
+		if row.Waiters > 0 {
+			w.unsettled = append(w.unsettled, lockKey(name))
+		}
+	}
+	w.tx.Audit(caller, &stored.Audit{Action: "cluster.resumed"})
+	return &stored.Receipt{Changed: true}, nil
+}

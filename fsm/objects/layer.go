@@ -1,0 +1,49 @@
+// Package objects is the lowest layer of the rules. It stores Teams, Placements, roles and bindings,
+// and the instances of cells, and from them it answers who may act where.
+package objects
+
+import (
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+)
+
+const sep = state.Sep
+
+// View reads this layer. The rows that it returns are shared, and must not be changed.
+type View struct {
+	tx *txn.Tx
+
+	byKind     map[stored.Kind]state.Table[*stored.Object] // name
+	placements state.Table[*stored.Object]                 // cell; it is in byKind too
+	instances  state.Table[*stored.Instance]               // cell, instance
+
+	exportIndexes exportIndexes
+	access        accessIndex
+}
+
+// Writer applies this layer's commands.
+type Writer struct{ View }
+
+// New declares the layer's tables. Their names and keys are a stored format.
+func New(s *state.Store, tx *txn.Tx) *Writer {
+	placements := state.NewTable[stored.Object](s, "placements").Cached()
+	return &Writer{View{
+		tx: tx,
+		byKind: map[stored.Kind]state.Table[*stored.Object]{
+			stored.Kind_KIND_TEAM:                 state.NewTable[stored.Object](s, "teams"),
+			stored.Kind_KIND_PLACEMENT:            placements,
+			stored.Kind_KIND_VARROA_ROLE:          state.NewTable[stored.Object](s, "varroa_roles"),
+			stored.Kind_KIND_VARROA_ROLE_BINDING:  state.NewTable[stored.Object](s, "varroa_role_bindings"),
+			stored.Kind_KIND_JENKINS_ROLE:         state.NewTable[stored.Object](s, "jenkins_roles"),
+			stored.Kind_KIND_JENKINS_ROLE_BINDING: state.NewTable[stored.Object](s, "jenkins_role_bindings"),
+		},
+		placements: placements,
+		instances:  state.NewTable[stored.Instance](s, "instances"),
+	}}
+}
+
+// DropCaches forgets all that was derived from the tables, after a restore.
+func (w *Writer) DropCaches() {
+	w.exportIndexes, w.access = exportIndexes{}, accessIndex{changes: w.access.changes + 1}
+}

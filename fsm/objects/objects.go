@@ -1,0 +1,240 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/object"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// describeBinding names the role and the first few subjects of a binding, or returns "".
+func describeBinding(o *stored.Object) string {
+	const named = 3
+	role, subjects := o.GetVarroaRoleBinding().GetRoleRef(), o.GetVarroaRoleBinding().GetSubjects()
+	if b := o.GetJenkinsRoleBinding(); b != nil {
+		role, subjects = b.RoleRef, b.Subjects
+	}
+	if role == "" {
+		return ""
+	}
+	var names []string
+	for _, s := range subjects[:min(len(subjects), named)] {
+		names = append(names, strings.ToLower(strings.TrimPrefix(s.Kind.String(), "SUBJECT_KIND_"))+":"+s.Name)
+	}
+	if len(subjects) > named {
+		names = append(names, fmt.Sprintf("and %d more", len(subjects)-named))
+	}
+	return "role " + role + " for " + cmp.Or(strings.Join(names, ", "), "no one")
+}
+
+// Changed names an object that a command has written or deleted. It is an effect: the layers above
+// may have to follow the change, and the root tells them once this layer is done.
+type Changed struct {
+	Kind    stored.Kind
+	Name    string
+	Deleted bool
+}
+
+func (v *View) table(of stored.Kind) state.Table[*stored.Object] {
+	table, known := v.byKind[of]
+	if !known {
+		panic(fmt.Sprintf("no table for the kind %d; run a newer varroad", of))
+	}
+	return table
+}
+
+// Placement returns the Placement of a cell, or nil.
+func (v *View) Placement(cell string) *stored.Object { return v.placements.Get(cell) }
+
+// invalidate drops what was derived from an object, and wakes the reads that wait for objects.
+func (w *Writer) invalidate(of stored.Kind, name string) {
+	switch of {
+	case stored.Kind_KIND_TEAM:
+		delete(w.exportIndexes.byOwner, name)
+	case stored.Kind_KIND_PLACEMENT:
+		w.access.homes = nil
+		w.access.changes++
+		delete(w.access.cells, name)
+	default:
+		w.access = accessIndex{homes: w.access.homes, changes: w.access.changes + 1}
+	}
+	w.tx.Announce(txn.ObjectsTopic)
+}
+
+func kindOf(o *stored.Object) stored.Kind {
+	switch o.Spec.(type) {
+	case *stored.Object_Team:
+		return stored.Kind_KIND_TEAM
+	case *stored.Object_Placement:
+		return stored.Kind_KIND_PLACEMENT
+	case *stored.Object_VarroaRole:
+		return stored.Kind_KIND_VARROA_ROLE
+	case *stored.Object_VarroaRoleBinding:
+		return stored.Kind_KIND_VARROA_ROLE_BINDING
+	case *stored.Object_JenkinsRole:
+		return stored.Kind_KIND_JENKINS_ROLE
+	case *stored.Object_JenkinsRoleBinding:
+		return stored.Kind_KIND_JENKINS_ROLE_BINDING
+	}
+	return stored.Kind_KIND_UNSPECIFIED
+}
+
+func kindName(of stored.Kind) string { return object.KindName(pb.Kind(of)) }
+
+func describeObject(o *stored.Object) string { return kindName(kindOf(o)) + " " + o.Name }
+
+// content returns the part of an object that its writer chose.
+func content(o *stored.Object) *stored.Object {
+	return &stored.Object{Name: o.Name, Labels: o.Labels, Spec: o.Spec}
+}
+
+func sameContent(old, o *stored.Object) bool {
+	return old != nil && proto.Equal(content(old), content(o))
+}
+
+// Apply expects objects whose form the server has checked, each at most once.
+func (w *Writer) Apply(caller *stored.Caller, op *stored.Apply) (*stored.Receipt, []Changed, *pb.Refusal) {
+	if r := w.CheckApply(caller, op); r != nil {
+		return nil, nil, r
+	}
+	receipt := &stored.Receipt{Changes: make([]stored.Change, len(op.Objects))}
+	var changed []Changed
+	for i, o := range op.Objects {
+		receipt.Changes[i] = w.putObject(o, op.Manager)
+		switch receipt.Changes[i] {
+		case stored.Change_CHANGE_CREATED:
+			w.auditObject(caller, o, "created")
+		case stored.Change_CHANGE_CONFIGURED:
+			w.auditObject(caller, o, "configured")
+		default:
+			continue
+		}
+		changed = append(changed, Changed{Kind: kindOf(o), Name: o.Name})
+	}
+	return receipt, changed, nil
+}
+
+// PutBuiltIns stores the built-in roles of a new leader. No layer above follows a change of roles.
+func (w *Writer) PutBuiltIns(roles []*stored.Object) {
+	for _, role := range roles {
+		w.putObject(role, object.BuiltInManager)
+	}
+}
+
+func (w *Writer) putObject(o *stored.Object, manager string) stored.Change {
+	table := w.table(kindOf(o))
+	old := table.Get(o.Name)
+	if sameContent(old, o) && (manager == "" || manager == old.Manager || builtIn(old)) {
+		return stored.Change_CHANGE_UNCHANGED
+	}
+	// The log index, so that a version is not reused after a deletion.
+	o.Version, o.Updated, o.Manager, o.Status = w.tx.Index, w.tx.Now, manager, old.GetStatus()
+	table.Put(o.Name, o)
+	w.tx.Counters.RoleBytes += roleBytes(o) - roleBytes(old)
+	w.invalidate(kindOf(o), o.Name)
+	if old == nil {
+		return stored.Change_CHANGE_CREATED
+	}
+	return stored.Change_CHANGE_CONFIGURED
+}
+
+func (w *Writer) auditObject(caller *stored.Caller, o *stored.Object, verb string) {
+	row := &stored.Audit{Action: strings.ToLower(kindName(kindOf(o))) + "." + verb, Target: o.Name, Reason: describeBinding(o)}
+	if o.GetTeam() != nil {
+		row.Tenant = o.Name
+	}
+	w.tx.Audit(caller, row)
+}
+
+// Delete removes one object.
+func (w *Writer) Delete(caller *stored.Caller, op *stored.Delete) ([]Changed, *pb.Refusal) {
+	table, rights := w.table(op.Kind), w.Rights(caller)
+	old := table.Get(op.Name)
+	change := access.Change{Before: old}
+	switch {
+	case old == nil && rights.Everywhere(access.ToWrite(op.Kind)), old == nil && op.Kind == stored.Kind_KIND_TEAM && rights.Allows(access.TeamsWrite, op.Name, ""):
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s named %s", kindName(op.Kind), op.Name)
+	case old == nil, !mayWrite(rights, op.Kind, change):
+		return nil, notWritable(caller, "delete", op.Kind, op.Name)
+	case op.Version != 0 && op.Version != old.Version:
+		return nil, versionConflict(op.Kind, op.Name, old.Version, op.Version)
+	}
+	if r := w.checkChange(caller, rights, "delete", change, w.rolesAfter(nil)); r != nil {
+		return nil, r
+	}
+	table.Delete(op.Name)
+	w.tx.Counters.RoleBytes -= roleBytes(old)
+	w.invalidate(op.Kind, op.Name)
+	w.auditObject(caller, old, "deleted")
+	return []Changed{{Kind: op.Kind, Name: op.Name, Deleted: true}}, nil
+}
+
+// CheckSetStatus requires the permission to write each kind on the whole fleet.
+func (v *View) CheckSetStatus(caller *stored.Caller, op *stored.SetStatus) *pb.Refusal {
+	rights := v.Rights(caller)
+	for _, update := range op.Updates {
+		if need := access.ToWrite(update.Kind); !rights.Everywhere(need) {
+			return access.Denied(caller, "set the status of a "+kindName(update.Kind), "%s on the whole fleet", need)
+		}
+	}
+	return nil
+}
+
+// SetStatus changes no one's rights, so it is neither audited nor announced.
+func (w *Writer) SetStatus(caller *stored.Caller, op *stored.SetStatus) (*stored.Receipt, *pb.Refusal) {
+	if r := w.CheckSetStatus(caller, op); r != nil {
+		return nil, r
+	}
+	for _, update := range op.Updates {
+		table := w.table(update.Kind)
+		if old := table.Get(update.Name); old != nil && !proto.Equal(old.Status, update.Status) {
+			o := content(old)
+			o.Version, o.Updated, o.Manager, o.Status = old.Version, old.Updated, old.Manager, update.Status
+			table.Put(update.Name, o)
+		}
+	}
+	return &stored.Receipt{}, nil
+}
+
+// HasRoles reports whether a leader has yet stored the built-in roles.
+func (v *View) HasRoles() bool { return v.tx.Counters.RoleBytes > 0 }
+
+// Get returns one object, or NOT_FOUND if there is none that the caller may read.
+func (v *View) Get(caller *stored.Caller, of stored.Kind, name string) (*stored.Object, *pb.Refusal) {
+	o := v.table(of).Get(name)
+	if need := access.ToRead(of); o == nil || v.Rights(caller).OnObject(o)&need == 0 {
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s named %s%s", kindName(of), name, v.OrUnreadable(caller, need))
+	}
+	return o, nil
+}
+
+// OrUnreadable ends a NOT_FOUND for a caller from whom some things are hidden.
+func (v *View) OrUnreadable(caller *stored.Caller, need access.Permission) string {
+	if v.Rights(caller).Everywhere(need) {
+		return ""
+	}
+	return " that " + access.Actor(caller) + " may read"
+}
+
+// List yields the objects of a kind that the caller may read, and whose names do not sort
+// before from.
+func (v *View) List(caller *stored.Caller, of stored.Kind, from string) iter.Seq2[string, *stored.Object] {
+	rights, need := v.Rights(caller), access.ToRead(of)
+	return func(yield func(string, *stored.Object) bool) {
+		for name, o := range v.table(of).Scan("", from) {
+			if (rights.Everywhere(need) || rights.OnObject(o)&need != 0) && !yield(name, o) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package objects
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// CheckPlace checks that a cell may act as its tenant. Other callers need no Placement.
+func (v *View) CheckPlace(caller *stored.Caller) *pb.Refusal {
+	if caller.GetCell() == "" {
+		return nil
+	}
+	placement, r := v.CheckCell(caller)
+	if r != nil {
+		return r
+	}
+	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	switch {
+	case caller.Tenant == "":
+		return refusal.New(pb.Code_CODE_FENCED, "cell %s acts only as a tenant of its Placement, and this call names none", caller.Cell)
+	case i < 0:
+		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
+	}
+	return checkHome(caller, placement.Tenants[i])
+}
+
+// CheckCell makes the checks of a cell that hold for all its tenants, and returns its Placement.
+func (v *View) CheckCell(caller *stored.Caller) (*stored.Placement, *pb.Refusal) {
+	cell := caller.Cell
+	placement := v.placements.Get(cell).GetPlacement()
+	switch {
+	case placement == nil:
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
+	case caller.Generation > placement.Generation:
+		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
+	case placement.Instance != "" && placement.Instance != caller.Instance:
+		return nil, refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
+	}
+	return placement, v.CheckNotGone(caller)
+}
+
+func checkHome(caller *stored.Caller, slot *stored.TenantSlot) *pb.Refusal {
+	home := slot.Slot
+	if caller.Job != "" {
+		home = HomeSlot(caller.Job, slot.Slots)
+	}
+	var r *pb.Refusal
+	switch {
+	case slot.Standby:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is a standby of tenant %s; the home slot is %d", caller.Cell, caller.Tenant, home)
+	case home != slot.Slot:
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is slot %d of tenant %s, and the home slot of job %s is %d", caller.Cell, slot.Slot, caller.Tenant, caller.Job, home)
+	default:
+		return nil
+	}
+	r.HomeSlot = home
+	return r
+}
+
+// HomeSlot returns the slot, below slots, where a job belongs. It is a stored format.
+//
+// Each slot draws a score from the job's path, and the highest wins. A new slot therefore takes
+// the jobs that it wins, its fair share, and moves no other.
+func HomeSlot(job string, slots uint32) uint32 {
+	var home uint32
+	var best uint64
+	input := append([]byte{0}, job...)
+	for slot := range slots {
+		input[0] = byte(slot)
+		digest := sha256.Sum256(input)
+		if score := binary.BigEndian.Uint64(digest[:]); score > best {
+			home, best = slot, score
+		}
+	}
+	return home
+}
+
+// CrossTenant reads the same whether or not the owner exists, so that names do not leak.
+func CrossTenant(owner, kind, name, tenant string) *pb.Refusal {
+	return refusal.New(pb.Code_CODE_CROSS_TENANT,
+		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports", owner, kind, name, tenant)
+}
+
+// CheckJob returns nil if the caller may use the owner's job.
+func (v *View) CheckJob(caller *stored.Caller, owner, job string) *pb.Refusal {
+	if r := v.CheckPlace(caller); r != nil {
+		return r
+	}
+	own := ""
+	if owner == caller.Tenant {
+		own = job
+	}
+	if anyOf := access.PipelinesRead | access.PipelinesWrite; v.Rights(caller).On(caller.Tenant, own)&anyOf == 0 {
+		return access.Denied(caller, "check job "+job, "%s there, as tenant %s", anyOf.Either(), caller.Tenant)
+	}
+	if !v.ExportsJob(owner, job, caller.Tenant) {
+		return CrossTenant(owner, "job", job, caller.Tenant)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package objects
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// accessIndex is derived from the tables of objects. Each part is built when it is first asked
+// for, and dropped when what it was built from changes, so it never changes an answer.
+type accessIndex struct {
+	policy *access.Policy
+	homes  access.Homes
+	cells  map[string]*CellConfig
+	// changes counts the drops. It is not the same on each replica.
+	changes uint64
+}
+
+func (v *View) objectsOf(of stored.Kind) iter.Seq2[string, *stored.Object] {
+	return v.table(of).Scan("", "")
+}
+
+func (v *View) policy() *access.Policy {
+	if v.access.policy == nil {
+		v.access.policy = access.NewPolicy(v.objectsOf)
+	}
+	return v.access.policy
+}
+
+func (v *View) homes() access.Homes {
+	if v.access.homes == nil {
+		v.access.homes = access.NewHomes(v.objectsOf)
+	}
+	return v.access.homes
+}
+
+// AccessChanges returns a number that rises whenever some user's rights may have changed.
+func (v *View) AccessChanges() uint64 { return v.access.changes }
+
+// Rights returns what a caller may do, once its place has been checked. The caller must be that
+// of a command or a read: the one in a claim has lost its groups.
+func (v *View) Rights(caller *stored.Caller) access.Rights {
+	switch id := caller.GetIdentity(); {
+	case caller.GetCell() != "":
+		return access.OfCell(caller.Tenant)
+	case id == nil:
+		return access.All()
+	case id.Kind == stored.IdentityKind_IDENTITY_KIND_NODE:
+		return access.OfNode()
+	case id.Kind != stored.IdentityKind_IDENTITY_KIND_USER:
+		return access.Rights{}
+	case slices.Contains(id.Groups, access.Admins):
+		return access.All()
+	default:
+		return v.policy().OfUser(id.Name, id.Groups, v.homes)
+	}
+}
+
+// Permissions returns what a caller may do somewhere in the fleet.
+func (v *View) Permissions(caller *stored.Caller) access.Permission {
+	if caller.GetCell() == "" {
+		return v.Rights(caller).Somewhere()
+	}
+	for _, slot := range v.placements.Get(caller.Cell).GetPlacement().GetTenants() {
+		if !slot.Standby {
+			return access.OfCell(slot.Name).Somewhere()
+		}
+	}
+	return 0
+}
+
+// CheckAllowed refuses a caller that has none of the permissions on a tenant.
+func (v *View) CheckAllowed(caller *stored.Caller, anyOf access.Permission, tenant, act string) *pb.Refusal {
+	if v.Rights(caller).On(tenant, "")&anyOf == 0 {
+		return access.Denied(caller, act, "%s on tenant %s", anyOf.Either(), tenant)
+	}
+	return nil
+}
+
+// CheckActing checks that a caller may act as its tenant, with a permission on the owner's job. A
+// job of another tenant takes that permission on any job of the caller's, and the export besides.
+func (v *View) CheckActing(caller *stored.Caller, p access.Permission, owner, job string) *pb.Refusal {
+	if r := v.CheckPlace(caller); r != nil {
+		return r
+	}
+	where := "job " + job + " of tenant " + caller.Tenant
+	if owner != caller.Tenant || job == "" {
+		where, job = "tenant "+caller.Tenant, ""
+	}
+	if !v.Rights(caller).Allows(p, caller.Tenant, job) {
+		return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "the caller has no role that allows %s on %s", p, where)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package runs
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// reader shows runs and jobs as one caller may see them.
+type reader struct {
+	v      *View
+	caller *stored.Caller
+	rights access.Rights
+}
+
+func (v *View) reader(caller *stored.Caller) reader {
+	return reader{v, caller, v.objects.Rights(caller)}
+}
+
+// byRole reports whether the caller's own rights cover a job, with no export.
+func (r reader) byRole(tenant, job string) bool {
+	return r.rights.Allows(access.PipelinesRead, tenant, job)
+}
+
+// mayRead is the one rule for reading a job and its runs. A caller that acts as a tenant reads
+// another's by that tenant's export alone, whatever its roles.
+func (r reader) mayRead(tenant, job string) bool {
+	if as := r.caller.Tenant; as != "" && as != tenant {
+		return r.byRole(as, "") && r.v.objects.ExportsJob(tenant, job, as)
+	}
+	return r.byRole(tenant, job)
+}
+
+// checkOwner checks a call that names a tenant's job or, if job is empty, any of them.
+func (r reader) checkOwner(owner, job string) *pb.Refusal {
+	if r.caller.Tenant == "" && r.caller.Cell == "" {
+		if owner != "" && !r.byRole(owner, job) {
+			return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "the caller has no role that allows %s there, in tenant %s", access.PipelinesRead, owner)
+		}
+		return nil
+	}
+	if refused := r.v.objects.CheckActing(r.caller, access.PipelinesRead, owner, job); refused != nil {
+		return refused
+	}
+	if job != "" && !r.v.objects.ExportsJob(owner, job, r.caller.Tenant) {
+		return objects.CrossTenant(owner, "job", job, r.caller.Tenant)
+	}
+	return nil
+}
+
+// find returns a run that the caller may read. A refusal does not name the run's job.
+func (r reader) find(id string) (record, *pb.Refusal) {
+	if refused := r.checkOwner(r.caller.Tenant, ""); refused != nil {
+		return record{}, refused
+	}
+	switch run := r.v.findRecord(id); {
+	case run.recorded() && r.mayRead(run.tenant, run.Job):
+		return run, nil
+	case run.recorded() && r.caller.Tenant != "" && r.caller.Tenant != run.tenant:
+		return record{}, objects.CrossTenant(run.tenant, "job of run", id, r.caller.Tenant)
+	}
+	return record{}, noSuchRun(id)
+}
+
+// brief shows a run without its parameters and artifacts.
+func (r reader) brief(run record) *pb.Run {
+	shown := &pb.Run{
+		Id: run.id, Tenant: run.tenant, Job: run.Job, BuildNumber: run.Number, Cause: pb.Cause(run.Cause),
+		State: pb.RunState(run.State), Result: pb.RunResult(run.Result), Reason: run.Reason,
+		Created: OptionalTime(run.Created), Started: OptionalTime(run.Started), Ended: OptionalTime(run.Ended),
+		Url: run.Url, Summary: run.Summary, Cell: run.Cell, Instance: run.Instance,
+	}
+	if run.Upstream != "" {
+		shown.Upstream = r.link(r.v.runAt(run.Upstream))
+	}
+	if r.caller.Cell != "" && r.caller.Tenant == run.tenant {
+		shown.Ref = run.Ref
+	}
+	return shown
+}
+
+// whole adds the artifacts and, since they may be private to the tenant, for its own readers the
+// parameters.
+func (r reader) whole(run record) *pb.Run {
+	shown, files := r.brief(run), r.v.runFiles.Get(run.key())
+	if r.mayRead(run.tenant, run.Job) {
+		for _, a := range files.GetArtifacts() {
+			shown.Artifacts = append(shown.Artifacts, &pb.Artifact{Path: a.Path, Size: a.Size, Sha256: a.Sha256})
+		}
+	}
+	if as := r.caller.Tenant; (as == "" || as == run.tenant) && r.byRole(run.tenant, run.Job) {
+		for _, p := range files.GetParameters() {
+			shown.Parameters = append(shown.Parameters, &pb.Parameter{Name: p.Name, Value: p.Value})
+		}
+	}
+	return shown
+}
+
+// link keeps the tenant alone of a run that the caller may not read, or that is no longer kept.
+func (r reader) link(run record) *pb.RunLink {
+	if !run.recorded() || !r.mayRead(run.tenant, run.Job) {
+		return &pb.RunLink{Tenant: run.tenant}
+	}
+	return &pb.RunLink{Tenant: run.tenant, Job: run.Job, Id: run.id, BuildNumber: run.Number, State: pb.RunState(run.State), Result: pb.RunResult(run.Result)}
+}
+
+// optionalLink is nil for a run that does not exist.
+func (r reader) optionalLink(id, tenant string) *pb.RunLink {
+	if run := r.v.runOf(id, tenant); run.recorded() {
+		return r.link(run)
+	}
+	return nil
+}
+
+// OptionalTime converts a stored time, which is 0 if there is none.
+func OptionalTime(micros int64) *timestamppb.Timestamp {
+	if micros == 0 {
+		return nil
+	}
+	return timestamppb.New(time.UnixMicro(micros))
+}
+
+// Get returns a run. If it may yet end, it also returns the topics that a waiter should follow.
+func (v *View) Get(caller *stored.Caller, id string) (*pb.Run, []txn.Topic, *pb.Refusal) {
+	r := v.reader(caller)
+	run, refused := r.find(id)
+	switch {
+	case refused != nil:
+		return nil, nil, refused
+	case run.State >= runInterrupted:
+		return r.whole(run), nil, nil
+	}
+	// A change of objects may take away the right to read it.
+	return r.whole(run), []txn.Topic{txn.RunTopic(run.key()), txn.ObjectsTopic}, nil
+}
+
+// Written shows the run that a command wrote to that command's caller.
+func (v *View) Written(caller *stored.Caller, key Key) *pb.Run {
+	if run := v.runAt(string(key)); run.recorded() {
+		return v.reader(caller).whole(run)
+	}
+	return nil
+}
+
+// LastSuccessful returns nil if the job has never succeeded.
+func (v *View) LastSuccessful(caller *stored.Caller, owner, job string) (*pb.Run, *pb.Refusal) {
+	r := v.reader(caller)
+	if refused := r.checkOwner(owner, job); refused != nil {
+		return nil, refused
+	}
+	if id := v.jobs.Get(jobKey(owner, job)).GetLastSuccess(); id != "" {
+		return r.whole(v.runOf(id, owner)), nil
+	}
+	return nil, nil
+}

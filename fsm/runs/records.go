@@ -1,0 +1,212 @@
+package runs
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+)
+
+const (
+	runPending     = stored.RunState_RUN_STATE_PENDING
+	runRunning     = stored.RunState_RUN_STATE_RUNNING
+	runInterrupted = stored.RunState_RUN_STATE_INTERRUPTED
+	runCompleted   = stored.RunState_RUN_STATE_COMPLETED
+)
+
+// record is a run's row with the parts of its key. The row is nil if there is none.
+type record struct {
+	id, tenant string
+	*stored.Run
+}
+
+func runKey(run, tenant string) string { return run + sep + tenant }
+
+func (r record) key() string { return runKey(r.id, r.tenant) }
+
+func (r record) ref() Key { return Key(r.key()) }
+
+// recorded tells the run of a job from one that is only known to have ended.
+func (r record) recorded() bool { return r.GetJob() != "" }
+
+func (r record) unclaimed() bool { return r.GetState() == runPending && r.Cell == "" }
+
+// edit returns a copy to change and save.
+func (r record) edit() record {
+	if r.Run == nil {
+		return record{r.id, r.tenant, &stored.Run{}}
+	}
+	return record{r.id, r.tenant, proto.CloneOf(r.Run)}
+}
+
+func (v *View) runOf(id, tenant string) record {
+	return record{id, tenant, v.runs.Get(runKey(id, tenant))}
+}
+
+// Status is the part of a run that the lock rules may see.
+func (v *View) Status(id, tenant string) locks.RunStatus {
+	run := v.runOf(id, tenant)
+	return locks.RunStatus{State: run.GetState(), Job: run.GetJob(), ByUser: run.byUser()}
+}
+
+// byUser reports whether a user recorded the run, so that no cell has it or ever will.
+func (r record) byUser() bool {
+	return r.GetCell() == "" && r.GetCause() == stored.Cause_CAUSE_RECORDED
+}
+
+func (v *View) runAt(key string) record {
+	id, tenant, _ := strings.Cut(key, sep)
+	return v.runOf(id, tenant)
+}
+
+// findRecord returns the one recorded run of an id, whatever its tenant.
+func (v *View) findRecord(id string) record {
+	for key, row := range v.runs.Scan(id+sep, "") {
+		if row.Job != "" {
+			return record{id, key[len(id+sep):], row}
+		}
+	}
+	return record{id: id}
+}
+
+// newRecord numbers a run of a job, links it and saves it. The caller has filled in the rest.
+func (w *Writer) newRecord(tenant string, row *stored.Run, upstream record, parameters []*stored.Parameter) record {
+	w.tx.Counters.Runs++
+	run := record{w.newRunID(), tenant, row}
+	run.Sequence, run.Created = w.tx.Counters.Runs, w.tx.Now
+	if upstream.recorded() {
+		run.Upstream, run.Depth = upstream.key(), upstream.Depth+1
+	}
+	w.editJob(jobKey(tenant, run.Job), func(job *stored.Job) {
+		job.LastNumber++
+		job.LastRun, run.Number = run.id, job.LastNumber
+	})
+	ref := &stored.Ref{Key: []byte(run.key())}
+	w.eachIndex(run, func(index state.Table[*stored.Ref], key string) { index.Insert(key, ref) })
+	if len(parameters) > 0 {
+		w.runFiles.Insert(run.key(), &stored.RunFiles{Parameters: parameters})
+	}
+	w.saveRun(run)
+	return run
+}
+
+// newRunID makes a UUIDv7 that every replica agrees on. Its 12 bits after the time hold the low
+// bits of the sequence, and the rest come from a hash.
+func (v *View) newRunID() string {
+	for salt := 0; ; salt++ {
+		b := sha256.Sum256(fmt.Append(nil, v.tx.Counters.Runs, v.tx.Counters.Token, v.tx.Index, v.tx.Now, salt))
+		binary.BigEndian.PutUint64(b[:], uint64(max(v.tx.Now, 0)/1000)<<16|0x7000|v.tx.Counters.Runs&0xFFF)
+		b[8] = b[8]&0x3F | 0x80
+		id := fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])
+		// Callers choose the ids of unrecorded runs, and may have chosen this one.
+		if !v.runs.HasPrefix(id+sep) && len(v.locks.TenantsClaimingAs(id)) == 0 {
+			return id
+		}
+	}
+}
+
+// eachIndex visits the entries that a recorded run has from its birth to its deletion.
+func (v *View) eachIndex(run record, visit func(index state.Table[*stored.Ref], key string)) {
+	sequence := state.Number(run.Sequence)
+	visit(v.runsOfFleet, sequence)
+	visit(v.runsOfTenant, run.tenant+sep+sequence)
+	visit(v.runsOfJob, jobKey(run.tenant, run.Job)+sep+sequence)
+	if run.Upstream != "" {
+		visit(v.downstream, run.Upstream+sep+sequence)
+	}
+	if len(run.Origin) > 0 {
+		visit(v.origins, string(run.Origin))
+	}
+}
+
+// saveRun stores a new row, and brings along the indexes that depend on its state.
+func (w *Writer) saveRun(run record) {
+	w.unfile(w.runAt(run.key()))
+	run.Changed = w.tx.Now
+	w.runs.Put(run.key(), run.Run)
+	w.tx.Retain(txn.AgingRun, run.key())
+	if key := run.cellKey(); key != "" {
+		w.runsOfCell.Put(key, &stored.Ref{Key: []byte(run.key())})
+	}
+	if run.unclaimed() {
+		w.pending.Put(run.tenant+sep+state.Number(run.Sequence), &stored.Pending{Run: run.id, Job: run.Job})
+		w.countPending(run, 1)
+		w.tx.Announce(txn.PendingTopic(run.tenant))
+	}
+	if run.State >= runInterrupted {
+		w.tx.Announce(txn.RunTopic(run.key()))
+	}
+}
+
+// unfile undoes what saveRun put in indexes.
+func (w *Writer) unfile(run record) {
+	if run.Run == nil {
+		return
+	}
+	w.tx.Unretain(txn.AgingRun, run.key(), run.Changed)
+	if key := run.cellKey(); key != "" {
+		w.runsOfCell.Delete(key)
+	}
+	if run.unclaimed() {
+		w.pending.Delete(run.tenant + sep + state.Number(run.Sequence))
+		w.countPending(run, -1)
+	}
+}
+
+// cellKey returns the run's key in runsOfCell, or "" if it does not belong there.
+func (r record) cellKey() string {
+	if r.Cell == "" || r.State == runCompleted {
+		return ""
+	}
+	mark := markActive
+	if r.State == runInterrupted {
+		mark = markInterrupted
+	}
+	return objects.InstanceKey(r.Cell, r.Instance) + sep + mark + state.Number(r.Sequence)
+}
+
+func (w *Writer) countPending(run record, change int32) {
+	w.editJob(jobKey(run.tenant, run.Job), func(job *stored.Job) { job.Pending += uint32(change) })
+	if count := w.pendingUsage.Get(run.tenant).GetClaims() + uint32(change); count > 0 {
+		w.pendingUsage.Put(run.tenant, &stored.Usage{Claims: count})
+	} else {
+		w.pendingUsage.Delete(run.tenant)
+	}
+}
+
+// editJob changes a job's row, which exists only while it has something to say.
+func (w *Writer) editJob(key string, change func(*stored.Job)) {
+	job := &stored.Job{}
+	if old := w.jobs.Get(key); old != nil {
+		job = proto.CloneOf(old)
+	}
+	if change(job); job.LastNumber == 0 && job.Subscription == nil {
+		w.jobs.Delete(key)
+	} else {
+		w.jobs.Put(key, job)
+	}
+}
+
+// Retire deletes a run that is past its retention. A job's last success stays until there is a
+// newer one, because its absence would say that the job has never succeeded.
+func (w *Writer) Retire(key string) {
+	run := w.runAt(key)
+	if run.recorded() && w.jobs.Get(jobKey(run.tenant, run.Job)).LastSuccess == run.id {
+		w.saveRun(run.edit())
+		return
+	}
+	w.unfile(run)
+	w.runs.Delete(run.key())
+	if run.recorded() {
+		w.runFiles.Delete(run.key())
+		w.eachIndex(run, state.Table[*stored.Ref].Delete)
+	}
+}

@@ -1,0 +1,187 @@
+package runs
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// PollRuns bounds the runs of one answer to a cell's poll.
+const PollRuns = 32
+
+// originOf is the key under which a repeated call finds the run of the first.
+func originOf(parts ...string) []byte {
+	digest := sha256.Sum256([]byte(strings.Join(parts, sep)))
+	return digest[:20]
+}
+
+func (v *View) runOfOrigin(origin []byte) record {
+	if ref := v.origins.Get(string(origin)); ref != nil {
+		return v.runAt(string(ref.Key))
+	}
+	return record{}
+}
+
+// Trigger records a pending run of a job. A repeated trigger gets the run of the first.
+func (w *Writer) Trigger(cmd *stored.Command, op *stored.TriggerRun) (Key, *pb.Refusal) {
+	caller := cmd.Caller
+	if r := w.objects.CheckActing(caller, access.PipelinesWrite, op.Owner, op.Job); r != nil {
+		return noRun, r
+	}
+	origin := originOf("trigger", caller.Tenant, op.Owner, op.Job, cmp.Or(op.Key, cmd.RequestId))
+	// Before the export: an accepted trigger will run, and its retry must not hear otherwise.
+	if first := w.runOfOrigin(origin); first.recorded() {
+		same := func(a, b *stored.Parameter) bool { return a.Name == b.Name && a.Value == b.Value }
+		if !slices.EqualFunc(w.runFiles.Get(first.key()).GetParameters(), op.Parameters, same) {
+			return noRun, refusal.New(pb.Code_CODE_CONFLICT, "this key started run %s with other parameters; choose another key", first.id)
+		}
+		return first.ref(), nil
+	}
+	// A trigger's receipt says that it was refused. A copy that was held up on its way must not
+	// start a build once the export has come, since its caller has heard that there will be none.
+	if refused := w.tx.HasReceipt(cmd); refused || !w.objects.ExportsJob(op.Owner, op.Job, caller.Tenant) {
+		if !refused {
+			w.tx.Remember(cmd)
+		}
+		return noRun, objects.CrossTenant(op.Owner, "job", op.Job, caller.Tenant)
+	}
+	if r := w.checkBacklog(op.Owner, op.Job); r != nil {
+		return noRun, r
+	}
+	row := &stored.Run{Job: op.Job, Cause: stored.Cause_CAUSE_TRIGGER, Origin: origin}
+	return w.enqueueRun(op.Owner, row, w.upstreamOf(caller, op.Upstream), op.Parameters).ref(), nil
+}
+
+// upstreamOf returns the run that a caller names as its own. A tenant cannot speak for another's
+// runs, so naming one gives no link.
+func (v *View) upstreamOf(caller *stored.Caller, id string) record {
+	return v.runOf(id, caller.Tenant)
+}
+
+func (v *View) checkBacklog(tenant, job string) *pb.Refusal {
+	const retry = 5 * time.Second
+	switch {
+	case v.jobs.Get(jobKey(tenant, job)).GetPending() >= limits.PendingOfJob:
+		return refusal.Throttled(retry, "job %s has reached its limit of %d runs that wait for a cell", job, limits.PendingOfJob)
+	case v.pendingUsage.Get(tenant).GetClaims() >= limits.PendingOfTenant:
+		return refusal.Throttled(retry, "tenant %s has reached its limit of %d runs that wait for a cell", tenant, limits.PendingOfTenant)
+	}
+	return nil
+}
+
+// enqueueRun records a run for its home slot to claim. One that must not start is recorded too, as
+// failed, so that the reason can be seen.
+func (w *Writer) enqueueRun(tenant string, row *stored.Run, upstream record, parameters []*stored.Parameter) record {
+	r := w.checkBacklog(tenant, row.Job)
+	if upstream.GetDepth() >= limits.Depth {
+		r = refusal.Invalid("the chain of triggers that led here has passed its limit of %d links; look for a cycle", limits.Depth)
+	}
+	if row.State = runPending; r != nil {
+		row.State, row.Result, row.Reason, row.Ended = runCompleted, stored.RunResult_RUN_RESULT_TRIGGER_FAILED, reasonOf(r), w.tx.Now
+	}
+	return w.newRecord(tenant, row, upstream, parameters)
+}
+
+func reasonOf(r *pb.Refusal) string {
+	return limits.OneLine(refusal.Name(r.Code)+": "+r.Message, limits.Text)
+}
+
+// withJob returns the caller as it would call from a tenant's job.
+func withJob(caller *stored.Caller, tenant, job string) *stored.Caller {
+	return &stored.Caller{Tenant: tenant, Job: job, Cell: caller.Cell, Instance: caller.Instance, Generation: caller.Generation}
+}
+
+// Assign expects a cell.
+func (w *Writer) Assign(cmd *stored.Command, op *stored.ClaimRun) (Key, *pb.Refusal) {
+	caller := cmd.Caller
+	run := w.runOf(op.Run, caller.Tenant)
+	won := run.GetClaim() == cmd.RequestId && run.Cell == caller.Cell && run.Instance == caller.Instance
+	// The winner must learn that it has won whatever has changed since, or no one would end the run.
+	if !won {
+		// A restored cluster may have forgotten a claim, so it gives none until an operator has looked.
+		if r := refusal.First(w.objects.CheckPlace(withJob(caller, caller.Tenant, run.GetJob())), w.locks.CheckGranting()); r != nil {
+			return noRun, r
+		}
+	}
+	switch {
+	case !run.recorded():
+		return noRun, noSuchRun(op.Run)
+	case run.State >= runInterrupted:
+		return noRun, refusal.New(pb.Code_CODE_RUN_ENDED, "run %s has ended", op.Run)
+	case won:
+		return run.ref(), nil
+	case !run.unclaimed():
+		return noRun, refusal.New(pb.Code_CODE_CONFLICT, "run %s has been claimed already", op.Run)
+	}
+	run = run.edit()
+	run.Cell, run.Instance, run.Claim = caller.Cell, caller.Instance, cmd.RequestId
+	w.saveRun(run)
+	return run.ref(), nil
+}
+
+func noSuchRun(id string) *pb.Refusal {
+	return refusal.New(pb.Code_CODE_NOT_FOUND, "there is no recorded run %s", id)
+}
+
+// PendingRuns returns the oldest unclaimed runs whose home slot is the calling cell. If there are
+// none, it returns the topics that may change that.
+func (v *View) PendingRuns(caller *stored.Caller) ([]*pb.Run, []txn.Topic, *pb.Refusal) {
+	placement, r := v.objects.CheckCell(caller)
+	if r = refusal.First(r, v.locks.CheckGranting()); r != nil {
+		return nil, nil, r
+	}
+	var found []record
+	topics := []txn.Topic{txn.ObjectsTopic}
+	for _, slot := range placement.Tenants {
+		if !slot.Standby {
+			topics = append(topics, txn.PendingTopic(slot.Name))
+			found = append(found, v.pendingOfSlot(slot)...)
+		}
+	}
+	if len(found) == 0 {
+		return nil, topics, nil
+	}
+	slices.SortFunc(found, func(a, b record) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	var runs []*pb.Run
+	for _, run := range found[:min(len(found), PollRuns)] {
+		runs = append(runs, v.reader(withJob(caller, run.tenant, "")).whole(run))
+	}
+	return runs, nil, nil
+}
+
+func (v *View) pendingOfSlot(slot *stored.TenantSlot) (found []record) {
+	homes := map[string]uint32{}
+	for _, row := range v.pending.Scan(slot.Name+sep, "") {
+		if _, known := homes[row.Job]; !known {
+			homes[row.Job] = objects.HomeSlot(row.Job, slot.Slots)
+		}
+		if homes[row.Job] != slot.Slot {
+			continue
+		}
+		if found = append(found, v.runOf(row.Run, slot.Name)); len(found) == PollRuns {
+			break
+		}
+	}
+	return found
+}
+
+// CountPending counts the runs that wait for a cell, in at most so many tenants.
+func (v *View) CountPending(maxTenants int) (total int) {
+	for _, usage := range v.pendingUsage.Scan("", "") {
+		if maxTenants--; maxTenants < 0 {
+			break
+		}
+		total += int(usage.Claims)
+	}
+	return total
+}

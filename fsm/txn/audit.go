@@ -1,0 +1,40 @@
+package txn
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/state"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+)
+
+// Audit adds a row in the same entry as the act that it records.
+func (tx *Tx) Audit(caller *stored.Caller, row *stored.Audit) {
+	row.Time, row.Actor = tx.Now, cmp.Or(row.Actor, access.Actor(caller))
+	tx.Counters.Audit++
+	tx.audits.Insert(state.Number(tx.Counters.Audit), row)
+}
+
+// AuditFrom yields the audit rows, with their numbers, from the given number on.
+func (tx *Tx) AuditFrom(from uint64) iter.Seq2[uint64, *stored.Audit] {
+	return func(yield func(uint64, *stored.Audit) bool) {
+		for key, row := range tx.audits.Scan("", state.Number(from)) {
+			if !yield(state.ParseNumber(key), row) {
+				return
+			}
+		}
+	}
+}
+
+// AuditBack yields the audit rows, with their numbers, from the given number back.
+func (tx *Tx) AuditBack(from uint64) iter.Seq2[uint64, *stored.Audit] {
+	return func(yield func(uint64, *stored.Audit) bool) {
+		// The numbers have no gaps, and rows are pruned oldest first.
+		for id := min(from, tx.Counters.Audit); id > 0; id-- {
+			if row := tx.audits.Get(state.Number(id)); row == nil || !yield(id, row) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package fsm
+
+import (
+	"iter"
+	"time"
+
+	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/objects"
+	"github.com/varroa-fleet/recorder/fsm/runs"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+// View is read access to the state between two entries. The rows that it returns are shared, and
+// must not be changed.
+type View struct {
+	Objects *objects.View
+	Locks   *locks.View
+	Runs    *runs.View
+	m       *Machine
+}
+
+// Screen returns the refusal that a command would get now for who its caller is, so that it need
+// not enter the log. It knows the commands that are frequent or large, and lets the others pass.
+// The rules check again when they apply a command.
+func (v View) Screen(cmd *stored.Command) (r *pb.Refusal) {
+	switch op := cmd.Op.(type) {
+	case *stored.Command_Acquire:
+		return v.Locks.CheckAcquire(cmd.Caller, op.Acquire.Locks...)
+	case *stored.Command_Withdraw:
+		return v.Locks.CheckWithdraw(cmd)
+	case *stored.Command_Release:
+		_, r = v.Locks.FindToRelease(cmd.Caller, op.Release)
+	case *stored.Command_Apply:
+		r = v.Objects.CheckApply(cmd.Caller, op.Apply)
+	case *stored.Command_SetStatus:
+		r = v.Objects.CheckSetStatus(cmd.Caller, op.SetStatus)
+	}
+	if r != nil && v.m.tx.HasReceipt(cmd) {
+		return nil // a copy gets its first outcome
+	}
+	return r
+}
+
+// Recall answers a copy of an acquire without the log. It reports false if the request is new.
+func (v View) Recall(cmd *stored.Command) (result Result, known bool) {
+	result.Standing, result.Refusal = v.Locks.Recall(cmd)
+	return result, result.Standing.Claim != nil || result.Refusal != nil
+}
+
+// Written shows the run of a command's Result to the command's caller.
+func (v View) Written(caller *stored.Caller, r Result) *pb.Run { return v.Runs.Written(caller, r.run) }
+
+// Paused reports whether the cluster was restored and awaits an operator's resume.
+func (v View) Paused() bool { return v.m.tx.Counters.Paused }
+
+// Audit yields the audit rows, with their numbers, from the given number on.
+func (v View) Audit(from uint64) iter.Seq2[uint64, *stored.Audit] { return v.m.tx.AuditFrom(from) }
+
+// AuditBack yields the audit rows, with their numbers, from the given number back.
+func (v View) AuditBack(from uint64) iter.Seq2[uint64, *stored.Audit] { return v.m.tx.AuditBack(from) }
+
+// Revision returns the revision of the journal's newest event.
+func (v View) Revision() uint64 { return v.m.tx.Counters.Revision }
+
+// JournalPage is journal.Log.Page.
+func (v View) JournalPage(revision uint64) (page []byte, first uint64) {
+	return v.m.journal.Page(revision)
+}
+
+// PruneDue reports whether a Prune at the given time would delete anything.
+func (v View) PruneDue(now time.Time) bool {
+	return v.m.tx.PruneDue(now.UnixMicro()) || v.m.journal.Overdue(now.UnixMicro())
+}
+
+// ThawDue reports whether some freeze's time is up.
+func (v View) ThawDue(now time.Time) bool { return v.Locks.HasDueThaw(now) }
