@@ -88,6 +88,29 @@ linters:
             - {pkg: github.com/varroa-fleet/recorder/raftstore, desc: the rules know nothing of Raft}
             - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: the server calls the rules}
             - {pkg: github.com/varroa-fleet/recorder/client, desc: the rules know nothing of the network}
+        # The layers of fsm: objects ← locks ← runs ← the root. The packages beside them know of no layer.
+        fsm-base:
+          files: ["${base-path}/fsm/{access,journal,state,stored,txn}/**", "!$test"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/fsm$, desc: the layers are built on this package}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/objects, desc: the layers are built on this package}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/locks, desc: the layers are built on this package}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/runs, desc: the layers are built on this package}
+        fsm-objects:
+          files: ["${base-path}/fsm/objects/**", "!$test"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/fsm$, desc: return an effect for the root to pass on}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/locks, desc: return an effect for the root to pass on}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/runs, desc: return an effect for the root to pass on}
+        fsm-locks:
+          files: ["${base-path}/fsm/locks/**", "!$test"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/fsm$, desc: return an effect for the root to pass on}
+            - {pkg: github.com/varroa-fleet/recorder/fsm/runs, desc: read a RunStatus or return an effect}
+        fsm-runs:
+          files: ["${base-path}/fsm/runs/**", "!$test"]
+          deny:
+            - {pkg: github.com/varroa-fleet/recorder/fsm$, desc: the root calls the layers}
         raftstore:
           files: ["${base-path}/raftstore/**"]
           deny:
