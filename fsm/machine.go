@@ -27,6 +27,7 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/limits"
 )
 
 // Machine is one replica of the state.
@@ -77,7 +78,7 @@ func (m *Machine) Apply(index uint64, now time.Time, encoded [][]byte) ([]Result
 		if err := cmd.UnmarshalVT(data); err != nil {
 			return nil, fmt.Errorf("log entry %d has an unreadable command: %w", index, err)
 		}
-		if cmd.Op == nil || cmd.NeedsFormat > state.Format {
+		if cmd.Op == nil || cmd.NeedsFormat > state.Format || !limits.KnownTerms(cmd.GetAcquire().GetTerms()) {
 			return nil, fmt.Errorf("log entry %d has a command that this varroad does not know; run a newer varroad", index)
 		}
 	}

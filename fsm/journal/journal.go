@@ -42,6 +42,8 @@ type Record struct {
 	Time, Token, Arrival, Held, Waited, TTLMillis, Limit, Priority, Until int64
 
 	Name, Run, Owner, Tenant, Cell, Instance, Job, Note string
+	// Terms is the claim's Terms message, encoded.
+	Terms string
 }
 
 // The fields that change most come first, so that their bits fit in one byte.
@@ -49,8 +51,8 @@ func (r *Record) numbers() [9]*int64 {
 	return [...]*int64{&r.Time, &r.Token, &r.Arrival, &r.Held, &r.Waited, &r.TTLMillis, &r.Limit, &r.Priority, &r.Until}
 }
 
-func (r *Record) texts() [8]*string {
-	return [...]*string{&r.Name, &r.Run, &r.Owner, &r.Tenant, &r.Cell, &r.Instance, &r.Job, &r.Note}
+func (r *Record) texts() [9]*string {
+	return [...]*string{&r.Name, &r.Run, &r.Owner, &r.Tenant, &r.Cell, &r.Instance, &r.Job, &r.Note, &r.Terms}
 }
 
 // The bits of numbers and of texts alternate.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -48,6 +49,7 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		Limit:        op.Limit,
 		Priority:     op.Priority,
 		Note:         op.Note,
+		Terms:        limits.NonEmptyTerms(op.Terms),
 		Since:        w.tx.Now,
 		Asked:        w.tx.Now,
 	}

@@ -147,6 +147,8 @@ func (w *Writer) journalClaim(e Event) {
 		Token: int64(c.Token), Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
 		Run: c.Run, Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job, Note: c.Note,
 	}
+	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
+	r.Terms = string(terms)
 	switch {
 	case e.Ended:
 		r.Kind = journal.Ended

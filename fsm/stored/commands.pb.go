@@ -10,6 +10,7 @@
 package stored
 
 import (
+	recorderv1 "github.com/varroa-fleet/recorder/rpc/recorderv1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -565,13 +566,15 @@ type Acquire struct {
 	FreeOnExpiry bool        `protobuf:"varint,4,opt,name=free_on_expiry,json=freeOnExpiry,proto3" json:"free_on_expiry,omitempty"`
 	NoQueue      bool        `protobuf:"varint,5,opt,name=no_queue,json=noQueue,proto3" json:"no_queue,omitempty"`
 	// The leader's quotas travel in the command, so that replicas with other flags still agree.
-	MaxWaiters    uint32       `protobuf:"varint,6,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
-	MaxClaims     uint32       `protobuf:"varint,7,opt,name=max_claims,json=maxClaims,proto3" json:"max_claims,omitempty"`
-	Shared        bool         `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
-	Limit         uint32       `protobuf:"varint,9,opt,name=limit,proto3" json:"limit,omitempty"`
-	Priority      int32        `protobuf:"varint,10,opt,name=priority,proto3" json:"priority,omitempty"`
-	Note          string       `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
-	Within        []*Enclosing `protobuf:"bytes,12,rep,name=within,proto3" json:"within,omitempty"`
+	MaxWaiters uint32       `protobuf:"varint,6,opt,name=max_waiters,json=maxWaiters,proto3" json:"max_waiters,omitempty"`
+	MaxClaims  uint32       `protobuf:"varint,7,opt,name=max_claims,json=maxClaims,proto3" json:"max_claims,omitempty"`
+	Shared     bool         `protobuf:"varint,8,opt,name=shared,proto3" json:"shared,omitempty"`
+	Limit      uint32       `protobuf:"varint,9,opt,name=limit,proto3" json:"limit,omitempty"`
+	Priority   int32        `protobuf:"varint,10,opt,name=priority,proto3" json:"priority,omitempty"`
+	Note       string       `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
+	Within     []*Enclosing `protobuf:"bytes,12,rep,name=within,proto3" json:"within,omitempty"`
+	// Absent when empty, so that the command keeps the bytes of format 1.
+	Terms         *recorderv1.Terms `protobuf:"bytes,13,opt,name=terms,proto3" json:"terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -686,6 +689,13 @@ func (x *Acquire) GetNote() string {
 func (x *Acquire) GetWithin() []*Enclosing {
 	if x != nil {
 		return x.Within
+	}
+	return nil
+}
+
+func (x *Acquire) GetTerms() *recorderv1.Terms {
+	if x != nil {
+		return x.Terms
 	}
 	return nil
 }
@@ -1829,7 +1839,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xa0\x0e\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xa0\x0e\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -1871,7 +1881,7 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\rsummarize_run\x18, \x01(\v2\x1e.varroa.stored.v1.SummarizeRunH\x00R\fsummarizeRun\x12N\n" +
 	"\x10export_schedules\x18- \x01(\v2!.varroa.stored.v1.ExportSchedulesH\x00R\x0fexportSchedules\x12T\n" +
 	"\x12interrupt_instance\x18. \x01(\v2#.varroa.stored.v1.InterruptInstanceH\x00R\x11interruptInstanceB\x04\n" +
-	"\x02op\"\xf8\x02\n" +
+	"\x02op\"\xa9\x03\n" +
 	"\aAcquire\x120\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1a.varroa.stored.v1.LockNameR\x05locks\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x15\n" +
@@ -1887,7 +1897,8 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\bpriority\x18\n" +
 	" \x01(\x05R\bpriority\x12\x12\n" +
 	"\x04note\x18\v \x01(\tR\x04note\x123\n" +
-	"\x06within\x18\f \x03(\v2\x1b.varroa.stored.v1.EnclosingR\x06within\"c\n" +
+	"\x06within\x18\f \x03(\v2\x1b.varroa.stored.v1.EnclosingR\x06within\x12/\n" +
+	"\x05terms\x18\r \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\"c\n" +
 	"\tEnclosing\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
@@ -2003,10 +2014,11 @@ var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*ExportSchedules)(nil),   // 30: varroa.stored.v1.ExportSchedules
 	(*InterruptInstance)(nil), // 31: varroa.stored.v1.InterruptInstance
 	(*LockName)(nil),          // 32: varroa.stored.v1.LockName
-	(RunResult)(0),            // 33: varroa.stored.v1.RunResult
-	(*Object)(nil),            // 34: varroa.stored.v1.Object
-	(Kind)(0),                 // 35: varroa.stored.v1.Kind
-	(*ObjectStatus)(nil),      // 36: varroa.stored.v1.ObjectStatus
+	(*recorderv1.Terms)(nil),  // 33: varroa.recorder.v1.Terms
+	(RunResult)(0),            // 34: varroa.stored.v1.RunResult
+	(*Object)(nil),            // 35: varroa.stored.v1.Object
+	(Kind)(0),                 // 36: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil),      // 37: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	24, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
@@ -2040,24 +2052,25 @@ var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	31, // 28: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
 	32, // 29: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
 	2,  // 30: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	32, // 31: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	32, // 32: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	32, // 33: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	32, // 34: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	32, // 35: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	32, // 36: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	33, // 37: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	34, // 38: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	35, // 39: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	19, // 40: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
-	35, // 41: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
-	36, // 42: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
-	34, // 43: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	33, // 31: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
+	32, // 32: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	32, // 33: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	32, // 34: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	32, // 35: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	32, // 36: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	32, // 37: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	34, // 38: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	35, // 39: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	36, // 40: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	19, // 41: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	36, // 42: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	37, // 43: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	35, // 44: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }

@@ -10,6 +10,7 @@
 package stored
 
 import (
+	recorderv1 "github.com/varroa-fleet/recorder/rpc/recorderv1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -592,8 +593,10 @@ type Claim struct {
 	// The keys of all the holds that it runs inside, however far out, sorted.
 	Parents []string `protobuf:"bytes,14,rep,name=parents,proto3" json:"parents,omitempty"`
 	// When it arrived, and when it was granted.
-	Asked         int64 `protobuf:"varint,15,opt,name=asked,proto3" json:"asked,omitempty"`
-	Granted       int64 `protobuf:"varint,16,opt,name=granted,proto3" json:"granted,omitempty"`
+	Asked   int64 `protobuf:"varint,15,opt,name=asked,proto3" json:"asked,omitempty"`
+	Granted int64 `protobuf:"varint,16,opt,name=granted,proto3" json:"granted,omitempty"`
+	// Absent when empty, so that the row keeps the bytes of format 1.
+	Terms         *recorderv1.Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,6 +741,13 @@ func (x *Claim) GetGranted() int64 {
 		return x.Granted
 	}
 	return 0
+}
+
+func (x *Claim) GetTerms() *recorderv1.Terms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
 }
 
 // Lock exists while it is held, awaited or frozen. Its key is owner, name.
@@ -2056,7 +2066,7 @@ var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\"\xd8\x03\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\"\xd8\x03\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -2087,7 +2097,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
 	"\x03job\x18\x05 \x01(\tR\x03job\x126\n" +
-	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\xdc\x03\n" +
+	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\x8d\x04\n" +
 	"\x05Claim\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x120\n" +
@@ -2105,7 +2115,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x04note\x18\r \x01(\tR\x04note\x12\x18\n" +
 	"\aparents\x18\x0e \x03(\tR\aparents\x12\x14\n" +
 	"\x05asked\x18\x0f \x01(\x03R\x05asked\x12\x18\n" +
-	"\agranted\x18\x10 \x01(\x03R\agranted\"\xc8\x02\n" +
+	"\agranted\x18\x10 \x01(\x03R\agranted\x12/\n" +
+	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\"\xc8\x02\n" +
 	"\x04Lock\x122\n" +
 	"\aholders\x18\x01 \x03(\v2\x18.varroa.stored.v1.HolderR\aholders\x12\x18\n" +
 	"\awaiters\x18\x02 \x01(\rR\awaiters\x12\x1f\n" +
@@ -2283,39 +2294,41 @@ var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(*TenantSlot)(nil),         // 23: varroa.stored.v1.TenantSlot
 	(*Audit)(nil),              // 24: varroa.stored.v1.Audit
 	(*Identity)(nil),           // 25: varroa.stored.v1.Identity
-	(RunResult)(0),             // 26: varroa.stored.v1.RunResult
-	(*Label)(nil),              // 27: varroa.stored.v1.Label
-	(*ObjectStatus)(nil),       // 28: varroa.stored.v1.ObjectStatus
-	(*VarroaRole)(nil),         // 29: varroa.stored.v1.VarroaRole
-	(*VarroaRoleBinding)(nil),  // 30: varroa.stored.v1.VarroaRoleBinding
-	(*JenkinsRole)(nil),        // 31: varroa.stored.v1.JenkinsRole
-	(*JenkinsRoleBinding)(nil), // 32: varroa.stored.v1.JenkinsRoleBinding
+	(*recorderv1.Terms)(nil),   // 26: varroa.recorder.v1.Terms
+	(RunResult)(0),             // 27: varroa.stored.v1.RunResult
+	(*Label)(nil),              // 28: varroa.stored.v1.Label
+	(*ObjectStatus)(nil),       // 29: varroa.stored.v1.ObjectStatus
+	(*VarroaRole)(nil),         // 30: varroa.stored.v1.VarroaRole
+	(*VarroaRoleBinding)(nil),  // 31: varroa.stored.v1.VarroaRoleBinding
+	(*JenkinsRole)(nil),        // 32: varroa.stored.v1.JenkinsRole
+	(*JenkinsRoleBinding)(nil), // 33: varroa.stored.v1.JenkinsRoleBinding
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	25, // 0: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
 	6,  // 1: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
 	5,  // 2: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
 	0,  // 3: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	13, // 4: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	9,  // 5: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
-	10, // 6: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
-	2,  // 7: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	26, // 8: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
-	27, // 9: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	28, // 10: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
-	20, // 11: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	22, // 12: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	29, // 13: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
-	30, // 14: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
-	31, // 15: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
-	32, // 16: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
-	21, // 17: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	23, // 18: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	26, // 4: varroa.stored.v1.Claim.terms:type_name -> varroa.recorder.v1.Terms
+	13, // 5: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	9,  // 6: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
+	10, // 7: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	2,  // 8: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
+	27, // 9: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
+	28, // 10: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	29, // 11: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
+	20, // 12: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	22, // 13: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	30, // 14: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
+	31, // 15: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
+	32, // 16: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
+	33, // 17: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
+	21, // 18: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	23, // 19: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }

@@ -146,6 +146,8 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 	r = refusal.First(r, CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name), CheckOptional("note", req.GetNote(), Note))
 	switch {
 	case r != nil:
+	case !KnownTerms(req.Terms):
+		r = refusal.Invalid("the acquire has terms that this version does not know; upgrade it, or leave them out")
 	case len(req.Also) >= Locks:
 		r = refusal.Invalid("an acquire of %d locks is past the limit of %d", len(req.Also)+1, Locks)
 	case len(req.Within) > Nesting:

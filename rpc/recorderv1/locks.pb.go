@@ -169,7 +169,9 @@ type AcquireRequest struct {
 	Note string `protobuf:"bytes,15,opt,name=note,proto3" json:"note,omitempty"`
 	// The holds of the caller's tenant that this acquire runs inside, up to 64. Each must be held.
 	// A lock that one of them has for the same run is not claimed again.
-	Within        []*Hold `protobuf:"bytes,16,rep,name=within,proto3" json:"within,omitempty"`
+	Within []*Hold `protobuf:"bytes,16,rep,name=within,proto3" json:"within,omitempty"`
+	// Further options. An option that the recorder does not know is INVALID_ARGUMENT.
+	Terms         *Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +314,13 @@ func (x *AcquireRequest) GetNote() string {
 func (x *AcquireRequest) GetWithin() []*Hold {
 	if x != nil {
 		return x.Within
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetTerms() *Terms {
+	if x != nil {
+		return x.Terms
 	}
 	return nil
 }
@@ -1027,7 +1036,9 @@ type LockEntry struct {
 	// The holder's note, or the reason for a freeze.
 	Note string `protobuf:"bytes,16,opt,name=note,proto3" json:"note,omitempty"`
 	// When a freeze ends by itself, if it does.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=until,proto3" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=until,proto3" json:"until,omitempty"`
+	// The terms of the acquire, if it had any.
+	Terms         *Terms `protobuf:"bytes,18,opt,name=terms,proto3" json:"terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1177,6 +1188,13 @@ func (x *LockEntry) GetNote() string {
 func (x *LockEntry) GetUntil() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Until
+	}
+	return nil
+}
+
+func (x *LockEntry) GetTerms() *Terms {
+	if x != nil {
+		return x.Terms
 	}
 	return nil
 }
@@ -1746,10 +1764,10 @@ var File_varroa_recorder_v1_locks_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\"4\n" +
+	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1evarroa/recorder/v1/terms.proto\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xc4\x04\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xf5\x04\n" +
 	"\x0eAcquireRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1767,7 +1785,8 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x05limit\x18\r \x01(\rR\x05limit\x12\x1a\n" +
 	"\bpriority\x18\x0e \x01(\x05R\bpriority\x12\x12\n" +
 	"\x04note\x18\x0f \x01(\tR\x04note\x120\n" +
-	"\x06within\x18\x10 \x03(\v2\x18.varroa.recorder.v1.HoldR\x06withinB\x11\n" +
+	"\x06within\x18\x10 \x03(\v2\x18.varroa.recorder.v1.HoldR\x06within\x12/\n" +
+	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05termsB\x11\n" +
 	"\x0f_known_position\"\xc7\x01\n" +
 	"\x0fAcquireResponse\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x14\n" +
@@ -1814,7 +1833,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\aentries\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
 	"nextCursor\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8f\x04\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\xc0\x04\n" +
 	"\tLockEntry\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x123\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x16\n" +
@@ -1833,7 +1852,8 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x05limit\x18\x0e \x01(\rR\x05limit\x12\x1a\n" +
 	"\bpriority\x18\x0f \x01(\x05R\bpriority\x12\x12\n" +
 	"\x04note\x18\x10 \x01(\tR\x04note\x120\n" +
-	"\x05until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xd7\x01\n" +
+	"\x05until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12/\n" +
+	"\x05terms\x18\x12 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\"\xd7\x01\n" +
 	"\x13ForceReleaseRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1917,10 +1937,11 @@ var file_varroa_recorder_v1_locks_proto_goTypes = []any{
 	(*DropWaiterResponse)(nil),    // 24: varroa.recorder.v1.DropWaiterResponse
 	(*Caller)(nil),                // 25: varroa.recorder.v1.Caller
 	(*RequestKey)(nil),            // 26: varroa.recorder.v1.RequestKey
-	(*Refusal)(nil),               // 27: varroa.recorder.v1.Refusal
-	(Ending)(0),                   // 28: varroa.recorder.v1.Ending
-	(*Page)(nil),                  // 29: varroa.recorder.v1.Page
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*Terms)(nil),                 // 27: varroa.recorder.v1.Terms
+	(*Refusal)(nil),               // 28: varroa.recorder.v1.Refusal
+	(Ending)(0),                   // 29: varroa.recorder.v1.Ending
+	(*Page)(nil),                  // 30: varroa.recorder.v1.Page
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
 }
 var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
 	25, // 0: varroa.recorder.v1.AcquireRequest.caller:type_name -> varroa.recorder.v1.Caller
@@ -1928,45 +1949,47 @@ var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
 	1,  // 2: varroa.recorder.v1.AcquireRequest.lock:type_name -> varroa.recorder.v1.LockName
 	1,  // 3: varroa.recorder.v1.AcquireRequest.also:type_name -> varroa.recorder.v1.LockName
 	4,  // 4: varroa.recorder.v1.AcquireRequest.within:type_name -> varroa.recorder.v1.Hold
-	0,  // 5: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
-	1,  // 6: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 7: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
-	4,  // 8: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
-	7,  // 9: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
-	27, // 10: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
-	25, // 11: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 12: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	4,  // 13: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
-	25, // 14: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	28, // 15: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
-	25, // 16: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 17: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 18: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
-	14, // 19: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
-	1,  // 20: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 21: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
-	30, // 22: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
-	30, // 23: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
-	25, // 24: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 25: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 26: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 27: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
-	1,  // 28: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 29: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 30: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 31: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
-	30, // 32: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
-	25, // 33: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 34: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 35: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 36: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 37: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 38: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	27, // 5: varroa.recorder.v1.AcquireRequest.terms:type_name -> varroa.recorder.v1.Terms
+	0,  // 6: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
+	1,  // 7: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 8: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
+	4,  // 9: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
+	7,  // 10: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
+	28, // 11: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
+	25, // 12: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 13: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	4,  // 14: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
+	25, // 15: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 16: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
+	25, // 17: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
+	30, // 18: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
+	0,  // 19: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
+	14, // 20: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
+	1,  // 21: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
+	0,  // 22: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
+	31, // 23: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
+	31, // 24: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
+	27, // 25: varroa.recorder.v1.LockEntry.terms:type_name -> varroa.recorder.v1.Terms
+	25, // 26: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 27: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 28: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 29: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 30: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 31: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 32: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 33: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
+	31, // 34: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 35: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 36: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 37: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 38: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 39: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 40: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_locks_proto_init() }
@@ -1975,6 +1998,7 @@ func file_varroa_recorder_v1_locks_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_terms_proto_init()
 	file_varroa_recorder_v1_locks_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -50,22 +50,7 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 		knownPosition: req.KnownPosition,
 		cmd:           keyedCommand(req.Caller, req.Key),
 	}
-	call.cmd.Op = &stored.Command_Acquire{Acquire: &stored.Acquire{
-		Locks:        storedLocks(req),
-		Run:          req.Run,
-		TtlMs:        uint32(ttl.Milliseconds()),
-		FreeOnExpiry: req.FreeOnExpiry,
-		NoQueue:      req.NoQueue,
-		MaxWaiters:   l.MaxWaiters,
-		MaxClaims:    l.MaxClaims,
-		Shared:       req.Shared,
-		Limit:        req.Limit,
-		Priority:     req.Priority,
-		Note:         req.Note,
-		Within: convertAll(req.Within, func(hold *pb.Hold) *stored.Enclosing {
-			return &stored.Enclosing{Lock: storedLock(hold.Lock, req.Caller), Run: hold.Run, Token: hold.Token}
-		}),
-	}}
+	call.cmd.Op = &stored.Command_Acquire{Acquire: l.storedAcquire(req, ttl)}
 	// A copy of a known request is no new work: it needs no write, and is never throttled.
 	switch {
 	case !l.looksAllowed(call.cmd):
@@ -99,6 +84,27 @@ func (l *leader) submitNew(call *acquireCall) {
 	}
 	if r != nil {
 		call.reply(nil, r)
+	}
+}
+
+// storedAcquire turns a checked request into its command, with the leader's quotas.
+func (p *Policy) storedAcquire(req *pb.AcquireRequest, ttl time.Duration) *stored.Acquire {
+	return &stored.Acquire{
+		Locks:        storedLocks(req),
+		Run:          req.Run,
+		TtlMs:        uint32(ttl.Milliseconds()),
+		FreeOnExpiry: req.FreeOnExpiry,
+		NoQueue:      req.NoQueue,
+		MaxWaiters:   p.MaxWaiters,
+		MaxClaims:    p.MaxClaims,
+		Shared:       req.Shared,
+		Limit:        req.Limit,
+		Priority:     req.Priority,
+		Note:         req.Note,
+		Terms:        limits.NonEmptyTerms(req.Terms),
+		Within: convertAll(req.Within, func(hold *pb.Hold) *stored.Enclosing {
+			return &stored.Enclosing{Lock: storedLock(hold.Lock, req.Caller), Run: hold.Run, Token: hold.Token}
+		}),
 	}
 }
 

@@ -197,10 +197,12 @@ func TestEntriesKeepEveryField(t *testing.T) {
 	expectCopied(t, entry, claim, claim.Caller)
 	expectCopied(t, entry.Lock, lock)
 
+	claim.Terms.ProtoReflect().SetUnknown(laterOption) // empty terms are left out
+	terms, _ := claim.Terms.MarshalVT()
 	event := publicEvent(9, &journal.Record{
 		Kind: journal.Granted, Ending: 4, Shared: true, FreeOnExpiry: true, Time: claim.Since, Until: freeze.Until, Waited: 5, Held: 6, Arrival: 7,
 		Token: int64(claim.Token), TTLMillis: int64(claim.TtlMs), Limit: int64(claim.Limit), Priority: int64(claim.Priority),
-		Owner: lock.Owner, Name: lock.Name, Run: claim.Run, Note: claim.Note,
+		Owner: lock.Owner, Name: lock.Name, Run: claim.Run, Note: claim.Note, Terms: string(terms),
 		Tenant: claim.Caller.Tenant, Cell: claim.Caller.Cell, Instance: claim.Caller.Instance, Job: claim.Caller.Job,
 	})
 	entry.Position = 0 // the journal has none

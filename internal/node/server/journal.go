@@ -210,6 +210,10 @@ func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time),
 		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: runs.OptionalTime(r.Until),
 	}
+	if r.Terms != "" {
+		entry.Terms = &pb.Terms{}
+		_ = entry.Terms.UnmarshalVT([]byte(r.Terms)) // the rules encoded them
+	}
 	switch r.Kind {
 	case journal.Queued:
 		entry.State = pb.LockState_LOCK_STATE_WAITING

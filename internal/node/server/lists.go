@@ -76,6 +76,7 @@ func publicEntry(entry locks.Entry) *pb.LockEntry {
 		Limit:        claim.Limit,
 		Priority:     claim.Priority,
 		Note:         claim.Note,
+		Terms:        claim.Terms,
 	}
 }
 
