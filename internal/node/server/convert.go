@@ -1,11 +1,16 @@
 package server
 
 import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-// Objects are copied field by field, so that a field this version does not know is never stored.
 
 func convertAll[From, To any](from []From, convert func(From) To) []To {
 	to := make([]To, len(from))
@@ -15,55 +20,67 @@ func convertAll[From, To any](from []From, convert func(From) To) []To {
 	return to
 }
 
+// storedObject keeps only what an object's writer may choose.
 func storedObject(o *pb.Object) *stored.Object {
-	out := &stored.Object{Name: o.Name, Labels: storedLabels(o.Labels)}
-	switch spec := o.Spec.(type) {
-	case *pb.Object_Team:
-		t := spec.Team
-		out.Spec = &stored.Object_Team{Team: &stored.Team{
-			Namespaces: t.GetNamespaces(), Profile: t.GetProfile(), AgentNamespace: t.GetAgentNamespace(),
-			Exports: convertAll(t.GetExports(), func(e *pb.Export) *stored.Export {
-				return &stored.Export{Job: e.Job, Locks: e.Locks, Callers: e.Callers}
-			}),
-		}}
-	case *pb.Object_Placement:
-		p := spec.Placement
-		out.Spec = &stored.Object_Placement{Placement: &stored.Placement{
-			Generation: p.GetGeneration(), Cluster: p.GetCluster(), Namespace: p.GetNamespace(), Instance: p.GetInstance(),
-			Tenants: convertAll(p.GetTenants(), func(t *pb.TenantSlot) *stored.TenantSlot {
-				return &stored.TenantSlot{Name: t.Name, Slot: t.Slot, Slots: t.Slots, Standby: t.Standby}
-			}),
-		}}
-	default:
-		storeRoleSpec(out, o)
-	}
-	return out
+	return twin(&stored.Object{}, &pb.Object{Name: o.Name, Labels: o.Labels, Spec: o.Spec})
 }
 
-func publicObject(o *stored.Object) *pb.Object {
-	out := &pb.Object{
-		Name: o.Name, Labels: publicLabels(o.Labels),
-		Version: o.Version, Updated: timestamp(o.Updated), Manager: o.Manager, Status: publicStatus(o.Status),
+func publicObject(o *stored.Object) *pb.Object { return twin(&pb.Object{}, o) }
+
+// twin fills a stored message from the public one whose fields have the same names, or the reverse.
+// It copies field by field, so a field that this version does not know is never stored. It uses
+// reflection, which is too slow for the lock path.
+func twin[M proto.Message](to M, from proto.Message) M {
+	target := to.ProtoReflect()
+	for source, value := range from.ProtoReflect().Range {
+		switch field := target.Descriptor().Fields().ByName(source.Name()); {
+		case source.IsMap():
+			storeLabels(target.Mutable(field).List(), value.Map())
+		case field.IsMap():
+			publishLabels(target.Mutable(field).Map(), value.List())
+		case field.IsList():
+			list := target.Mutable(field).List()
+			for i := range value.List().Len() {
+				list.Append(twinValue(list.NewElement(), value.List().Get(i)))
+			}
+		default:
+			target.Set(field, twinValue(target.NewField(field), value))
+		}
 	}
-	switch spec := o.Spec.(type) {
-	case *stored.Object_Team:
-		t := spec.Team
-		out.Spec = &pb.Object_Team{Team: &pb.TeamSpec{
-			Namespaces: t.Namespaces, Profile: t.Profile, AgentNamespace: t.AgentNamespace,
-			Exports: convertAll(t.Exports, func(e *stored.Export) *pb.Export {
-				return &pb.Export{Job: e.Job, Locks: e.Locks, Callers: e.Callers}
-			}),
-		}}
-	case *stored.Object_Placement:
-		p := spec.Placement
-		out.Spec = &pb.Object_Placement{Placement: &pb.PlacementSpec{
-			Generation: p.Generation, Cluster: p.Cluster, Namespace: p.Namespace, Instance: p.Instance,
-			Tenants: convertAll(p.Tenants, func(t *stored.TenantSlot) *pb.TenantSlot {
-				return &pb.TenantSlot{Name: t.Name, Slot: t.Slot, Slots: t.Slots, Standby: t.Standby}
-			}),
-		}}
-	default:
-		publishRoleSpec(out, o)
+	return to
+}
+
+// twinValue converts a value to the type of empty. A time is stored as Unix microseconds.
+func twinValue(empty, value protoreflect.Value) protoreflect.Value {
+	from, isMessage := value.Interface().(protoreflect.Message)
+	to, wantsMessage := empty.Interface().(protoreflect.Message)
+	switch {
+	case isMessage && wantsMessage:
+		twin(to.Interface(), from.Interface())
+		return empty
+	case isMessage:
+		at, _ := from.Interface().(*timestamppb.Timestamp)
+		return protoreflect.ValueOfInt64(at.AsTime().UnixMicro())
+	case wantsMessage:
+		return protoreflect.ValueOfMessage(timestamp(value.Int()).ProtoReflect())
 	}
-	return out
+	return value
+}
+
+// storeLabels sorts labels by key, so that equal objects are equal bytes.
+func storeLabels(to protoreflect.List, from protoreflect.Map) {
+	labels := map[string]string{}
+	for key, value := range from.Range {
+		labels[key.String()] = value.String()
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		to.Append(protoreflect.ValueOfMessage((&stored.Label{Key: key, Value: labels[key]}).ProtoReflect()))
+	}
+}
+
+func publishLabels(to protoreflect.Map, from protoreflect.List) {
+	for i := range from.Len() {
+		label, _ := from.Get(i).Message().Interface().(*stored.Label)
+		to.Set(protoreflect.ValueOfString(label.Key).MapKey(), protoreflect.ValueOfString(label.Value))
+	}
 }

@@ -136,7 +136,7 @@ func TestObjectsKeepEveryField(t *testing.T) {
 		for _, hive := range sent.Status.Federation {
 			hive.LastTransitionTime.Nanos *= 1000
 		}
-		row.Version, row.Updated, row.Manager, row.Status = 7, 1_500_000, sent.Manager, storedStatus(sent.Status)
+		row.Version, row.Updated, row.Manager, row.Status = 7, 1_500_000, sent.Manager, storedUpdate(&pb.StatusUpdate{Status: sent.Status}).Status
 		sent.Version, sent.Updated.Seconds, sent.Updated.Nanos = 7, 1, 500_000_000
 		if got := publicObject(row); !proto.Equal(got, sent) {
 			t.Errorf("sent\n%v\ngot\n%v", sent, got)
@@ -162,6 +162,16 @@ func expectCopied(t *testing.T, to proto.Message, sources ...proto.Message) {
 				break
 			}
 		}
+	}
+}
+
+func TestUnknownFieldsOfAnObjectAreNotStored(t *testing.T) {
+	slot := &pb.TenantSlot{Name: "t"}
+	slot.ProtoReflect().SetUnknown(laterOption)
+	spec := &pb.PlacementSpec{Tenants: []*pb.TenantSlot{slot}}
+	got := storedObject(&pb.Object{Spec: &pb.Object_Placement{Placement: spec}}).GetPlacement()
+	if want := (&stored.Placement{Tenants: []*stored.TenantSlot{{Name: "t"}}}); !proto.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -22,12 +22,12 @@ func (s *Server) SetStatus(ctx context.Context, req *pb.SetStatusRequest) (*pb.S
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
-	cmd.Op = &stored.Command_SetStatus{SetStatus: &stored.SetStatus{Updates: convertAll(req.Updates, func(u *pb.StatusUpdate) *stored.StatusUpdate {
-		return &stored.StatusUpdate{Kind: stored.Kind(u.Kind), Name: u.Name, Status: storedStatus(u.Status)}
-	})}}
+	cmd.Op = &stored.Command_SetStatus{SetStatus: &stored.SetStatus{Updates: convertAll(req.Updates, storedUpdate)}}
 	_, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.SetStatusResponse{}, err
 }
+
+func storedUpdate(u *pb.StatusUpdate) *stored.StatusUpdate { return twin(&stored.StatusUpdate{}, u) }
 
 func checkStatusUpdate(u *pb.StatusUpdate) *pb.Refusal {
 	r := limits.CheckLine("name", u.Name, limits.Name)
