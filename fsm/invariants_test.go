@@ -137,7 +137,7 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 	check(same(keysOf(r.byInstance), byInstance), "the index of instances is off", byInstance)
 	check(same(keysOf(r.usage), slices.Collect(maps.Keys(usage))), "the tenants in use are off", usage)
 	for tenant, claims := range usage {
-		check(r.usage.Get(tenant).Claims == claims, "a tenant's count is off", tenant)
+		check(r.usage.Get(tenant).Count == claims, "a tenant's count is off", tenant)
 	}
 	places := 0
 	for name, view := range views {

@@ -91,7 +91,8 @@ func (c *census) add(claim *stored.Claim, sign int) {
 func (m *Machine) Count(claims int) (complete bool) {
 	m.Exclusive(func(v View) {
 		c := &m.census
-		if complete = c.complete; complete {
+		if c.complete {
+			complete = true
 			return
 		}
 		for key, claim := range v.Locks.Claims(c.next) {

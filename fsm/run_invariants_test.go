@@ -23,7 +23,7 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 		want[r.aging] = append(want[r.aging], agingKey(row.Changed, "r", key))
 		check(row.State >= old.GetState(), "a run went back", key)
 		check(old.GetState() != runCompleted || row.Result == old.Result, "a result changed", key)
-		check(old.GetClaim() == "" || row.Claim == old.Claim && row.Cell == old.Cell, "a run was claimed again", key)
+		check(old.GetAssignedBy() == "" || row.AssignedBy == old.AssignedBy && row.Cell == old.Cell, "a run was claimed again", key)
 		if !run.recorded() {
 			continue
 		}
@@ -65,7 +65,7 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 		}
 	}
 	for tenant, usage := range r.pendingUsage.Scan("", "") {
-		check(usage.Claims == waiting[tenant] && usage.Claims > 0, "a tenant's pending runs are off", tenant)
+		check(usage.Count == waiting[tenant] && usage.Count > 0, "a tenant's pending runs are off", tenant)
 	}
 	for key := range r.runFiles.Scan("", "") {
 		check(r.runRows.Get(key) != nil, "files outlive their run", key)

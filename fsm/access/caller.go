@@ -47,7 +47,8 @@ func Actor(caller *stored.Caller) string {
 
 // Denied says that a caller may not do an act, and what the act takes.
 func Denied(caller *stored.Caller, act, takes string, args ...any) *pb.Refusal {
-	return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "%s may not %s; that takes %s", Actor(caller), act, fmt.Sprintf(takes, args...))
+	return refusal.New(pb.Code_CODE_PERMISSION_DENIED,
+		"%s may not %s; that takes %s", Actor(caller), act, fmt.Sprintf(takes, args...))
 }
 
 // OverAnyRun allows interrupting or ending any run. Freeing its locks is another matter.

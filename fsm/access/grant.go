@@ -42,7 +42,10 @@ func grantOf(o *stored.Object, roles Roles) grant {
 	var role *stored.Object
 	switch spec := o.Spec.(type) {
 	case *stored.Object_VarroaRole:
-		g := grant{permissions: permissionsOf(spec.VarroaRole.ApiRules), jenkins: jenkinsGrant{permissions: idsOf(spec.VarroaRole.JenkinsPermissions)}}
+		g := grant{
+			permissions: permissionsOf(spec.VarroaRole.ApiRules),
+			jenkins:     jenkinsGrant{permissions: idsOf(spec.VarroaRole.JenkinsPermissions)},
+		}
 		if ref := spec.VarroaRole.JenkinsRoleRef; ref != "" {
 			linked := jenkinsGrantOf(roles(stored.Kind_KIND_JENKINS_ROLE, ref))
 			g.jenkins = jenkinsGrant{permissions: linked.permissions, doubtful: linked.doubtful || !linked.global()}
@@ -75,7 +78,10 @@ func jenkinsGrantOf(role *stored.Object) jenkinsGrant {
 		return jenkinsGrant{permissions: []string{jenkinsAdminister}, doubtful: true}
 	}
 	spec := role.GetJenkinsRole()
-	return jenkinsGrant{permissions: idsOf(spec.GetPermissions()), roleType: spec.GetRoleType(), doubtful: strings.HasPrefix(role.Name, "varroa-system-")}
+	return jenkinsGrant{
+		permissions: idsOf(spec.GetPermissions()), roleType: spec.GetRoleType(),
+		doubtful: strings.HasPrefix(role.Name, "varroa-system-"),
+	}
 }
 
 func idsOf(permissions []string) []string {
@@ -87,7 +93,8 @@ func idsOf(permissions []string) []string {
 }
 
 func (j jenkinsGrant) global() bool {
-	return j.roleType <= stored.JenkinsRoleType_JENKINS_ROLE_TYPE_GLOBAL && j.objects.GetType() <= stored.JenkinsScopeType_JENKINS_SCOPE_TYPE_GLOBAL
+	return j.roleType <= stored.JenkinsRoleType_JENKINS_ROLE_TYPE_GLOBAL &&
+		j.objects.GetType() <= stored.JenkinsScopeType_JENKINS_SCOPE_TYPE_GLOBAL
 }
 
 // covers reports whether j gives a permission on all the objects of inner.

@@ -85,7 +85,9 @@ func permissionsOf(rules []*stored.ApiRule) Permission {
 	var p Permission
 	for i, name := range names {
 		resource, verb, _ := strings.Cut(name, ":")
-		if slices.ContainsFunc(rules, func(r *stored.ApiRule) bool { return has(r.Resources, resource) && has(r.Verbs, verb) }) {
+		if slices.ContainsFunc(rules, func(r *stored.ApiRule) bool {
+			return has(r.Resources, resource) && has(r.Verbs, verb)
+		}) {
 			p |= 1 << i
 		}
 	}

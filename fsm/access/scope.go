@@ -60,7 +60,9 @@ func (s scope) selects(cell *stored.Object) bool {
 }
 
 func label(o *stored.Object, key string) (value string, set bool) {
-	i, set := slices.BinarySearchFunc(o.Labels, key, func(l *stored.Label, key string) int { return strings.Compare(l.Key, key) })
+	i, set := slices.BinarySearchFunc(o.Labels, key, func(l *stored.Label, key string) int {
+		return strings.Compare(l.Key, key)
+	})
 	if set {
 		value = o.Labels[i].Value
 	}
@@ -89,7 +91,9 @@ func (s scope) containsCells(inner *stored.ControllerScope) bool {
 func requirements(s *stored.LabelSelector) []*stored.LabelRequirement {
 	all := slices.Clone(s.GetMatchExpressions())
 	for _, l := range s.GetMatchLabels() {
-		all = append(all, &stored.LabelRequirement{Key: l.Key, Operator: stored.LabelOperator_LABEL_OPERATOR_IN, Values: []string{l.Value}})
+		all = append(all, &stored.LabelRequirement{
+			Key: l.Key, Operator: stored.LabelOperator_LABEL_OPERATOR_IN, Values: []string{l.Value},
+		})
 	}
 	return all
 }

@@ -60,23 +60,31 @@ func (l *Log) Append(r *Record) {
 	if r.Kind == Ended && r.Token != 0 {
 		tail.holds++
 	}
-	if l.tx.Counters.Revision++; l.tx.Counters.Revision%PageSize != 0 {
+	l.tx.Counters.Revision++
+	if l.tx.Counters.Revision%PageSize != 0 {
 		return
 	}
 	l.Save()
 	l.tx.Counters.JournalHolds += uint64(tail.holds)
 	*tail = openPage{records: make([]byte, 0, min(len(tail.records)*9/8, 64<<10))}
-	for l.fullPages() > maxPages ||
-		l.tx.Counters.JournalHolds > limits.HistoryHolds && l.tx.Counters.JournalHolds-uint64(l.oldestPage().Holds) >= limits.HistoryHolds {
+	for l.fullPages() > maxPages || l.oldestIsSpare() {
 		l.DropOldest()
 	}
+}
+
+// oldestIsSpare reports whether the history would have all the holds that it promises without its oldest page.
+func (l *Log) oldestIsSpare() bool {
+	holds := l.tx.Counters.JournalHolds
+	return holds > limits.HistoryHolds && holds-uint64(l.oldestPage().Holds) >= limits.HistoryHolds
 }
 
 // Save stores the page that is filling, if it has grown.
 func (l *Log) Save() {
 	if tail := &l.tail; tail.unsaved {
 		tail.unsaved = false
-		l.pages.Put(state.Number((l.tx.Counters.Revision-1)/PageSize), &stored.JournalPage{Records: tail.records, Holds: tail.holds, Time: l.tx.Now})
+		l.pages.Put(state.Number((l.tx.Counters.Revision-1)/PageSize), &stored.JournalPage{
+			Records: tail.records, Holds: tail.holds, Time: l.tx.Now,
+		})
 	}
 }
 

@@ -9,13 +9,16 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// CheckAcquire is checkLocks for the caller of a request, which needs the permission too.
+// CheckAcquire returns nil if the caller of a request may take or keep the locks.
 func (v *View) CheckAcquire(caller *stored.Caller, locks ...*stored.LockName) *pb.Refusal {
 	return v.checkLocksFor(caller, access.LocksAcquire, "take or keep a lock", locks...)
 }
 
-// checkLocksFor puts a user's PERMISSION_DENIED where a cell would be refused for its place.
-func (v *View) checkLocksFor(caller *stored.Caller, anyOf access.Permission, act string, locks ...*stored.LockName) *pb.Refusal {
+// checkLocksFor adds a check of permission to checkLocks. A user's PERMISSION_DENIED comes after
+// INVALID_NAME, where a cell would be refused for its Placement.
+func (v *View) checkLocksFor(
+	caller *stored.Caller, anyOf access.Permission, act string, locks ...*stored.LockName,
+) *pb.Refusal {
 	r := v.checkLocks(caller, locks...)
 	if caller.Identity == nil || r.GetCode() == pb.Code_CODE_INVALID_NAME {
 		return r
@@ -50,7 +53,7 @@ func (v *View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refus
 // Sight is what a caller may see of locks at one moment. It can be used after the View.
 type Sight struct {
 	rights access.Rights
-	// asked spares a long list the work of going through the bindings for each row.
+	// asked caches the answer for each tenant, so that a long list reads the bindings only once.
 	asked map[string]bool
 }
 
@@ -85,8 +88,9 @@ func (s *Sight) reads(tenant string) bool {
 	return reads
 }
 
-// mayName reports whether a text for the caller may say more of a claim than its tenant.
+// mayName reports whether a text for the caller may name a claim's run and cell, or only its tenant.
 func (v *View) mayName(caller *stored.Caller, owner string, claim *stored.Claim) bool {
 	rights := v.objects.Rights(caller)
-	return rights.Allows(access.LocksRead, owner, "") || rights.Allows(access.LocksRead, claim.Caller.Tenant, "") || access.SameUser(caller, claim.Caller)
+	mayRead := func(tenant string) bool { return rights.Allows(access.LocksRead, tenant, "") }
+	return mayRead(owner) || mayRead(claim.Caller.Tenant) || access.SameUser(caller, claim.Caller)
 }

@@ -13,7 +13,7 @@ import (
 // quotaRetry is the delay that a refusal for a full quota asks for.
 const quotaRetry = time.Second
 
-// Standing is where a live claim stands.
+// Standing is the answer to an acquire that was granted or queued.
 type Standing struct {
 	Key   ClaimKey
 	Claim *stored.Claim
@@ -41,7 +41,7 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		Caller:       keptCaller(caller),
 		Run:          op.Run,
 		Locks:        op.Locks,
-		State:        stored.ClaimState_CLAIM_STATE_WAITING,
+		State:        claimWaiting,
 		Arrival:      w.tx.Counters.Arrival + 1,
 		TtlMs:        op.TtlMs,
 		FreeOnExpiry: op.FreeOnExpiry,
@@ -70,30 +70,35 @@ func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) 
 	if r := w.CheckGranting(); r != nil {
 		return Standing{}, r
 	}
-	used := w.usage.Get(c.Caller.Tenant).GetClaims()
+	used := w.usage.Get(c.Caller.Tenant).GetCount()
 	if used >= op.MaxClaims {
-		return Standing{}, refusal.Throttled(quotaRetry, "tenant %s has reached its limit of %d holds and waits", c.Caller.Tenant, op.MaxClaims)
+		return Standing{}, refusal.Throttled(quotaRetry,
+			"tenant %s has reached its limit of %d holds and waits", c.Caller.Tenant, op.MaxClaims)
 	}
 	locks := w.editLocks(c.Claim)
 	for _, lock := range locks {
 		if c.Limit != 0 && lock.Counted > 0 && lock.Limit != c.Limit {
-			return Standing{}, refusal.Invalid("%s is in use with a limit of %d holders, and this acquire says %d; its callers must agree", lock.name, lock.Limit, c.Limit)
+			return Standing{}, refusal.Invalid(
+				"%s is in use with a limit of %d holders, and this acquire says %d; its callers must agree",
+				lock.name, lock.Limit, c.Limit)
 		}
 	}
 	standing := Standing{Key: c.Key, Claim: c.Claim}
 	if w.grantable(c.Claim, locks) {
-		c.State, c.Token, c.Granted = stored.ClaimState_CLAIM_STATE_HELD, w.nextToken(), w.tx.Now
+		c.State, c.Token, c.Granted = claimHeld, w.nextToken(), w.tx.Now
 		w.begin(c, locks, used, false)
 		return standing, nil
 	}
 
 	if op.NoQueue {
-		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describeLocks(c.Locks), w.Blocker(caller, c.Claim))
+		return Standing{}, refusal.New(pb.Code_CODE_TIMEOUT,
+			"%s is not free: %s", describeLocks(c.Locks), w.Blocker(caller, c.Claim))
 	}
 	passes := false
 	for _, lock := range locks {
 		if lock.Waiters >= op.MaxWaiters {
-			return Standing{}, refusal.Throttled(quotaRetry, "%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
+			return Standing{}, refusal.Throttled(quotaRetry,
+				"%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
 		}
 		passes = passes || lock.positionFor(c.Claim) <= lock.Waiters
 	}
@@ -122,7 +127,7 @@ func (v *View) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (
 		r = refusal.Invalid("this request id was already used by another caller")
 	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(op.Locks, lock) }):
 		r = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
-	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+	case claim.State == claimReleasing:
 		r = v.releasingRefusal(claim)
 		r.ClaimRemains = true
 	default:
@@ -157,12 +162,12 @@ func (w *Writer) Withdraw(cmd *stored.Command, op *stored.Withdraw) (*pb.Withdra
 		} else {
 			w.tx.RecordEnding(string(key), stored.Ending_ENDING_WITHDRAWN, false)
 		}
-	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING:
+	case claim.State == claimWaiting:
 		response.Blocker = w.Blocker(cmd.Caller, claim)
-		w.letGo(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_WITHDRAWN)
+		w.endForCaller(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_WITHDRAWN)
 	default:
 		response.Ending = pb.Ending_ENDING_RELEASED
-		w.letGo(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_RELEASED)
+		w.endForCaller(cmd.Caller, KeyedClaim{key, claim}, stored.Ending_ENDING_RELEASED)
 	}
 	return response, nil
 }

@@ -27,7 +27,7 @@ func (w *Writer) begin(c KeyedClaim, locks []lockEdit, used uint32, passes bool)
 	}
 	w.tx.Counters.Arrival = c.Arrival
 	w.claims.Insert(string(c.Key), c.Claim)
-	w.usage.Put(c.Caller.Tenant, &stored.Usage{Claims: used + 1})
+	w.usage.Put(c.Caller.Tenant, &stored.Usage{Count: used + 1})
 	if c.Caller.Instance != "" {
 		w.byInstance.Insert(instanceClaimKey(c.Caller, c.Key), &stored.Ref{})
 	}
@@ -46,16 +46,16 @@ func (w *Writer) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimSt
 		w.unlinkFromParents(KeyedClaim{key, claim})
 	}
 	w.claims.Put(string(key), next)
-	if state == stored.ClaimState_CLAIM_STATE_RELEASING {
+	if state == claimReleasing {
 		for _, lock := range claim.Locks {
-			w.stuck.Put(stuckKey(keyOfLock(lock), token), &stored.Ref{})
+			w.releasing.Put(releasingKey(keyOfLock(lock), token), &stored.Ref{})
 		}
 	}
 	w.emit(Event{Key: key, Claim: next, Dequeued: claim.Token == 0})
 	return KeyedClaim{key, next}
 }
 
-func stuckKey(name lockKey, token uint64) string { return queuePrefix(name) + state.Number(token) }
+func releasingKey(name lockKey, token uint64) string { return queuePrefix(name) + state.Number(token) }
 
 // end removes a claim in any state. Its locks pass on once the command is done, so that a command
 // that ends several claims never grants to one of them on the way.
@@ -67,11 +67,12 @@ func (w *Writer) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 		} else {
 			lock.removeHolder(claim.Token)
 		}
-		if claim.State == stored.ClaimState_CLAIM_STATE_RELEASING {
-			w.stuck.Delete(stuckKey(lock.name, claim.Token))
+		if claim.State == claimReleasing {
+			w.releasing.Delete(releasingKey(lock.name, claim.Token))
 		}
 		if claim.Limit != 0 {
-			if lock.Counted--; lock.Counted == 0 {
+			lock.Counted--
+			if lock.Counted == 0 {
 				lock.Limit = 0
 			}
 		}
@@ -79,8 +80,8 @@ func (w *Writer) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 		w.unsettle(lock)
 	}
 	w.claims.Delete(string(key))
-	if tenant, used := claim.Caller.Tenant, w.usage.Get(claim.Caller.Tenant).Claims; used > 1 {
-		w.usage.Put(tenant, &stored.Usage{Claims: used - 1})
+	if tenant, used := claim.Caller.Tenant, w.usage.Get(claim.Caller.Tenant).Count; used > 1 {
+		w.usage.Put(tenant, &stored.Usage{Count: used - 1})
 	} else {
 		w.usage.Delete(tenant)
 	}
@@ -110,7 +111,7 @@ type KeyedClaim struct {
 func (w *Writer) EndAll(claims []KeyedClaim, how stored.Ending) *stored.Receipt {
 	receipt := &stored.Receipt{}
 	for _, c := range claims {
-		if c.State == stored.ClaimState_CLAIM_STATE_WAITING {
+		if c.State == claimWaiting {
 			receipt.Waits++
 		} else {
 			receipt.Holds++
@@ -143,24 +144,26 @@ func (v *View) Claims(from ClaimKey) iter.Seq2[ClaimKey, *stored.Claim] {
 func (w *Writer) journalClaim(e Event) {
 	c := e.Claim
 	r := journal.Record{
-		Ending: byte(e.How), Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry,
-		Token: int64(c.Token), Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
-		Run: c.Run, Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job, Note: c.Note,
+		Ending: byte(e.How), Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry, Token: int64(c.Token),
+		Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
+		Run: c.Run, Note: c.Note,
+		Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job,
 	}
 	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
 	r.Terms = string(terms)
 	switch {
 	case e.Ended:
 		r.Kind = journal.Ended
-	case c.State == stored.ClaimState_CLAIM_STATE_WAITING:
+	case c.State == claimWaiting:
 		r.Kind = journal.Queued
-	case c.State == stored.ClaimState_CLAIM_STATE_HELD:
+	case c.State == claimHeld:
 		r.Kind = journal.Granted
 	default:
 		r.Kind = journal.Releasing
 	}
 	// The wall clock may have gone back.
-	if r.Waited = max(w.tx.Now-c.Asked, 0); c.Token != 0 {
+	r.Waited = max(w.tx.Now-c.Asked, 0)
+	if c.Token != 0 {
 		r.Waited, r.Held = max(c.Granted-c.Asked, 0), max(w.tx.Now-c.Granted, 0)
 	}
 	for _, lock := range c.Locks {

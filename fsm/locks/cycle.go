@@ -18,11 +18,12 @@ type dependency struct {
 	lock     *lockNode
 }
 
-// cycle returns a shortest way from the newcomer back to itself, through claims that playOut has
+// cycle returns a shortest way from the newcomer back to itself, through claims that simulate has
 // left unfinished. There is one: without the newcomer they would all have finished.
 func (g *waitGraph) cycle() []dependency {
 	reachedBy := map[*claimNode]dependency{}
-	for frontier := []*claimNode{g.newcomer}; len(frontier) > 0 && reachedBy[g.newcomer].from == nil; frontier = frontier[1:] {
+	frontier := []*claimNode{g.newcomer}
+	for ; len(frontier) > 0 && reachedBy[g.newcomer].from == nil; frontier = frontier[1:] {
 		for _, d := range g.dependencies(frontier[0]) {
 			if _, seen := reachedBy[d.on]; !seen && !d.on.finished {
 				reachedBy[d.on], frontier = d, append(frontier, d.on)
@@ -58,7 +59,7 @@ func (g *waitGraph) dependencies(node *claimNode) []dependency {
 		if first := lock.queue[lock.served]; first != node {
 			all = append(all, dependency{node, first, lock})
 		}
-		if slices.Contains(g.newcomer.locks, lock) && placeOf(g.newcomer.Claim) < placeOf(node.Claim) {
+		if slices.Contains(g.newcomer.locks, lock) && sortKey(g.newcomer.Claim) < sortKey(node.Claim) {
 			all = append(all, dependency{node, g.newcomer, lock})
 		}
 	}
@@ -79,7 +80,8 @@ func (v *View) describeCycle(caller *stored.Caller, steps []dependency) string {
 		}
 		lock, run := "a lock of another tenant", "a run of another tenant"
 		owner := d.lock.name.owner()
-		visible := v.objects.ExportsLock(d.lock.name.lock(), tenant) && (v.mayName(caller, owner, d.from.Claim) || v.mayName(caller, owner, d.on.Claim))
+		mayNameEither := v.mayName(caller, owner, d.from.Claim) || v.mayName(caller, owner, d.on.Claim)
+		visible := mayNameEither && v.objects.ExportsLock(d.lock.name.lock(), tenant)
 		if visible {
 			lock = d.lock.name.String()
 		}

@@ -15,11 +15,11 @@ const MaxWaitGraph = 100_000
 // checkDeadlock refuses a new claim that would wait for good. passes says whether it would be
 // ahead of another waiter.
 //
-// A hold depends on the waiters that are nested in it, and on nothing else, so parallel branches of
-// one run are never accused. A cycle alone is no proof, because a counted lock needs only some of
-// its holders to finish. So the check plays the future out: everything that can finish does. The
-// state had no deadlock before, and nothing but a new waiter can make one, so there is one now
-// exactly if this claim is left over.
+// A hold depends only on the waiters that are nested in it, so parallel branches of one run do not
+// count as a deadlock. A cycle alone is no proof either, because a counted lock needs only some of
+// its holders to finish. So the check simulates the future: every claim that can finish does. The
+// state had no deadlock before, and only a new waiter can make one, so there is one now exactly if
+// this claim is left unfinished.
 func (v *View) checkDeadlock(caller *stored.Caller, c KeyedClaim, passes bool) *pb.Refusal {
 	if !v.mayCloseCycle(c, passes) {
 		return nil
@@ -27,15 +27,17 @@ func (v *View) checkDeadlock(caller *stored.Caller, c KeyedClaim, passes bool) *
 	g := &waitGraph{v: v, claims: map[ClaimKey]*claimNode{}, locks: map[lockKey]*lockNode{}}
 	g.newcomer = g.addWaiter(c)
 	if !g.explore() {
-		return refusal.Throttled(time.Second, "this acquire would depend on more than the limit of %d holds and waits", MaxWaitGraph)
+		return refusal.Throttled(time.Second,
+			"this acquire would depend on more than the limit of %d holds and waits", MaxWaitGraph)
 	}
-	if g.playOut(); g.newcomer.finished {
+	if g.simulate(); g.newcomer.finished {
 		return nil
 	}
 	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", v.describeCycle(caller, g.cycle()))
 }
 
-// mayCloseCycle reports false where no one could come to depend on the claim, which is usual.
+// mayCloseCycle is a quick test that spares most acquires the search: false means that no other claim
+// could come to depend on this one.
 func (v *View) mayCloseCycle(c KeyedClaim, passes bool) bool {
 	if passes && (v.tx.Counters.NestedWaits > 0 || len(c.Parents) > 0) {
 		return true
@@ -140,8 +142,8 @@ func (g *waitGraph) explore() bool {
 	return true
 }
 
-// playOut finishes every claim that can finish. A freeze is taken to end some time.
-func (g *waitGraph) playOut() {
+// simulate finishes every claim that can finish. A freeze is taken to end some time.
+func (g *waitGraph) simulate() {
 	moved := slices.Clone(g.order)
 	finishHolder := func(holder *claimNode) {
 		if holder.unfinished == 0 && !holder.finished {
@@ -163,7 +165,8 @@ func (g *waitGraph) playOut() {
 			continue
 		}
 		first := lock.queue[lock.served]
-		if slices.ContainsFunc(first.locks, func(l *lockNode) bool { return l.queue[l.served] != first || l.full(first) }) {
+		blocks := func(l *lockNode) bool { return l.queue[l.served] != first || l.full(first) }
+		if slices.ContainsFunc(first.locks, blocks) {
 			continue
 		}
 		first.finished = true

@@ -11,7 +11,10 @@ import (
 
 // auditClaim records an act on one claim.
 func (w *Writer) auditClaim(caller *stored.Caller, action string, c *stored.Claim, reason string) {
-	row := &stored.Audit{Action: action, Target: describeLocks(c.Locks), Tenant: c.Caller.Tenant, Run: c.Run, Token: c.Token, Reason: reason}
+	row := &stored.Audit{
+		Action: action, Target: describeLocks(c.Locks), Tenant: c.Caller.Tenant, Run: c.Run, Token: c.Token,
+		Reason: reason,
+	}
 	for _, lock := range c.Locks {
 		if !slices.Contains(row.Owners, lock.Owner) {
 			row.Owners = append(row.Owners, lock.Owner)
@@ -77,7 +80,8 @@ func (v *View) Blocker(caller *stored.Caller, claim *stored.Claim) string {
 		}
 		if lock.Freeze == nil && hasRoom(lock.Lock, len(lock.Holders), claim) {
 			_, key := v.firstWaiter(lock)
-			parts = append(parts, "promised to a waiter that is ahead in the queue, "+v.describeRun(caller, lock.name.owner(), v.mustClaim(key).Claim))
+			ahead := v.describeRun(caller, lock.name.owner(), v.mustClaim(key).Claim)
+			parts = append(parts, "promised to a waiter that is ahead in the queue, "+ahead)
 		}
 		reason := strings.Join(parts, ", and ")
 		if len(claim.Locks) > 1 {
@@ -108,7 +112,7 @@ func (v *View) describeHolders(caller *stored.Caller, name lockKey, holders []*s
 		}
 	}
 	text := "held by " + who
-	if holder.State == stored.ClaimState_CLAIM_STATE_RELEASING {
+	if holder.State == claimReleasing {
 		until := "that run ends or an operator forces the release"
 		if holder.FreeOnExpiry {
 			until = "its lease lapses"

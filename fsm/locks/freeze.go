@@ -23,12 +23,15 @@ func (w *Writer) Freeze(caller *stored.Caller, op *stored.FreezeLock) (*stored.R
 	lock := w.editLock(keyOfLock(op.Lock))
 	switch {
 	case op.Until != 0 && op.Until <= max(w.tx.Now, 0):
-		return nil, refusal.Invalid("the freeze would end at %s, which has passed", time.UnixMicro(op.Until).UTC().Format(time.RFC3339))
+		return nil, refusal.Invalid("the freeze would end at %s, which has passed",
+			time.UnixMicro(op.Until).UTC().Format(time.RFC3339))
 	case lock.Freeze == nil && w.tx.Counters.Freezes >= limits.Freezes:
 		return nil, refusal.Invalid("the limit of %d frozen locks has been reached", limits.Freezes)
 	}
 	w.setFreeze(lock, &stored.Freeze{Reason: op.Reason, Since: w.tx.Now, Until: op.Until})
-	w.tx.Audit(caller, &stored.Audit{Action: "fleetlock.frozen", Target: lock.name.String(), Tenant: op.Lock.Owner, Reason: op.Reason})
+	w.tx.Audit(caller, &stored.Audit{
+		Action: "fleetlock.frozen", Target: lock.name.String(), Tenant: op.Lock.Owner, Reason: op.Reason,
+	})
 	return &stored.Receipt{Changed: true}, nil
 }
 
@@ -50,7 +53,10 @@ func (w *Writer) Thaw(caller *stored.Caller, op *stored.Thaw) (*stored.Receipt, 
 func (w *Writer) ThawDue() {
 	for _, name := range w.dueThaws(w.tx.Now, txn.PruneStep) {
 		w.setFreeze(w.editLock(name), nil)
-		w.tx.Audit(nil, &stored.Audit{Action: "fleetlock.thawed", Actor: "recorder", Target: name.String(), Tenant: name.lock().Owner, Reason: "the freeze's time was up"})
+		w.tx.Audit(nil, &stored.Audit{
+			Action: "fleetlock.thawed", Actor: "recorder", Target: name.String(), Tenant: name.lock().Owner,
+			Reason: "the freeze's time was up",
+		})
 	}
 }
 

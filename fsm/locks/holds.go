@@ -28,7 +28,8 @@ func (v *View) CheckRenew(caller *stored.Caller, lock *stored.LockName, run stri
 	}
 	hold, found := v.findHold(lock, caller.Tenant, run, token)
 	if !found {
-		return Standing{}, refusal.New(pb.Code_CODE_LOCK_LOST, "run %s does not hold %s with token %d", run, keyOfLock(lock), token)
+		return Standing{}, refusal.New(pb.Code_CODE_LOCK_LOST,
+			"run %s does not hold %s with token %d", run, keyOfLock(lock), token)
 	}
 	if r := v.checkHolder(caller, hold.Claim, "renew that hold"); r != nil {
 		return Standing{}, r
@@ -37,7 +38,7 @@ func (v *View) CheckRenew(caller *stored.Caller, lock *stored.LockName, run stri
 	if r := v.checkLocks(hold.Caller, hold.Locks...); r != nil {
 		return Standing{}, r
 	}
-	if hold.State != stored.ClaimState_CLAIM_STATE_HELD {
+	if hold.State != claimHeld {
 		return Standing{}, v.releasingRefusal(hold.Claim)
 	}
 	return Standing{Key: hold.Key, Claim: hold.Claim}, nil
@@ -60,7 +61,7 @@ func (w *Writer) Release(caller *stored.Caller, op *stored.Release) (*stored.Rec
 		return nil, r
 	}
 	if hold.Claim != nil {
-		w.letGo(caller, hold, stored.Ending_ENDING_RELEASED)
+		w.endForCaller(caller, hold, stored.Ending_ENDING_RELEASED)
 	}
 	return &stored.Receipt{Changed: hold.Claim != nil}, nil
 }
@@ -74,8 +75,8 @@ func (v *View) FindToRelease(caller *stored.Caller, op *stored.Release) (KeyedCl
 	return hold, v.checkHolder(caller, hold.Claim, "release that hold")
 }
 
-// Expire applies a lapsed lease. A silent holder may still be at work, so its lock stays blocked,
-// unless it asked otherwise or cannot have learnt of its grant.
+// Expire applies a lapsed lease. A silent holder may still be at work, so its lock stays blocked in the
+// state releasing. The lock is freed at once only if the holder asked for that, or never heard of the grant.
 //
 // If a hold has turned releasing, it returns that claim, whose run must then be interrupted.
 func (w *Writer) Expire(op *stored.Expire) (lapsed *stored.Claim) {
@@ -84,11 +85,12 @@ func (w *Writer) Expire(op *stored.Expire) (lapsed *stored.Claim) {
 	switch {
 	case claim == nil, claim.Token != op.Token:
 		// The claim has moved on since the leader decided.
-	case claim.State == stored.ClaimState_CLAIM_STATE_RELEASING && !claim.FreeOnExpiry:
-	case claim.State == stored.ClaimState_CLAIM_STATE_WAITING, claim.FreeOnExpiry, op.Unsent:
+	case claim.State == claimReleasing && !claim.FreeOnExpiry:
+		// It is blocked already, and stays so.
+	case claim.State == claimWaiting, claim.FreeOnExpiry, op.Unsent:
 		w.end(key, claim, stored.Ending_ENDING_LAPSED)
 	default:
-		w.advance(key, claim, stored.ClaimState_CLAIM_STATE_RELEASING, claim.Token)
+		w.advance(key, claim, claimReleasing, claim.Token)
 		return claim
 	}
 	return nil
@@ -112,7 +114,8 @@ func (w *Writer) ForceRelease(caller *stored.Caller, op *stored.ForceRelease) (*
 			cell = fmt.Sprintf("cell %s (instance %q)", who.Cell, who.Instance)
 		}
 		return nil, refusal.New(pb.Code_CODE_HOLDER_LIVE,
-			"%s sent a heartbeat in the last 60s, so run %s may still be at work; stop the build on that cell, or restart the cell", cell, op.Run)
+			"%s sent a heartbeat in the last 60s, so run %s may still be at work; stop the build on that cell, or restart the cell",
+			cell, op.Run)
 	}
 	w.end(hold.Key, hold.Claim, stored.Ending_ENDING_FORCED)
 	w.auditClaim(caller, "fleetlock.force_released", hold.Claim, op.Reason)
@@ -125,14 +128,16 @@ func (v *View) findReleasing(caller *stored.Caller, name lockKey, run string) (K
 	if len(holders) == 0 {
 		return KeyedClaim{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no one holds %s", name)
 	}
-	r := refusal.New(pb.Code_CODE_NOT_FOUND, "run %s does not hold %s: it is %s", run, name, v.describeHolders(caller, name, holders))
+	r := refusal.New(pb.Code_CODE_NOT_FOUND,
+		"run %s does not hold %s: it is %s", run, name, v.describeHolders(caller, name, holders))
 	for _, holder := range holders {
 		switch hold := v.mustClaim(ClaimKey(holder.Claim)); {
 		case hold.Run != run:
-		case hold.State == stored.ClaimState_CLAIM_STATE_RELEASING:
+		case hold.State == claimReleasing:
 			return hold, nil
 		default:
-			r = refusal.New(pb.Code_CODE_NOT_RELEASING, "run %s holds %s and its lease has not lapsed; stop its work, and interrupt the run first", run, name)
+			r = refusal.New(pb.Code_CODE_NOT_RELEASING,
+				"run %s holds %s and its lease has not lapsed; stop its work, and interrupt the run first", run, name)
 		}
 	}
 	return KeyedClaim{}, r
@@ -153,9 +158,9 @@ func (v *View) CheckToken(caller *stored.Caller, lock *stored.LockName, token ui
 	}
 	// Only the claim counts here, not whose it is.
 	switch hold, _ := v.findHold(lock, "", "", token); hold.GetState() {
-	case stored.ClaimState_CLAIM_STATE_HELD:
+	case claimHeld:
 		return nil
-	case stored.ClaimState_CLAIM_STATE_RELEASING:
+	case claimReleasing:
 		// The claim's other locks may be those of other owners.
 		return v.releasingRefusal(&stored.Claim{Caller: hold.Caller, Run: hold.Run, Locks: []*stored.LockName{lock}})
 	default:

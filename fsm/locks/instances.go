@@ -16,7 +16,7 @@ func (v *View) NextClaimant(from string) string { return v.byInstance.NextGroup(
 // IsHolding reports whether the instance of a key has a hold that is not releasing.
 func (v *View) IsHolding(instance string) bool {
 	for key := range v.byInstance.Scan(instance+sep, "") {
-		if v.mustClaim(ClaimKey(key[len(instance+sep):])).State == stored.ClaimState_CLAIM_STATE_HELD {
+		if v.mustClaim(ClaimKey(key[len(instance+sep):])).State == claimHeld {
 			return true
 		}
 	}
@@ -41,7 +41,9 @@ func (w *Writer) ConfirmGone(caller *stored.Caller, op *stored.ConfirmGone) (*st
 		return &stored.Receipt{}, nil
 	}
 	w.objects.MarkGone(key)
-	w.tx.Audit(caller, &stored.Audit{Action: "cell.confirmed_gone", Target: op.Cell + "/" + op.Instance, Reason: DescribeFreed(claims)})
+	w.tx.Audit(caller, &stored.Audit{
+		Action: "cell.confirmed_gone", Target: op.Cell + "/" + op.Instance, Reason: DescribeFreed(claims),
+	})
 	return w.EndAll(claims, stored.Ending_ENDING_INSTANCE_GONE), nil
 }
 
@@ -50,7 +52,8 @@ func (w *Writer) ConfirmGone(caller *stored.Caller, op *stored.ConfirmGone) (*st
 func (v *View) checkConfirmGone(caller *stored.Caller, cell string, claims []KeyedClaim) *pb.Refusal {
 	const act = "confirm an instance gone"
 	if v.objects.Rights(caller).OnCell(v.objects.Placement(cell))&access.LocksRelease == 0 {
-		return access.Denied(caller, act, "%s on the fleet, or in a controller scope that has cell %s", access.LocksRelease, cell)
+		return access.Denied(caller, act,
+			"%s on the fleet, or in a controller scope that has cell %s", access.LocksRelease, cell)
 	}
 	return v.CheckForce(caller, claims, act)
 }

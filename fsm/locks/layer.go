@@ -12,7 +12,13 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/txn"
 )
 
-const sep = state.Sep
+const (
+	sep = state.Sep
+
+	claimWaiting   = stored.ClaimState_CLAIM_STATE_WAITING
+	claimHeld      = stored.ClaimState_CLAIM_STATE_HELD
+	claimReleasing = stored.ClaimState_CLAIM_STATE_RELEASING
+)
 
 // RunStatus is what this layer may know of a run. It is zero for a run that has no row.
 type RunStatus struct {
@@ -38,7 +44,7 @@ type View struct {
 	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing
 	byInstance state.Table[*stored.Ref]   // cell, instance, claim → nothing
 	usage      state.Table[*stored.Usage] // tenant
-	stuck      state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
+	releasing  state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
 	frozen     state.Table[*stored.Ref]   // owner, name, "" → nothing
 }
 
@@ -63,7 +69,7 @@ func New(s *state.Store, tx *txn.Tx, below *objects.Writer, log *journal.Log, ru
 		thaws:      state.NewTable[stored.Ref](s, "thaws"),
 		byInstance: state.NewTable[stored.Ref](s, "claims_by_instance"),
 		usage:      state.NewTable[stored.Usage](s, "usage"),
-		stuck:      state.NewTable[stored.Ref](s, "releasing"),
+		releasing:  state.NewTable[stored.Ref](s, "releasing"),
 		frozen:     state.NewTable[stored.Ref](s, "frozen"),
 	}}
 }

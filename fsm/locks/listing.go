@@ -14,7 +14,8 @@ const (
 	// ListWork bounds the work of one page. A narrow filter over many locks gives short pages
 	// instead of holding up the machine. Passing over a lock by its name alone counts 1.
 	ListWork = 20_000 * RowWork
-	RowWork  = 8
+	// RowWork is what reading one row counts.
+	RowWork = 8
 )
 
 // Query selects one page of holds and waits.
@@ -82,13 +83,13 @@ func (v *View) List(sight *Sight, q Query) (entries []Entry, next string) {
 	return l.entries, ""
 }
 
-// candidates yields the keys of locks. The rarer states have an index to spare it the other locks.
+// candidates yields the keys of locks. For the rarer states it reads an index, and skips the other locks.
 func (l *lockLister) candidates(prefix, from string) iter.Seq[string] {
 	switch l.State {
 	case pb.LockState_LOCK_STATE_WAITING:
 		return locksIn(l.queue, prefix, from)
 	case pb.LockState_LOCK_STATE_RELEASING:
-		return locksIn(l.stuck, prefix, from)
+		return locksIn(l.releasing, prefix, from)
 	case pb.LockState_LOCK_STATE_FROZEN:
 		return locksIn(l.frozen, prefix, from)
 	default:
@@ -96,7 +97,7 @@ func (l *lockLister) candidates(prefix, from string) iter.Seq[string] {
 	}
 }
 
-// locksIn yields each lock once that begins, with a separator, some key of an index.
+// locksIn yields, once each, the locks that have entries in an index.
 func locksIn[R state.Row](index state.Table[R], prefix, from string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		lock := index.NextGroup(prefix, from, 2)
@@ -108,7 +109,8 @@ func locksIn[R state.Row](index state.Table[R], prefix, from string) iter.Seq[st
 
 // consider adds one lock's rows if it matches, and reports whether the page had room for them all.
 func (l *lockLister) consider(key lockKey) bool {
-	if l.work++; l.named(key) {
+	l.work++
+	if l.named(key) {
 		lock := lockEdit{name: key, Lock: l.locks.Get(string(key))}
 		matches, work := l.inState(lock)
 		if matches && !l.list(lock) {
@@ -181,7 +183,8 @@ func (l *lockLister) list(lock lockEdit) bool {
 // visit adds an entry, with the claim of the key if there is one, if it is in sight. It reports
 // false if the page is full.
 func (l *lockLister) visit(lock lockKey, mark string, entry Entry, key ClaimKey) bool {
-	if entry.Cursor = queuePrefix(lock) + mark; entry.Cursor <= l.After {
+	entry.Cursor = queuePrefix(lock) + mark
+	if entry.Cursor <= l.After {
 		return true
 	}
 	if len(l.entries) == l.Limit || l.work >= ListWork {

@@ -87,7 +87,7 @@ func (v *View) grantable(claim *stored.Claim, locks []lockEdit) bool {
 			return false
 		}
 		if lock.Waiters > 0 {
-			if first, _ := v.firstWaiter(lock); first < placeOf(claim) {
+			if first, _ := v.firstWaiter(lock); first < sortKey(claim) {
 				return false
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// nest gives a new claim its parents, and takes from it the locks that they already have for its
-// run. It returns the hold that has the first such lock.
+// nest records the holds that a new claim runs inside, as its parents. A lock that one of them has
+// for the same run is re-entered, so it is taken off the claim. nest returns the first such hold.
 func (v *View) nest(caller *stored.Caller, claim *stored.Claim, within []*stored.Enclosing) (KeyedClaim, *pb.Refusal) {
 	enclosing, r := v.findEnclosing(claim.Caller.Tenant, within)
 	if r != nil {
@@ -26,21 +26,25 @@ func (v *View) nest(caller *stored.Caller, claim *stored.Claim, within []*stored
 		}
 	}
 	slices.Sort(claim.Parents)
-	if claim.Parents = slices.Compact(claim.Parents); len(claim.Parents) > limits.Nesting {
-		return KeyedClaim{}, refusal.Invalid("an acquire inside %d holds is past the limit of %d", len(claim.Parents), limits.Nesting)
+	claim.Parents = slices.Compact(claim.Parents)
+	if len(claim.Parents) > limits.Nesting {
+		return KeyedClaim{}, refusal.Invalid("an acquire inside %d holds is past the limit of %d",
+			len(claim.Parents), limits.Nesting)
 	}
 
 	var fresh []*stored.LockName
 	var first KeyedClaim
 	for _, lock := range claim.Locks {
-		i := slices.IndexFunc(enclosing, func(hold KeyedClaim) bool { return hold.Run == claim.Run && hasLock(hold.Locks, lock) })
+		hasIt := func(hold KeyedClaim) bool { return hold.Run == claim.Run && hasLock(hold.Locks, lock) }
+		i := slices.IndexFunc(enclosing, hasIt)
 		if i < 0 {
 			fresh = append(fresh, lock)
 			continue
 		}
 		// To re-enter a hold is to renew it, and to work under it.
 		outer := enclosing[i].Claim
-		if r := refusal.First(v.checkHolder(caller, outer, "re-enter that hold"), checkCovers(outer, claim, keyOfLock(lock))); r != nil {
+		r := refusal.First(v.checkHolder(caller, outer, "re-enter that hold"), checkCovers(outer, claim, keyOfLock(lock)))
+		if r != nil {
 			return KeyedClaim{}, r
 		}
 		if first.Claim == nil {
@@ -55,9 +59,10 @@ func (v *View) findEnclosing(tenant string, within []*stored.Enclosing) ([]Keyed
 	holds := make([]KeyedClaim, len(within))
 	for i, named := range within {
 		hold, found := v.findHold(named.Lock, tenant, named.Run, named.Token)
-		if !found || hold.State != stored.ClaimState_CLAIM_STATE_HELD {
+		if !found || hold.State != claimHeld {
 			return nil, refusal.New(pb.Code_CODE_LOCK_LOST,
-				"this acquire runs inside a hold that is no longer held: %s, run %s, token %d", keyOfLock(named.Lock), named.Run, named.Token)
+				"this acquire runs inside a hold that is no longer held: %s, run %s, token %d",
+				keyOfLock(named.Lock), named.Run, named.Token)
 		}
 		holds[i] = hold
 	}
@@ -70,12 +75,15 @@ func checkCovers(outer, inner *stored.Claim, name lockKey) *pb.Refusal {
 	alone := !outer.Shared && outer.Limit <= 1
 	switch {
 	case outer.Limit != 0 && inner.Limit != 0 && outer.Limit != inner.Limit:
-		return refusal.Invalid("%s is held further out with a limit of %d holders, and this acquire says %d; its callers must agree", name, outer.Limit, inner.Limit)
+		return refusal.Invalid(
+			"%s is held further out with a limit of %d holders, and this acquire says %d; its callers must agree",
+			name, outer.Limit, inner.Limit)
 	case alone, inner.Shared, inner.Limit != 0 && inner.Limit == outer.Limit:
 		return nil
 	}
 	return refusal.New(pb.Code_CODE_DEADLOCK,
-		"run %s holds %s as %s further out, and would wait for itself to take it as %s; take it as %[4]s from the start", inner.Run, name, describeMode(outer), describeMode(inner))
+		"run %s holds %s as %s further out, and would wait for itself to take it as %s; take it as %[4]s from the start",
+		inner.Run, name, describeMode(outer), describeMode(inner))
 }
 
 func describeMode(claim *stored.Claim) string {

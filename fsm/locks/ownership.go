@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/objects"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -35,7 +36,7 @@ func (v *View) madeBy(caller *stored.Caller, claim *stored.Claim) bool {
 	}
 }
 
-// ofTenant reports whether a caller has any business with the claims of the tenant that it names.
+// ofTenant reports whether a caller may take or release some lock as the tenant that it names.
 func (v *View) ofTenant(caller *stored.Caller) bool {
 	switch {
 	case caller.GetIdentity() == nil:
@@ -43,13 +44,17 @@ func (v *View) ofTenant(caller *stored.Caller) bool {
 	case caller.Cell == "":
 		return v.objects.Rights(caller).On(caller.Tenant, "")&(access.LocksAcquire|access.LocksRelease) != 0
 	}
-	return slices.ContainsFunc(v.objects.Placement(caller.Cell).GetPlacement().GetTenants(), func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	return objects.SlotOf(v.objects.Placement(caller.Cell).GetPlacement(), caller.Tenant) != nil
 }
 
-// checkHolder refuses a stranger to a claim, which is nil if there is none. It asks nothing of the
-// maker: one that has lost its role, its place or its grant must still let go.
+// checkHolder passes the claim's maker, and whoever may force its release. If claim is nil, it passes
+// any caller of the tenant. The maker needs no rights, because it must be able to release a lock even
+// after it has lost its role, its Placement or the export.
 func (v *View) checkHolder(caller *stored.Caller, claim *stored.Claim, act string) *pb.Refusal {
-	if claim == nil && v.ofTenant(caller) || claim != nil && (v.madeBy(caller, claim) || v.mayForce(caller, claim)) {
+	if claim == nil && v.ofTenant(caller) {
+		return nil
+	}
+	if claim != nil && (v.madeBy(caller, claim) || v.mayForce(caller, claim)) {
 		return nil
 	}
 	return access.Denied(caller, act, "being its holder, or %s on the lock's owner", access.LocksRelease)
@@ -58,7 +63,8 @@ func (v *View) checkHolder(caller *stored.Caller, claim *stored.Claim, act strin
 // mayForce reports whether the caller may take a claim's locks from it.
 func (v *View) mayForce(caller *stored.Caller, claim *stored.Claim) bool {
 	rights := v.objects.Rights(caller)
-	return !slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !rights.Allows(access.LocksRelease, lock.Owner, "") })
+	denied := func(lock *stored.LockName) bool { return !rights.Allows(access.LocksRelease, lock.Owner, "") }
+	return !slices.ContainsFunc(claim.Locks, denied)
 }
 
 // CheckForce refuses a caller that may not free all the holds among claims.
@@ -69,8 +75,8 @@ func (v *View) CheckForce(caller *stored.Caller, claims []KeyedClaim, act string
 	return nil
 }
 
-// letGo ends a claim for a caller that checkHolder has passed, and audits that unless it is its own.
-func (w *Writer) letGo(caller *stored.Caller, c KeyedClaim, how stored.Ending) {
+// endForCaller ends a claim for a caller that checkHolder has passed, and audits that unless it is its own.
+func (w *Writer) endForCaller(caller *stored.Caller, c KeyedClaim, how stored.Ending) {
 	if !w.madeBy(caller, c.Claim) {
 		action := "fleetlock.released"
 		if c.Token == 0 {

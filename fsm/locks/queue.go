@@ -12,8 +12,8 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// placeOf returns what a claim sorts by in a queue: higher priorities first, then by arrival.
-func placeOf(claim *stored.Claim) string {
+// sortKey returns what a claim sorts by in a queue: higher priorities first, then by arrival.
+func sortKey(claim *stored.Claim) string {
 	var place [12]byte
 	binary.BigEndian.PutUint32(place[:], uint32(math.MaxInt32-int64(claim.Priority)))
 	binary.BigEndian.PutUint64(place[4:], claim.Arrival)
@@ -36,7 +36,8 @@ func (l lockEdit) positionFor(claim *stored.Claim) uint32 {
 // count adds one waiter of a priority, or with -1 takes one away.
 func (l lockEdit) count(priority, change int32) {
 	l.Waiters += uint32(change)
-	i, found := slices.BinarySearchFunc(l.Levels, priority, func(level *stored.Level, p int32) int { return cmp.Compare(p, level.Priority) })
+	highestFirst := func(level *stored.Level, p int32) int { return cmp.Compare(p, level.Priority) }
+	i, found := slices.BinarySearchFunc(l.Levels, priority, highestFirst)
 	level := &stored.Level{Priority: priority, Waiters: uint32(change)}
 	before, after := l.Levels[:i], l.Levels[i:]
 	if found {
@@ -51,7 +52,7 @@ func (l lockEdit) count(priority, change int32) {
 
 // enqueue puts a claim in a lock's queue. The caller saves the lock.
 func (w *Writer) enqueue(lock lockEdit, c KeyedClaim, secondary bool) {
-	place := placeOf(c.Claim)
+	place := sortKey(c.Claim)
 	if lock.positionFor(c.Claim) == 1 || place < string(lock.QueueStart) {
 		lock.QueueStart = []byte(place)
 	}
@@ -61,8 +62,9 @@ func (w *Writer) enqueue(lock lockEdit, c KeyedClaim, secondary bool) {
 
 // dequeue takes a claim out of a lock's queue. The caller saves the lock.
 func (w *Writer) dequeue(lock lockEdit, claim *stored.Claim) {
-	w.queue.Delete(queuePrefix(lock.name) + placeOf(claim))
-	if lock.count(claim.Priority, -1); lock.Waiters == 0 {
+	w.queue.Delete(queuePrefix(lock.name) + sortKey(claim))
+	lock.count(claim.Priority, -1)
+	if lock.Waiters == 0 {
 		lock.QueueStart = nil
 	}
 }
@@ -97,17 +99,17 @@ func (w *Writer) unsettle(lock lockEdit) {
 	}
 }
 
-// Settle hands on the locks that the last command may have freed.
+// Settle grants the locks that the last command may have freed to their next waiters.
 func (w *Writer) Settle() {
 	for i := 0; i < len(w.unsettled); i++ { //nolint:intrange // the list grows meanwhile
-		w.handOn(w.editLock(w.unsettled[i]))
+		w.grantNext(w.editLock(w.unsettled[i]))
 	}
 	w.unsettled = w.unsettled[:0]
 }
 
-// handOn grants a lock's first waiter if it can, or drops it if it may no longer have the lock.
+// grantNext grants a lock's first waiter if it can, or drops it if it may no longer have the lock.
 // Either unsettles that waiter's locks again, for the next in line.
-func (w *Writer) handOn(lock lockEdit) {
+func (w *Writer) grantNext(lock lockEdit) {
 	heldAlone := len(lock.Holders) > 0 && !lock.HeldShared && lock.HeldLimit == 0
 	if lock.Waiters == 0 || heldAlone || w.CheckGranting() != nil {
 		return
@@ -122,7 +124,7 @@ func (w *Writer) handOn(lock lockEdit) {
 		w.end(key, first.Claim, endingFor(r))
 		return
 	}
-	granted := w.advance(key, first.Claim, stored.ClaimState_CLAIM_STATE_HELD, w.nextToken())
+	granted := w.advance(key, first.Claim, claimHeld, w.nextToken())
 	for _, lock := range locks {
 		lock.QueueStart = []byte(place)
 		w.dequeue(lock, first.Claim)
@@ -160,7 +162,8 @@ func (v *View) Queue(owner, name string) iter.Seq2[uint32, ClaimKey] {
 	return func(yield func(uint32, ClaimKey) bool) {
 		var position uint32
 		for _, waiter := range v.waiters(v.editLock(keyOfLock(&stored.LockName{Owner: owner, Name: name}))) {
-			if position++; !waiter.Secondary && !yield(position, ClaimKey(waiter.Claim)) {
+			position++
+			if !waiter.Secondary && !yield(position, ClaimKey(waiter.Claim)) {
 				return
 			}
 		}

@@ -9,8 +9,9 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// checkJoin keeps a user's claims out of a recorded run that is not the user's to interrupt. The
-// lapse of one would interrupt the run, and until then its cell could not complete it.
+// checkJoin checks a user who takes a lock for a recorded run. If the lease lapses, that run is
+// interrupted, and until then its cell cannot complete it. So the user needs the permission to
+// interrupt the run.
 func (v *View) checkJoin(caller *stored.Caller, id string, run RunStatus) *pb.Refusal {
 	if !access.IsUser(caller) {
 		return nil
@@ -20,7 +21,8 @@ func (v *View) checkJoin(caller *stored.Caller, id string, run RunStatus) *pb.Re
 		anyOf |= access.PipelinesWrite
 	}
 	if run.Job != "" && v.objects.Rights(caller).On(caller.Tenant, run.Job)&anyOf == 0 {
-		return access.Denied(caller, "take a lock as run "+id+", which is a job's", "%s on that job; or choose another run id", anyOf.Either())
+		return access.Denied(caller, "take a lock as run "+id+", which is a job's",
+			"%s on that job; or choose another run id", anyOf.Either())
 	}
 	return nil
 }
@@ -42,12 +44,12 @@ func (w *Writer) InterruptClaims(run, tenant string) *stored.Receipt {
 	receipt := &stored.Receipt{}
 	for _, c := range w.ClaimsOfRun(run, tenant) {
 		switch c.State {
-		case stored.ClaimState_CLAIM_STATE_WAITING:
+		case claimWaiting:
 			receipt.Waits++
 			w.end(c.Key, c.Claim, stored.Ending_ENDING_RUN_ENDED)
-		case stored.ClaimState_CLAIM_STATE_HELD:
+		case claimHeld:
 			receipt.Holds++
-			w.advance(c.Key, c.Claim, stored.ClaimState_CLAIM_STATE_RELEASING, c.Token)
+			w.advance(c.Key, c.Claim, claimReleasing, c.Token)
 		default:
 		}
 	}

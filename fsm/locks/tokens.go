@@ -10,9 +10,9 @@ import (
 
 // RaiseTokens raises the fencing counter before a leader grants anything.
 //
-// A cluster that was born, restored or recovered cannot know its predecessor's last token. That
-// one began at the clock's microseconds and made under a million grants a second, so the clock
-// is past it. An operator's floor covers a clock that is wrong.
+// A new, restored or recovered cluster cannot know the last token of the cluster before it. So the
+// counter starts at the clock's microseconds: the earlier cluster did so too, and made fewer than a
+// million grants a second. The operator's MinToken covers a clock that is wrong.
 func (w *Writer) RaiseTokens(op *stored.Open) {
 	if !w.tx.Counters.Opened {
 		w.tx.Counters.Opened = true
@@ -25,7 +25,8 @@ func (w *Writer) RaiseTokens(op *stored.Open) {
 func (v *View) CheckGranting() *pb.Refusal {
 	switch {
 	case v.tx.Counters.Paused:
-		return refusal.New(pb.Code_CODE_NOT_READY, "the cluster was restored or recovered, and grants no lock until an operator runs: varroactl cluster resume")
+		return refusal.New(pb.Code_CODE_NOT_READY,
+			"the cluster was restored or recovered, and grants no lock until an operator runs: varroactl cluster resume")
 	case !v.tx.Counters.Opened:
 		return refusal.New(pb.Code_CODE_NOT_READY, "the fencing counter has not been raised yet")
 	case v.tx.Counters.Token >= limits.Token-1:

@@ -21,7 +21,8 @@ func (v *View) CheckApply(caller *stored.Caller, op *stored.Apply) *pb.Refusal {
 	changes := make([]access.Change, len(op.Objects))
 	for i, o := range op.Objects {
 		changes[i] = access.Change{Before: v.table(kindOf(o)).Get(o.Name), After: o}
-		if fillDefaults(o, changes[i].Before); !mayWrite(rights, kindOf(o), changes[i]) {
+		fillDefaults(o, changes[i].Before)
+		if !mayWrite(rights, kindOf(o), changes[i]) {
 			return notWritable(caller, "apply", kindOf(o), o.Name)
 		}
 	}
@@ -37,7 +38,8 @@ func (v *View) CheckApply(caller *stored.Caller, op *stored.Apply) *pb.Refusal {
 			return r
 		}
 		if manager := c.Before.GetManager(); manager != "" && op.Manager == "" {
-			return refusal.New(pb.Code_CODE_CONFLICT, "%s is managed by %s, which would undo this change; make it there", describeObject(c.Before), manager)
+			return refusal.New(pb.Code_CODE_CONFLICT,
+				"%s is managed by %s, which would undo this change; make it there", describeObject(c.Before), manager)
 		}
 		growth += roleBytes(c.After) - roleBytes(c.Before)
 	}
@@ -65,15 +67,17 @@ func builtIn(o *stored.Object) bool { return o.GetManager() == object.BuiltInMan
 func mayWrite(rights access.Rights, of stored.Kind, c access.Change) bool {
 	need := access.ToWrite(of)
 	if c.Before == nil && of == stored.Kind_KIND_PLACEMENT {
-		// Its labels are the writer's own word, and would bring any cell into the writer's scope.
+		// The writer chooses a new Placement's labels, and could so bring any cell into its own scope.
 		return rights.Everywhere(need)
 	}
-	return (c.Before == nil || rights.OnObject(c.Before)&need != 0) && (c.After == nil || rights.OnObject(c.After)&need != 0)
+	covers := func(o *stored.Object) bool { return o == nil || rights.OnObject(o)&need != 0 }
+	return covers(c.Before) && covers(c.After)
 }
 
-// notWritable reads the same whether or not the object exists.
+// notWritable refuses a write. Its text does not reveal whether the object exists.
 func notWritable(caller *stored.Caller, verb string, of stored.Kind, name string) *pb.Refusal {
-	return access.Denied(caller, verb+" "+kindName(of)+" "+name, "%s in a scope that covers it, before and after", access.ToWrite(of))
+	return access.Denied(caller, verb+" "+kindName(of)+" "+name,
+		"%s in a scope that covers it, before and after", access.ToWrite(of))
 }
 
 func versionConflict(of stored.Kind, name string, have, want uint64) *pb.Refusal {
@@ -88,15 +92,19 @@ func versionConflict(of stored.Kind, name string, have, want uint64) *pb.Refusal
 
 // checkChange refuses a change of a built-in role, and one that gives or takes more than the
 // caller holds.
-func (v *View) checkChange(caller *stored.Caller, rights access.Rights, verb string, c access.Change, roles access.Roles) *pb.Refusal {
+func (v *View) checkChange(
+	caller *stored.Caller, rights access.Rights, verb string, c access.Change, roles access.Roles,
+) *pb.Refusal {
 	if builtIn(c.Before) {
-		return refusal.Invalid("%s is built in, and cannot be changed or deleted; create a role of another name", describeObject(c.Before))
+		return refusal.Invalid("%s is built in, and cannot be changed or deleted; create a role of another name",
+			describeObject(c.Before))
 	}
 	if rights.Admin() {
 		return nil
 	}
 	if lack := rights.Lacks(c, v.policy(), roles); lack != "" {
-		return access.Denied(caller, verb+" "+describeObject(cmp.Or(c.After, c.Before)), "%s: no one may grant or take away more than they hold", lack)
+		return access.Denied(caller, verb+" "+describeObject(cmp.Or(c.After, c.Before)),
+			"%s: no one may grant or take away more than they hold", lack)
 	}
 	return nil
 }
@@ -135,7 +143,8 @@ func (v *View) checkPlacements(objects []*stored.Object) *pb.Refusal {
 				continue
 			}
 			if standbys[tenant.Name]++; standbys[tenant.Name] > limits.Standbys {
-				return refusal.Invalid("tenant %s would have more than the limit of %d standbys", tenant.Name, limits.Standbys)
+				return refusal.Invalid("tenant %s would have more than the limit of %d standbys",
+					tenant.Name, limits.Standbys)
 			}
 		}
 		return nil
@@ -146,7 +155,8 @@ func (v *View) checkPlacements(objects []*stored.Object) *pb.Refusal {
 			continue
 		}
 		if current := v.placements.Get(object.Name).GetPlacement().GetGeneration(); p.Generation < current {
-			return refusal.Invalid("Placement %s has generation %d, which is lower than the stored generation %d", object.Name, p.Generation, current)
+			return refusal.Invalid("Placement %s has generation %d, which is lower than the stored generation %d",
+				object.Name, p.Generation, current)
 		}
 		replaced[object.Name] = true
 		if r := count(p); r != nil {

@@ -27,7 +27,8 @@ func (v *View) Cell(caller *stored.Caller, cell string) (*CellConfig, *pb.Refusa
 	config := v.cellConfig(cell)
 	switch {
 	case caller.GetCell() == "" && (config == nil || v.Rights(caller).OnCell(config.Placement)&access.CellsRead == 0):
-		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no Placement named %s%s", cell, v.OrUnreadable(caller, access.CellsRead))
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND,
+			"there is no Placement named %s%s", cell, v.OrUnreadable(caller, access.CellsRead))
 	case config == nil:
 		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
 	}

@@ -11,8 +11,8 @@ import (
 // maxIndexedGlobs bounds the globs that are kept indexed. Past it, indexing starts afresh.
 const maxIndexedGlobs = 1 << 19
 
-// exportIndexes spares a check the matching of every glob of the owner. It is derived from the
-// teams table, as owners are asked about, and so never changes an answer.
+// exportIndexes is a cache, so that a check need not match every glob of the owner. An owner's entry
+// is built from its Team on first use, and never changes an answer.
 type exportIndexes struct {
 	byOwner map[string]*teamExports
 	globs   int

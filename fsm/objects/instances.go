@@ -30,8 +30,8 @@ func (v *View) CheckNotGone(caller *stored.Caller) *pb.Refusal {
 	return nil
 }
 
-// MarkLive asks for no Placement. An instance that has lost its place may still be deploying,
-// and that is when its heartbeat matters most.
+// MarkLive records that an instance sends heartbeats. It needs no Placement: an instance that has lost
+// its place may still be deploying, and that is when its heartbeat matters most.
 func (w *Writer) MarkLive(caller *stored.Caller) *pb.Refusal {
 	if r := w.CheckNotGone(caller); r != nil {
 		return r
@@ -60,7 +60,8 @@ func (w *Writer) saveInstance(key string, row *stored.Instance) {
 		w.tx.Unretain(txn.AgingInstance, key, old.Changed)
 	}
 	row.Changed = w.tx.Now
-	if w.instances.Put(key, row); !row.Live {
+	w.instances.Put(key, row)
+	if !row.Live {
 		w.tx.Retain(txn.AgingInstance, key)
 	}
 }

@@ -149,7 +149,9 @@ func (w *Writer) putObject(o *stored.Object, manager string) stored.Change {
 }
 
 func (w *Writer) auditObject(caller *stored.Caller, o *stored.Object, verb string) {
-	row := &stored.Audit{Action: strings.ToLower(kindName(kindOf(o))) + "." + verb, Target: o.Name, Reason: describeBinding(o)}
+	row := &stored.Audit{
+		Action: strings.ToLower(kindName(kindOf(o))) + "." + verb, Target: o.Name, Reason: describeBinding(o),
+	}
 	if o.GetTeam() != nil {
 		row.Tenant = o.Name
 	}
@@ -161,8 +163,11 @@ func (w *Writer) Delete(caller *stored.Caller, op *stored.Delete) ([]Changed, *p
 	table, rights := w.table(op.Kind), w.Rights(caller)
 	old := table.Get(op.Name)
 	change := access.Change{Before: old}
+	// Only a caller who could delete the object, whatever its content, is told that it does not exist.
+	mayKnow := rights.Everywhere(access.ToWrite(op.Kind)) ||
+		op.Kind == stored.Kind_KIND_TEAM && rights.Allows(access.TeamsWrite, op.Name, "")
 	switch {
-	case old == nil && rights.Everywhere(access.ToWrite(op.Kind)), old == nil && op.Kind == stored.Kind_KIND_TEAM && rights.Allows(access.TeamsWrite, op.Name, ""):
+	case old == nil && mayKnow:
 		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s named %s", kindName(op.Kind), op.Name)
 	case old == nil, !mayWrite(rights, op.Kind, change):
 		return nil, notWritable(caller, "delete", op.Kind, op.Name)
@@ -213,7 +218,8 @@ func (v *View) HasRoles() bool { return v.tx.Counters.RoleBytes > 0 }
 func (v *View) Get(caller *stored.Caller, of stored.Kind, name string) (*stored.Object, *pb.Refusal) {
 	o := v.table(of).Get(name)
 	if need := access.ToRead(of); o == nil || v.Rights(caller).OnObject(o)&need == 0 {
-		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "there is no %s named %s%s", kindName(of), name, v.OrUnreadable(caller, need))
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND,
+			"there is no %s named %s%s", kindName(of), name, v.OrUnreadable(caller, need))
 	}
 	return o, nil
 }

@@ -3,7 +3,6 @@ package objects
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"slices"
 
 	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/fsm/stored"
@@ -20,14 +19,26 @@ func (v *View) CheckPlace(caller *stored.Caller) *pb.Refusal {
 	if r != nil {
 		return r
 	}
-	i := slices.IndexFunc(placement.Tenants, func(t *stored.TenantSlot) bool { return t.Name == caller.Tenant })
+	slot := SlotOf(placement, caller.Tenant)
 	switch {
 	case caller.Tenant == "":
-		return refusal.New(pb.Code_CODE_FENCED, "cell %s acts only as a tenant of its Placement, and this call names none", caller.Cell)
-	case i < 0:
-		return refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
+		return refusal.New(pb.Code_CODE_FENCED,
+			"cell %s acts only as a tenant of its Placement, and this call names none", caller.Cell)
+	case slot == nil:
+		return refusal.New(pb.Code_CODE_FENCED,
+			"the Placement of cell %s does not have tenant %s", caller.Cell, caller.Tenant)
 	}
-	return checkHome(caller, placement.Tenants[i])
+	return checkHome(caller, slot)
+}
+
+// SlotOf returns a tenant's slot in a Placement, or nil.
+func SlotOf(placement *stored.Placement, tenant string) *stored.TenantSlot {
+	for _, slot := range placement.GetTenants() {
+		if slot.Name == tenant {
+			return slot
+		}
+	}
+	return nil
 }
 
 // CheckCell makes the checks of a cell that hold for all its tenants, and returns its Placement.
@@ -38,9 +49,12 @@ func (v *View) CheckCell(caller *stored.Caller) (*stored.Placement, *pb.Refusal)
 	case placement == nil:
 		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s has no Placement", cell)
 	case caller.Generation > placement.Generation:
-		return nil, refusal.New(pb.Code_CODE_NOT_READY, "cell %s knows generation %d of its Placement, and the recorder has only %d", cell, caller.Generation, placement.Generation)
+		return nil, refusal.New(pb.Code_CODE_NOT_READY,
+			"cell %s knows generation %d of its Placement, and the recorder has only %d",
+			cell, caller.Generation, placement.Generation)
 	case placement.Instance != "" && placement.Instance != caller.Instance:
-		return nil, refusal.New(pb.Code_CODE_FENCED, "the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
+		return nil, refusal.New(pb.Code_CODE_FENCED,
+			"the Placement of cell %s names instance %s, not %q", cell, placement.Instance, caller.Instance)
 	}
 	return placement, v.CheckNotGone(caller)
 }
@@ -53,9 +67,11 @@ func checkHome(caller *stored.Caller, slot *stored.TenantSlot) *pb.Refusal {
 	var r *pb.Refusal
 	switch {
 	case slot.Standby:
-		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is a standby of tenant %s; the home slot is %d", caller.Cell, caller.Tenant, home)
+		r = refusal.New(pb.Code_CODE_NOT_HOME,
+			"cell %s is a standby of tenant %s; the home slot is %d", caller.Cell, caller.Tenant, home)
 	case home != slot.Slot:
-		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is slot %d of tenant %s, and the home slot of job %s is %d", caller.Cell, slot.Slot, caller.Tenant, caller.Job, home)
+		r = refusal.New(pb.Code_CODE_NOT_HOME, "cell %s is slot %d of tenant %s, and the home slot of job %s is %d",
+			caller.Cell, slot.Slot, caller.Tenant, caller.Job, home)
 	default:
 		return nil
 	}
@@ -81,10 +97,11 @@ func HomeSlot(job string, slots uint32) uint32 {
 	return home
 }
 
-// CrossTenant reads the same whether or not the owner exists, so that names do not leak.
+// CrossTenant refuses for want of an export. Its text does not reveal whether the owner exists.
 func CrossTenant(owner, kind, name, tenant string) *pb.Refusal {
 	return refusal.New(pb.Code_CODE_CROSS_TENANT,
-		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports", owner, kind, name, tenant)
+		"cross-tenant triggers go through Varroa. Tenant %s does not export the %s %q to %s; its Team must list that under spec.pipelines.exports",
+		owner, kind, name, tenant)
 }
 
 // CheckJob returns nil if the caller may use the owner's job.

@@ -22,10 +22,11 @@ func (v *View) checkControl(caller *stored.Caller, run record) *pb.Refusal {
 	if run.recorded() {
 		forOwn = access.PipelinesWrite
 	}
-	foreign := run.recorded() && !run.byUser() ||
-		slices.ContainsFunc(v.locks.ClaimsOfRun(run.id, run.tenant), func(c locks.KeyedClaim) bool { return !access.SameUser(caller, c.Caller) })
-	if foreign || held&forOwn == 0 {
-		return access.Denied(caller, "interrupt or end run "+run.id, "%s on its tenant, unless the run is the caller's own", access.OverAnyRun.Either())
+	ofAnother := func(c locks.KeyedClaim) bool { return !access.SameUser(caller, c.Caller) }
+	ofCell := run.recorded() && !run.byUser()
+	if ofCell || slices.ContainsFunc(v.locks.ClaimsOfRun(run.id, run.tenant), ofAnother) || held&forOwn == 0 {
+		return access.Denied(caller, "interrupt or end run "+run.id,
+			"%s on its tenant, unless the run is the caller's own", access.OverAnyRun.Either())
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package runs
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm/access"
@@ -50,16 +52,18 @@ func (v *View) BusyInstances() (busy []BusyInstance) {
 	return busy
 }
 
+// nextInstance returns the first key, not before from, of an instance with a row, a claim or a run, or "".
+func (v *View) nextInstance(from string) string {
+	keys := []string{v.objects.NextInstance(from), v.locks.NextClaimant(from), v.runsOfCell.NextGroup("", from, 2)}
+	slices.Sort(keys)
+	return cmp.Or(keys...)
+}
+
 // Instances returns a page of the instances that are not gone, and are live or have work.
 func (v *View) Instances(caller *stored.Caller, page Page) ([]*pb.Instance, string) {
 	p, rights := pager[*pb.Instance]{Page: page}, v.objects.Rights(caller)
 	for from := page.Cursor; ; {
-		key := ""
-		for _, next := range []string{v.objects.NextInstance(from), v.locks.NextClaimant(from), v.runsOfCell.NextGroup("", from, 2)} {
-			if key == "" || next != "" && next < key {
-				key = next
-			}
-		}
+		key := v.nextInstance(from)
 		cell, uid, _ := strings.Cut(key, sep)
 		if key != "" && rights.OnCell(v.objects.Placement(cell))&access.CellsRead == 0 {
 			from = state.Past(cell) // no cursor may show its name
@@ -69,9 +73,13 @@ func (v *View) Instances(caller *stored.Caller, page Page) ([]*pb.Instance, stri
 			return p.rows, p.next
 		}
 		from = state.Past(key)
-		if row := v.objects.InstanceRow(key); uid != "" && !row.GetGone() && (row.GetLive() || v.HasWork(key)) {
+		row := v.objects.InstanceRow(key)
+		if uid != "" && !row.GetGone() && (row.GetLive() || v.HasWork(key)) {
 			cluster, namespace := v.objects.Location(key)
-			p.rows = append(p.rows, &pb.Instance{Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace, Holding: v.locks.IsHolding(key)})
+			p.rows = append(p.rows, &pb.Instance{
+				Cell: cell, Uid: uid, Live: row.GetLive(), Cluster: cluster, Namespace: namespace,
+				Holding: v.locks.IsHolding(key),
+			})
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// runListWork is listWork for runs and jobs, which are read from the file one by one.
+// runListWork bounds the runs or jobs that one page looks at. They are read from the file one by one.
 const runListWork = 2000
 
 // Page selects a page of a list. Cursor is the one that the page before returned.
@@ -37,7 +37,9 @@ func (p *pager[Row]) room(cursor string) bool {
 }
 
 // newest pages through an index of runs, from the highest sequence down.
-func newest[Row any](v *View, index state.Table[*stored.Ref], prefix string, page Page, show func(record) (Row, bool)) ([]Row, string) {
+func newest[Row any](
+	v *View, index state.Table[*stored.Ref], prefix string, page Page, show func(record) (Row, bool),
+) ([]Row, string) {
 	p := pager[Row]{Page: page}
 	last := prefix + page.Cursor
 	if page.Cursor == "" {
@@ -74,7 +76,8 @@ func (v *View) List(caller *stored.Caller, q Query, page Page) ([]*pb.Run, strin
 		index, prefix = v.runsOfTenant, q.Owner+sep
 	}
 	runs, next := newest(v, index, prefix, page, func(run record) (*pb.Run, bool) {
-		if q.State != stored.RunState_RUN_STATE_UNSPECIFIED && run.State != q.State || !r.mayRead(run.tenant, run.Job) {
+		inState := q.State == stored.RunState_RUN_STATE_UNSPECIFIED || run.State == q.State
+		if !inState || !r.mayRead(run.tenant, run.Job) {
 			return nil, false
 		}
 		return r.brief(run), true
@@ -89,7 +92,9 @@ func (v *View) Downstream(caller *stored.Caller, id string, page Page) ([]*pb.Ru
 	if refused != nil {
 		return nil, "", refused
 	}
-	links, next := newest(v, v.downstream, run.key()+sep, page, func(run record) (*pb.RunLink, bool) { return r.link(run), true })
+	links, next := newest(v, v.downstream, run.key()+sep, page, func(run record) (*pb.RunLink, bool) {
+		return r.link(run), true
+	})
 	return links, next, nil
 }
 
@@ -133,7 +138,8 @@ func (v *View) Jobs(caller *stored.Caller, owner string, now time.Time, page Pag
 		list(owner)
 		return p.rows, p.next, nil
 	}
-	for tenant := v.jobs.NextGroup("", page.Cursor, 1); tenant != "" && p.next == ""; tenant = v.jobs.NextGroup("", state.Past(tenant), 1) {
+	tenant := v.jobs.NextGroup("", page.Cursor, 1)
+	for ; tenant != "" && p.next == ""; tenant = v.jobs.NextGroup("", state.Past(tenant), 1) {
 		if r.byRole(tenant, "") {
 			list(tenant)
 		}
@@ -160,7 +166,8 @@ func (v *View) Job(caller *stored.Caller, owner, name string, now time.Time) (*p
 		return len(job.Downstream) < limits.Page
 	})
 	if row == nil && len(job.Downstream) == 0 {
-		return nil, refusal.New(pb.Code_CODE_NOT_FOUND, "job %s of tenant %s has had no run, and no trigger names it", name, owner)
+		return nil, refusal.New(pb.Code_CODE_NOT_FOUND,
+			"job %s of tenant %s has had no run, and no trigger names it", name, owner)
 	}
 	return job, nil
 }
@@ -178,7 +185,10 @@ func (r reader) job(tenant, name string, row *stored.Job, now time.Time) *pb.Job
 
 // edge shows a trigger with the tenant, the job and the last run of one of its ends.
 func (r reader) edge(s subscriber, tenant, job, run string, now time.Time) *pb.Dependency {
-	edge := &pb.Dependency{Tenant: tenant, Job: job, Result: pb.RunResult(s.Threshold), Granted: r.v.objects.ExportsJob(s.Tenant, s.Job, s.tenant)}
+	edge := &pb.Dependency{
+		Tenant: tenant, Job: job, Result: pb.RunResult(s.Threshold),
+		Granted: r.v.objects.ExportsJob(s.Tenant, s.Job, s.tenant),
+	}
 	if now.Sub(time.UnixMicro(s.Fired)) <= limits.EdgeMemory {
 		edge.LastRun = r.optionalLink(run, tenant)
 	}

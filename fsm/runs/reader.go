@@ -42,7 +42,8 @@ func (r reader) mayRead(tenant, job string) bool {
 func (r reader) checkOwner(owner, job string) *pb.Refusal {
 	if r.caller.Tenant == "" && r.caller.Cell == "" {
 		if owner != "" && !r.byRole(owner, job) {
-			return refusal.New(pb.Code_CODE_PERMISSION_DENIED, "the caller has no role that allows %s there, in tenant %s", access.PipelinesRead, owner)
+			return refusal.New(pb.Code_CODE_PERMISSION_DENIED,
+				"the caller has no role that allows %s there, in tenant %s", access.PipelinesRead, owner)
 		}
 		return nil
 	}
@@ -108,7 +109,10 @@ func (r reader) link(run record) *pb.RunLink {
 	if !run.recorded() || !r.mayRead(run.tenant, run.Job) {
 		return &pb.RunLink{Tenant: run.tenant}
 	}
-	return &pb.RunLink{Tenant: run.tenant, Job: run.Job, Id: run.id, BuildNumber: run.Number, State: pb.RunState(run.State), Result: pb.RunResult(run.Result)}
+	return &pb.RunLink{
+		Tenant: run.tenant, Job: run.Job, Id: run.id, BuildNumber: run.Number, State: pb.RunState(run.State),
+		Result: pb.RunResult(run.Result),
+	}
 }
 
 // optionalLink is nil for a run that does not exist.

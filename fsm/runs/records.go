@@ -37,7 +37,7 @@ func (r record) ref() Key { return Key(r.key()) }
 // recorded tells the run of a job from one that is only known to have ended.
 func (r record) recorded() bool { return r.GetJob() != "" }
 
-func (r record) unclaimed() bool { return r.GetState() == runPending && r.Cell == "" }
+func (r record) unassigned() bool { return r.GetState() == runPending && r.Cell == "" }
 
 // edit returns a copy to change and save.
 func (r record) edit() record {
@@ -129,14 +129,14 @@ func (v *View) eachIndex(run record, visit func(index state.Table[*stored.Ref], 
 
 // saveRun stores a new row, and brings along the indexes that depend on its state.
 func (w *Writer) saveRun(run record) {
-	w.unfile(w.runAt(run.key()))
+	w.unindex(w.runAt(run.key()))
 	run.Changed = w.tx.Now
 	w.runs.Put(run.key(), run.Run)
 	w.tx.Retain(txn.AgingRun, run.key())
 	if key := run.cellKey(); key != "" {
 		w.runsOfCell.Put(key, &stored.Ref{Key: []byte(run.key())})
 	}
-	if run.unclaimed() {
+	if run.unassigned() {
 		w.pending.Put(run.tenant+sep+state.Number(run.Sequence), &stored.Pending{Run: run.id, Job: run.Job})
 		w.countPending(run, 1)
 		w.tx.Announce(txn.PendingTopic(run.tenant))
@@ -146,8 +146,8 @@ func (w *Writer) saveRun(run record) {
 	}
 }
 
-// unfile undoes what saveRun put in indexes.
-func (w *Writer) unfile(run record) {
+// unindex undoes what saveRun put in indexes.
+func (w *Writer) unindex(run record) {
 	if run.Run == nil {
 		return
 	}
@@ -155,7 +155,7 @@ func (w *Writer) unfile(run record) {
 	if key := run.cellKey(); key != "" {
 		w.runsOfCell.Delete(key)
 	}
-	if run.unclaimed() {
+	if run.unassigned() {
 		w.pending.Delete(run.tenant + sep + state.Number(run.Sequence))
 		w.countPending(run, -1)
 	}
@@ -175,8 +175,8 @@ func (r record) cellKey() string {
 
 func (w *Writer) countPending(run record, change int32) {
 	w.editJob(jobKey(run.tenant, run.Job), func(job *stored.Job) { job.Pending += uint32(change) })
-	if count := w.pendingUsage.Get(run.tenant).GetClaims() + uint32(change); count > 0 {
-		w.pendingUsage.Put(run.tenant, &stored.Usage{Claims: count})
+	if count := w.pendingUsage.Get(run.tenant).GetCount() + uint32(change); count > 0 {
+		w.pendingUsage.Put(run.tenant, &stored.Usage{Count: count})
 	} else {
 		w.pendingUsage.Delete(run.tenant)
 	}
@@ -188,7 +188,8 @@ func (w *Writer) editJob(key string, change func(*stored.Job)) {
 	if old := w.jobs.Get(key); old != nil {
 		job = proto.CloneOf(old)
 	}
-	if change(job); job.LastNumber == 0 && job.Subscription == nil {
+	change(job)
+	if job.LastNumber == 0 && job.Subscription == nil {
 		w.jobs.Delete(key)
 	} else {
 		w.jobs.Put(key, job)
@@ -203,7 +204,7 @@ func (w *Writer) Retire(key string) {
 		w.saveRun(run.edit())
 		return
 	}
-	w.unfile(run)
+	w.unindex(run)
 	w.runs.Delete(run.key())
 	if run.recorded() {
 		w.runFiles.Delete(run.key())

@@ -9,7 +9,7 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// Record expects a caller with a tenant and a job.
+// Record records a build that began without a trigger. The caller names its tenant and job.
 func (w *Writer) Record(caller *stored.Caller, op *stored.RecordRun) (Key, *pb.Refusal) {
 	origin := originOf("record", caller.Tenant, caller.Job, caller.Cell, op.Origin)
 	first := w.runOfOrigin(origin)
@@ -33,8 +33,8 @@ func (r record) runsOn(caller *stored.Caller) bool {
 	return caller.Cell != "" && r.GetCell() == caller.Cell && r.Instance == caller.Instance
 }
 
-// findReported returns a run on which the caller may report. Its own instance needs no place, as
-// for a release: what a displaced build does still has to be told.
+// findReported returns a run on which the caller may report. The run's own instance needs no
+// Placement, because a build on a displaced cell must still report how it ended.
 func (v *View) findReported(caller *stored.Caller, id string) (record, *pb.Refusal) {
 	run := v.runOf(id, caller.Tenant)
 	if run.runsOn(caller) {
@@ -46,8 +46,9 @@ func (v *View) findReported(caller *stored.Caller, id string) (record, *pb.Refus
 	switch {
 	case !run.recorded():
 		return record{}, noSuchRun(id)
-	case run.Cell != caller.Cell || run.Cell == "" && run.Cause != stored.Cause_CAUSE_RECORDED:
-		return record{}, refusal.New(pb.Code_CODE_PERMISSION_DENIED, "only whoever claimed or recorded run %s may report on it", id)
+	case run.Cell != caller.Cell, run.Cell == "" && !run.byUser():
+		return record{}, refusal.New(pb.Code_CODE_PERMISSION_DENIED,
+			"only whoever claimed or recorded run %s may report on it", id)
 	}
 	return run, nil
 }
@@ -58,7 +59,8 @@ func (w *Writer) Report(caller *stored.Caller, op *stored.ReportRun) (Key, *pb.R
 		return run.ref(), r
 	}
 	claims := w.locks.ClaimsOfRun(run.id, run.tenant)
-	// Failing a run frees its locks, so one that has any is at work, and goes on.
+	// A pending run fails if its cell has lost its place. One that has claims is at work already, and
+	// goes on, because failing it would free its locks.
 	if run.State == runPending && len(claims) == 0 {
 		if r := w.objects.CheckPlace(withJob(caller, run.tenant, "")); r != nil && r.Code != pb.Code_CODE_NOT_READY {
 			run = run.edit()
@@ -78,12 +80,15 @@ func (w *Writer) Report(caller *stored.Caller, op *stored.ReportRun) (Key, *pb.R
 			return noRun, r
 		}
 		if len(op.Artifacts) > 0 {
-			w.runFiles.Put(run.key(), &stored.RunFiles{Parameters: w.runFiles.Get(run.key()).GetParameters(), Artifacts: op.Artifacts})
+			w.runFiles.Put(run.key(), &stored.RunFiles{
+				Parameters: w.runFiles.Get(run.key()).GetParameters(), Artifacts: op.Artifacts,
+			})
 		}
 	case runInterrupted:
 		w.interrupt(run, cmp.Or(op.Reason, "its cell reported that"))
 	default:
-		if run.State = op.State; run.State == runRunning {
+		run.State = op.State
+		if run.State == runRunning {
 			run.Started = cmp.Or(run.Started, w.tx.Now)
 		}
 		w.saveRun(run)

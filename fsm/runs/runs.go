@@ -12,6 +12,7 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
+// Interrupt interrupts a run at a caller's request.
 func (w *Writer) Interrupt(caller *stored.Caller, op *stored.InterruptRun) (*stored.Receipt, *pb.Refusal) {
 	run, r := w.findRun(caller, op.Run)
 	if r == nil {
@@ -27,7 +28,8 @@ func (w *Writer) Interrupt(caller *stored.Caller, op *stored.InterruptRun) (*sto
 func (w *Writer) interrupt(run record, why string) *stored.Receipt {
 	if run.GetState() < runInterrupted {
 		run = run.edit()
-		if run.State = runInterrupted; run.recorded() {
+		run.State = runInterrupted
+		if run.recorded() {
 			run.Result, run.Reason, run.Ended = stored.RunResult_RUN_RESULT_INTERRUPTED, why, w.tx.Now
 		}
 		w.saveRun(run)
@@ -52,6 +54,7 @@ func finalResult(run record) (result stored.RunResult) {
 	return result
 }
 
+// End completes a run at a caller's request, and frees its locks.
 func (w *Writer) End(caller *stored.Caller, op *stored.EndRun) (*stored.Receipt, *pb.Refusal) {
 	run, r := w.findRun(caller, op.Run)
 	if r == nil {
@@ -60,14 +63,17 @@ func (w *Writer) End(caller *stored.Caller, op *stored.EndRun) (*stored.Receipt,
 	if r != nil {
 		return nil, r
 	}
-	if run = run.edit(); run.State == runInterrupted {
+	run = run.edit()
+	if run.State == runInterrupted {
 		run.Reason = "" // it was that of the interruption
 	}
 	return w.finish(caller, run, w.locks.ClaimsOfRun(run.id, run.tenant), op.Result)
 }
 
 // finish completes an edited run on a caller's word, and ends its claims.
-func (w *Writer) finish(caller *stored.Caller, run record, claims []locks.KeyedClaim, result stored.RunResult) (*stored.Receipt, *pb.Refusal) {
+func (w *Writer) finish(
+	caller *stored.Caller, run record, claims []locks.KeyedClaim, result stored.RunResult,
+) (*stored.Receipt, *pb.Refusal) {
 	// Only the instance or the user that does the work can vouch that it has stopped. From anyone
 	// else, this is a force release by another name.
 	others := slices.DeleteFunc(slices.Clone(claims), func(c locks.KeyedClaim) bool {
@@ -90,7 +96,8 @@ func (w *Writer) finish(caller *stored.Caller, run record, claims []locks.KeyedC
 			Target: run.tenant + "/" + run.id,
 			Tenant: run.tenant,
 			Run:    run.id,
-			Reason: fmt.Sprintf("result %s; %s", strings.TrimPrefix(result.String(), "RUN_RESULT_"), locks.DescribeFreed(claims)),
+			Reason: fmt.Sprintf("result %s; %s", strings.TrimPrefix(result.String(), "RUN_RESULT_"),
+				locks.DescribeFreed(claims)),
 		})
 	}
 	return receipt, nil
@@ -98,7 +105,8 @@ func (w *Writer) finish(caller *stored.Caller, run record, claims []locks.KeyedC
 
 // complete saves an edited run, which was not completed, with its result.
 func (w *Writer) complete(run record, result stored.RunResult) {
-	if run.State, run.Result = runCompleted, result; !run.recorded() {
+	run.State, run.Result = runCompleted, result
+	if !run.recorded() {
 		w.saveRun(run)
 		return
 	}
@@ -128,7 +136,9 @@ func (v *View) findRun(caller *stored.Caller, id string) (record, *pb.Refusal) {
 	hidden := func(tenant string) bool { return !v.mayControlIn(caller, tenant, v.runOf(id, tenant).GetJob()) }
 	switch tenants := slices.DeleteFunc(v.tenantsOfRun(id), hidden); len(tenants) {
 	case 0:
-		return record{}, refusal.New(pb.Code_CODE_NOT_FOUND, "no tenant%s has a run %s; name the tenant to record it all the same", v.objects.OrUnreadable(caller, access.LocksRead), id)
+		return record{}, refusal.New(pb.Code_CODE_NOT_FOUND,
+			"no tenant%s has a run %s; name the tenant to record it all the same",
+			v.objects.OrUnreadable(caller, access.LocksRead), id)
 	case 1:
 		return v.runOf(id, tenants[0]), nil
 	default:

@@ -28,7 +28,8 @@ func (w *Writer) ExportSchedules(caller *stored.Caller, op *stored.ExportSchedul
 		if old.GetTenant() == next.Tenant && old.GetJob() == next.Job {
 			next = proto.CloneOf(old)
 		}
-		if next.Threshold, next.Cell = s.Threshold, caller.Cell; !proto.Equal(old, next) {
+		next.Threshold, next.Cell = s.Threshold, caller.Cell
+		if !proto.Equal(old, next) {
 			w.subscribe(key, next)
 		}
 	}
@@ -59,7 +60,8 @@ func (w *Writer) subscribe(key string, next *stored.Subscription) {
 			w.subscribers.Delete(jobKey(old.Tenant, old.Job) + sep + key)
 			w.schedulesOfCell.Delete(old.Cell + sep + key)
 		}
-		if job.Subscription = next; next != nil {
+		job.Subscription = next
+		if next != nil {
 			w.subscribers.Put(jobKey(next.Tenant, next.Job)+sep+key, &stored.Ref{})
 			w.schedulesOfCell.Put(next.Cell+sep+key, &stored.Ref{})
 		}
@@ -92,7 +94,8 @@ func (w *Writer) fire(producer record) {
 		}
 		run := w.enqueueRun(s.tenant, &stored.Run{Job: s.job, Cause: stored.Cause_CAUSE_UPSTREAM}, producer, nil)
 		w.editJob(jobKey(s.tenant, s.job), func(job *stored.Job) {
-			job.Subscription.Fired, job.Subscription.ProducerRun, job.Subscription.SubscriberRun = w.tx.Now, producer.id, run.id
+			last := job.Subscription
+			last.Fired, last.ProducerRun, last.SubscriberRun = w.tx.Now, producer.id, run.id
 		})
 		return true
 	})

@@ -43,7 +43,8 @@ func (w *Writer) Trigger(cmd *stored.Command, op *stored.TriggerRun) (Key, *pb.R
 	if first := w.runOfOrigin(origin); first.recorded() {
 		same := func(a, b *stored.Parameter) bool { return a.Name == b.Name && a.Value == b.Value }
 		if !slices.EqualFunc(w.runFiles.Get(first.key()).GetParameters(), op.Parameters, same) {
-			return noRun, refusal.New(pb.Code_CODE_CONFLICT, "this key started run %s with other parameters; choose another key", first.id)
+			return noRun, refusal.New(pb.Code_CODE_CONFLICT,
+				"this key started run %s with other parameters; choose another key", first.id)
 		}
 		return first.ref(), nil
 	}
@@ -72,22 +73,27 @@ func (v *View) checkBacklog(tenant, job string) *pb.Refusal {
 	const retry = 5 * time.Second
 	switch {
 	case v.jobs.Get(jobKey(tenant, job)).GetPending() >= limits.PendingOfJob:
-		return refusal.Throttled(retry, "job %s has reached its limit of %d runs that wait for a cell", job, limits.PendingOfJob)
-	case v.pendingUsage.Get(tenant).GetClaims() >= limits.PendingOfTenant:
-		return refusal.Throttled(retry, "tenant %s has reached its limit of %d runs that wait for a cell", tenant, limits.PendingOfTenant)
+		return refusal.Throttled(retry,
+			"job %s has reached its limit of %d runs that wait for a cell", job, limits.PendingOfJob)
+	case v.pendingUsage.Get(tenant).GetCount() >= limits.PendingOfTenant:
+		return refusal.Throttled(retry,
+			"tenant %s has reached its limit of %d runs that wait for a cell", tenant, limits.PendingOfTenant)
 	}
 	return nil
 }
 
-// enqueueRun records a run for its home slot to claim. One that must not start is recorded too, as
+// enqueueRun records a run for its home slot to take. One that must not start is recorded too, as
 // failed, so that the reason can be seen.
 func (w *Writer) enqueueRun(tenant string, row *stored.Run, upstream record, parameters []*stored.Parameter) record {
 	r := w.checkBacklog(tenant, row.Job)
 	if upstream.GetDepth() >= limits.Depth {
-		r = refusal.Invalid("the chain of triggers that led here has passed its limit of %d links; look for a cycle", limits.Depth)
+		r = refusal.Invalid("the chain of triggers that led here has passed its limit of %d links; look for a cycle",
+			limits.Depth)
 	}
-	if row.State = runPending; r != nil {
-		row.State, row.Result, row.Reason, row.Ended = runCompleted, stored.RunResult_RUN_RESULT_TRIGGER_FAILED, reasonOf(r), w.tx.Now
+	row.State = runPending
+	if r != nil {
+		row.State, row.Result = runCompleted, stored.RunResult_RUN_RESULT_TRIGGER_FAILED
+		row.Reason, row.Ended = reasonOf(r), w.tx.Now
 	}
 	return w.newRecord(tenant, row, upstream, parameters)
 }
@@ -98,18 +104,21 @@ func reasonOf(r *pb.Refusal) string {
 
 // withJob returns the caller as it would call from a tenant's job.
 func withJob(caller *stored.Caller, tenant, job string) *stored.Caller {
-	return &stored.Caller{Tenant: tenant, Job: job, Cell: caller.Cell, Instance: caller.Instance, Generation: caller.Generation}
+	return &stored.Caller{
+		Tenant: tenant, Job: job, Cell: caller.Cell, Instance: caller.Instance, Generation: caller.Generation,
+	}
 }
 
-// Assign expects a cell.
+// Assign gives a pending run to the first cell that calls ClaimRun for it.
 func (w *Writer) Assign(cmd *stored.Command, op *stored.ClaimRun) (Key, *pb.Refusal) {
 	caller := cmd.Caller
 	run := w.runOf(op.Run, caller.Tenant)
-	won := run.GetClaim() == cmd.RequestId && run.Cell == caller.Cell && run.Instance == caller.Instance
+	won := run.GetAssignedBy() == cmd.RequestId && run.Cell == caller.Cell && run.Instance == caller.Instance
 	// The winner must learn that it has won whatever has changed since, or no one would end the run.
 	if !won {
-		// A restored cluster may have forgotten a claim, so it gives none until an operator has looked.
-		if r := refusal.First(w.objects.CheckPlace(withJob(caller, caller.Tenant, run.GetJob())), w.locks.CheckGranting()); r != nil {
+		// A restored cluster may have forgotten an assignment, so it makes none until it is resumed.
+		asJob := withJob(caller, caller.Tenant, run.GetJob())
+		if r := refusal.First(w.objects.CheckPlace(asJob), w.locks.CheckGranting()); r != nil {
 			return noRun, r
 		}
 	}
@@ -120,11 +129,11 @@ func (w *Writer) Assign(cmd *stored.Command, op *stored.ClaimRun) (Key, *pb.Refu
 		return noRun, refusal.New(pb.Code_CODE_RUN_ENDED, "run %s has ended", op.Run)
 	case won:
 		return run.ref(), nil
-	case !run.unclaimed():
+	case !run.unassigned():
 		return noRun, refusal.New(pb.Code_CODE_CONFLICT, "run %s has been claimed already", op.Run)
 	}
 	run = run.edit()
-	run.Cell, run.Instance, run.Claim = caller.Cell, caller.Instance, cmd.RequestId
+	run.Cell, run.Instance, run.AssignedBy = caller.Cell, caller.Instance, cmd.RequestId
 	w.saveRun(run)
 	return run.ref(), nil
 }
@@ -133,7 +142,7 @@ func noSuchRun(id string) *pb.Refusal {
 	return refusal.New(pb.Code_CODE_NOT_FOUND, "there is no recorded run %s", id)
 }
 
-// PendingRuns returns the oldest unclaimed runs whose home slot is the calling cell. If there are
+// PendingRuns returns the oldest unassigned runs whose home slot is the calling cell. If there are
 // none, it returns the topics that may change that.
 func (v *View) PendingRuns(caller *stored.Caller) ([]*pb.Run, []txn.Topic, *pb.Refusal) {
 	placement, r := v.objects.CheckCell(caller)
@@ -181,7 +190,7 @@ func (v *View) CountPending(maxTenants int) (total int) {
 		if maxTenants--; maxTenants < 0 {
 			break
 		}
-		total += int(usage.Claims)
+		total += int(usage.Count)
 	}
 	return total
 }

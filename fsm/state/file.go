@@ -71,7 +71,8 @@ func decodeSummary(data []byte) (summary, error) {
 		return summary{}, fmt.Errorf("%w: its summary is unreadable", ErrDamaged)
 	}
 	if format := number(0); format != Format {
-		return summary{}, fmt.Errorf("the state has format %d, and this varroad reads format %d; run a newer varroad", format, Format)
+		return summary{}, fmt.Errorf("the state has format %d, and this varroad reads format %d; run a newer varroad",
+			format, Format)
 	}
 	return summary{applied: number(1), checksum: number(2), bytes: number(3)}, nil
 }

@@ -221,8 +221,8 @@ type Run struct {
 	Depth    uint32 `protobuf:"varint,16,opt,name=depth,proto3" json:"depth,omitempty"`
 	Cell     string `protobuf:"bytes,17,opt,name=cell,proto3" json:"cell,omitempty"`
 	Instance string `protobuf:"bytes,18,opt,name=instance,proto3" json:"instance,omitempty"`
-	// The request that claimed it.
-	Claim string `protobuf:"bytes,19,opt,name=claim,proto3" json:"claim,omitempty"`
+	// The id of the ClaimRun request that assigned it to its cell.
+	AssignedBy string `protobuf:"bytes,19,opt,name=assigned_by,json=assignedBy,proto3" json:"assigned_by,omitempty"`
 	// Its key in the table of origins, if it has one.
 	Origin        []byte `protobuf:"bytes,20,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -385,9 +385,9 @@ func (x *Run) GetInstance() string {
 	return ""
 }
 
-func (x *Run) GetClaim() string {
+func (x *Run) GetAssignedBy() string {
 	if x != nil {
-		return x.Claim
+		return x.AssignedBy
 	}
 	return ""
 }
@@ -574,7 +574,7 @@ type Job struct {
 	LastRun           string `protobuf:"bytes,2,opt,name=last_run,json=lastRun,proto3" json:"last_run,omitempty"`
 	LastSuccess       string `protobuf:"bytes,3,opt,name=last_success,json=lastSuccess,proto3" json:"last_success,omitempty"`
 	LastSuccessNumber uint64 `protobuf:"varint,4,opt,name=last_success_number,json=lastSuccessNumber,proto3" json:"last_success_number,omitempty"`
-	// How many of its runs are unclaimed.
+	// How many of its runs wait for a cell.
 	Pending       uint32        `protobuf:"varint,5,opt,name=pending,proto3" json:"pending,omitempty"`
 	Subscription  *Subscription `protobuf:"bytes,6,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -748,7 +748,7 @@ func (x *Subscription) GetSubscriberRun() string {
 	return ""
 }
 
-// Pending is an unclaimed run. Its key is tenant, sequence.
+// Pending is a run that waits for a cell. Its key is tenant, sequence.
 type Pending struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -1327,7 +1327,7 @@ var File_varroa_stored_v1_pipelines_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\n" +
-	" varroa/stored/v1/pipelines.proto\x12\x10varroa.stored.v1\"\xab\x04\n" +
+	" varroa/stored/v1/pipelines.proto\x12\x10varroa.stored.v1\"\xb6\x04\n" +
 	"\x03Run\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.varroa.stored.v1.RunStateR\x05state\x123\n" +
 	"\x06result\x18\x02 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\x06result\x12\x18\n" +
@@ -1347,8 +1347,9 @@ const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\bupstream\x18\x0f \x01(\tR\bupstream\x12\x14\n" +
 	"\x05depth\x18\x10 \x01(\rR\x05depth\x12\x12\n" +
 	"\x04cell\x18\x11 \x01(\tR\x04cell\x12\x1a\n" +
-	"\binstance\x18\x12 \x01(\tR\binstance\x12\x14\n" +
-	"\x05claim\x18\x13 \x01(\tR\x05claim\x12\x16\n" +
+	"\binstance\x18\x12 \x01(\tR\binstance\x12\x1f\n" +
+	"\vassigned_by\x18\x13 \x01(\tR\n" +
+	"assignedBy\x12\x16\n" +
 	"\x06origin\x18\x14 \x01(\fR\x06origin\"\x81\x01\n" +
 	"\bRunFiles\x12;\n" +
 	"\n" +

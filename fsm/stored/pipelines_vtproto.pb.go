@@ -57,10 +57,10 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0xa2
 	}
-	if len(m.Claim) > 0 {
-		i -= len(m.Claim)
-		copy(dAtA[i:], m.Claim)
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Claim)))
+	if len(m.AssignedBy) > 0 {
+		i -= len(m.AssignedBy)
+		copy(dAtA[i:], m.AssignedBy)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.AssignedBy)))
 		i--
 		dAtA[i] = 0x1
 		i--
@@ -1083,7 +1083,7 @@ func (m *Run) SizeVT() (n int) {
 	if l > 0 {
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	l = len(m.Claim)
+	l = len(m.AssignedBy)
 	if l > 0 {
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
@@ -1919,7 +1919,7 @@ func (m *Run) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 19:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Claim", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field AssignedBy", wireType)
 			}
 			var stringLen uint64
 			for shift := uint(0); ; shift += 7 {
@@ -1947,7 +1947,7 @@ func (m *Run) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Claim = string(dAtA[iNdEx:postIndex])
+			m.AssignedBy = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		case 20:
 			if wireType != 2 {

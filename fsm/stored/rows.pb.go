@@ -1192,10 +1192,10 @@ func (x *Ref) GetKey() []byte {
 	return nil
 }
 
-// Usage counts a tenant's holds and waits.
+// Usage counts a tenant's claims, or its pending runs.
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Claims        uint32                 `protobuf:"varint,1,opt,name=claims,proto3" json:"claims,omitempty"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1230,9 +1230,9 @@ func (*Usage) Descriptor() ([]byte, []int) {
 	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Usage) GetClaims() uint32 {
+func (x *Usage) GetCount() uint32 {
 	if x != nil {
-		return x.Claims
+		return x.Count
 	}
 	return 0
 }
@@ -2148,9 +2148,9 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x14\n" +
 	"\x05claim\x18\x02 \x01(\tR\x05claim\"\x17\n" +
 	"\x03Ref\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\fR\x03key\"\x1f\n" +
-	"\x05Usage\x12\x16\n" +
-	"\x06claims\x18\x01 \x01(\rR\x06claims\"<\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"\x1d\n" +
+	"\x05Usage\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\"<\n" +
 	"\n" +
 	"EndingPage\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\fR\arecords\x12\x14\n" +

@@ -94,7 +94,7 @@ func (tx *Tx) loadEndings() {
 	}
 }
 
-// RecordEnding remembers a key that is not remembered yet, and forgets the oldest page in time.
+// RecordEnding remembers how a claim ended, once for each key. At the limit it forgets the oldest page.
 func (tx *Tx) RecordEnding(key string, how stored.Ending, granted bool) {
 	e, fp, end := &tx.endings, fingerprintOf(key), Ending(how)
 	if granted {
@@ -102,7 +102,8 @@ func (tx *Tx) RecordEnding(key string, how stored.Ending, granted bool) {
 	}
 	e.byKey[fp] = end
 	e.tail, e.unsaved = append(append(e.tail, fp[:]...), byte(end)), true
-	if tx.Counters.Endings++; tx.Counters.Endings%EndingsPerPage != 0 {
+	tx.Counters.Endings++
+	if tx.Counters.Endings%EndingsPerPage != 0 {
 		return
 	}
 	tx.saveEndings()
@@ -121,7 +122,9 @@ func (tx *Tx) RecordEnding(key string, how stored.Ending, granted bool) {
 func (tx *Tx) saveEndings() {
 	if tx.endings.unsaved {
 		tx.endings.unsaved = false
-		tx.endingPages.Put(state.Number((tx.Counters.Endings-1)/EndingsPerPage), &stored.EndingPage{Records: tx.endings.tail, Index: tx.Index})
+		tx.endingPages.Put(state.Number((tx.Counters.Endings-1)/EndingsPerPage), &stored.EndingPage{
+			Records: tx.endings.tail, Index: tx.Index,
+		})
 	}
 }
 
@@ -166,7 +169,7 @@ func (tx *Tx) keepReceipt(key string, receipt *stored.Receipt) {
 	}
 }
 
-// receiptKey has the caller in it, so that no one gets, or spoils, the outcome of another's request.
+// receiptKey has the caller in it, so that no one can read or block the outcome of another's request.
 func receiptKey(cmd *stored.Command) string {
 	request := fmt.Sprint(opNumber(cmd), sep, cmd.Caller.GetTenant(), sep, cmd.Caller.GetCell(), sep, cmd.RequestId)
 	if cmd.Caller.GetIdentity() != nil {

@@ -54,7 +54,8 @@ func (a *absences) due(busy []runs.BusyInstance, now time.Time) (commands []*sto
 		if p == nil {
 			p = &presence{heard: now}
 		}
-		if a.busy[b.Instance] = p; !b.Ousted {
+		a.busy[b.Instance] = p
+		if !b.Ousted {
 			p.ousted = time.Time{}
 		} else if p.ousted.IsZero() {
 			p.ousted = now
@@ -69,7 +70,8 @@ func (a *absences) due(busy []runs.BusyInstance, now time.Time) (commands []*sto
 		default:
 			continue
 		}
-		commands = append(commands, &stored.InterruptInstance{Cell: b.Cell, Instance: b.UID, Reason: fmt.Sprintf("instance %q of cell %s %s", b.UID, b.Cell, why)})
+		reason := fmt.Sprintf("instance %q of cell %s %s", b.UID, b.Cell, why)
+		commands = append(commands, &stored.InterruptInstance{Cell: b.Cell, Instance: b.UID, Reason: reason})
 	}
 	return commands
 }
@@ -79,6 +81,7 @@ func (l *leader) interruptAbsent() {
 	l.Machine.Exclusive(func(v fsm.View) { busy = v.Runs.BusyInstances() })
 	for _, op := range l.absences.due(busy, time.Now()) {
 		// After a failure, or a step that left some runs, the next round has it again.
-		l.write(l.term.Context(), &stored.Command{Op: &stored.Command_InterruptInstance{InterruptInstance: op}}, raftstore.Ordinary)
+		l.write(l.term.Context(), &stored.Command{Op: &stored.Command_InterruptInstance{InterruptInstance: op}},
+			raftstore.Ordinary)
 	}
 }

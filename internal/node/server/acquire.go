@@ -32,7 +32,6 @@ type acquireCall struct {
 	claim         *stored.Claim
 }
 
-// Acquire implements the gRPC method.
 func (s *Server) Acquire(ctx context.Context, req *pb.AcquireRequest) (*pb.AcquireResponse, error) {
 	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.AcquireResponse]) { l.acquire(ctx, req, reply) })
 }
@@ -53,14 +52,14 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 	call.cmd.Op = &stored.Command_Acquire{Acquire: l.storedAcquire(req, ttl)}
 	// A copy of a known request is no new work: it needs no write, and is never throttled.
 	switch {
-	case !l.looksAllowed(call.cmd):
-		l.turnAway(call, nil)
+	case !l.passesScreen(call.cmd):
+		l.queueRefused(call, nil)
 	case req.Queued:
 		l.recallOr(call, func() { l.submitNew(call) })
 	default:
 		switch flooding, r := l.rates.take(req.Caller.Tenant); {
 		case r != nil:
-			l.turnAway(call, r)
+			l.queueRefused(call, r)
 		case flooding:
 			l.rates.convoy.join(call, l.submitOrRecall)
 		default:
@@ -69,7 +68,7 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 	}
 }
 
-// submitOrRecall proposes an acquire. If there is no room for it, only a new one is refused.
+// submitOrRecall proposes an acquire. If the log has no room, it still answers a copy of a known one.
 func (l *leader) submitOrRecall(call *acquireCall) {
 	if r := l.submit(call); r != nil {
 		l.recallOr(call, func() { call.reply(nil, r) })
@@ -113,7 +112,8 @@ func storedLocks(req *pb.AcquireRequest) []*stored.LockName {
 	locks := []*stored.LockName{storedLock(req.Lock, req.Caller)}
 	for _, also := range req.Also {
 		lock := storedLock(also, req.Caller)
-		if !slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name }) {
+		same := func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name }
+		if !slices.ContainsFunc(locks, same) {
 			locks = append(locks, lock)
 		}
 	}
@@ -131,11 +131,12 @@ func (l *leader) submit(call *acquireCall) *pb.Refusal {
 			return
 		}
 		l.Machine.Exclusive(func(v fsm.View) {
-			// Later entries may have moved the claim on.
-			if timer := l.keeper.leases.Get(string(result.Standing.Key)); timer != nil && timer.Token == result.Standing.Claim.Token {
-				l.keeper.answer(v, call, result)
+			// Later entries may have granted or ended the claim, and the result is then out of date.
+			timer := l.leases.timers.Get(string(result.Standing.Key))
+			if timer != nil && timer.Token == result.Standing.Claim.Token {
+				l.leases.answer(v, call, result)
 			} else {
-				l.keeper.recall(v, call)
+				l.leases.recall(v, call)
 			}
 		})
 	})
@@ -145,7 +146,7 @@ func (l *leader) submit(call *acquireCall) *pb.Refusal {
 func (l *leader) recallOr(call *acquireCall, unknown func()) {
 	l.confirm(raftstore.Sustaining, func(v fsm.View) {
 		if result, known := v.Recall(call.cmd); known {
-			l.keeper.answer(v, call, result)
+			l.leases.answer(v, call, result)
 		} else {
 			unknown()
 		}
@@ -162,23 +163,24 @@ func (c *acquireCall) unconfirmed(r *pb.Refusal) {
 }
 
 // recall answers a call whose request was known a moment ago.
-func (k *keeper) recall(v fsm.View, call *acquireCall) {
+func (m *leaseManager) recall(v fsm.View, call *acquireCall) {
 	result, known := v.Recall(call.cmd)
 	if !known {
 		result.Refusal = refusal.Unavailable("the request ended while its answer was on the way")
 	}
-	k.answer(v, call, result)
+	m.answer(v, call, result)
 }
 
-// answer replies to a call, or parks it if it waits and there is no news.
-func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
+// answer replies to a call, or parks it: a waiter is not answered until it is granted, its position
+// moves, or its time to park is up.
+func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) {
 	if result.Refusal == nil && call.ctx.Err() != nil {
 		// No one would hear, so the lease is not renewed, and a grant stays unsent.
 		result.Refusal = refusal.Unavailable("the caller has gone")
 	}
 	var timer *lease.Lease
 	if result.Refusal == nil {
-		timer, result.Refusal = k.extend(result.Standing)
+		timer, result.Refusal = m.extend(result.Standing)
 	}
 	if result.Refusal != nil {
 		call.reply(nil, result.Refusal)
@@ -186,47 +188,54 @@ func (k *keeper) answer(v fsm.View, call *acquireCall, result fsm.Result) {
 	}
 	key, claim := result.Standing.Key, result.Standing.Claim
 	if claim.Token != 0 {
-		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs, Reentered: result.Standing.Reentered}, nil)
+		call.reply(&pb.AcquireResponse{
+			State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs,
+			Reentered: result.Standing.Reentered,
+		}, nil)
 		return
 	}
-	if older := k.unpark(key); older != nil {
+	if older := m.unpark(key); older != nil {
 		older.replyWaiting(v, timer)
 	}
-	if timer.Position = cmp.Or(result.Standing.Position, timer.Position); timer.Position == 0 {
-		k.renumber(v, queueName{claim.Locks[0].Owner, claim.Locks[0].Name})
+	timer.Position = cmp.Or(result.Standing.Position, timer.Position)
+	if timer.Position == 0 {
+		m.renumber(v, queueName{claim.Locks[0].Owner, claim.Locks[0].Name})
 	}
 	call.claim = claim
-	if call.park == 0 || call.hasNews(timer.Position) {
+	if call.park == 0 || call.movedEnough(timer.Position) {
 		call.replyWaiting(v, timer)
 		return
 	}
-	k.parked[key] = call
+	m.parked[key] = call
 	call.timer = time.AfterFunc(call.park, func() {
-		k.leader.Machine.Exclusive(func(v fsm.View) {
-			if k.parked[key] == call {
-				k.unpark(key).replyWaiting(v, timer)
+		m.leader.Machine.Exclusive(func(v fsm.View) {
+			if m.parked[key] == call {
+				m.unpark(key).replyWaiting(v, timer)
 			}
 		})
 	})
 }
 
 // unpark returns the call that is parked on a claim, if any, for the caller to answer.
-func (k *keeper) unpark(key locks.ClaimKey) *acquireCall {
-	call := k.parked[key]
+func (m *leaseManager) unpark(key locks.ClaimKey) *acquireCall {
+	call := m.parked[key]
 	if call != nil {
-		delete(k.parked, key)
+		delete(m.parked, key)
 		call.timer.Stop()
 	}
 	return call
 }
 
 func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) {
-	c.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position, Blocker: v.Locks.Blocker(c.cmd.Caller, c.claim)}, nil)
+	c.reply(&pb.AcquireResponse{
+		State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position,
+		Blocker: v.Locks.Blocker(c.cmd.Caller, c.claim),
+	}, nil)
 }
 
-// hasNews reports whether a position is worth waking the caller for. Far back in a long queue,
+// movedEnough reports whether a position is worth waking the caller for. Far back in a long queue,
 // only a change of a tenth is, so that a hand-off does not cost an answer to every waiter.
-func (c *acquireCall) hasNews(position uint32) bool {
+func (c *acquireCall) movedEnough(position uint32) bool {
 	if c.knownPosition == nil {
 		return false
 	}
@@ -237,25 +246,25 @@ func (c *acquireCall) hasNews(position uint32) bool {
 type queueName struct{ owner, name string }
 
 // renumberMoved brings positions up to date. Doing so at each hand-off would cost a queue's length.
-func (k *keeper) renumberMoved() {
-	k.leader.Machine.Exclusive(func(v fsm.View) {
-		for queue := range k.moved {
-			k.renumber(v, queue)
+func (m *leaseManager) renumberMoved() {
+	m.leader.Machine.Exclusive(func(v fsm.View) {
+		for queue := range m.moved {
+			m.renumber(v, queue)
 		}
-		k.refuseRevoked(v)
+		m.refuseRevoked(v)
 	})
 }
 
-func (k *keeper) renumber(v fsm.View, queue queueName) {
-	delete(k.moved, queue)
+func (m *leaseManager) renumber(v fsm.View, queue queueName) {
+	delete(m.moved, queue)
 	for position, key := range v.Locks.Queue(queue.owner, queue.name) {
-		timer := k.leases.Get(string(key))
+		timer := m.timers.Get(string(key))
 		if timer == nil {
 			continue
 		}
 		timer.Position = position
-		if call := k.parked[key]; call != nil && call.hasNews(position) {
-			k.unpark(key).replyWaiting(v, timer)
+		if call := m.parked[key]; call != nil && call.movedEnough(position) {
+			m.unpark(key).replyWaiting(v, timer)
 		}
 	}
 }

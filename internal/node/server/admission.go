@@ -14,12 +14,12 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// The state machine has the last word on rights. What is here keeps those who have none from
-// filling the log or spending a tenant's rate. With --insecure anyone is an administrator who
-// says so, and none of it runs.
+// The state machine decides on rights. The checks here only keep a caller that has none from filling
+// the log or using up a tenant's rate. With --insecure, callers have no identity, and none of this runs.
 
-// looksAllowed screens a command on a state that is not confirmed, so false is no answer yet.
-func (l *leader) looksAllowed(cmd *stored.Command) bool {
+// passesScreen checks a command's caller against the local state. That may be stale, so after false
+// the caller must be checked again in a confirmed read.
+func (l *leader) passesScreen(cmd *stored.Command) bool {
 	var r *pb.Refusal
 	if cmd.Caller.GetIdentity() != nil {
 		l.Machine.Exclusive(func(v fsm.View) { r = v.Screen(cmd) })
@@ -27,19 +27,19 @@ func (l *leader) looksAllowed(cmd *stored.Command) bool {
 	return r == nil
 }
 
-// commit is write for a command that a caller has sent.
+// commit checks permissions and the denial rate, proposes, and waits.
 func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) fsm.Result {
 	if cmd.Caller.GetIdentity() == nil {
 		return l.write(ctx, cmd, urgency)
 	}
 	var r *pb.Refusal
 	actor := access.Actor(cmd.Caller)
-	// Screening settles a release, which nothing may hold up. One tenant's trouble on a cell must
-	// not hold up the others there.
+	// A release is never throttled for earlier denials. Nor is a cell that acts for a tenant of its own,
+	// since its denials may have come from another of its tenants.
 	if cmd.GetRelease() == nil && (cmd.Caller.Cell == "" || !l.actsFor(cmd.Caller)) {
 		r = l.rates.checkDenials(actor)
 	}
-	if r == nil && !l.looksAllowed(cmd) {
+	if r == nil && !l.passesScreen(cmd) {
 		r = l.readWith(ctx, urgency, func(v fsm.View) *pb.Refusal { return v.Screen(cmd) })
 	}
 	if r != nil {
@@ -63,7 +63,8 @@ func (l *leader) commit(ctx context.Context, cmd *stored.Command, urgency raftst
 // actsFor reports whether a caller may now start runs as the tenant that it names.
 func (l *leader) actsFor(caller *stored.Caller) (acts bool) {
 	l.Machine.Exclusive(func(v fsm.View) {
-		acts = v.Objects.CheckPlace(caller) == nil && v.Objects.Rights(caller).Allows(access.PipelinesWrite, caller.Tenant, "")
+		acts = v.Objects.CheckPlace(caller) == nil &&
+			v.Objects.Rights(caller).Allows(access.PipelinesWrite, caller.Tenant, "")
 	})
 	return acts
 }
@@ -78,7 +79,7 @@ func (l *leader) admitRun(caller *stored.Caller) *pb.Refusal {
 }
 
 const (
-	maxTurnedAway = 1 << 14
+	maxRefusalQueue = 1 << 14
 	// Refusals go out in batches of minRefusals, or of one in refusalShare if that is more, with a
 	// pause that is whole after a full batch. So a flood waits some 400 ms for each answer, and
 	// comes back in a trickle instead of a wave.
@@ -87,10 +88,10 @@ const (
 	refusalPause = 6 * time.Millisecond
 )
 
-// turnedAway gathers the acquires that are about to be refused. Each takes a confirmed read, since
+// refusalQueue gathers the acquires that are about to be refused. Each takes a confirmed read, since
 // it may be a copy of one that succeeded. A lone one is answered at once. A flood shares a read
 // now and then, which also paces senders that pay no heed to the delay.
-type turnedAway struct {
+type refusalQueue struct {
 	mu        sync.Mutex
 	calls     []refusedCall
 	notBefore time.Time
@@ -102,35 +103,38 @@ type refusedCall struct {
 	throttled *pb.Refusal
 }
 
-func (l *leader) turnAway(call *acquireCall, throttled *pb.Refusal) {
-	t := &l.rates.turnedAway
+func (l *leader) queueRefused(call *acquireCall, throttled *pb.Refusal) {
+	t := &l.rates.refusalQueue
 	t.mu.Lock()
-	full := len(t.calls) == maxTurnedAway
+	full := len(t.calls) == maxRefusalQueue
 	if !full {
-		if t.calls = append(t.calls, refusedCall{call, throttled}); len(t.calls) == 1 {
-			time.AfterFunc(time.Until(t.notBefore), l.answerTurnedAway)
+		t.calls = append(t.calls, refusedCall{call, throttled})
+		if len(t.calls) == 1 {
+			time.AfterFunc(time.Until(t.notBefore), l.answerRefused)
 		}
 	}
 	t.mu.Unlock()
 	if full {
-		call.unconfirmed(refusal.Throttled(maxRetryDelay, "the recorder has reached its limit of %d acquires that await a refusal", maxTurnedAway))
+		call.unconfirmed(refusal.Throttled(maxRetryDelay,
+			"the recorder has reached its limit of %d acquires that await a refusal", maxRefusalQueue))
 	}
 }
 
-func (l *leader) answerTurnedAway() {
-	t := &l.rates.turnedAway
+func (l *leader) answerRefused() {
+	t := &l.rates.refusalQueue
 	t.mu.Lock()
 	n := min(len(t.calls), max(minRefusals, len(t.calls)/refusalShare))
 	calls, pause := slices.Clone(t.calls[:n]), refusalPause*time.Duration(min(n, minRefusals))/minRefusals
-	if t.calls, t.notBefore = slices.Delete(t.calls, 0, n), time.Now().Add(pause); len(t.calls) > 0 {
-		time.AfterFunc(pause, l.answerTurnedAway)
+	t.calls, t.notBefore = slices.Delete(t.calls, 0, n), time.Now().Add(pause)
+	if len(t.calls) > 0 {
+		time.AfterFunc(pause, l.answerRefused)
 	}
 	t.mu.Unlock()
 	l.confirm(raftstore.Ordinary, func(v fsm.View) {
 		for _, call := range calls {
 			switch result, known := v.Recall(call.cmd); {
 			case known:
-				l.keeper.answer(v, call.acquireCall, result)
+				l.leases.answer(v, call.acquireCall, result)
 			case call.throttled != nil:
 				call.reply(nil, call.throttled)
 			default:

@@ -15,7 +15,8 @@ import (
 
 func (s *Server) checkBlobTier() *pb.Refusal {
 	if s.cfg.Blobs.Mode != blobs.ModeS3 {
-		return refusal.New(pb.Code_CODE_NOT_CONFIGURED, "artifacts need the S3 blob tier; set recordStore.blobs.mode to s3 (--blobs-mode of varroad recorder)")
+		return refusal.New(pb.Code_CODE_NOT_CONFIGURED,
+			"artifacts need the S3 blob tier; set recordStore.blobs.mode to s3 (--blobs-mode of varroad recorder)")
 	}
 	return nil
 }
@@ -23,10 +24,10 @@ func (s *Server) checkBlobTier() *pb.Refusal {
 // unsigned keeps the details, which name the node's files, for the node's log.
 func (s *Server) unsigned(err error) error {
 	s.cfg.Logger.Error("could not sign a URL of the blob tier", "error", err)
-	return refusal.Err(refusal.New(pb.Code_CODE_INTERNAL, "the recorder could not sign a URL of the blob tier; see the leader's log"))
+	return refusal.Err(refusal.New(pb.Code_CODE_INTERNAL,
+		"the recorder could not sign a URL of the blob tier; see the leader's log"))
 }
 
-// SignDownload implements the gRPC method.
 func (s *Server) SignDownload(ctx context.Context, req *pb.SignDownloadRequest) (*pb.SignDownloadResponse, error) {
 	if r := refusal.First(checkRun(req.Run), limits.CheckArtifactPath(req.Path)); r != nil {
 		return nil, refusal.Err(r)
@@ -46,14 +47,17 @@ func (s *Server) SignDownload(ctx context.Context, req *pb.SignDownloadRequest) 
 		}
 		return nil, refusal.Err(refusal.New(pb.Code_CODE_NOT_FOUND, "run %s has no artifact %q%s", run.Id, req.Path, why))
 	}
-	signed, err := s.cfg.Blobs.Download(ctx, blobs.Object{Tenant: run.Tenant, Run: run.Id, SHA256: run.Artifacts[i].Sha256}, req.Path)
+	signed, err := s.cfg.Blobs.Download(ctx, blobs.Object{
+		Tenant: run.Tenant, Run: run.Id, SHA256: run.Artifacts[i].Sha256,
+	}, req.Path)
 	if err != nil {
 		return nil, s.unsigned(err)
 	}
-	return &pb.SignDownloadResponse{Url: signed.URL, Expires: timestamppb.New(signed.Expires), Artifact: run.Artifacts[i]}, nil
+	return &pb.SignDownloadResponse{
+		Url: signed.URL, Expires: timestamppb.New(signed.Expires), Artifact: run.Artifacts[i],
+	}, nil
 }
 
-// SignUpload implements the gRPC method.
 func (s *Server) SignUpload(ctx context.Context, req *pb.SignUploadRequest) (*pb.SignUploadResponse, error) {
 	if r := refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run), limits.CheckArtifacts(req.Artifact)); r != nil {
 		return nil, refusal.Err(r)

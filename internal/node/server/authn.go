@@ -39,7 +39,9 @@ func (s *Server) admit(ctx context.Context, method string, req any) *pb.Refusal 
 }
 
 // interceptStream authenticates a stream, and ends it when its token expires.
-func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+func (s *Server) interceptStream(
+	service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
+) error {
 	proof, r := s.authenticate(stream.Context(), info.FullMethod)
 	if r = refusal.First(r, checkCallerKind(info.FullMethod, nil)); r != nil {
 		s.cfg.Refused(r.Code)

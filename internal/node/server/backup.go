@@ -36,13 +36,16 @@ func (c *clusterService) Backup(req *pb.BackupRequest, stream pb.ClusterService_
 	case s.backups <- struct{}{}:
 		defer func() { <-s.backups }()
 	default:
-		return refusal.Err(refusal.Throttled(time.Second, "the leader has reached its limit of %d backups at a time", maxBackups))
+		return refusal.Err(refusal.Throttled(time.Second,
+			"the leader has reached its limit of %d backups at a time", maxBackups))
 	}
 	snapshot, err := s.cfg.Machine.Snapshot()
 	if err == nil {
 		var dumped uint64
 		out := bufio.NewWriterSize(writerFunc(func(data []byte) (int, error) {
-			return len(data), stream.Send(&pb.BackupResponse{Data: data, Index: snapshot.Index(), Done: min(dumped, snapshot.Size()), Total: snapshot.Size()})
+			return len(data), stream.Send(&pb.BackupResponse{
+				Data: data, Index: snapshot.Index(), Done: min(dumped, snapshot.Size()), Total: snapshot.Size(),
+			})
 		}), backupChunk)
 		err = backup.Write(out, func(w io.Writer) error {
 			// The caller bounds its wait for the first chunk, and a large state is slow to begin.

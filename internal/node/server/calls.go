@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -74,7 +75,10 @@ func checkOwnedLock(lock *stored.LockName) *pb.Refusal {
 }
 
 func storedCaller(c *pb.Caller) *stored.Caller {
-	caller := &stored.Caller{Tenant: c.GetTenant(), Cell: c.GetCell(), Instance: c.GetInstance(), Generation: c.GetGeneration(), Job: c.GetJob()}
+	caller := &stored.Caller{
+		Tenant: c.GetTenant(), Cell: c.GetCell(), Instance: c.GetInstance(), Generation: c.GetGeneration(),
+		Job: c.GetJob(),
+	}
 	if id := c.GetIdentity(); id != nil {
 		caller.Identity = &stored.Identity{Kind: stored.IdentityKind(id.Kind), Name: id.Name, Groups: id.Groups}
 	}
@@ -85,21 +89,15 @@ func storedLock(lock *pb.LockName, caller *pb.Caller) *stored.LockName {
 	return &stored.LockName{Owner: cmp.Or(lock.GetOwner(), caller.GetTenant()), Name: lock.GetName()}
 }
 
-// page is a checked pb.Page.
-type page struct {
-	limit  int
-	cursor string
-}
-
-func parsePage(p *pb.Page) (page, *pb.Refusal) {
+func parsePage(p *pb.Page) (runs.Page, *pb.Refusal) {
 	if p.GetLimit() > limits.Page {
-		return page{}, refusal.Invalid("a page of %d rows is past the limit of %d", p.GetLimit(), limits.Page)
+		return runs.Page{}, refusal.Invalid("a page of %d rows is past the limit of %d", p.GetLimit(), limits.Page)
 	}
 	cursor, ok := decodeCursor(p.GetCursor())
 	if !ok || len(cursor) > 2*limits.Path {
-		return page{}, badCursor()
+		return runs.Page{}, badCursor()
 	}
-	return page{limit: int(cmp.Or(p.GetLimit(), limits.Page)), cursor: cursor}, nil
+	return runs.Page{Limit: int(cmp.Or(p.GetLimit(), limits.Page)), Cursor: cursor}, nil
 }
 
 func badCursor() *pb.Refusal { return refusal.Invalid("the cursor is not one that this list returned") }

@@ -12,7 +12,6 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// GetCell implements the gRPC method.
 func (s *Server) GetCell(ctx context.Context, req *pb.GetCellRequest) (*pb.GetCellResponse, error) {
 	caller, cell := storedCaller(req.Caller), cmp.Or(req.Cell, req.Caller.GetCell())
 	if r := limits.CheckLine("cell", cell, limits.Name); r != nil {
@@ -27,14 +26,16 @@ func (s *Server) GetCell(ctx context.Context, req *pb.GetCellRequest) (*pb.GetCe
 	}); err != nil {
 		return nil, err
 	}
-	response := &pb.GetCellResponse{Placement: publicObject(config.Placement), Access: convertAll(config.Access, publicObject), Version: config.Version}
+	response := &pb.GetCellResponse{
+		Placement: publicObject(config.Placement), Access: convertAll(config.Access, publicObject),
+		Version: config.Version,
+	}
 	for _, o := range response.Access {
 		o.Status = nil
 	}
 	return response, nil
 }
 
-// WhoAmI implements the gRPC method.
 func (s *Server) WhoAmI(ctx context.Context, req *pb.WhoAmIRequest) (*pb.WhoAmIResponse, error) {
 	response := &pb.WhoAmIResponse{Identity: req.Caller.GetIdentity()}
 	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {

@@ -73,7 +73,9 @@ func (c *clusterService) Status(ctx context.Context, req *pb.StatusRequest) (*pb
 	store := c.server.cfg.Store
 	response := &pb.StatusResponse{ClusterId: store.Cluster()}
 	var furthest uint64
-	for _, described := range askAll(store.Members(), func(m raftstore.Member) *pb.DescribeNodeResponse { return c.describe(ctx, m) }) {
+	for _, described := range askAll(store.Members(), func(m raftstore.Member) *pb.DescribeNodeResponse {
+		return c.describe(ctx, m)
+	}) {
 		response.Nodes = append(response.Nodes, described.Node)
 		furthest = max(furthest, described.Node.AppliedIndex)
 		if described.ConfirmedLeader {
@@ -100,7 +102,9 @@ func (c *clusterService) describe(ctx context.Context, m raftstore.Member) *pb.D
 		r = refusal.Unavailable("its address now belongs to another node, or to a wiped one")
 	}
 	if r != nil {
-		described = &pb.DescribeNodeResponse{Node: &pb.Node{Id: m.ID.Name(), Incarnation: m.ID.Incarnation(), Problem: r.Message}}
+		described = &pb.DescribeNodeResponse{Node: &pb.Node{
+			Id: m.ID.Name(), Incarnation: m.ID.Incarnation(), Problem: r.Message,
+		}}
 	} else if m.Outsider {
 		// A removed node may not have heard of it.
 		described.Node.Role, described.Node.Ready = pb.Role_ROLE_OUTSIDER, false

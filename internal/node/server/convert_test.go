@@ -11,6 +11,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -186,7 +187,7 @@ func TestCallersKeepEveryField(t *testing.T) {
 func TestPages(t *testing.T) {
 	const cursor = "owner\x00name\x00\xff"
 	for asked, want := range map[uint32]int{0: 1000, 1: 1, 1000: 1000} {
-		if got, r := parsePage(&pb.Page{Limit: asked, Cursor: encodeCursor(cursor)}); r != nil || got != (page{want, cursor}) {
+		if got, r := parsePage(&pb.Page{Limit: asked, Cursor: encodeCursor(cursor)}); r != nil || got != (runs.Page{Limit: want, Cursor: cursor}) {
 			t.Errorf("a limit of %d gave %v, %v", asked, got, r)
 		}
 	}

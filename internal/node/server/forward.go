@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -49,7 +50,8 @@ func (s *Server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	}
 	var response any
 	var err error
-	if handler = s.guarded(info.FullMethod, handler); local {
+	handler = s.guarded(info.FullMethod, handler)
+	if local {
 		response, err = handler(ctx, req)
 	} else {
 		response, err = s.atLeader(ctx, electionPatience, info.FullMethod, req, handler)
@@ -62,31 +64,33 @@ func (s *Server) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 
 // atLeader runs a call here or on the leader, and again after an election. Every call is safe to
 // repeat, so callers in other languages need not see a change of leader.
-func (s *Server) atLeader(ctx context.Context, patience time.Duration, method string, req any, handler grpc.UnaryHandler) (any, error) {
+func (s *Server) atLeader(
+	ctx context.Context, patience time.Duration, method string, req any, handler grpc.UnaryHandler,
+) (any, error) {
 	var giveUp time.Time
-	for {
-		changed := s.changed.Next()
-		response, err := any(nil), refusal.Err(noLeader())
+	var err error
+	backoff := pace.Fixed(busyRetry)
+	for attempt := range pace.Retry(ctx, backoff) {
+		if attempt > 0 && (s.ctx.Err() != nil || time.Now().After(giveUp)) {
+			break
+		}
+		backoff.WakeOn(s.changed.Next())
+		var response any
 		if s.leader.Load() != nil {
 			response, err = handler(ctx, req)
 		} else if term, address := s.cfg.Store.RemoteLeader(); address != "" {
 			response, err = s.forward(ctx, upstream{term, address}, method, req)
+		} else {
+			err = refusal.Err(noLeader())
 		}
 		if refusal.From(err).GetCode() != pb.Code_CODE_UNAVAILABLE {
 			return response, err
 		}
-		if giveUp.IsZero() {
+		if attempt == 0 {
 			giveUp = time.Now().Add(patience)
 		}
-		select {
-		case <-changed:
-		case <-time.After(busyRetry):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil || s.ctx.Err() != nil || time.Now().After(giveUp) {
-			return nil, err
-		}
 	}
+	return nil, err
 }
 
 // upstream is another node, as the leader of one term.

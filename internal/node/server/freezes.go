@@ -9,7 +9,6 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// Freeze implements the gRPC method.
 func (s *Server) Freeze(ctx context.Context, req *pb.FreezeRequest) (*pb.FreezeResponse, error) {
 	op := &stored.FreezeLock{Lock: storedLock(req.Lock, req.Caller), Reason: req.Reason}
 	r := refusal.First(checkOwnedLock(op.Lock), limits.CheckText("reason", req.Reason))
@@ -27,7 +26,6 @@ func (s *Server) Freeze(ctx context.Context, req *pb.FreezeRequest) (*pb.FreezeR
 	return &pb.FreezeResponse{}, err
 }
 
-// Thaw implements the gRPC method.
 func (s *Server) Thaw(ctx context.Context, req *pb.ThawRequest) (*pb.ThawResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
 	if r := checkOwnedLock(lock); r != nil {
@@ -39,7 +37,6 @@ func (s *Server) Thaw(ctx context.Context, req *pb.ThawRequest) (*pb.ThawRespons
 	return &pb.ThawResponse{Thawed: receipt.GetChanged()}, err
 }
 
-// DropWaiter implements the gRPC method.
 func (s *Server) DropWaiter(ctx context.Context, req *pb.DropWaiterRequest) (*pb.DropWaiterResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
 	r := refusal.First(checkOwnedLock(lock), checkRun(req.Run))

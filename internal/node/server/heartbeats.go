@@ -40,10 +40,10 @@ func newHeartbeats(l *leader) *heartbeats {
 	return h
 }
 
-// Heartbeat implements the gRPC method.
 func (s *Server) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	l, r := s.leading()
-	if r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name), r); r == nil {
+	r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name), r)
+	if r == nil {
 		r = l.heartbeats.beat(ctx, objects.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance})
 	}
 	return &pb.HeartbeatResponse{}, refusal.Err(r)
@@ -59,7 +59,8 @@ func (h *heartbeats) beat(ctx context.Context, instance objects.Instance) *pb.Re
 	}
 	if !timed && h.leader.Auth != nil && h.countOf(instance.Cell) >= maxInstancesOfCell {
 		h.mu.Unlock()
-		return refusal.Throttled(limits.Liveness, "cell %s has reached its limit of %d live instances", instance.Cell, maxInstancesOfCell)
+		return refusal.Throttled(limits.Liveness,
+			"cell %s has reached its limit of %d live instances", instance.Cell, maxInstancesOfCell)
 	}
 	h.last[instance] = time.Now()
 	h.mu.Unlock()
@@ -105,7 +106,8 @@ func (h *heartbeats) expire(now time.Time) {
 		if now.Sub(last) <= limits.Liveness {
 			continue
 		}
-		cmd := &stored.Command{Op: &stored.Command_MarkSilent{MarkSilent: &stored.MarkSilent{Cell: instance.Cell, Instance: instance.UID}}}
+		op := &stored.MarkSilent{Cell: instance.Cell, Instance: instance.UID}
+		cmd := &stored.Command{Op: &stored.Command_MarkSilent{MarkSilent: op}}
 		if h.leader.tryPropose(cmd, raftstore.Ordinary, func(fsm.Result) {}) == nil {
 			delete(h.last, instance)
 		}

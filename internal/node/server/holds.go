@@ -17,13 +17,12 @@ const (
 	detachedPatience = 10 * time.Minute
 )
 
-// Renew implements the gRPC method.
 func (s *Server) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse, error) {
 	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.RenewResponse]) { l.renew(req, reply) })
 }
 
-// renew extends a lease only after a quorum has confirmed the lead. Any later leader is elected
-// after that, and so after the client began to count, and starts the lease afresh.
+// renew extends a lease only after a quorum has confirmed this leader. Any later leader is then elected
+// after the client sent the renew, and restarts the lease, so the lease never ends before the client expects.
 func (l *leader) renew(req *pb.RenewRequest, reply replyFunc[*pb.RenewResponse]) {
 	r := limits.CheckTenant(req.Caller)
 	if n := len(req.Holds); n == 0 || n > limits.Page {
@@ -49,7 +48,7 @@ func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold, lock
 	}
 	standing, r := v.Locks.CheckRenew(caller, lock, hold.Run, hold.Token)
 	if r == nil {
-		_, r = l.keeper.extend(standing)
+		_, r = l.leases.extend(standing)
 	}
 	if r != nil {
 		return &pb.Renewal{Refusal: r}
@@ -57,18 +56,18 @@ func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold, lock
 	return &pb.Renewal{TtlMs: standing.Claim.TtlMs}
 }
 
-// Release implements the gRPC method.
 func (s *Server) Release(ctx context.Context, req *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
 	if r := refusal.First(limits.CheckHold(req.Hold), limits.CheckTenant(req.Caller)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
-	cmd.Op = &stored.Command_Release{Release: &stored.Release{Lock: storedLock(req.Hold.Lock, req.Caller), Run: req.Hold.Run, Token: req.Hold.Token}}
+	cmd.Op = &stored.Command_Release{Release: &stored.Release{
+		Lock: storedLock(req.Hold.Lock, req.Caller), Run: req.Hold.Run, Token: req.Hold.Token,
+	}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.ReleaseResponse{Released: receipt.GetChanged()}, err
 }
 
-// ForceRelease implements the gRPC method.
 func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) (*pb.ForceReleaseResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
 	if r := refusal.First(checkOwnedLock(lock), checkRun(req.Run), limits.CheckText("reason", req.Reason)); r != nil {
@@ -80,7 +79,6 @@ func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) 
 	return &pb.ForceReleaseResponse{Token: receipt.GetToken()}, err
 }
 
-// ValidateToken implements the gRPC method.
 func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest) (*pb.ValidateTokenResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
 	if r := checkOwnedLock(lock); r != nil {
@@ -91,7 +89,6 @@ func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest
 	})
 }
 
-// Withdraw implements the gRPC method.
 func (s *Server) Withdraw(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
 	if req.Detach {
 		return &pb.WithdrawResponse{}, refusal.Err(s.detach(req))
@@ -100,7 +97,8 @@ func (s *Server) Withdraw(ctx context.Context, req *pb.WithdrawRequest) (*pb.Wit
 }
 
 func checkWithdraw(req *pb.WithdrawRequest) *pb.Refusal {
-	return refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run), limits.CheckLine("request id", req.RequestId, limits.Name))
+	return refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run),
+		limits.CheckLine("request id", req.RequestId, limits.Name))
 }
 
 func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawResponse]) {
@@ -114,7 +112,7 @@ func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawR
 		Op:        &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: req.Run}},
 	}
 	answer := func(result fsm.Result) { reply(result.Withdrawn, result.Refusal) }
-	if l.looksAllowed(cmd) {
+	if l.passesScreen(cmd) {
 		l.propose(cmd, raftstore.Essential, answer)
 		return
 	}

@@ -52,10 +52,9 @@ func (j *journalReader) matches(r *journal.Record) bool {
 	return (j.owner == "" || r.Owner == j.owner) && (j.name == "" || r.Name == j.name) && j.sight.Sees(r.Owner, r.Tenant)
 }
 
-// ListHistory implements the gRPC method.
 func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*pb.ListHistoryResponse, error) {
 	page, r := parsePage(req.Page)
-	next, err := strconv.ParseUint(cmp.Or(page.cursor, strconv.Itoa(math.MaxInt)), 10, 64)
+	next, err := strconv.ParseUint(cmp.Or(page.Cursor, strconv.Itoa(math.MaxInt)), 10, 64)
 	if err != nil {
 		r = badCursor()
 	}
@@ -70,7 +69,7 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 	}); err != nil {
 		return nil, err
 	}
-	events, next, r := reader.history(next, page.limit, s.cfg.Now().Add(-limits.HistoryRetention))
+	events, next, r := reader.history(next, page.Limit, s.cfg.Now().Add(-limits.HistoryRetention))
 	response := &pb.ListHistoryResponse{Events: events}
 	if next > 0 {
 		response.NextCursor = encodeCursor(strconv.FormatUint(next, 10))
@@ -79,7 +78,9 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 }
 
 // history reads backwards from a revision, and returns where to go on, or 0 at the start.
-func (j *journalReader) history(from uint64, limit int, oldest time.Time) (events []*pb.LockEvent, next uint64, r *pb.Refusal) {
+func (j *journalReader) history(from uint64, limit int, oldest time.Time) (
+	events []*pb.LockEvent, next uint64, r *pb.Refusal,
+) {
 	for work := 0; from > 0 && work < historyWork; work++ {
 		records, first, r := j.page(from)
 		if r != nil || len(records) == 0 {
@@ -87,7 +88,9 @@ func (j *journalReader) history(from uint64, limit int, oldest time.Time) (event
 		}
 		for i := range slices.Backward(records[:from-first+1]) {
 			// Age is checked here too, since a page stays until its newest record is old.
-			if record := &records[i]; record.Kind == journal.Ended && record.Token != 0 && record.Time >= oldest.UnixMicro() && j.matches(record) {
+			record := &records[i]
+			endsHold := record.Kind == journal.Ended && record.Token != 0
+			if endsHold && record.Time >= oldest.UnixMicro() && j.matches(record) {
 				if len(events) == limit {
 					return events, from, nil
 				}
@@ -99,7 +102,7 @@ func (j *journalReader) history(from uint64, limit int, oldest time.Time) (event
 	return events, from, nil
 }
 
-// Watch implements the gRPC method. It reads the local replica: what any replica has applied is
+// Watch reads the local replica: what any replica has applied is
 // committed, and has the same revision everywhere.
 func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServer) error {
 	if r := refusal.First(limits.CheckFilter(req.Owner, req.Name), limits.CheckCaller(req.Caller)); r != nil {
@@ -130,7 +133,8 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 		if r != nil {
 			return refusal.Err(r)
 		}
-		if after = reached; len(events) > 0 || time.Since(lastSent) >= wire.Pulse {
+		after = reached
+		if len(events) > 0 || time.Since(lastSent) >= wire.Pulse {
 			if err := stream.Send(&pb.WatchResponse{Events: events, Revision: after, ClusterId: cluster}); err != nil {
 				return err
 			}
@@ -159,8 +163,11 @@ func (s *Server) checkResumable(ctx context.Context, req *pb.WatchRequest, clust
 			return r
 		}
 	}
-	if req.After > newest || req.ClusterId != "" && cluster != "" && req.ClusterId != cluster {
-		return refusal.New(pb.Code_CODE_TOO_SLOW, "revision %d is not of this cluster, which may have been restored since; list again, and watch from there", req.After)
+	otherCluster := req.ClusterId != "" && cluster != "" && req.ClusterId != cluster
+	if req.After > newest || otherCluster {
+		return refusal.New(pb.Code_CODE_TOO_SLOW,
+			"revision %d is not of this cluster, which may have been restored since; list again, and watch from there",
+			req.After)
 	}
 	return nil
 }
@@ -189,7 +196,8 @@ func (j *journalReader) follow(after uint64) (events []*pb.LockEvent, reached ui
 	records, first, r := j.page(after + 1)
 	if r == nil && (len(records) == 0 || newest-after > limits.WatchLag) {
 		r = refusal.New(pb.Code_CODE_TOO_SLOW,
-			"the watch is %d events behind, past the limit of %d or past what is kept; list again, and watch from there", newest-after, limits.WatchLag)
+			"the watch is %d events behind, past the limit of %d or past what is kept; list again, and watch from there",
+			newest-after, limits.WatchLag)
 	}
 	if r != nil {
 		return nil, after, false, r
@@ -207,8 +215,8 @@ func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 	entry := &pb.LockEntry{
 		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
 		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
-		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time),
-		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note, Until: runs.OptionalTime(r.Until),
+		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time), Until: runs.OptionalTime(r.Until),
+		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note,
 	}
 	if r.Terms != "" {
 		entry.Terms = &pb.Terms{}

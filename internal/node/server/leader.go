@@ -25,7 +25,7 @@ const (
 type leader struct {
 	*Config
 	term       *raftstore.Leadership[fsm.Result]
-	keeper     *keeper
+	leases     *leaseManager
 	heartbeats *heartbeats
 	rates      *rates
 	polls      polls
@@ -36,13 +36,13 @@ type leader struct {
 func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	ctx := term.Context()
 	l := &leader{Config: &s.cfg, term: term, rates: newRates(s.cfg.TenantRate)}
-	l.keeper, l.heartbeats = newKeeper(l), newHeartbeats(l)
-	l.Machine.Observe(l.keeper.observe)
+	l.leases, l.heartbeats = newLeaseManager(l), newHeartbeats(l)
+	l.Machine.Observe(l.leases.observe)
 	l.absences.silentAfter, l.absences.replacedAfter = l.InterruptSilentAfter, l.InterruptReplacedAfter
 	l.polls.byTopic = map[txn.Topic]map[chan struct{}]bool{}
 	l.Machine.Listen(l.polls.announce)
 	defer l.Machine.Listen(nil)
-	defer l.keeper.close()
+	defer l.leases.close()
 	defer l.Machine.Observe(nil)
 
 	l.open()
@@ -50,9 +50,9 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 	s.changed.Notify()
 
 	var loops sync.WaitGroup
-	loops.Go(func() { l.keeper.adoptAll(ctx) })
-	loops.Go(func() { pace.Every(ctx, expiryInterval, l.keeper.expire) })
-	loops.Go(func() { pace.Every(ctx, renumberInterval, l.keeper.renumberMoved) })
+	loops.Go(func() { l.leases.adoptAll(ctx) })
+	loops.Go(func() { pace.Every(ctx, expiryInterval, l.leases.expire) })
+	loops.Go(func() { pace.Every(ctx, renumberInterval, l.leases.renumberMoved) })
 	loops.Go(func() { pace.Every(ctx, time.Second, func() { l.heartbeats.expire(time.Now()) }) })
 	loops.Go(func() { pace.Every(ctx, time.Second, l.interruptAbsent) })
 	loops.Go(func() {
@@ -72,8 +72,12 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 func (l *leader) whenDue(interval time.Duration, isDue func(fsm.View, time.Time) bool, cmd *stored.Command) {
 	ctx := l.term.Context()
 	pace.Every(ctx, interval, func() {
-		for due := true; due; due = due && l.write(ctx, cmd, raftstore.Ordinary).Refusal == nil {
+		for {
+			var due bool
 			l.Machine.Exclusive(func(v fsm.View) { due = isDue(v, l.Now()) })
+			if !due || l.write(ctx, cmd, raftstore.Ordinary).Refusal != nil {
+				return
+			}
 		}
 	})
 }
@@ -93,14 +97,14 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 	}))
 }
 
-// propose is tryPropose with every outcome passed to done.
+// propose queues a command, and passes its result or refusal to done.
 func (l *leader) propose(cmd *stored.Command, urgency raftstore.Urgency, done func(fsm.Result)) {
 	if r := l.tryPropose(cmd, urgency, done); r != nil {
 		done(fsm.Result{Refusal: r})
 	}
 }
 
-// write is propose for a caller that waits.
+// write proposes a command, and waits for its result.
 func (l *leader) write(ctx context.Context, cmd *stored.Command, urgency raftstore.Urgency) fsm.Result {
 	result, r := wait(ctx, func(reply replyFunc[fsm.Result]) {
 		l.propose(cmd, urgency, func(result fsm.Result) { reply(result, result.Refusal) })
@@ -123,7 +127,7 @@ func (l *leader) confirm(urgency raftstore.Urgency, read func(fsm.View), refuse 
 	}
 }
 
-// read is confirm for a caller that waits. The read runs on the caller's goroutine.
+// read waits until a quorum has confirmed the state, and then runs read on the caller's goroutine.
 func (l *leader) read(ctx context.Context, read func(fsm.View) *pb.Refusal) *pb.Refusal {
 	return l.readWith(ctx, raftstore.Ordinary, read)
 }
@@ -169,8 +173,6 @@ func storeRefusal(err error) *pb.Refusal {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, raftstore.ErrNotLeader), errors.Is(err, raftstore.ErrInDoubt):
-		return refusal.Unavailable("%v", err)
 	case errors.Is(err, raftstore.ErrBusy):
 		return refusal.Throttled(busyRetry, "%v", err)
 	case errors.Is(err, raftstore.ErrNoSuchNode):

@@ -16,18 +16,18 @@ import (
 
 const (
 	expiryInterval = 25 * time.Millisecond
-	// keeperStep bounds the leases handled while the machine is held up.
-	keeperStep = 1000
+	// leaseStep bounds the leases handled while the machine is held up.
+	leaseStep = 1000
 )
 
-// keeper times the leases of one term, and answers the acquires that wait.
+// leaseManager times the leases of one term, and answers the acquires that wait.
 //
-// Its fields are used only within a View or the machine's observer, which exclude each other. So
-// it never decides on a state that is older or newer than its timers.
-type keeper struct {
+// Its fields are used only within Machine.Exclusive or the machine's observer, which exclude each
+// other. So it never decides on a state that is older or newer than its timers.
+type leaseManager struct {
 	leader *leader
 	began  time.Time
-	leases *lease.Table
+	timers *lease.Table
 	parked map[locks.ClaimKey]*acquireCall
 	// moved holds the locks whose waiters have stale positions.
 	moved  map[queueName]struct{}
@@ -36,40 +36,40 @@ type keeper struct {
 	screened uint64
 }
 
-func newKeeper(l *leader) *keeper {
-	return &keeper{
+func newLeaseManager(l *leader) *leaseManager {
+	return &leaseManager{
 		leader: l,
 		began:  time.Now(),
-		leases: lease.NewTable(),
+		timers: lease.NewTable(),
 		parked: map[locks.ClaimKey]*acquireCall{},
 		moved:  map[queueName]struct{}{},
 	}
 }
 
-func (k *keeper) now() time.Duration { return time.Since(k.began) }
+func (m *leaseManager) now() time.Duration { return time.Since(m.began) }
 
 func ttlOf(claim *stored.Claim) time.Duration { return time.Duration(claim.TtlMs) * time.Millisecond }
 
-func (k *keeper) adopt(key locks.ClaimKey, claim *stored.Claim, now time.Duration) *lease.Lease {
-	return k.leases.Adopt(string(key), claim.Token, ttlOf(claim), now)
+func (m *leaseManager) adopt(key locks.ClaimKey, claim *stored.Claim, now time.Duration) *lease.Lease {
+	return m.timers.Adopt(string(key), claim.Token, ttlOf(claim), now)
 }
 
 // observe follows the claims through one entry, and then wakes the calls that wait on them.
-func (k *keeper) observe(v fsm.View, events []locks.Event) {
-	now := k.now()
+func (m *leaseManager) observe(v fsm.View, events []locks.Event) {
+	now := m.now()
 	for _, e := range events {
 		switch {
 		case e.Ended:
-			k.leases.Drop(string(e.Key))
+			m.timers.Drop(string(e.Key))
 		case e.Claim.State == stored.ClaimState_CLAIM_STATE_RELEASING:
 			// An interrupted hold is renewed no more. Its lapse matters only if that frees it.
 			if !e.Claim.FreeOnExpiry {
-				k.leases.Drop(string(e.Key))
+				m.timers.Drop(string(e.Key))
 			}
 		case e.Claim.State == stored.ClaimState_CLAIM_STATE_HELD:
-			k.leases.Granted(string(e.Key), e.Claim.Token, ttlOf(e.Claim), now)
+			m.timers.Granted(string(e.Key), e.Claim.Token, ttlOf(e.Claim), now)
 		default:
-			k.adopt(e.Key, e.Claim, now)
+			m.adopt(e.Key, e.Claim, now)
 		}
 	}
 	for _, e := range events {
@@ -77,45 +77,50 @@ func (k *keeper) observe(v fsm.View, events []locks.Event) {
 			continue
 		}
 		for _, lock := range e.Claim.Locks {
-			k.moved[queueName{lock.Owner, lock.Name}] = struct{}{}
+			m.moved[queueName{lock.Owner, lock.Name}] = struct{}{}
 		}
-		if call := k.unpark(e.Key); call != nil {
-			k.recall(v, call)
+		if call := m.unpark(e.Key); call != nil {
+			m.recall(v, call)
 		}
 	}
 }
 
 // adoptAll starts a lease for each claim of earlier terms, in steps, while calls are served.
-func (k *keeper) adoptAll(ctx context.Context) {
+func (m *leaseManager) adoptAll(ctx context.Context) {
 	began, adopted := time.Now(), 0
-	for from, more := locks.ClaimKey(""), true; more && ctx.Err() == nil; runtime.Gosched() {
-		k.leader.Machine.Exclusive(func(v fsm.View) {
-			now, limit := k.now(), adopted+keeperStep
-			more = false
-			for key, claim := range v.Locks.Claims(from) {
-				if from, more = key, adopted == limit; more {
-					return
-				}
-				if adopted++; claim.State != stored.ClaimState_CLAIM_STATE_RELEASING || claim.FreeOnExpiry {
-					k.adopt(key, claim, now)
-				}
+	var from locks.ClaimKey
+	step := func(v fsm.View) (done bool) {
+		now, limit := m.now(), adopted+leaseStep
+		for key, claim := range v.Locks.Claims(from) {
+			if adopted == limit {
+				from = key
+				return false
 			}
-		})
+			adopted++
+			if claim.State != stored.ClaimState_CLAIM_STATE_RELEASING || claim.FreeOnExpiry {
+				m.adopt(key, claim, now)
+			}
+		}
+		return true
 	}
-	k.leader.Logger.Info("took over the leases", "claims", adopted, "took", time.Since(began))
+	for done := false; !done && ctx.Err() == nil; runtime.Gosched() {
+		m.leader.Machine.Exclusive(func(v fsm.View) { done = step(v) })
+	}
+	m.leader.Logger.Info("took over the leases", "claims", adopted, "took", time.Since(began))
 }
 
-// expire proposes the lapse of each lease that is due.
-func (k *keeper) expire() {
+// expire proposes the lapse of each lease that is due. A step that uses up its budget is followed by another.
+func (m *leaseManager) expire() {
 	for budget := 0; budget == 0; {
-		budget = keeperStep
-		k.leader.Machine.Exclusive(func(fsm.View) {
-			now := k.now()
-			for l := k.leases.Due(now, &budget); l != nil; l = k.leases.Due(now, &budget) {
+		budget = leaseStep
+		m.leader.Machine.Exclusive(func(fsm.View) {
+			now := m.now()
+			for l := m.timers.Due(now, &budget); l != nil; l = m.timers.Due(now, &budget) {
 				op := &stored.Expire{Claim: l.Key, Token: l.Token, Unsent: l.Unsent}
-				if k.leader.tryPropose(&stored.Command{Op: &stored.Command_Expire{Expire: op}}, raftstore.Ordinary, func(fsm.Result) {}) != nil {
-					k.leases.Reprieve(l)
-					budget = -1
+				cmd := &stored.Command{Op: &stored.Command_Expire{Expire: op}}
+				if m.leader.tryPropose(cmd, raftstore.Ordinary, func(fsm.Result) {}) != nil {
+					m.timers.Requeue(l)
+					budget = -1 // the log is busy, so leave the rest to the next round
 				}
 			}
 		})
@@ -123,13 +128,13 @@ func (k *keeper) expire() {
 }
 
 // extend restarts the lease of a live claim whose caller is about to be answered.
-func (k *keeper) extend(standing locks.Standing) (*lease.Lease, *pb.Refusal) {
-	// A grant of the next leader is for that one to send: it keeps the record of who was told.
-	if k.closed || !k.leader.term.Current() {
+func (m *leaseManager) extend(standing locks.Standing) (*lease.Lease, *pb.Refusal) {
+	// Only the leader that made a grant may send it, because only that one tracks whether it was sent.
+	if m.closed || !m.leader.term.Current() {
 		return nil, storeRefusal(raftstore.ErrNotLeader)
 	}
-	now := k.now()
-	l := k.adopt(standing.Key, standing.Claim, now)
+	now := m.now()
+	l := m.adopt(standing.Key, standing.Claim, now)
 	if !l.Renew(now) {
 		// Not LOCK_LOST yet: if the leader falls before the lapse commits, the lease lives on.
 		return nil, refusal.Unavailable("the lease is lapsing")
@@ -140,23 +145,23 @@ func (k *keeper) extend(standing locks.Standing) (*lease.Lease, *pb.Refusal) {
 
 // refuseRevoked tells parked users that they have lost the right to wait, so that they withdraw.
 // The state cannot drop their waits itself, because it does not keep their groups.
-func (k *keeper) refuseRevoked(v fsm.View) {
-	if k.screened == v.Objects.AccessChanges() {
+func (m *leaseManager) refuseRevoked(v fsm.View) {
+	if m.screened == v.Objects.AccessChanges() {
 		return
 	}
-	k.screened = v.Objects.AccessChanges()
-	for key, call := range k.parked {
+	m.screened = v.Objects.AccessChanges()
+	for key, call := range m.parked {
 		if call.claim.Caller.Identity != nil && v.Screen(call.cmd) != nil {
-			k.recall(v, k.unpark(key))
+			m.recall(v, m.unpark(key))
 		}
 	}
 }
 
-func (k *keeper) close() {
-	k.leader.Machine.Exclusive(func(fsm.View) {
-		k.closed = true
-		for key := range k.parked {
-			k.unpark(key).reply(nil, storeRefusal(raftstore.ErrNotLeader))
+func (m *leaseManager) close() {
+	m.leader.Machine.Exclusive(func(fsm.View) {
+		m.closed = true
+		for key := range m.parked {
+			m.unpark(key).reply(nil, storeRefusal(raftstore.ErrNotLeader))
 		}
 	})
 }

@@ -18,16 +18,17 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// ListLocks implements the gRPC method.
 func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.ListLocksResponse, error) {
 	page, r := parsePage(req.Page)
 	if _, known := pb.LockState_name[int32(req.State)]; !known {
 		r = refusal.Invalid("the state %d is not one that this recorder knows", req.State)
 	}
-	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), limits.CheckOptional("text to look for", req.Contains, limits.Path), r); r != nil {
+	if r = refusal.First(
+		limits.CheckFilter(req.Owner, req.Name), limits.CheckOptional("text to look for", req.Contains, limits.Path), r,
+	); r != nil {
 		return nil, refusal.Err(r)
 	}
-	seen, from := openCursor(page.cursor)
+	seen, from := openCursor(page.Cursor)
 	var sight *locks.Sight
 	var entries []locks.Entry
 	var next string
@@ -35,7 +36,10 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 	if err := s.read(ctx, req.Caller, func(v fsm.View) (r *pb.Refusal) {
 		if sight, r = v.Locks.Sight(storedCaller(req.Caller)); r == nil {
 			revision = v.Revision()
-			entries, next = v.Locks.List(sight, locks.Query{Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: from, Limit: page.limit})
+			entries, next = v.Locks.List(sight, locks.Query{
+				Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: from,
+				Limit: page.Limit,
+			})
 		}
 		return r
 	}); err != nil {
@@ -57,7 +61,10 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 func publicEntry(entry locks.Entry) *pb.LockEntry {
 	lock, claim := &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name}, entry.Claim
 	if f := entry.Freeze; f != nil {
-		return &pb.LockEntry{Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since), Until: runs.OptionalTime(f.Until)}
+		return &pb.LockEntry{
+			Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since),
+			Until: runs.OptionalTime(f.Until),
+		}
 	}
 	return &pb.LockEntry{
 		Lock:         lock,
@@ -83,14 +90,13 @@ func publicEntry(entry locks.Entry) *pb.LockEntry {
 // auditWork bounds the rows that one page of the audit log looks at.
 const auditWork = 20_000
 
-// ListAudit implements the gRPC method.
 func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.ListAuditResponse, error) {
 	page, r := parsePage(req.Page)
 	rows, start := fsm.View.Audit, "0"
 	if req.NewestFirst {
 		rows, start = fsm.View.AuditBack, strconv.Itoa(math.MaxInt)
 	}
-	from, err := strconv.ParseUint(cmp.Or(page.cursor, start), 10, 64)
+	from, err := strconv.ParseUint(cmp.Or(page.Cursor, start), 10, 64)
 	if err != nil {
 		r = badCursor()
 	}
@@ -101,7 +107,7 @@ func (s *Server) ListAudit(ctx context.Context, req *pb.ListAuditRequest) (*pb.L
 	return response, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
 		rights, work := v.Objects.Rights(storedCaller(req.Caller)), 0
 		for id, row := range rows(v, from) {
-			if work++; len(response.Entries) == page.limit || work > auditWork {
+			if work++; len(response.Entries) == page.Limit || work > auditWork {
 				response.NextCursor = encodeCursor(strconv.FormatUint(id, 10))
 				break
 			}

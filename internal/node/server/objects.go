@@ -16,7 +16,6 @@ import (
 // pageBytes cuts a page of large objects short of its rows.
 const pageBytes = 2 << 20
 
-// Apply implements the gRPC method.
 func (s *Server) Apply(ctx context.Context, req *pb.ApplyRequest) (*pb.ApplyResponse, error) {
 	if err := object.ValidateAll(req.Objects); err != nil {
 		return nil, refusal.Err(refusal.Invalid("%v", err))
@@ -29,13 +28,17 @@ func (s *Server) Apply(ctx context.Context, req *pb.ApplyRequest) (*pb.ApplyResp
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
-	op := &stored.Apply{Objects: convertAll(req.Objects, storedObject), Manager: req.Manager, CheckVersions: req.CheckVersions}
+	op := &stored.Apply{
+		Objects: convertAll(req.Objects, storedObject), Manager: req.Manager, CheckVersions: req.CheckVersions,
+	}
 	for i, o := range req.Objects {
 		op.Objects[i].Version = o.Version
 	}
 	cmd.Op = &stored.Command_Apply{Apply: op}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
-	return &pb.ApplyResponse{Changes: convertAll(receipt.GetChanges(), func(c stored.Change) pb.Change { return pb.Change(c) })}, err
+	return &pb.ApplyResponse{Changes: convertAll(receipt.GetChanges(), func(c stored.Change) pb.Change {
+		return pb.Change(c)
+	})}, err
 }
 
 func checkManager(manager string) *pb.Refusal {
@@ -57,7 +60,6 @@ func (l *leader) open() {
 	}
 }
 
-// DeleteObject implements the gRPC method.
 func (s *Server) DeleteObject(ctx context.Context, req *pb.DeleteObjectRequest) (*pb.DeleteObjectResponse, error) {
 	if r := refusal.First(checkKind(req.Kind), limits.CheckLine("name", req.Name, limits.Name)); r != nil {
 		return nil, refusal.Err(r)
@@ -68,7 +70,6 @@ func (s *Server) DeleteObject(ctx context.Context, req *pb.DeleteObjectRequest) 
 	return &pb.DeleteObjectResponse{}, err
 }
 
-// ListObjects implements the gRPC method.
 func (s *Server) ListObjects(ctx context.Context, req *pb.ListObjectsRequest) (*pb.ListObjectsResponse, error) {
 	page, r := parsePage(req.Page)
 	if r = refusal.First(checkKind(req.Kind), limits.CheckOptional("name", req.Name, limits.Name), r); r != nil {
@@ -87,8 +88,8 @@ func (s *Server) ListObjects(ctx context.Context, req *pb.ListObjectsRequest) (*
 			return r
 		}
 		size := 0
-		for name, one := range v.Objects.List(caller, kind, page.cursor) {
-			if len(objects) == page.limit || size > pageBytes {
+		for name, one := range v.Objects.List(caller, kind, page.Cursor) {
+			if len(objects) == page.Limit || size > pageBytes {
 				next = name
 				break
 			}
@@ -109,7 +110,6 @@ func checkKind(kind pb.Kind) *pb.Refusal {
 	return nil
 }
 
-// CheckGrant implements the gRPC method.
 func (s *Server) CheckGrant(ctx context.Context, req *pb.CheckGrantRequest) (*pb.CheckGrantResponse, error) {
 	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.CheckGrantResponse]) { l.checkGrant(req, reply) })
 }

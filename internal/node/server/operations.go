@@ -22,13 +22,17 @@ func (c *clusterService) operate(caller *pb.Caller, node string, run func(*leade
 // note audits a change that has been made. Raft records members outside the state machine, so the
 // row cannot share their entry, and is missing if the leader falls in between.
 func (l *leader) note(ctx context.Context, caller *pb.Caller, action, target string) {
-	cmd := &stored.Command{Caller: storedCaller(caller), Op: &stored.Command_Note{Note: &stored.Note{Action: action, Target: target}}}
+	cmd := &stored.Command{
+		Caller: storedCaller(caller), Op: &stored.Command_Note{Note: &stored.Note{Action: action, Target: target}},
+	}
 	if r := l.write(ctx, cmd, raftstore.Essential).Refusal; r != nil {
 		l.Logger.Warn("could not confirm an audit row", "action", action, "target", target, "error", r.Message)
 	}
 }
 
-func (c *clusterService) TransferLeadership(ctx context.Context, req *pb.TransferLeadershipRequest) (*pb.TransferLeadershipResponse, error) {
+func (c *clusterService) TransferLeadership(
+	ctx context.Context, req *pb.TransferLeadershipRequest,
+) (*pb.TransferLeadershipResponse, error) {
 	return &pb.TransferLeadershipResponse{Leader: req.Id}, c.operate(req.Caller, req.Id, func(l *leader) error {
 		if req.Id == l.Store.Status().ID.Name() {
 			return nil

@@ -19,21 +19,23 @@ import (
 // firstDownstream is how many downstream runs come with a run.
 const firstDownstream = 20
 
-// TriggerRun implements the gRPC method.
 func (s *Server) TriggerRun(ctx context.Context, req *pb.TriggerRunRequest) (*pb.TriggerRunResponse, error) {
 	if r := refusal.First(limits.CheckTrigger(req), checkKey(req.Key)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_TriggerRun{TriggerRun: &stored.TriggerRun{
-		Owner: cmp.Or(req.Owner, req.Caller.Tenant), Job: req.Job, Parameters: storedParameters(req.Parameters), Key: req.TriggerKey, Upstream: req.Upstream,
+		Owner: cmp.Or(req.Owner, req.Caller.Tenant), Job: req.Job, Parameters: storedParameters(req.Parameters),
+		Key: req.TriggerKey, Upstream: req.Upstream,
 	}}
 	run, err := s.writeRun(ctx, cmd, raftstore.Ordinary)
 	return &pb.TriggerRunResponse{Run: run}, err
 }
 
 func storedParameters(parameters []*pb.Parameter) []*stored.Parameter {
-	out := convertAll(parameters, func(p *pb.Parameter) *stored.Parameter { return &stored.Parameter{Name: p.Name, Value: p.Value} })
+	out := convertAll(parameters, func(p *pb.Parameter) *stored.Parameter {
+		return &stored.Parameter{Name: p.Name, Value: p.Value}
+	})
 	slices.SortFunc(out, func(a, b *stored.Parameter) int { return strings.Compare(a.Name, b.Name) })
 	return out
 }
@@ -54,18 +56,18 @@ func (s *Server) writeRun(ctx context.Context, cmd *stored.Command, urgency raft
 	return run, refusal.Err(result.Refusal)
 }
 
-// SummarizeRun implements the gRPC method.
 func (s *Server) SummarizeRun(ctx context.Context, req *pb.SummarizeRunRequest) (*pb.SummarizeRunResponse, error) {
 	if r := refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
-	cmd.Op = &stored.Command_SummarizeRun{SummarizeRun: &stored.SummarizeRun{Run: req.Run, Summary: limits.Summary(req.Summary)}}
+	cmd.Op = &stored.Command_SummarizeRun{SummarizeRun: &stored.SummarizeRun{
+		Run: req.Run, Summary: limits.Summary(req.Summary),
+	}}
 	_, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.SummarizeRunResponse{}, err
 }
 
-// GetRun implements the gRPC method.
 func (s *Server) GetRun(ctx context.Context, req *pb.GetRunRequest) (*pb.GetRunResponse, error) {
 	if r := checkRun(req.Run); r != nil {
 		return nil, refusal.Err(r)
@@ -88,14 +90,19 @@ func (s *Server) GetRun(ctx context.Context, req *pb.GetRunRequest) (*pb.GetRunR
 	return response, err
 }
 
+// pageReader returns the rows of a page, and the cursor of the next.
+type pageReader[Row any] func(fsm.View, runs.Page) ([]Row, string, *pb.Refusal)
+
 // list runs a confirmed read of one page, and encodes the cursor that it returns.
-func list[Row any](ctx context.Context, s *Server, caller *pb.Caller, p *pb.Page, read func(fsm.View, runs.Page) ([]Row, string, *pb.Refusal)) (rows []Row, next string, err error) {
+func list[Row any](
+	ctx context.Context, s *Server, caller *pb.Caller, p *pb.Page, read pageReader[Row],
+) (rows []Row, next string, err error) {
 	page, r := parsePage(p)
 	if r != nil {
 		return nil, "", refusal.Err(r)
 	}
 	err = s.read(ctx, caller, func(v fsm.View) (r *pb.Refusal) {
-		rows, next, r = read(v, runs.Page{Limit: page.limit, Cursor: page.cursor})
+		rows, next, r = read(v, page)
 		return r
 	})
 	return rows, encodeCursor(next), err
@@ -103,24 +110,23 @@ func list[Row any](ctx context.Context, s *Server, caller *pb.Caller, p *pb.Page
 
 // checkSequenceCursor refuses what cannot be the cursor of a list of runs.
 func checkSequenceCursor(p *pb.Page) *pb.Refusal {
-	if page, r := parsePage(p); r != nil || page.cursor == "" || len(page.cursor) == 8 {
+	if page, r := parsePage(p); r != nil || page.Cursor == "" || len(page.Cursor) == 8 {
 		return r
 	}
 	return badCursor()
 }
 
-// ListDownstream implements the gRPC method.
 func (s *Server) ListDownstream(ctx context.Context, req *pb.ListDownstreamRequest) (*pb.ListDownstreamResponse, error) {
 	if r := refusal.First(checkRun(req.Run), checkSequenceCursor(req.Page)); r != nil {
 		return nil, refusal.Err(r)
 	}
-	links, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.RunLink, string, *pb.Refusal) {
+	read := func(v fsm.View, page runs.Page) ([]*pb.RunLink, string, *pb.Refusal) {
 		return v.Runs.Downstream(storedCaller(req.Caller), req.Run, page)
-	})
+	}
+	links, next, err := list(ctx, s, req.Caller, req.Page, read)
 	return &pb.ListDownstreamResponse{Downstream: links, NextCursor: next}, err
 }
 
-// ListRuns implements the gRPC method.
 func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.ListRunsResponse, error) {
 	q := runs.Query{Owner: cmp.Or(req.Owner, req.Caller.GetTenant()), Job: req.Job, State: stored.RunState(req.State)}
 	r := refusal.First(limits.CheckOptional("owner", q.Owner, limits.Name), checkSequenceCursor(req.Page))
@@ -133,9 +139,10 @@ func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.Lis
 	if r != nil {
 		return nil, refusal.Err(r)
 	}
-	rows, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
+	read := func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
 		return v.Runs.List(storedCaller(req.Caller), q, page)
-	})
+	}
+	rows, next, err := list(ctx, s, req.Caller, req.Page, read)
 	return &pb.ListRunsResponse{Runs: rows, NextCursor: next}, err
 }
 
@@ -146,7 +153,6 @@ func checkOwnedJob(owner, job string) *pb.Refusal {
 	return refusal.First(limits.CheckLine("owner", owner, limits.Name), limits.CheckJob(job))
 }
 
-// LastSuccessful implements the gRPC method.
 func (s *Server) LastSuccessful(ctx context.Context, req *pb.LastSuccessfulRequest) (*pb.LastSuccessfulResponse, error) {
 	owner, response := cmp.Or(req.Owner, req.Caller.GetTenant()), &pb.LastSuccessfulResponse{}
 	if r := checkOwnedJob(owner, req.Job); r != nil {
@@ -158,7 +164,6 @@ func (s *Server) LastSuccessful(ctx context.Context, req *pb.LastSuccessfulReque
 	})
 }
 
-// GetJob implements the gRPC method.
 func (s *Server) GetJob(ctx context.Context, req *pb.GetJobRequest) (*pb.GetJobResponse, error) {
 	owner, response := cmp.Or(req.Owner, req.Caller.GetTenant()), &pb.GetJobResponse{}
 	if r := checkOwnedJob(owner, req.Job); r != nil {
@@ -170,13 +175,13 @@ func (s *Server) GetJob(ctx context.Context, req *pb.GetJobRequest) (*pb.GetJobR
 	})
 }
 
-// ListJobs implements the gRPC method.
 func (s *Server) ListJobs(ctx context.Context, req *pb.ListJobsRequest) (*pb.ListJobsResponse, error) {
 	if r := limits.CheckOptional("owner", req.Owner, limits.Name); r != nil {
 		return nil, refusal.Err(r)
 	}
-	jobs, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Job, string, *pb.Refusal) {
+	read := func(v fsm.View, page runs.Page) ([]*pb.Job, string, *pb.Refusal) {
 		return v.Runs.Jobs(storedCaller(req.Caller), cmp.Or(req.Owner, req.Caller.GetTenant()), s.cfg.Now(), page)
-	})
+	}
+	jobs, next, err := list(ctx, s, req.Caller, req.Page, read)
 	return &pb.ListJobsResponse{Jobs: jobs, NextCursor: next}, err
 }

@@ -49,7 +49,9 @@ func (p *polls) unpark(wake chan struct{}, topics []txn.Topic) {
 
 // poll is a confirmed read that can wait for a better answer. If read returns topics, it runs again
 // when one of them is announced. When the time is up, its last answer stands.
-func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, read func(fsm.View) ([]txn.Topic, *pb.Refusal)) error {
+func (s *Server) poll(
+	ctx context.Context, caller *pb.Caller, parkMs uint32, read func(fsm.View) ([]txn.Topic, *pb.Refusal),
+) error {
 	l, r := s.leading()
 	if r = refusal.First(limits.CheckCaller(caller), r); r != nil {
 		return refusal.Err(r)
@@ -64,7 +66,8 @@ func (s *Server) poll(ctx context.Context, caller *pb.Caller, parkMs uint32, rea
 			case r != nil || parkMs == 0 || len(topics) == 0:
 				topics = nil
 			case l.polls.parked == maxParkedPolls:
-				return refusal.Throttled(time.Second, "the recorder has reached its limit of %d waiting reads", maxParkedPolls)
+				return refusal.Throttled(time.Second,
+					"the recorder has reached its limit of %d waiting reads", maxParkedPolls)
 			default:
 				l.polls.park(wake, topics)
 			}

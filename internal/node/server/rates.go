@@ -21,9 +21,9 @@ const (
 // rates limits each tenant's new work, with a burst of one second's worth, and each caller's
 // denied writes.
 type rates struct {
-	perSecond  uint32
-	turnedAway turnedAway
-	convoy     convoy
+	perSecond    uint32
+	refusalQueue refusalQueue
+	convoy       convoy
 
 	mu      sync.Mutex
 	tenants map[string]*bucket
@@ -62,7 +62,8 @@ func (r *rates) take(tenant string) (flooding bool, _ *pb.Refusal) {
 	// Each is sent to the back of a line, so that retries come at about the rate that can be served.
 	delay := min(max(b.retryAt.Sub(now), 0)+time.Second/time.Duration(r.perSecond), maxRetryDelay)
 	b.retryAt = now.Add(delay)
-	return true, refusal.Throttled(delay, "tenant %s is past its limit of %d acquires a second, which counts new runs too", tenant, r.perSecond)
+	return true, refusal.Throttled(delay,
+		"tenant %s is past its limit of %d acquires a second, which counts new runs too", tenant, r.perSecond)
 }
 
 // denied counts a write that was denied in the log. Writes that were sent together leave a debt.

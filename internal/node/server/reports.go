@@ -22,7 +22,6 @@ func checkCellCaller(caller *pb.Caller) *pb.Refusal {
 	return refusal.First(limits.CheckCaller(caller), limits.CheckLine("calling cell", caller.GetCell(), limits.Name))
 }
 
-// PollTriggers implements the gRPC method.
 func (s *Server) PollTriggers(ctx context.Context, req *pb.PollTriggersRequest) (*pb.PollTriggersResponse, error) {
 	if r := checkCellCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
@@ -34,9 +33,9 @@ func (s *Server) PollTriggers(ctx context.Context, req *pb.PollTriggersRequest) 
 	})
 }
 
-// ClaimRun implements the gRPC method.
 func (s *Server) ClaimRun(ctx context.Context, req *pb.ClaimRunRequest) (*pb.ClaimRunResponse, error) {
-	if r := refusal.First(checkCellCaller(req.Caller), limits.CheckTenant(req.Caller), checkKey(req.Key), checkRun(req.Run)); r != nil {
+	r := refusal.First(checkCellCaller(req.Caller), limits.CheckTenant(req.Caller), checkKey(req.Key), checkRun(req.Run))
+	if r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
@@ -45,17 +44,19 @@ func (s *Server) ClaimRun(ctx context.Context, req *pb.ClaimRunRequest) (*pb.Cla
 	return &pb.ClaimRunResponse{Run: run}, err
 }
 
-// RecordRun implements the gRPC method.
 func (s *Server) RecordRun(ctx context.Context, req *pb.RecordRunRequest) (*pb.RecordRunResponse, error) {
 	if r := refusal.First(
-		limits.CheckTenant(req.Caller), limits.CheckJob(req.Caller.GetJob()), limits.CheckOptional("origin", req.Origin, limits.Name), checkKey(req.Key),
-		limits.CheckOptional("upstream run id", req.Upstream, limits.Name), limits.CheckParameters(req.Parameters), checkBuild(req.Url, req.Ref),
+		limits.CheckTenant(req.Caller), limits.CheckJob(req.Caller.GetJob()),
+		limits.CheckOptional("origin", req.Origin, limits.Name), checkKey(req.Key),
+		limits.CheckOptional("upstream run id", req.Upstream, limits.Name), limits.CheckParameters(req.Parameters),
+		checkBuild(req.Url, req.Ref),
 	); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_RecordRun{RecordRun: &stored.RecordRun{
-		Origin: cmp.Or(req.Origin, req.Key.Id), Upstream: req.Upstream, Parameters: storedParameters(req.Parameters), Url: req.Url, Ref: req.Ref,
+		Origin: cmp.Or(req.Origin, req.Key.Id), Upstream: req.Upstream, Parameters: storedParameters(req.Parameters),
+		Url: req.Url, Ref: req.Ref,
 	}}
 	run, err := s.writeRun(ctx, cmd, raftstore.Ordinary)
 	return &pb.RecordRunResponse{Run: run}, err
@@ -65,10 +66,10 @@ func checkBuild(url, ref string) *pb.Refusal {
 	return refusal.First(limits.CheckOptional("URL", url, limits.Text), limits.CheckOptional("ref", ref, limits.Text))
 }
 
-// ReportRun implements the gRPC method.
 func (s *Server) ReportRun(ctx context.Context, req *pb.ReportRunRequest) (*pb.ReportRunResponse, error) {
 	if r := refusal.First(
-		limits.CheckTenant(req.Caller), checkRun(req.Run), checkReportedState(req), checkBuild(req.Url, req.Ref), limits.CheckArtifacts(req.Artifacts...),
+		limits.CheckTenant(req.Caller), checkRun(req.Run), checkReportedState(req), checkBuild(req.Url, req.Ref),
+		limits.CheckArtifacts(req.Artifacts...),
 	); r != nil {
 		return nil, refusal.Err(r)
 	}
@@ -81,7 +82,9 @@ func (s *Server) ReportRun(ctx context.Context, req *pb.ReportRunRequest) (*pb.R
 		}),
 	}
 	slices.SortFunc(op.Artifacts, func(a, b *stored.Artifact) int { return strings.Compare(a.Path, b.Path) })
-	run, err := s.writeRun(ctx, &stored.Command{Caller: storedCaller(req.Caller), Op: &stored.Command_ReportRun{ReportRun: op}}, raftstore.Essential)
+	run, err := s.writeRun(ctx, &stored.Command{
+		Caller: storedCaller(req.Caller), Op: &stored.Command_ReportRun{ReportRun: op},
+	}, raftstore.Essential)
 	return &pb.ReportRunResponse{Run: run}, err
 }
 
@@ -97,23 +100,23 @@ func checkReportedState(req *pb.ReportRunRequest) *pb.Refusal {
 	return nil
 }
 
-// ListCellRuns implements the gRPC method.
 func (s *Server) ListCellRuns(ctx context.Context, req *pb.ListCellRunsRequest) (*pb.ListCellRunsResponse, error) {
 	if r := checkCellCaller(req.Caller); r != nil {
 		return nil, refusal.Err(r)
 	}
-	rows, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
+	read := func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
 		return v.Runs.CellRuns(storedCaller(req.Caller), page)
-	})
+	}
+	rows, next, err := list(ctx, s, req.Caller, req.Page, read)
 	return &pb.ListCellRunsResponse{Runs: rows, NextCursor: next}, err
 }
 
-// ListInstances implements the gRPC method.
 func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest) (*pb.ListInstancesResponse, error) {
-	instances, next, err := list(ctx, s, req.Caller, req.Page, func(v fsm.View, page runs.Page) ([]*pb.Instance, string, *pb.Refusal) {
+	read := func(v fsm.View, page runs.Page) ([]*pb.Instance, string, *pb.Refusal) {
 		instances, next := v.Runs.Instances(storedCaller(req.Caller), page)
 		return instances, next, nil
-	})
+	}
+	instances, next, err := list(ctx, s, req.Caller, req.Page, read)
 	l, r := s.leading()
 	if err != nil || r != nil {
 		return nil, cmp.Or(err, refusal.Err(r))
@@ -126,7 +129,6 @@ func (s *Server) ListInstances(ctx context.Context, req *pb.ListInstancesRequest
 	return &pb.ListInstancesResponse{Instances: instances, NextCursor: next}, nil
 }
 
-// ExportSchedules implements the gRPC method.
 func (s *Server) ExportSchedules(ctx context.Context, req *pb.ExportSchedulesRequest) (*pb.ExportSchedulesResponse, error) {
 	if r := refusal.First(checkCellCaller(req.Caller), limits.CheckSchedules(req.Triggers)); r != nil {
 		return nil, refusal.Err(r)
@@ -135,7 +137,10 @@ func (s *Server) ExportSchedules(ctx context.Context, req *pb.ExportSchedulesReq
 	cmd.Op = &stored.Command_ExportSchedules{ExportSchedules: &stored.ExportSchedules{
 		Schedules: convertAll(req.Triggers, func(t *pb.UpstreamTrigger) *stored.Schedule {
 			threshold := stored.RunResult(cmp.Or(t.Result, pb.RunResult_RUN_RESULT_SUCCESS))
-			return &stored.Schedule{Tenant: t.Tenant, Job: t.Job, UpstreamTenant: t.UpstreamTenant, UpstreamJob: t.UpstreamJob, Threshold: threshold}
+			return &stored.Schedule{
+				Tenant: t.Tenant, Job: t.Job, UpstreamTenant: t.UpstreamTenant, UpstreamJob: t.UpstreamJob,
+				Threshold: threshold,
+			}
 		}),
 	}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)

@@ -49,7 +49,8 @@ type rule struct {
 	decider decider
 }
 
-const objectsWrite = access.TeamsWrite | access.PlacementsWrite | access.RolesWrite | access.BindingsWrite | access.JenkinsRolesWrite | access.JenkinsBindingsWrite
+const objectsWrite = access.TeamsWrite | access.PlacementsWrite | access.RolesWrite | access.BindingsWrite |
+	access.JenkinsRolesWrite | access.JenkinsBindingsWrite
 
 // rules has every method that is served. Any other is denied.
 var rules = map[string]rule{

@@ -9,7 +9,6 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// InterruptRun implements the gRPC method.
 func (s *Server) InterruptRun(ctx context.Context, req *pb.InterruptRunRequest) (*pb.InterruptRunResponse, error) {
 	if r := checkRun(req.Run); r != nil {
 		return nil, refusal.Err(r)
@@ -20,7 +19,6 @@ func (s *Server) InterruptRun(ctx context.Context, req *pb.InterruptRunRequest) 
 	return &pb.InterruptRunResponse{Effect: effect(receipt)}, err
 }
 
-// EndRun implements the gRPC method.
 func (s *Server) EndRun(ctx context.Context, req *pb.EndRunRequest) (*pb.EndRunResponse, error) {
 	if r := refusal.First(checkResult(req.Result), checkRun(req.Run)); r != nil {
 		return nil, refusal.Err(r)
@@ -38,9 +36,10 @@ func checkResult(result pb.RunResult) *pb.Refusal {
 	return nil
 }
 
-// ConfirmGone implements the gRPC method.
 func (s *Server) ConfirmGone(ctx context.Context, req *pb.ConfirmGoneRequest) (*pb.ConfirmGoneResponse, error) {
-	if r := refusal.First(limits.CheckLine("cell", req.Cell, limits.Name), limits.CheckLine("instance", req.Instance, limits.Name)); r != nil {
+	if r := refusal.First(
+		limits.CheckLine("cell", req.Cell, limits.Name), limits.CheckLine("instance", req.Instance, limits.Name),
+	); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
@@ -50,5 +49,8 @@ func (s *Server) ConfirmGone(ctx context.Context, req *pb.ConfirmGoneRequest) (*
 }
 
 func effect(receipt *stored.Receipt) *pb.Effect {
-	return &pb.Effect{Tenant: receipt.GetTenant(), Holds: receipt.GetHolds(), Waits: receipt.GetWaits(), EarlierResult: pb.RunResult(receipt.GetEarlierResult())}
+	return &pb.Effect{
+		Tenant: receipt.GetTenant(), Holds: receipt.GetHolds(), Waits: receipt.GetWaits(),
+		EarlierResult: pb.RunResult(receipt.GetEarlierResult()),
+	}
 }

@@ -95,7 +95,8 @@ func New(cfg Config) *Server {
 
 // GRPC returns a gRPC server with the recorder's services.
 func (s *Server) GRPC(security ...grpc.ServerOption) *grpc.Server {
-	options := append(wire.ServerOptions(), grpc.UnaryInterceptor(s.intercept), grpc.StreamInterceptor(s.interceptStream), grpc.WaitForHandlers(true))
+	options := append(wire.ServerOptions(), grpc.UnaryInterceptor(s.intercept), grpc.StreamInterceptor(s.interceptStream),
+		grpc.WaitForHandlers(true))
 	g := grpc.NewServer(append(options, security...)...)
 	pb.RegisterRecorderServiceServer(g, s)
 	pb.RegisterClusterServiceServer(g, &clusterService{server: s})

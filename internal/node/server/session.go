@@ -35,7 +35,6 @@ type relay struct {
 	close  context.CancelFunc
 }
 
-// Session implements the gRPC method.
 func (s *Server) Session(stream pb.RecorderService_SessionServer) error {
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)

@@ -9,11 +9,11 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// SetStatus implements the gRPC method.
 func (s *Server) SetStatus(ctx context.Context, req *pb.SetStatusRequest) (*pb.SetStatusResponse, error) {
 	var r *pb.Refusal
 	if n := len(req.Updates); n > limits.Page || req.SizeVT() > limits.Apply {
-		r = refusal.Invalid("%d updates of %d bytes are past the limits of %d and %d MiB", n, req.SizeVT(), limits.Page, limits.Apply>>20)
+		r = refusal.Invalid("%d updates of %d bytes are past the limits of %d and %d MiB",
+			n, req.SizeVT(), limits.Page, limits.Apply>>20)
 	}
 	for _, update := range req.Updates {
 		r = refusal.First(r, checkStatusUpdate(update))
@@ -37,13 +37,17 @@ func checkStatusUpdate(u *pb.StatusUpdate) *pb.Refusal {
 	case u.Kind != pb.Kind_KIND_VARROA_ROLE && u.Kind != pb.Kind_KIND_VARROA_ROLE_BINDING:
 		return refusal.Invalid("only a VarroaRole or a VarroaRoleBinding has a status")
 	case u.Status.SizeVT() > limits.Object:
-		return refusal.Invalid("the status of %s has %d bytes; the limit is %d KiB", u.Name, u.Status.SizeVT(), limits.Object>>10)
+		return refusal.Invalid("the status of %s has %d bytes; the limit is %d KiB",
+			u.Name, u.Status.SizeVT(), limits.Object>>10)
 	}
 	for _, hive := range u.Status.GetFederation() {
-		if _, known := pb.FederationState_name[int32(hive.State)]; !known || hive.LastTransitionTime != nil && !hive.LastTransitionTime.IsValid() {
+		_, known := pb.FederationState_name[int32(hive.State)]
+		badTime := hive.LastTransitionTime != nil && !hive.LastTransitionTime.IsValid()
+		if !known || badTime {
 			return refusal.Invalid("the status of %s has an unknown state or an invalid time", u.Name)
 		}
-		r = refusal.First(r, limits.CheckLine("hive's cluster", hive.Cluster, limits.Name), limits.CheckOptional("hive's reason", hive.Reason, limits.Name))
+		r = refusal.First(r, limits.CheckLine("hive's cluster", hive.Cluster, limits.Name),
+			limits.CheckOptional("hive's reason", hive.Reason, limits.Name))
 	}
 	return r
 }

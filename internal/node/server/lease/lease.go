@@ -60,7 +60,7 @@ func (t *Table) Adopt(key string, token uint64, ttl, now time.Duration) *Lease {
 	if l == nil {
 		l = &Lease{Key: key, Token: token, ttl: ttl, deadline: now + ttl}
 		t.byKey[key] = l
-		t.Reprieve(l)
+		t.Requeue(l)
 	}
 	return l
 }
@@ -72,7 +72,7 @@ func (t *Table) Granted(key string, token uint64, ttl, now time.Duration) {
 	l.Token, l.Position, l.Unsent = token, 0, true
 	if l.index == lapsing {
 		// The lapse on its way names the wait, and will not touch the hold.
-		t.Reprieve(l)
+		t.Requeue(l)
 	}
 }
 
@@ -102,8 +102,8 @@ func (t *Table) Due(now time.Duration, budget *int) *Lease {
 	return nil
 }
 
-// Reprieve takes back a lease that Due returned, when its lapse could not be proposed.
-func (t *Table) Reprieve(l *Lease) {
+// Requeue puts a lease on the timeline, as when Due has returned it and its lapse could not be proposed.
+func (t *Table) Requeue(l *Lease) {
 	l.sortedAt = l.deadline
 	heap.Push(&t.byTime, l)
 }

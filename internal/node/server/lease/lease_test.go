@@ -100,7 +100,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 			table.Drop(key)
 			delete(model, key)
 		case op == 3 && m != nil && m.lapsing:
-			table.Reprieve(table.Get(key))
+			table.Requeue(table.Get(key))
 			m.lapsing = false
 		case op < 7 && m != nil:
 			if table.Get(key).Renew(now) == m.lapsing {
