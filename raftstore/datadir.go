@@ -54,10 +54,17 @@ func (d *dataDir) has(name string) bool {
 	return err == nil
 }
 
-// unusable is the error for files that are missing or damaged, or that contradict each other.
-func unusable(dir string, problem error) error {
-	return fmt.Errorf("the data directory %s cannot be used: %w. If the other nodes have a quorum, move the "+
-		"directory's content away and start again; the node then gets its data from them", dir, problem)
+// unusableError is for files that are missing or damaged, or that contradict each other.
+type unusableError struct {
+	dir     string
+	problem error
+}
+
+func unusable(dir string, problem error) error { return unusableError{dir, problem} }
+
+func (e unusableError) Error() string {
+	return fmt.Sprintf("the data directory %s cannot be used: %v. If the other nodes have a quorum, move the "+
+		"directory's content away and start again; the node then gets its data from them", e.dir, e.problem)
 }
 
 func (d *dataDir) missing(name string) error {

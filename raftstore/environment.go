@@ -70,8 +70,8 @@ func Open[R any](cfg Config[R]) (*Store[R], error) {
 	}
 	closeFiles := disk.Close
 	disk.Close = func() error { return errors.Join(closeFiles(), dir.close()) }
-	if cfg.LimitPeers != nil {
-		listener = cfg.LimitPeers(listener)
+	if cfg.LimitRaft != nil {
+		listener = cfg.LimitRaft(listener)
 	}
 
 	return Start(cfg, Environment{
@@ -88,6 +88,7 @@ func Open[R any](cfg Config[R]) (*Store[R], error) {
 				Join:      cfg.Join,
 				Expect:    cfg.Expect,
 				Keys:      cfg.GossipKeys,
+				Limit:     cfg.LimitGossip,
 				Logger:    cfg.Logger,
 			})
 		},

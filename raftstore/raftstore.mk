@@ -1,6 +1,6 @@
 # The simulator; see docs/internals/simulator.md. What is not set here keeps the test's default.
 SIM = $(GO) -C raftstore/sim test -vet=off -count=1 -timeout=0 $(TESTFLAGS)
-SIM_FLAGS = $(if $(SEED),-seed='$(SEED)') $(if $(TRACE),-show)
+SIM_FLAGS = $(if $(SEED),-seed='$(SEED)') $(if $(TRACE),-show='$(TRACE)')
 
 .PHONY: sim sim-mutants
 

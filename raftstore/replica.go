@@ -179,6 +179,9 @@ func (r *replica[R]) catchUp() error {
 		return err
 	}
 	r.snapshots.index.Store(newest.Index)
+	if _, err := r.log.discardFor(position{newest.Index, newest.Term}); err != nil {
+		return err
+	}
 	if r.applied.Load() >= newest.Index {
 		return nil
 	}

@@ -66,7 +66,7 @@ func startOffline(t *testing.T, root string, kind LogKind, machine *ledger) (_ *
 		return nil, err
 	}
 	n := &offline{}
-	n.storage, err = openStorage(root, disk, func(string) (Machine[string], error) { return machine, nil }, toServe)
+	n.storage, err = openStorage(root, disk, func(string) (Machine[string], error) { return machine, nil })
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,8 @@ type Seeded struct {
 	Index uint64
 	// Replaced is the directory to which the former data was moved, if there was any.
 	Replaced string
+	// Damage is what Recover found wrong with the former data, or nil. Entries after Index may be lost to it.
+	Damage error
 }
 
 // Restore makes Dir a one-node cluster with the state of a dump.
@@ -74,40 +77,49 @@ func (s Seed[R]) Recover() (Seeded, error) {
 	if err != nil {
 		return Seeded{}, err
 	}
-	return s.build(dir, id, func(machine Machine[R]) error { return s.replay(dir, former, machine) })
+	var damage error
+	seeded, err := s.build(dir, id, func(machine Machine[R]) (err error) {
+		if err := s.copyState(dir, machine); err != nil {
+			return err
+		}
+		if damage, err = s.replay(dir, former, machine); err == nil && machine.Applied() == 0 {
+			err = errors.Join(fmt.Errorf("the node in %s has no data to recover", dir.root), damage)
+		}
+		return err
+	})
+	seeded.Damage = damage
+	return seeded, err
 }
 
-func (s Seed[R]) open(dir *dataDir, id Identity, machine OpenMachine[R], use storageUse) (*storage[R], error) {
+// replay takes a machine as far as a directory's snapshot and log can. Damage only ends that early: the new cluster
+// relies on none of the old node's promises, and there may be nothing better to start it from.
+func (s Seed[R]) replay(dir *dataDir, id Identity, machine Machine[R]) (damage, err error) {
 	disk, err := dir.openDisk(id, raftLogger(s.Logger))
-	if err != nil {
+	if broken, ok := errors.AsType[unusableError](err); ok {
+		return broken.problem, nil
+	} else if err != nil {
 		return nil, err
 	}
-	return openStorage(dir.root, disk, machine, use)
-}
-
-// replay brings an empty machine to the end of a directory's log.
-func (s Seed[R]) replay(dir *dataDir, id Identity, machine Machine[R]) error {
-	if err := s.copyState(dir, machine); err != nil {
-		return err
-	}
-	borrow := func(string) (Machine[R], error) { return unclosable[R]{machine}, nil }
-	old, err := s.open(dir, id, borrow, toSalvage)
-	if err != nil {
-		return err
-	}
-	last, err := old.log.LastIndex()
-	for index := old.replica.applied.Load() + 1; err == nil && index <= last; index++ {
+	old := newStorage[R](disk)
+	old.replica = newReplica(machine, old.log, old.snapshots, old.faults)
+	defer func() {
+		old.replica.hashes.wait()
+		err = errors.Join(err, disk.Close())
+	}()
+	damage = old.check(disk)
+	damage = cmp.Or(old.replica.catchUp(), damage)
+	for index := machine.Applied() + 1; ; index++ {
 		var log raft.Log
-		if err = old.log.GetLog(index, &log); err == nil && log.Type == raft.LogCommand {
-			if _, err = old.replica.apply(&log); errors.Is(err, ErrNotLeader) {
-				err = nil
-			}
+		if old.log.read(index, &log) != nil {
+			return damage, nil // check has read the whole log, and knows if this is not its end
+		}
+		if log.Type != raft.LogCommand {
+			continue
+		}
+		if _, err := old.replica.apply(&log); err != nil && !errors.Is(err, ErrNotLeader) {
+			return damage, err
 		}
 	}
-	if err == nil && machine.Applied() == 0 {
-		err = fmt.Errorf("the node in %s never received any data", dir.root)
-	}
-	return errors.Join(err, old.close())
 }
 
 // copyState gives an empty machine the directory's state, so that the snapshot is needed only if
@@ -131,10 +143,6 @@ func (s Seed[R]) copyState(dir *dataDir, machine Machine[R]) (err error) {
 	return errors.Join(machine.Restore(dump), dump.Close(), <-dumped)
 }
 
-type unclosable[R any] struct{ Machine[R] }
-
-func (unclosable[R]) Close() error { return nil }
-
 // build makes the new node beside the old data, and touches that only once all has gone well.
 func (s Seed[R]) build(dir *dataDir, id Identity, fill func(Machine[R]) error) (Seeded, error) {
 	id.Cluster = randomHex(8)
@@ -143,7 +151,11 @@ func (s Seed[R]) build(dir *dataDir, id Identity, fill func(Machine[R]) error) (
 		return Seeded{}, err
 	}
 	defer func() { _ = os.RemoveAll(staging.root) }()
-	fresh, err := s.open(staging, id, s.OpenMachine, toServe)
+	disk, err := staging.openDisk(id, raftLogger(s.Logger))
+	if err != nil {
+		return Seeded{}, err
+	}
+	fresh, err := openStorage(staging.root, disk, s.OpenMachine)
 	if err != nil {
 		return Seeded{}, err
 	}

@@ -13,8 +13,6 @@ type OpenMachine[R any] func(path string) (Machine[R], error)
 
 // storage is a node's disk, opened and checked.
 type storage[R any] struct {
-	// dir is the data directory.
-	dir       string
 	closeDisk func() error
 	faults    *faults
 
@@ -25,54 +23,47 @@ type storage[R any] struct {
 	replica   *replica[R]
 }
 
-// storageUse says what a disk is opened for.
-type storageUse int
-
-const (
-	// toServe refuses a disk that has lost anything that the node promised to keep.
-	toServe storageUse = iota
-	// toSalvage takes what is left, for a new cluster that relies on none of those promises.
-	toSalvage
-)
-
-// openStorage checks a disk, and brings the state up to the newest snapshot. It closes the disk if it fails.
-func openStorage[R any](dir string, disk Disk, open OpenMachine[R], use storageUse) (_ *storage[R], err error) {
-	s := &storage[R]{dir: dir, closeDisk: disk.Close, faults: newFaults()}
+func newStorage[R any](disk Disk) *storage[R] {
+	s := &storage[R]{closeDisk: disk.Close, faults: newFaults()}
 	s.identity = newIdentityStore(disk.Identity, disk.SaveIdentity)
 	s.log = newLogStore(disk.Log, &watermark{file: disk.Watermark, node: disk.Identity.ID}, s.faults)
 	s.snapshots = &snapshotStore{SnapshotStore: disk.Snapshots, busy: newChanMutex()}
+	return s
+}
+
+// openStorage checks a disk, and brings the state up to the newest snapshot. It closes the disk if it fails.
+func openStorage[R any](dir string, disk Disk, open OpenMachine[R]) (_ *storage[R], err error) {
+	s := newStorage[R](disk)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.close())
 		}
 	}()
-
 	machine, err := open(filepath.Join(dir, stateFile))
 	if err != nil {
 		return nil, err
 	}
 	s.replica = newReplica(machine, s.log, s.snapshots, s.faults)
-	if s.stable, err = loadStableStore(disk.Stable, s.log); err != nil {
+	if err := s.check(disk); err != nil {
 		return nil, unusable(dir, err)
 	}
-	snapshot, end, err := s.checkLog()
-	if err == nil && use == toServe {
-		err = s.checkPromises(readWatermark(disk.Watermark, disk.Identity), snapshot, end)
-	}
-	if err != nil {
-		return nil, unusable(dir, err)
-	}
+	// Only now may the files change, or a second start could pass the checks that the first failed.
 	if err := s.replica.catchUp(); err != nil {
 		return nil, unusable(dir, err)
 	}
-	// Only now may the log and the watermark change, or a second start could pass the checks that the first failed.
-	if _, err := s.log.discardFor(snapshot); err != nil {
-		return nil, err
+	return s, s.recordStart()
+}
+
+// check loads the term and the vote, and refuses a disk that has lost anything that the node promised to keep.
+func (s *storage[R]) check(disk Disk) (err error) {
+	if s.stable, err = loadStableStore(disk.Stable, s.log); err != nil {
+		return err
 	}
-	if use == toServe {
-		err = s.recordStart()
+	snapshot, end, err := s.checkLog()
+	if err != nil {
+		return err
 	}
-	return s, err
+	return s.checkPromises(readWatermark(disk.Watermark, disk.Identity), snapshot, end)
 }
 
 // checkLog reads the whole log, and checks that no entry is missing between it and the snapshot. It returns where
@@ -90,7 +81,7 @@ func (s *storage[R]) checkLog() (snapshot position, end uint64, err error) {
 	case err != nil, log == indexRange{}:
 		return snapshot, snapshot.Index, err
 	case log.first == 0, log.first > log.last:
-		return snapshot, end, fmt.Errorf("the Raft log claims to span entries %d to %d", log.first, log.last)
+		return snapshot, end, fmt.Errorf("its log has lost entries: it begins at %d, and ends at %d", log.first, log.last)
 	case newest == nil && log.first > 1:
 		return snapshot, end, errors.New("its snapshot is missing")
 	case log.first > snapshot.Index+1:

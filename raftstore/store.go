@@ -40,8 +40,8 @@ type Config[R any] struct {
 	// admits without being asked to.
 	Expect int
 	Security
-	// LimitPeers, unless it is nil, wraps the Raft port's listener to bound its connections.
-	LimitPeers func(net.Listener) net.Listener
+	// LimitRaft and LimitGossip, unless they are nil, wrap a port's listener to bound its connections.
+	LimitRaft, LimitGossip func(net.Listener) net.Listener
 
 	ElectionTimeout time.Duration
 	// SnapshotBytes is how much log is written between snapshots, unless the state is far larger.
@@ -90,7 +90,7 @@ func Start[R any](cfg Config[R], env Environment) (_ *Store[R], err error) {
 		}
 	}()
 
-	if s.storage, err = openStorage(cfg.Dir, env.Disk, cfg.OpenMachine, toServe); err != nil {
+	if s.storage, err = openStorage(cfg.Dir, env.Disk, cfg.OpenMachine); err != nil {
 		return nil, err
 	}
 	undo = append(undo, s.storage.close)

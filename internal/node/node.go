@@ -79,8 +79,8 @@ func Run(ctx context.Context, cfg Config, logger *slog.Logger) error {
 	}
 	defer func() { _ = httpListener.Close() }()
 
-	apiListener = limitListener(apiListener, "grpc", limits.grpc, logger)
-	httpListener = limitListener(httpListener, "http", limits.http, logger)
+	apiListener = limitPort("grpc", limits.grpc, logger)(apiListener)
+	httpListener = limitPort("http", limits.http, logger)(httpListener)
 
 	n, err := open(cfg, limits, logger)
 	if err != nil {
@@ -134,7 +134,8 @@ func open(cfg Config, limits connectionLimits, logger *slog.Logger) (*node, erro
 		Join:            cfg.Join,
 		Expect:          cfg.BootstrapExpect,
 		Security:        raftstore.Security{Certs: n.certs, GossipKeys: n.gossipKeys, Refused: n.refusedOn("raft")},
-		LimitPeers:      func(l net.Listener) net.Listener { return limitListener(l, "raft", limits.raft, logger) },
+		LimitRaft:       limitPort("raft", limits.raft, logger),
+		LimitGossip:     limitPort("gossip", limits.gossip, logger),
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotBytes:   int64(cfg.SnapshotBytes),
 		MaySnapshot:     n.disk.Fits,

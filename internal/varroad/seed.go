@@ -78,6 +78,10 @@ func checkSeedFlags(cfg node.Config) error {
 
 func reportSeeded(cmd *cobra.Command, verb string, seeded raftstore.Seeded) {
 	cmd.Printf("%s the state of log index %d, as node %s of a new cluster.\n", verb, seeded.Index, seeded.Name)
+	if seeded.Damage != nil {
+		cmd.Printf("Warning: the former data is damaged: %v.\nWrites after that index may be lost. "+
+			"If another node survives with a higher one, recover that instead.\n", seeded.Damage)
+	}
 	if seeded.Replaced != "" {
 		cmd.Printf("The former data is in %s; delete it when all is well.\n", seeded.Replaced)
 	}

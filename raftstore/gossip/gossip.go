@@ -58,7 +58,9 @@ type Config struct {
 	// Expect is how many members there should be.
 	Expect int
 	// Keys encrypt the gossip. With none it is plain text.
-	Keys   *Keys
+	Keys *Keys
+	// Limit, unless it is nil, wraps the TCP port's listener to bound its connections.
+	Limit  func(net.Listener) net.Listener
 	Logger *slog.Logger
 }
 
@@ -109,7 +111,13 @@ func Start(cfg Config) (*Pool, error) {
 			return nil, err
 		}
 	}
-	if p.list, err = memberlist.Create(conf); err != nil {
+	if cfg.Limit != nil {
+		conf.Transport, err = newLimitedTransport(conf, cfg.Limit)
+	}
+	if err == nil {
+		p.list, err = memberlist.Create(conf)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("start gossip on %s: %w", cfg.Listen, err)
 	}
 	ctx, stop := context.WithCancel(context.Background())

@@ -230,10 +230,14 @@ func (c *checker) refuse(p *process, id writeID) {
 	})
 }
 
-// visible returns how many writes a read that begins now must show.
-func (c *checker) visible() int {
+// visible returns how many writes a read that begins now must show. For an ordinary read, that includes those
+// that only a follower has applied, since it may have shown them to a watcher.
+func (c *checker) visible(urgency raftstore.Urgency) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if urgency == raftstore.Ordinary {
+		return len(c.history)
+	}
 	return c.seen
 }
 

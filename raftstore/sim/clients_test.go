@@ -74,8 +74,9 @@ func (w *world) healthyMajority(l *leader, since time.Time) bool {
 func (w *world) runReader(r *random) {
 	for pace.Sleep(w.faulty, r.between(20*time.Millisecond, 300*time.Millisecond)) {
 		for _, l := range w.leaders() {
-			mustShow := w.check.visible()
-			_ = l.Confirm(oneOf(r, raftstore.Ordinary, raftstore.Essential), func(err error) {
+			urgency := oneOf(r, raftstore.Ordinary, raftstore.Essential)
+			mustShow := w.check.visible(urgency)
+			_ = l.Confirm(urgency, func(err error) {
 				if err == nil {
 					w.check.read(l.process, mustShow)
 				}

@@ -27,6 +27,9 @@ func TestSchedules(t *testing.T) {
 		serveSchedules(t)
 		return
 	}
+	if *runs < 0 {
+		t.Fatalf("the number of runs is %d; it must be 1 or more", *runs)
+	}
 	c := campaign{program: os.Args[0], next: *firstSeed, left: *runs, workers: runtime.NumCPU()}
 	if *runs == 0 {
 		c.left, c.workers, c.until = 1_000_000, 1, time.Now().Add(defaultDuration)

@@ -111,7 +111,7 @@ func (w *world) checkRecovery() {
 
 // whole reports whether the nodes are the voters, and each is ready and has every acknowledged write.
 func (w *world) whole() bool {
-	acknowledged := w.check.visible()
+	acknowledged := w.check.visible(raftstore.Essential)
 	for _, n := range w.nodes {
 		p := n.process()
 		if p == nil || !p.store.Status().Ready || p.machine.count() < acknowledged {

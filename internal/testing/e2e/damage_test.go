@@ -209,3 +209,22 @@ func (f *fleet) recoversOrRefuses(n *cluster.Node, kept *records) (outcome strin
 	kept.check()
 	return "recovered"
 }
+
+func TestRecoveryTakesWhatIsLeftOfACutLog(t *testing.T) {
+	onBothLogStores(t, func(t *testing.T, store string) {
+		f := own(t, 3, "--log-store", store, "--snapshot-bytes", "16KiB")
+		kept, survivor := f.record(), f.Nodes[0]
+		f.writePast(0, survivor)
+		last := f.nextToken(f.client())
+		f.verify(3)
+		survivor.Stop()
+		for _, n := range f.Nodes[1:] {
+			n.Wipe()
+		}
+		f.rot(survivor, map[string]string{"bolt": "raft.db", "wal": "wal/*.wal"}[store], func(data []byte) []byte {
+			return data[:written(data)/10]
+		})
+		f.varroad("recover", "--data-dir", survivor.Dir).exits(0, "the former data is damaged", "may be lost")
+		f.resumeSeeded(kept, last)
+	})
+}

@@ -2,14 +2,11 @@ package e2e
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -37,22 +34,16 @@ func TestIdleConnectionsLeaveTheLogItsDescriptors(t *testing.T) {
 	c := f.client()
 	before := f.nextToken(c)
 
-	var idle []net.Conn
-	for _, address := range []string{n.Endpoint(), n.HTTPAddress(), n.RaftAddress()} {
+	for _, address := range []string{n.Endpoint(), n.HTTPAddress(), n.RaftAddress(), n.GossipAddress()} {
 		for range n.OpenFiles {
 			conn, err := net.Dial("tcp", address)
 			f.ok(err)
 			defer conn.Close()
-			idle = append(idle, conn)
 		}
 	}
-	// One past the limit is closed, and not left to wait.
-	refused := idle[n.OpenFiles-1]
-	f.ok(refused.SetDeadline(time.Now().Add(patience)))
-	if _, err := refused.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-		t.Fatalf("a connection past the limit gave %v", err)
+	for _, port := range []string{"grpc", "http", "raft", "gossip"} {
+		f.awaitLog(n, "open files allows\" node=n1 port="+port)
 	}
-	f.awaitLog(n, "refusing connections")
 
 	for segments := []string(nil); len(segments) < 2; {
 		var teams []*pb.Object
@@ -65,9 +56,6 @@ func TestIdleConnectionsLeaveTheLogItsDescriptors(t *testing.T) {
 		f.ok(err)
 	}
 	f.above(f.nextToken(c), before)
-
-	for _, conn := range idle {
-		f.ok(conn.Close())
-	}
+	// Nor do they lock a new caller out.
 	f.above(f.nextToken(f.client()), before)
 }
