@@ -102,7 +102,7 @@ func (v varroad) testCells(t *testing.T) {
 	// A trigger waits for a mite that was killed, and the example fleet suits the running cells.
 	must(t, syscall.Kill(u.pids["cell-a"], syscall.SIGKILL))
 	u.expect(fmt.Sprintf(`cell-a \(pid %d\) ended \(signal: killed\)`, u.pids["cell-a"]))
-	u.run("varroactl apply -f ../../examples/; varroactl --tenant payments runs build release --owner platform", `#3\b`)
+	u.run("varroactl apply -f ../../../examples/; varroactl --tenant payments runs build release --owner platform", `#3\b`)
 	u.pids["cell-a"] = u.number(`cell-a is ready again, as pid (\d+)\n`)
 
 	// Only a mite that stops before the gateway and the nodes can report the build that it ends.
@@ -112,7 +112,7 @@ func (v varroad) testCells(t *testing.T) {
 
 	u = v.start(t, nil, "--port", "0", "--data-dir", dir).terminal()
 	u.run("varroactl --tenant payments runs list deploy; varroactl locks list", `deploy +2 +completed +ABORTED`, `no holds or waits`)
-	u.run(`sed 's/pod-b1/pod-b2/; s/staging-/mine-/' ../../examples/fleet.yaml | varroactl apply -f -; varroactl delete team search`)
+	u.run(`sed 's/pod-b1/pod-b2/; s/staging-/mine-/' ../../../examples/fleet.yaml | varroactl apply -f -; varroactl delete team search`)
 	u.interrupt()
 
 	// The user's objects and jobs stay, and a new trigger is live as soon as the cluster is ready.
