@@ -26,7 +26,7 @@ func decodeValue(n *yaml.Node, v reflect.Value) *parseError {
 	if isNull(n) || v.Type() == reflect.TypeFor[ignored]() {
 		return nil
 	}
-	n = resolve(n)
+	n = Resolve(n)
 	if v.Type() == reflect.TypeFor[*yaml.Node]() {
 		v.Set(reflect.ValueOf(n))
 		return nil

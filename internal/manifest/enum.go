@@ -27,12 +27,14 @@ func (scopeType) words() []string     { return []string{"", "Global", "Folder", 
 func (propagation) words() []string   { return []string{"", "None", "Children", "Subtree"} }
 func (hiveState) words() []string     { return []string{"", "federated", "skipped", "failed"} }
 
-// spell returns the word for a protobuf number. One from a newer version stays a number, which is
-// refused when it is read again rather than taken for the default.
-func spell[E interface {
+type enumText interface {
 	~string
 	enum
-}, N ~int32](n N) E {
+}
+
+// spell returns the word for a protobuf number. One from a newer version stays a number, which is
+// refused when it is read again rather than taken for the default.
+func spell[E enumText, N ~int32](n N) E {
 	words := E("").words()
 	if n < 0 || int(n) >= len(words) {
 		return E(strconv.Itoa(int(n)))
@@ -41,9 +43,6 @@ func spell[E interface {
 }
 
 // number is the reverse of spell, for a word that was decoded.
-func number[N ~int32, E interface {
-	~string
-	enum
-}](word E) N {
+func number[N ~int32, E enumText](word E) N {
 	return N(slices.Index(word.words(), string(word)))
 }

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"io"
-	"os"
 
 	"go.yaml.in/yaml/v3"
 
@@ -13,17 +12,9 @@ import (
 // ReadYAML reads the documents of a file that is no manifest, or of stdin for "-", with the
 // encodings, the limit and the errors of Load.
 func ReadYAML(path string, stdin io.Reader) ([]*yaml.Node, error) {
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, unreadable(path, err)
-		}
-		defer file.Close()
-		stdin = file
-	}
-	data, err := io.ReadAll(io.LimitReader(stdin, limits.Apply+1))
+	data, err := readInput(path, stdin, limits.Apply+1)
 	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, err
 	}
 	return parseForeign(path, data)
 }
@@ -38,20 +29,13 @@ func parseForeign(path string, data []byte) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, errorAt(0, "%v", err).in(at)
 	}
-	var roots []*yaml.Node
-	audit := auditor{room: &room, weights: make(map[*yaml.Node]int)}
-	for root, failure := range documents(text) {
-		at.document++
-		if failure == nil {
-			_, failure = audit.weigh(root)
-		}
-		if room < 0 {
-			failure = oversize
-		}
-		if failure != nil {
-			return nil, failure.in(at)
-		}
-		roots = append(roots, root)
+	roots, failure := documents(text, &room)
+	if room < 0 {
+		failure = oversize
+	}
+	if failure != nil {
+		at.document = len(roots) + 1
+		return nil, failure.in(at)
 	}
 	return roots, nil
 }

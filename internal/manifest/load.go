@@ -16,8 +16,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/object"
@@ -34,9 +32,9 @@ func Load(paths []string, stdin io.Reader) ([]*pb.Object, error) {
 	if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
 		return nil, errors.New("standard input can be read only once; give - once")
 	}
-	l := loader{room: limits.Apply, seen: make(map[string]place)}
+	l := loader{stdin: stdin, room: limits.Apply, seen: make(map[string]place)}
 	for _, path := range paths {
-		if err := l.path(path, stdin); err != nil {
+		if err := l.path(path); err != nil {
 			return nil, err
 		}
 	}
@@ -51,6 +49,7 @@ func Load(paths []string, stdin io.Reader) ([]*pb.Object, error) {
 
 // loader gathers the objects of one apply.
 type loader struct {
+	stdin   io.Reader
 	objects []*pb.Object
 	// seen says where each object was defined, by its kind and name.
 	seen map[string]place
@@ -60,15 +59,9 @@ type loader struct {
 	at place
 }
 
-func (l *loader) path(path string, stdin io.Reader) error {
-	if path == "-" {
-		return l.source(path, stdin)
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return unreadable(path, err)
-	}
-	if info.IsDir() {
+func (l *loader) path(path string) error {
+	// If there is no such path, reading it as a file says so.
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
 		return l.directory(path)
 	}
 	return l.file(path)
@@ -115,20 +108,11 @@ func isManifestName(name string) bool {
 }
 
 func (l *loader) file(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return unreadable(path, err)
-	}
-	defer f.Close()
-	return l.source(path, f)
-}
-
-func (l *loader) source(path string, r io.Reader) error {
 	// The limit counts UTF-8, with one byte for a line end. UTF-16 may take four for that, after its mark.
 	most := 4*l.room + 4
-	data, err := io.ReadAll(io.LimitReader(r, int64(most)+1))
+	data, err := readInput(path, l.stdin, most+1)
 	if err != nil {
-		return unreadable(path, err)
+		return err
 	}
 	l.at = place{source: sourceName(path)}
 	if len(data) > most {
@@ -148,21 +132,32 @@ func (l *loader) read(data []byte) *parseError {
 	if l.room -= len(text); l.room < 0 {
 		return tooLarge(0)
 	}
-	// An anchor may be used in a later document of its file.
-	audit := auditor{room: &l.room, weights: make(map[*yaml.Node]int)}
-	for root, f := range documents(text) {
+	roots, failure := documents(text, &l.room)
+	for _, root := range roots {
 		l.at.document++
-		if f != nil {
-			return f
-		}
-		if _, f := audit.weigh(root); f != nil {
-			return f
-		}
 		if f := l.resource(root, ""); f != nil {
 			return f
 		}
 	}
-	return nil
+	l.at.document++
+	return failure
+}
+
+// readInput reads at most limit bytes of a file, or of stdin for "-".
+func readInput(path string, input io.Reader, limit int) ([]byte, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, unreadable(path, err)
+		}
+		defer file.Close()
+		input = file
+	}
+	data, err := io.ReadAll(io.LimitReader(input, int64(limit)))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return data, nil
 }
 
 func tooLarge(line int) *parseError {

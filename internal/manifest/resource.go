@@ -53,7 +53,7 @@ func (l *loader) resource(n *yaml.Node, implied string) *parseError {
 	if isNull(n) {
 		return nil
 	}
-	switch n = resolve(n); {
+	switch n = Resolve(n); {
 	case n.Kind == yaml.SequenceNode:
 		return errorAt(n.Line, "expected an object, but found a list; put it under the items of a kind: List")
 	case n.Kind != yaml.MappingNode:

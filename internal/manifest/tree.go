@@ -21,8 +21,8 @@ const (
 	mapTag   = "!!map"
 )
 
-// resolve follows an alias.
-func resolve(n *yaml.Node) *yaml.Node {
+// Resolve follows an alias.
+func Resolve(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
 	}
@@ -30,7 +30,7 @@ func resolve(n *yaml.Node) *yaml.Node {
 }
 
 func isNull(n *yaml.Node) bool {
-	return n == nil || resolve(n).Kind == yaml.ScalarNode && resolve(n).Tag == nullTag
+	return n == nil || Resolve(n).Kind == yaml.ScalarNode && Resolve(n).Tag == nullTag
 }
 
 // auditor checks the shape of whole documents, ignored parts included. A tree that it has passed
@@ -64,7 +64,7 @@ func (a *auditor) weigh(n *yaml.Node) (int, *parseError) {
 		case n.Kind == yaml.SequenceNode:
 			return 0, f.under(index(i))
 		case i%2 == 1:
-			return 0, f.under(resolve(n.Content[i-1]).Value)
+			return 0, f.under(Resolve(n.Content[i-1]).Value)
 		default:
 			return 0, f
 		}
@@ -81,7 +81,7 @@ func (a *auditor) weigh(n *yaml.Node) (int, *parseError) {
 func checkKeys(mapping *yaml.Node) *parseError {
 	lines := make(map[string]int)
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, line := resolve(pair[0]), pair[0].Line
+		key, line := Resolve(pair[0]), pair[0].Line
 		if key.Kind != yaml.ScalarNode {
 			return errorAt(line, "a key must be text; if this is a {{ template }}, render it first")
 		}
@@ -96,16 +96,17 @@ func checkKeys(mapping *yaml.Node) *parseError {
 			return errorAt(line, "duplicate key %.64q, first given on line %d; %s", key.Value, first, advice)
 		}
 		lines[key.Value] = line
-		if key.Tag == mergeTag && slices.ContainsFunc(merged(pair[1]), func(n *yaml.Node) bool { return resolve(n).Kind != yaml.MappingNode }) {
+		isNoMapping := func(n *yaml.Node) bool { return Resolve(n).Kind != yaml.MappingNode }
+		if key.Tag == mergeTag && slices.ContainsFunc(Merged(pair[1]), isNoMapping) {
 			return errorAt(line, "<< merges a mapping, or a list of mappings")
 		}
 	}
 	return nil
 }
 
-// merged returns the mappings that the value of a merge key names.
-func merged(value *yaml.Node) []*yaml.Node {
-	if value = resolve(value); value.Kind == yaml.SequenceNode {
+// Merged returns the mappings that the value of a merge key names.
+func Merged(value *yaml.Node) []*yaml.Node {
+	if value = Resolve(value); value.Kind == yaml.SequenceNode {
 		return value.Content
 	}
 	return []*yaml.Node{value}
@@ -126,9 +127,9 @@ func entries(mapping *yaml.Node) []entry {
 	var add func(*yaml.Node)
 	add = func(n *yaml.Node) {
 		var merges []*yaml.Node
-		for pair := range slices.Chunk(resolve(n).Content, 2) {
-			if key := resolve(pair[0]); key.Tag == mergeTag {
-				merges = merged(pair[1])
+		for pair := range slices.Chunk(Resolve(n).Content, 2) {
+			if key := Resolve(pair[0]); key.Tag == mergeTag {
+				merges = Merged(pair[1])
 			} else if !seen[key.Value] {
 				seen[key.Value] = true
 				all = append(all, entry{key.Value, pair[0].Line, pair[1]})
@@ -154,7 +155,7 @@ func field(mapping *yaml.Node, key string) *yaml.Node {
 
 // lineOf returns the line of the field at path below n, or of its nearest parent that is there.
 func lineOf(n *yaml.Node, path string) int {
-	n = resolve(n)
+	n = Resolve(n)
 	path = strings.TrimPrefix(path, ".")
 	var i int
 	if _, err := fmt.Sscanf(path, "[%d]", &i); err == nil && n.Kind == yaml.SequenceNode && i < len(n.Content) {

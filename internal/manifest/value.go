@@ -20,14 +20,11 @@ func Values(path string, data []byte) ([]Value, error) {
 	var values []Value
 	for i, root := range roots {
 		if !isNull(root) {
-			values = append(values, Value{node: resolve(root), at: place{source: sourceName(path), document: i + 1}})
+			values = append(values, Value{node: Resolve(root), at: place{source: sourceName(path), document: i + 1}})
 		}
 	}
 	return values, err
 }
-
-// IsNull reports whether the value is absent or empty.
-func (v Value) IsNull() bool { return isNull(v.node) }
 
 // IsMapping reports whether the value has fields.
 func (v Value) IsMapping() bool { return v.node != nil && v.node.Kind == yaml.MappingNode }
@@ -81,7 +78,7 @@ func (v Value) child(n *yaml.Node, step string) Value {
 	if n == nil {
 		return Value{}
 	}
-	return Value{node: resolve(n), at: v.at, path: clip(strings.TrimPrefix(v.path+step, "."))}
+	return Value{node: Resolve(n), at: v.at, path: clip(strings.TrimPrefix(v.path+step, "."))}
 }
 
 func (v Value) locate(f *parseError) error {

@@ -3,46 +3,47 @@ package manifest
 import (
 	"errors"
 	"io"
-	"iter"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// documents yields the root of each document, and stops after an error.
-func documents(text string) iter.Seq2[*yaml.Node, *parseError] {
+// documents returns the root of each document of JSON or YAML text, and takes what aliases add from room.
+// With an error come the sound documents before it.
+func documents(text string, room *int) ([]*yaml.Node, *parseError) {
 	roots, isJSON, failure := parseJSON(text)
 	if !isJSON {
-		return yamlDocuments(text)
-	}
-	return func(yield func(*yaml.Node, *parseError) bool) {
-		for _, root := range roots {
-			if !yield(root, nil) {
-				return
-			}
+		parsed, err := ParseYAML(text)
+		roots, failure = nil, nil
+		for _, document := range parsed {
+			roots = append(roots, document.Content[0])
 		}
-		if failure != nil {
-			yield(nil, failure)
+		if err != nil {
+			failure = errorAt(0, "%s (indent with spaces, and quote a glob that starts with *)", clip(err.Error()))
 		}
 	}
+	// An anchor may be used in a later document of its file.
+	audit := auditor{room: room, weights: make(map[*yaml.Node]int)}
+	for i, root := range roots {
+		if _, f := audit.weigh(root); f != nil {
+			return roots[:i], f
+		}
+	}
+	return roots, failure
 }
 
-func yamlDocuments(text string) iter.Seq2[*yaml.Node, *parseError] {
-	return func(yield func(*yaml.Node, *parseError) bool) {
-		// The parser reads 1.2, but refuses a directive that says so.
-		text := strings.ReplaceAll("\n"+text, "\n%YAML 1.2", "\n%YAML 1.1")[1:]
-		decoder := yaml.NewDecoder(strings.NewReader(text))
-		for {
-			var document yaml.Node
-			switch err := decoder.Decode(&document); {
-			case errors.Is(err, io.EOF):
-				return
-			case err != nil:
-				yield(nil, errorAt(0, "%s (indent with spaces, and quote a glob that starts with *)", clip(err.Error())))
-				return
-			case !yield(document.Content[0], nil):
-				return
-			}
+// ParseYAML returns the document nodes of text, unchecked. With an error come the documents before it.
+func ParseYAML(text string) (documents []*yaml.Node, err error) {
+	// The parser reads 1.2, but refuses a directive that says so.
+	text = strings.ReplaceAll("\n"+text, "\n%YAML 1.2", "\n%YAML 1.1")[1:]
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		document := new(yaml.Node)
+		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return documents, err
 		}
+		documents = append(documents, document)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -20,16 +19,12 @@ const (
 	jcascLimit = 3 << 20
 )
 
+// Source is Cell.Config.
+type Source func() (*pb.GetCellResponse, <-chan struct{})
+
 // Run keeps the files current until ctx ends, and has Jenkins reload them after each change and each
 // interval. It writes nothing before the recorder has answered, and returns at once if cfg has no File.
-func Run(ctx context.Context, cfg Config, c *cell.Cell, reload func(context.Context) error) {
-	run(ctx, cfg, c.Config, c.Logger, reload)
-}
-
-// source is Cell.Config.
-type source func() (*pb.GetCellResponse, <-chan struct{})
-
-func run(ctx context.Context, cfg Config, latest source, logger *slog.Logger, reload func(context.Context) error) {
+func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, reload func(context.Context) error) {
 	if cfg.File == "" {
 		return
 	}

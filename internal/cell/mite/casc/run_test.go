@@ -34,7 +34,7 @@ func start(t *testing.T) *rig {
 		changed := r.changed.Next()
 		return r.config.Load(), changed
 	}
-	go run(t.Context(), Config{File: r.file, Interval: time.Hour, MiteUser: "robot"}, latest, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
+	go Run(t.Context(), Config{File: r.file, Interval: time.Hour, MiteUser: "robot"}, latest, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
 		r.reloads.Add(1)
 		if answer := r.jenkins.Load(); answer != nil {
 			return (*answer)(ctx)

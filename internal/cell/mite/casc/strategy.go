@@ -3,11 +3,11 @@ package casc
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/varroa-fleet/recorder/internal/manifest"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // are given. Values and comments stay, though the layout may not. If nothing else is left beside
 // roles, it returns them as they are.
 func replaceStrategy(text string, roles []byte) (result []byte, changed bool, err error) {
-	documents, err := parse(text)
+	documents, err := manifest.ParseYAML(text)
 	if err != nil {
 		return nil, false, err
 	}
@@ -44,41 +44,18 @@ func replaceStrategy(text string, roles []byte) (result []byte, changed bool, er
 	return result, true, err
 }
 
-func parse(text string) (documents []*yaml.Node, err error) {
-	// The parser reads 1.2, but refuses a directive that says so.
-	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll("\n"+text, "\n%YAML 1.2", "\n%YAML 1.1")[1:]))
-	for {
-		document := new(yaml.Node)
-		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
-}
-
-func resolve(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
 // layers returns the mapping n and all that it merges, or nothing if n is no mapping.
 func layers(n *yaml.Node) (mappings []*yaml.Node) {
 	seen := make(map[*yaml.Node]bool)
 	for queue := []*yaml.Node{n}; len(queue) > 0; queue = queue[1:] {
-		m := resolve(queue[0])
+		m := manifest.Resolve(queue[0])
 		if m.Kind != yaml.MappingNode || seen[m] {
 			continue
 		}
 		seen[m], mappings = true, append(mappings, m)
 		for pair := range slices.Chunk(m.Content, 2) {
-			if merged := resolve(pair[1]); pair[0].Tag == mergeTag && merged.Kind == yaml.SequenceNode {
-				queue = append(queue, merged.Content...)
-			} else if pair[0].Tag == mergeTag {
-				queue = append(queue, merged)
+			if pair[0].Tag == mergeTag {
+				queue = append(queue, manifest.Merged(pair[1])...)
 			}
 		}
 	}
@@ -88,8 +65,8 @@ func layers(n *yaml.Node) (mappings []*yaml.Node) {
 func values(n *yaml.Node, key string) (found []*yaml.Node) {
 	for _, m := range layers(n) {
 		for pair := range slices.Chunk(m.Content, 2) {
-			if resolve(pair[0]).Value == key {
-				found = append(found, resolve(pair[1]))
+			if manifest.Resolve(pair[0]).Value == key {
+				found = append(found, manifest.Resolve(pair[1]))
 			}
 		}
 	}
@@ -100,7 +77,7 @@ func drop(n *yaml.Node, key string) (dropped bool) {
 	for _, m := range layers(n) {
 		var kept []*yaml.Node
 		for pair := range slices.Chunk(m.Content, 2) {
-			if resolve(pair[0]).Value != key {
+			if manifest.Resolve(pair[0]).Value != key {
 				kept = append(kept, pair...)
 			}
 		}
@@ -157,7 +134,8 @@ func format(documents []*yaml.Node) ([]byte, error) {
 	if err := encoder.Close(); err != nil {
 		return nil, err
 	}
-	if again, err := parse(out.String()); err != nil || !slices.EqualFunc(documents, again, same) {
+	again, err := manifest.ParseYAML(out.String())
+	if err != nil || !slices.EqualFunc(documents, again, same) {
 		return nil, errors.New("the rest of the file would not stay as it is; remove the strategy by hand")
 	}
 	return out.Bytes(), nil
