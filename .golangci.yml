@@ -84,7 +84,6 @@ linters:
             - {pkg: google.golang.org/grpc, desc: the rules know nothing of the network}
             - {pkg: math/rand, desc: every replica must reach the same state}
             - {pkg: crypto/rand, desc: every replica must reach the same state}
-            - {pkg: github.com/varroa-fleet/recorder/internal/node/wallclock, desc: time arrives in the command}
             - {pkg: github.com/varroa-fleet/recorder/raftstore, desc: the rules know nothing of Raft}
             - {pkg: github.com/varroa-fleet/recorder/internal/node/server, desc: the server calls the rules}
             - {pkg: github.com/varroa-fleet/recorder/client, desc: the rules know nothing of the network}

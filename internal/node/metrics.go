@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"github.com/varroa-fleet/recorder/internal/node/metrics"
-	"github.com/varroa-fleet/recorder/internal/node/wallclock"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -23,7 +22,8 @@ func (m *nodeMetrics) refused(code pb.Code) { m.Refused(code) }
 // mount adds /metrics.
 func (m *nodeMetrics) mount(mux *http.ServeMux, n *node) {
 	mux.Handle("GET /metrics", m.Attach(metrics.Node{
-		Store: n.store, Machine: n.machine, DataDir: m.cfg.DataDir, MinFreeDisk: m.cfg.MinFreeDisk, Certs: n.certs, Now: wallclock.Now,
+		Store: n.store, Machine: n.machine, DataDir: m.cfg.DataDir, MinFreeDisk: m.cfg.MinFreeDisk,
+		Certs: n.certs, Now: wallClock,
 	}))
 }
 

@@ -22,7 +22,6 @@ import (
 	"github.com/varroa-fleet/recorder/internal/auth/identity"
 	"github.com/varroa-fleet/recorder/internal/node/diskspace"
 	"github.com/varroa-fleet/recorder/internal/node/server"
-	"github.com/varroa-fleet/recorder/internal/node/wallclock"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/version"
 	"github.com/varroa-fleet/recorder/raftstore"
@@ -140,7 +139,7 @@ func open(cfg Config, limits connectionLimits, logger *slog.Logger) (*node, erro
 		SnapshotBytes:   int64(cfg.SnapshotBytes),
 		MaySnapshot:     n.disk.Fits,
 		Timers:          n.metrics.Timers(),
-		Now:             wallclock.Now,
+		Now:             wallClock,
 		Logger:          logger,
 	})
 	if err != nil {
@@ -151,7 +150,7 @@ func open(cfg Config, limits connectionLimits, logger *slog.Logger) (*node, erro
 	n.server = server.New(server.Config{
 		Auth: n.auth, PeerSecurity: dialing,
 		Store: n.store, Machine: n.machine, Policy: cfg.Policy, DiskProblem: n.disk.Problem,
-		Refused: n.metrics.refused, Now: wallclock.Now, Logger: logger,
+		Refused: n.metrics.refused, Now: wallClock, Logger: logger,
 	})
 	n.grpc = n.server.GRPC(serving...)
 	n.reportHealth()
@@ -206,3 +205,7 @@ func (n *node) stopServing(ctx context.Context) {
 	n.server.Close()
 	_ = n.http.Close()
 }
+
+// wallClock is the one place where a node reads the time of day, with no monotonic reading. That time
+// dates rows and seeds the fencing counter; leases never depend on it.
+func wallClock() time.Time { return time.Now().Round(0) }

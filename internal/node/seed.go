@@ -7,7 +7,6 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/internal/node/backup"
-	"github.com/varroa-fleet/recorder/internal/node/wallclock"
 	"github.com/varroa-fleet/recorder/raftstore"
 )
 
@@ -40,7 +39,7 @@ func Recover(cfg Config, logger *slog.Logger) (raftstore.Seeded, error) {
 }
 
 func seed(cfg Config, source string, logger *slog.Logger) raftstore.Seed[fsm.Result] {
-	now := wallclock.Now()
+	now := wallClock()
 	return raftstore.Seed[fsm.Result]{
 		Dir:         cfg.DataDir,
 		OpenMachine: func(path string) (raftstore.Machine[fsm.Result], error) { return openMachine(path, logger) },
