@@ -20,16 +20,6 @@ func each[T any](items []T, do func(T) error) []error {
 	return errs
 }
 
-// first returns the first error that is not nil. One cause tends to fail many calls.
-func first(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // batches splits items into runs that are well within the limits of one call.
 func batches[T any](items []T, size func(T) int) iter.Seq[[]T] {
 	return func(yield func([]T) bool) {

@@ -67,7 +67,7 @@ func (o *operator) federate(ctx context.Context, request reconcile.Request) (rec
 	// A pass that was cut short says nothing of the hive.
 	if ctx.Err() == nil {
 		h.result.Store(r)
-		o.wakeStatus.ring()
+		o.statusWaker.wake()
 		o.warn(h, r.report.Warnings)
 	}
 	h.retry = min(max(2*h.retry, firstRetry), o.cfg.resync)

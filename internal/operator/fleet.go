@@ -10,7 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -51,11 +50,6 @@ type fleet struct {
 	mu      sync.Mutex
 	current map[string]*hive
 	misled  sync.Once
-}
-
-func newFleet(ctx context.Context, secrets kube.Reader, core *rest.Config, logger *slog.Logger) (*fleet, error) {
-	c, err := newCluster(ctx, core)
-	return &fleet{core: c, ctx: ctx, secrets: secrets, logger: logger}, err
 }
 
 // hives returns the hives by name, as the Secrets now have them. It touches no network.

@@ -59,10 +59,10 @@ func (o *operator) addLoops(mgr manager.Manager) error {
 	mirrorLoop := loop("mirror", 1, all, edits, object.Kinds()...).WatchesRawSource(atStart).
 		Watches(blank(pb.Kind_KIND_VARROA_ROLE), soon).Watches(blank(pb.Kind_KIND_VARROA_ROLE_BINDING), soon)
 	statusLoop := loop("status", 1, all, predicate.Funcs{}, object.Kinds()...).
-		Watches(&corev1.Secret{}, all).WatchesRawSource(source.Channel(o.wakeStatus, all))
+		Watches(&corev1.Secret{}, all).WatchesRawSource(source.Channel(o.statusWaker, all))
 	builtInLoop := loop("builtins", 1, all, edits, pb.Kind_KIND_VARROA_ROLE, pb.Kind_KIND_JENKINS_ROLE).WatchesRawSource(atStart)
 	hiveLoop := loop("federation", parallelHives, everyHive, edits, federatedKinds...).
-		Watches(&corev1.Secret{}, everyHive).WatchesRawSource(source.Channel(o.wakeHives, everyHive))
+		Watches(&corev1.Secret{}, everyHive).WatchesRawSource(source.Channel(o.hiveWaker, everyHive))
 	return errors.Join(
 		mirrorLoop.Complete(o.repeated((&mirror{operator: o}).pass)),
 		statusLoop.Complete(o.repeated((&statusWriter{operator: o}).pass)),
@@ -95,14 +95,12 @@ func edited(a, b kube.Object) bool {
 	return a.GetUID() != b.GetUID() || a.GetGeneration() != b.GetGeneration() || !maps.Equal(a.GetLabels(), b.GetLabels())
 }
 
-// alarm lets one loop wake another.
-type alarm chan event.GenericEvent
+// waker lets one loop wake another. It has room for one event.
+type waker chan event.GenericEvent
 
-func newAlarm() alarm { return make(alarm, 1) }
-
-func (a alarm) ring() {
+func (w waker) wake() {
 	select {
-	case a <- event.GenericEvent{Object: &corev1.Secret{}}:
+	case w <- event.GenericEvent{Object: &corev1.Secret{}}:
 	default:
 	}
 }

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,9 +90,9 @@ func (m *mirror) publish(items snapshot) {
 	published := m.next
 	m.last = published
 	m.mirrored.Store(&published)
-	m.wakeStatus.ring()
+	m.statusWaker.wake()
 	if fallbackChanged {
-		m.wakeHives.ring()
+		m.hiveWaker.wake()
 	}
 }
 
@@ -169,8 +170,10 @@ func (m *mirror) prune(ctx context.Context, items snapshot) error {
 			continue
 		}
 		ctx, giveUp := context.WithCancel(ctx)
-		problems = append(problems, first(each(slices.Collect(maps.Values(objects)), func(o *pb.Object) error {
-			_, err := m.recorder.DeleteObject(ctx, &pb.DeleteObjectRequest{Caller: &pb.Caller{}, Key: m.client.NewKey(), Kind: kind, Name: o.Name, Version: o.Version})
+		errs := each(slices.Collect(maps.Values(objects)), func(o *pb.Object) error {
+			_, err := m.recorder.DeleteObject(ctx, &pb.DeleteObjectRequest{
+				Caller: &pb.Caller{}, Key: m.client.NewKey(), Kind: kind, Name: o.Name, Version: o.Version,
+			})
 			switch code := refusal.From(err).GetCode(); {
 			case err == nil || code == pb.Code_CODE_NOT_FOUND:
 				m.logger.Info("deleted from the recorder", "object", keyOf(o).String())
@@ -179,8 +182,9 @@ func (m *mirror) prune(ctx context.Context, items snapshot) error {
 				giveUp()
 			}
 			return fmt.Errorf("delete %s from the recorder: %w", keyOf(o), err)
-		})))
+		})
 		giveUp()
+		problems = append(problems, cmp.Or(errs...))
 	}
 	return errors.Join(problems...)
 }

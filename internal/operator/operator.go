@@ -6,6 +6,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,8 +58,8 @@ type operator struct {
 	metrics  *metrics
 
 	// mirrored is nil until the mirror's first pass has ended.
-	mirrored              atomic.Pointer[mirrored]
-	wakeStatus, wakeHives alarm
+	mirrored               atomic.Pointer[mirrored]
+	statusWaker, hiveWaker waker
 }
 
 func run(ctx context.Context, cfg *config, core *rest.Config, logger *slog.Logger) error {
@@ -79,9 +80,10 @@ func run(ctx context.Context, cfg *config, core *rest.Config, logger *slog.Logge
 	}
 	o := &operator{
 		cfg: cfg, logger: logger, client: c, recorder: pb.NewRecorderServiceClient(c.Conn()),
-		store: &store{cache: mgr.GetCache()}, wakeStatus: newAlarm(), wakeHives: newAlarm(),
+		store: &store{cache: mgr.GetCache()}, statusWaker: make(waker, 1), hiveWaker: make(waker, 1),
+		fleet: &fleet{ctx: ctx, secrets: mgr.GetCache(), logger: logger},
 	}
-	if o.fleet, err = newFleet(ctx, mgr.GetCache(), core, logger); err != nil {
+	if o.fleet.core, err = newCluster(ctx, core); err != nil {
 		return err
 	}
 	if o.metrics, err = newMetrics(); err != nil {
@@ -109,15 +111,11 @@ func newManager(cfg *config, core *rest.Config) (manager.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	metricsListen := cfg.metricsListen
-	if metricsListen == "" {
-		metricsListen = "0" // off
-	}
 	return manager.New(core, manager.Options{
 		LeaderElection: cfg.leaderElect, LeaderElectionID: leaseName, LeaderElectionNamespace: cfg.namespace,
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        cfg.healthListen,
-		Metrics:                       metricsserver.Options{BindAddress: metricsListen},
+		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(cfg.metricsListen, "0")}, // "0" is off
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[kube.Object]cache.ByObject{

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -110,7 +111,7 @@ func (w *statusWriter) pass(ctx context.Context) error {
 		written[c.item] = c.superseded
 	}
 	w.written = written
-	return first(errs)
+	return cmp.Or(errs...) // One cause tends to fail many calls, so the first error will do.
 }
 
 // readiness returns an object's Ready condition, or false if there is nothing new to say.

@@ -64,10 +64,11 @@ func BindingStatus(name string, generation int64, previous *pb.ObjectStatus, rep
 	next := &pb.ObjectStatus{ObservedGeneration: generation}
 	for _, hive := range slices.Sorted(maps.Keys(reports)) {
 		entry, report := entryOf(previous, hive), reports[hive]
+		staleCopy := Reason(entry.GetReason()) == StaleJenkinsRoleBindingDeleteFailed
 		switch {
 		case report == nil:
 			next.ObservedGeneration = previous.GetObservedGeneration()
-		case report.Unlisted && report.Bindings[name].Reason != HiveUnavailable && Reason(entry.GetReason()) == StaleJenkinsRoleBindingDeleteFailed:
+		case staleCopy && report.Unlisted && report.Bindings[name].Reason != HiveUnavailable:
 			// A skip would say that the earlier copy is gone, which no one has seen.
 		default:
 			entry = advance(entry, hive, report.Bindings[name], now)

@@ -17,6 +17,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/varroa-fleet/recorder/internal/auth/certs"
+	"github.com/varroa-fleet/recorder/internal/auth/pki"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
@@ -29,7 +31,7 @@ type Server struct {
 	t         testing.TB
 	dir       string
 	address   string
-	authority *authority
+	authority *pki.Authority
 	process   *Process
 }
 
@@ -60,14 +62,19 @@ func StartSeveral(t testing.TB, n int) []*Server {
 
 func newServer(t testing.TB, etcd, prefix string) *Server {
 	t.Helper()
-	s := &Server{t: t, dir: t.TempDir(), address: FreeAddress(t), authority: newAuthority(t)}
+	authority, err := pki.NewAuthority(pki.AuthorityLife)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{t: t, dir: t.TempDir(), address: FreeAddress(t), authority: authority}
 	host, port, _ := net.SplitHostPort(s.address)
-	cert, key := s.authority.issueServer(t, net.ParseIP(host))
+	cert, key := s.issue(pki.Request{Kind: certs.Node, Name: "kube-apiserver", Hosts: []string{host}})
 	certFile, keyFile := s.write("server.crt", cert), s.write("server.key", key)
 	s.Config, s.Kubeconfig = s.As("admin", "system:masters")
 	s.process = NewProcess(t, "kube-apiserver", "--etcd-servers", etcd, "--etcd-prefix", prefix,
 		"--bind-address", host, "--advertise-address", host, "--secure-port", port, "--endpoint-reconciler-type", "none",
-		"--tls-cert-file", certFile, "--tls-private-key-file", keyFile, "--client-ca-file", s.write("ca.crt", s.authority.pem),
+		"--tls-cert-file", certFile, "--tls-private-key-file", keyFile,
+		"--client-ca-file", s.write("ca.crt", authority.Cert),
 		"--service-account-issuer", "https://"+s.address, "--service-account-key-file", certFile,
 		"--service-account-signing-key-file", keyFile, "--service-cluster-ip-range", "10.96.0.0/16",
 		"--authorization-mode", "RBAC", "--enable-admission-plugins", "PodSecurity",
