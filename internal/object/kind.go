@@ -3,20 +3,27 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// Kinds returns every kind of object.
-func Kinds() []pb.Kind {
-	return []pb.Kind{
-		pb.Kind_KIND_TEAM, pb.Kind_KIND_PLACEMENT,
-		pb.Kind_KIND_VARROA_ROLE, pb.Kind_KIND_VARROA_ROLE_BINDING,
-		pb.Kind_KIND_JENKINS_ROLE, pb.Kind_KIND_JENKINS_ROLE_BINDING,
-	}
+// kindNames has each kind as a manifest spells it.
+var kindNames = map[pb.Kind]string{
+	pb.Kind_KIND_TEAM:                 "Team",
+	pb.Kind_KIND_PLACEMENT:            "Placement",
+	pb.Kind_KIND_VARROA_ROLE:          "VarroaRole",
+	pb.Kind_KIND_VARROA_ROLE_BINDING:  "VarroaRoleBinding",
+	pb.Kind_KIND_JENKINS_ROLE:         "JenkinsRole",
+	pb.Kind_KIND_JENKINS_ROLE_BINDING: "JenkinsRoleBinding",
 }
+
+// Kinds returns every kind of object.
+func Kinds() []pb.Kind { return slices.Sorted(maps.Keys(kindNames)) }
 
 // KindOf returns the kind of o, or KIND_UNSPECIFIED if it has no spec.
 func KindOf(o *pb.Object) pb.Kind {
@@ -39,24 +46,7 @@ func KindOf(o *pb.Object) pb.Kind {
 }
 
 // KindName returns a kind as a manifest spells it, such as "Team", or "object" if it is unknown.
-func KindName(kind pb.Kind) string {
-	switch kind {
-	case pb.Kind_KIND_TEAM:
-		return "Team"
-	case pb.Kind_KIND_PLACEMENT:
-		return "Placement"
-	case pb.Kind_KIND_VARROA_ROLE:
-		return "VarroaRole"
-	case pb.Kind_KIND_VARROA_ROLE_BINDING:
-		return "VarroaRoleBinding"
-	case pb.Kind_KIND_JENKINS_ROLE:
-		return "JenkinsRole"
-	case pb.Kind_KIND_JENKINS_ROLE_BINDING:
-		return "JenkinsRoleBinding"
-	default:
-		return "object"
-	}
-}
+func KindName(kind pb.Kind) string { return cmp.Or(kindNames[kind], "object") }
 
 // ParseKind reads a kind as people type it: in any case, singular or plural.
 func ParseKind(word string) (pb.Kind, error) {

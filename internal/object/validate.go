@@ -150,19 +150,15 @@ func ValidateAll(objects []*pb.Object) error {
 	if len(objects) == 0 {
 		return errors.New("there are no objects to apply")
 	}
-	type identity struct {
-		kind pb.Kind
-		name string
-	}
-	seen := make(map[identity]int)
+	seen := make(map[string]int)
 	total := 0
 	for i, o := range objects {
 		if err := Validate(o); err != nil {
 			return err
 		}
-		id := identity{KindOf(o), o.GetName()}
+		id := Describe(o) // which has the whole of a valid name
 		if first, twice := seen[id]; twice {
-			return fmt.Errorf("%s is given twice, as objects %d and %d; keep one", Describe(o), first+1, i+1)
+			return fmt.Errorf("%s is given twice, as objects %d and %d; keep one", id, first+1, i+1)
 		}
 		seen[id] = i
 		if total += Size(o); total > limits.Apply {

@@ -92,7 +92,7 @@ func TestLogFlags(t *testing.T) {
 		t.Fatal("a valid choice was refused")
 	}
 	var out bytes.Buffer
-	logger := newLogger(&out, level, format)
+	logger := (&logOptions{level, format}).logger(&out)
 	logger.Info("hidden")
 	logger.Warn("shown")
 	if got := out.String(); strings.Contains(got, "hidden") || !strings.Contains(got, `"msg":"shown"`) {

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // gcHeadroom is how much garbage may gather between collections, as far as gcPercent allows.
@@ -18,8 +20,6 @@ func gcPercent(liveBytes uint64) int {
 
 // paceGC applies gcPercent until ctx ends.
 func paceGC(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for applied := 0; ctx.Err() == nil; {
 		metrics.Read(live)
@@ -27,9 +27,6 @@ func paceGC(ctx context.Context) {
 			applied = percent
 			debug.SetGCPercent(percent)
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
+		pace.Sleep(ctx, time.Second)
 	}
 }

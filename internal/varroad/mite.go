@@ -17,8 +17,8 @@ func miteCommand() *cobra.Command {
 	var (
 		cfg      mite.Config
 		recorder connect.Options
+		logs     logOptions
 	)
-	level, format := "info", "text"
 	cmd := &cobra.Command{
 		Use:   "mite",
 		Short: "Run a cell's sidecar",
@@ -31,7 +31,7 @@ func miteCommand() *cobra.Command {
 			if err := cfg.Validate(); err != nil {
 				return usageError{err}
 			}
-			logger := newLogger(cmd.ErrOrStderr(), level, format).With("cell", cfg.Cell)
+			logger := logs.logger(cmd.ErrOrStderr()).With("cell", cfg.Cell)
 			if cfg.Budgets, err = budget.FromEnv(os.Getenv, logger); err != nil {
 				return usageError{err}
 			}
@@ -49,7 +49,6 @@ func miteCommand() *cobra.Command {
 	flags.SortFlags = false
 	cfg.AddFlags(flags)
 	recorder.AddFlags(flags)
-	flags.Var(newChoice(&level, "debug", "info", "warn", "error"), "log-level", "the least level to log")
-	flags.Var(newChoice(&format, "text", "json"), "log-format", "the form of log lines")
+	logs.addFlags(flags)
 	return cmd
 }

@@ -88,13 +88,11 @@ func (o *logOptions) addFlags(flags *pflag.FlagSet) {
 	flags.Var(newChoice(&o.format, "text", "json"), "log-format", "the form of log lines")
 }
 
-func (o *logOptions) logger(w io.Writer) *slog.Logger { return newLogger(w, o.level, o.format) }
-
-func newLogger(w io.Writer, level, format string) *slog.Logger {
+func (o *logOptions) logger(w io.Writer) *slog.Logger {
 	var least slog.Level
-	_ = least.UnmarshalText([]byte(level)) // the flag takes only valid levels
+	_ = least.UnmarshalText([]byte(o.level)) // the flag takes only valid levels
 	options := &slog.HandlerOptions{Level: least}
-	if format == "json" {
+	if o.format == "json" {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))

@@ -10,6 +10,8 @@ import (
 	"github.com/varroa-fleet/recorder/raftstore"
 )
 
+var seedLogs = logOptions{level: "warn", format: "text"}
+
 func restoreCommand() *cobra.Command {
 	var cfg node.Config
 	var force bool
@@ -26,7 +28,7 @@ func restoreCommand() *cobra.Command {
 			if err := checkSeedFlags(cfg); err != nil {
 				return err
 			}
-			seeded, err := node.Restore(args[0], cfg, force, newLogger(cmd.ErrOrStderr(), "warn", "text"))
+			seeded, err := node.Restore(args[0], cfg, force, seedLogs.logger(cmd.ErrOrStderr()))
 			if errors.Is(err, raftstore.ErrNotEmpty) {
 				return fmt.Errorf("%w; choose an empty one, or pass --force to set that data aside", err)
 			} else if err != nil {
@@ -54,7 +56,7 @@ func recoverCommand() *cobra.Command {
 			if err := checkSeedFlags(cfg); err != nil {
 				return err
 			}
-			seeded, err := node.Recover(cfg, newLogger(cmd.ErrOrStderr(), "warn", "text"))
+			seeded, err := node.Recover(cfg, seedLogs.logger(cmd.ErrOrStderr()))
 			if err != nil {
 				return err
 			}

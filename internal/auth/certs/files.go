@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -193,14 +194,9 @@ func verify(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUs
 // Expiry returns when the last of a certificate's verified chains ceases to be good.
 func Expiry(chains [][]*x509.Certificate) (latest time.Time) {
 	for _, chain := range chains {
-		end := chain[0].NotAfter
-		for _, issuer := range chain[1:] {
-			if issuer.NotAfter.Before(end) {
-				end = issuer.NotAfter
-			}
-		}
-		if end.After(latest) {
-			latest = end
+		soonest := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		if soonest.NotAfter.After(latest) {
+			latest = soonest.NotAfter
 		}
 	}
 	return latest

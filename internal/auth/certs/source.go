@@ -2,7 +2,6 @@ package certs
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -120,23 +119,16 @@ func (s *Source) replace() error {
 		return err
 	}
 	if m.cert != old.cert {
-		if err := checkCurrent(m); err != nil {
-			return fmt.Errorf("%s: %w", s.files.Cert, err)
+		switch leaf, now := m.pair.Leaf, time.Now(); {
+		case now.After(leaf.NotAfter):
+			return fmt.Errorf("%s: the certificate has expired", s.files.Cert)
+		case now.Before(leaf.NotBefore):
+			return fmt.Errorf("%s: the certificate is not valid yet", s.files.Cert)
 		}
 	}
 	s.latest.Store(m)
 	if s.files.serves() {
 		s.files.Logger.Info("reloaded the TLS files", "expires", m.expiry())
-	}
-	return nil
-}
-
-func checkCurrent(m *material) error {
-	switch leaf, now := m.pair.Leaf, time.Now(); {
-	case now.After(leaf.NotAfter):
-		return errors.New("the certificate has expired")
-	case now.Before(leaf.NotBefore):
-		return errors.New("the certificate is not valid yet")
 	}
 	return nil
 }

@@ -3,7 +3,9 @@
 package identity
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"log/slog"
 	"net/http"
@@ -41,7 +43,11 @@ func New(oidc OIDC, logger *slog.Logger) (*Authenticator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Authenticator{tokens: newTokens(oidc, client, logger)}, nil
+	oidc.UsernameClaim = cmp.Or(oidc.UsernameClaim, defaultUsernameClaim)
+	oidc.GroupsClaim = cmp.Or(oidc.GroupsClaim, defaultGroupsClaim)
+	keys := &issuerKeys{issuer: oidc.Issuer, client: client, logger: logger}
+	keys.warnings.Interval = time.Minute
+	return &Authenticator{&tokens{cfg: oidc, keys: keys, good: map[[sha256.Size]byte]Proof{}}}, nil
 }
 
 // OfPeer returns the identity in the certificate of a gRPC call's connection.

@@ -1,14 +1,11 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +13,6 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
-	"golang.org/x/time/rate"
 
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -46,15 +42,6 @@ type tokens struct {
 	mu        sync.Mutex
 	good      map[[sha256.Size]byte]Proof
 	goodSince time.Time
-}
-
-func newTokens(cfg OIDC, client *http.Client, logger *slog.Logger) *tokens {
-	cfg.UsernameClaim, cfg.GroupsClaim = cmp.Or(cfg.UsernameClaim, defaultUsernameClaim), cmp.Or(cfg.GroupsClaim, defaultGroupsClaim)
-	return &tokens{
-		cfg:  cfg,
-		keys: &issuerKeys{issuer: cfg.Issuer, client: client, logger: logger, warnings: rate.Sometimes{Interval: time.Minute}},
-		good: map[[sha256.Size]byte]Proof{},
-	}
 }
 
 func (t *tokens) verify(ctx context.Context, token string) (Proof, *pb.Refusal) {

@@ -2,6 +2,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -125,17 +126,14 @@ func (a *Authority) Issue(r Request) (Pair, error) {
 	} else if now.After(a.Expires) {
 		return Pair{}, fmt.Errorf("the authority expired at %s", a.Expires.Format(time.RFC3339))
 	}
-	if r.Life == 0 {
-		r.Life = CertificateLife
-	}
+	r.Life = cmp.Or(r.Life, CertificateLife)
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: fmt.Sprintf("%.64s", r.Name)},
+		Subject:   pkix.Name{CommonName: fmt.Sprintf("%.64s", r.Name), Organization: r.Groups},
 		URIs:      []*url.URL{certs.URI(r.Kind, r.Name)},
 		NotBefore: now.Add(min(r.Life, 0) - backdating), NotAfter: now.Add(min(r.Life, a.Expires.Sub(now))),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, BasicConstraintsValid: true,
 	}
-	template.Subject.Organization = r.Groups
 	if r.Serves() {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}

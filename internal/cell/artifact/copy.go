@@ -93,7 +93,8 @@ func download(ctx context.Context, url string, a *pb.Artifact, to io.Writer) err
 	}
 	defer func() { _ = response.Body.Close() }()
 	// One byte past the size is enough to know that the file has grown.
-	got, err := Describe(a.Path, io.TeeReader(io.LimitReader(t.watch(response.Body), int64(a.Size)+1), to))
+	content := io.LimitReader(watched{response.Body, t.stalled}, int64(a.Size)+1)
+	got, err := Describe(a.Path, io.TeeReader(content, to))
 	switch {
 	case err != nil:
 		return t.explain(err)

@@ -47,7 +47,7 @@ func Upload(ctx context.Context, signed *pb.SignUploadResponse, a *pb.Artifact, 
 	defer t.end()
 	var body io.Reader = http.NoBody // any other empty body would be sent in chunks, which S3 refuses
 	if a.Size > 0 {
-		body = t.watch(&verified{io.LimitedReader{R: content, N: int64(a.Size)}, sha256.New(), a.Sha256})
+		body = watched{&verified{io.LimitedReader{R: content, N: int64(a.Size)}, sha256.New(), a.Sha256}, t.stalled}
 	}
 	response, err := t.send(http.MethodPut, signed.Url, signed.Headers, body, int64(a.Size))
 	if err != nil {
@@ -127,8 +127,7 @@ func (t *transfer) explain(err error) error {
 	return err
 }
 
-func (t *transfer) watch(r io.Reader) io.Reader { return watched{r, t.stalled} }
-
+// watched puts off the stall with each read.
 type watched struct {
 	from    io.Reader
 	stalled *time.Timer

@@ -50,7 +50,6 @@ type gateway struct {
 	// ctx ends when the gateway stops.
 	ctx      context.Context
 	sessions atomic.Int32
-	ready    atomic.Bool
 }
 
 // Run serves until ctx ends.
@@ -75,9 +74,10 @@ func Run(ctx context.Context, cfg Config, c *client.Client, logger *slog.Logger)
 		})...)
 	}
 	server, healthServer := grpc.NewServer(options...), health.NewServer()
+	healthServer.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	pb.RegisterRecorderServiceServer(server, g)
 	grpc_health_v1.RegisterHealthServer(server, healthServer)
-	web := &http.Server{Handler: g.probes(), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+	web := &http.Server{Handler: probesOf(healthServer), ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 
 	failed := make(chan error, 2)
 	var running sync.WaitGroup
@@ -97,12 +97,13 @@ func Run(ctx context.Context, cfg Config, c *client.Client, logger *slog.Logger)
 	return err
 }
 
-// probes are plain HTTP, and say nothing that is private.
-func (g *gateway) probes() http.Handler {
+// probesOf serves the gRPC health status as plain HTTP, which says nothing that is private.
+func probesOf(healthServer *health.Server) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !g.ready.Load() {
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		answer, _ := healthServer.Check(r.Context(), &grpc_health_v1.HealthCheckRequest{})
+		if answer.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
 			http.Error(w, "this gateway reaches no recorder node that has a leader", http.StatusServiceUnavailable)
 			return
 		}
@@ -114,14 +115,6 @@ func (g *gateway) probes() http.Handler {
 // followRecorder keeps a session of the gateway's own, to know whether it is ready. An election is
 // shorter than its patience, and so takes no gateway out of service.
 func (g *gateway) followRecorder(healthServer *health.Server, logger *slog.Logger) {
-	set := func(ready bool) {
-		status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
-		if g.ready.Store(ready); ready {
-			status = grpc_health_v1.HealthCheckResponse_SERVING
-		}
-		healthServer.SetServingStatus("", status)
-	}
-	set(false)
 	warned := false
 	for range pace.Retry(g.ctx, pace.Fixed(reopenPause)) {
 		stream, err := g.recorder.Session(g.ctx)
@@ -129,12 +122,12 @@ func (g *gateway) followRecorder(healthServer *health.Server, logger *slog.Logge
 		for err == nil {
 			if _, err = stream.Recv(); err == nil && !heard {
 				heard, warned = true, false
-				set(true)
+				healthServer.SetServingStatus("", grpc_health_v1.HealthCheckResponse_SERVING)
 			}
 		}
 		if !heard && !warned && g.ctx.Err() == nil {
 			warned = true
-			set(false)
+			healthServer.SetServingStatus("", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 			logger.Warn("cannot reach the recorder", "error", err)
 		}
 	}

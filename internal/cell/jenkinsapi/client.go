@@ -65,13 +65,13 @@ type Client struct {
 // New returns a client. Without a user it is anonymous.
 func New(address, user, tokenFile string) (*Client, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("the Jenkins URL must look like http://127.0.0.1:8080 or https://host/jenkins, with no password in it")
+	isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+	if !isWeb || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("the Jenkins URL must look like http://127.0.0.1:8080 or https://host/jenkins, " +
+			"with no password in it")
 	}
-	jar, err := cookiejar.New(nil) // a crumb is valid only in the session that asked for it
-	if err != nil {
-		return nil, err
-	}
+	// A crumb is valid only in the session that asked for it. New never fails.
+	jar, _ := cookiejar.New(nil)
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	dial := (&net.Dialer{Timeout: 5 * time.Second}).DialContext
 	c := &Client{base: strings.TrimRight(u.String(), "/"), user: user, tokenFile: tokenFile, calls: make(chan struct{}, maxCalls)}
@@ -124,22 +124,22 @@ func get[T any](ctx context.Context, c *Client, path, tree string) (answer T, er
 	return answer, nil
 }
 
-// post sends a form with a fresh crumb, and returns an answer whose body is closed.
-func (c *Client) post(ctx context.Context, path string, form url.Values, timeout time.Duration) (status int, location string, err error) {
-	for again := true; ; again = false {
-		crumb, err := get[struct{ Crumb, CrumbRequestField string }](ctx, c, "/crumbIssuer", "crumb,crumbRequestField")
-		if err != nil && Status(err) != http.StatusNotFound { // which means that crumbs are off
-			return 0, "", fmt.Errorf("%w: %w", ErrNotSent, err)
-		}
-		status, location, err = c.postOnce(ctx, path, form, crumb.CrumbRequestField, crumb.Crumb, timeout)
-		// The session may have changed since the crumb was issued.
-		if Status(err) != http.StatusForbidden || !again {
-			return status, location, err
-		}
+// post sends a form with a fresh crumb, and returns the status and the Location of the answer.
+func (c *Client) post(ctx context.Context, path string, form url.Values, timeout time.Duration) (int, string, error) {
+	status, location, err := c.postOnce(ctx, path, form, timeout)
+	if Status(err) == http.StatusForbidden && !errors.Is(err, ErrNotSent) {
+		return c.postOnce(ctx, path, form, timeout) // The session may have changed since the crumb was issued.
 	}
+	return status, location, err
 }
 
-func (c *Client) postOnce(ctx context.Context, path string, form url.Values, crumbField, crumb string, timeout time.Duration) (int, string, error) {
+func (c *Client) postOnce(
+	ctx context.Context, path string, form url.Values, timeout time.Duration,
+) (status int, location string, err error) {
+	crumb, err := get[struct{ Crumb, CrumbRequestField string }](ctx, c, "/crumbIssuer", "crumb,crumbRequestField")
+	if err != nil && Status(err) != http.StatusNotFound { // which means that crumbs are off
+		return 0, "", fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := c.request(ctx, http.MethodPost, path, strings.NewReader(form.Encode()))
@@ -147,8 +147,8 @@ func (c *Client) postOnce(ctx context.Context, path string, form url.Values, cru
 		return 0, "", fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded; charset=UTF-8")
-	if crumbField != "" {
-		request.Header.Set(crumbField, crumb)
+	if crumb.CrumbRequestField != "" {
+		request.Header.Set(crumb.CrumbRequestField, crumb.Crumb)
 	}
 	response, err := c.writes.Do(request)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
@@ -157,17 +157,19 @@ func (c *Client) postOnce(ctx context.Context, path string, form url.Values, cru
 		return 0, "", plain(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	switch {
-	case response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("X-Jenkins") != "":
+	fromJenkins := response.Header.Get("X-Jenkins") != ""
+	isPage := strings.HasPrefix(response.Header.Get("Content-Type"), "text/html")
+	switch status = response.StatusCode; {
+	case status == http.StatusServiceUnavailable && fromJenkins:
 		// Jenkins is starting or stopping. From a proxy, the same status proves nothing.
 		return 0, "", fmt.Errorf("%w: %w", ErrNotSent, statusError(response))
-	case response.StatusCode >= http.StatusBadRequest:
+	case status >= http.StatusBadRequest:
 		return 0, "", statusError(response)
-	case response.StatusCode == http.StatusOK && response.Header.Get("X-Jenkins") != "" && strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
+	case status == http.StatusOK && fromJenkins && isPage:
 		// A write that worked ends in 201 or a redirect. JCasC tells of a failed reload with a page.
-		return 0, "", &StatusError{Status: response.StatusCode, Detail: "but with an error page; the log of Jenkins says why"}
+		return 0, "", &StatusError{Status: status, Detail: "but with an error page; the log of Jenkins says why"}
 	}
-	return response.StatusCode, response.Header.Get("Location"), nil
+	return status, response.Header.Get("Location"), nil
 }
 
 // Reload has the Configuration as Code plugin read its files again.

@@ -86,8 +86,10 @@ func (c Config) Check() error {
 
 func (c Config) endpoint() (*url.URL, error) {
 	u, err := url.Parse(c.Endpoint)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != "" {
-		return nil, errors.New("--blobs-endpoint must be a URL with a scheme, a host and nothing else, such as https://s3.eu-west-1.amazonaws.com")
+	isWeb := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+	if !isWeb || u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != "" {
+		return nil, errors.New("--blobs-endpoint must be a URL with a scheme, a host and nothing else, " +
+			"such as https://s3.eu-west-1.amazonaws.com")
 	}
 	// Clients leave a default port out of the Host header, which is signed.
 	u.Host = strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme])

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -36,8 +37,9 @@ func newLockMeter(with promauto.Factory) *lockMeter {
 	}
 	for number, name := range stored.Ending_name {
 		if how := stored.Ending(number); how != stored.Ending_ENDING_UNSPECIFIED {
-			m.waitEndings[how] = endings.WithLabelValues("wait", label(name, "ENDING_"))
-			m.holdEndings[how] = endings.WithLabelValues("hold", label(name, "ENDING_"))
+			label := strings.ToLower(strings.TrimPrefix(name, "ENDING_"))
+			m.waitEndings[how] = endings.WithLabelValues("wait", label)
+			m.holdEndings[how] = endings.WithLabelValues("hold", label)
 		}
 	}
 	return m

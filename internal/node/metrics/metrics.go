@@ -7,7 +7,6 @@ package metrics
 import (
 	"context"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -120,6 +119,3 @@ func (s *Set) Run(ctx context.Context) {
 		}
 	})
 }
-
-// label turns the name of an enum's value into a label's value.
-func label(name, prefix string) string { return strings.ToLower(strings.TrimPrefix(name, prefix)) }

@@ -53,8 +53,11 @@ func (p *Policy) Can(q Question) (Answer, error) {
 		a = p.diagnose(q, asked)
 	} else if obstacle := p.obstacle(q, asked); obstacle != "" {
 		a.Allowed, a.Failed, a.Reason = false, CheckPermission, obstacle+", though "+a.Reason
-		if i := strings.LastIndexByte(q.Item, '/'); i > 0 && p.obstacle(q.about(q.Item[:i]), jobRead) != "" {
-			a.Notes = append(a.Notes, fmt.Sprintf("a Folder binding for %q with propagate: None opens the way there, and none of its other items", q.Item[:i]))
+		folder := q
+		folder.Item = q.Item[:max(strings.LastIndexByte(q.Item, '/'), 0)]
+		if folder.Item != "" && p.obstacle(folder, jobRead) != "" {
+			const note = "a Folder binding for %q with propagate: None opens the way there, and none of its other items"
+			a.Notes = append(a.Notes, fmt.Sprintf(note, folder.Item))
 		}
 	}
 	if f, _ := asked.fact(); f.property != "" {
@@ -137,9 +140,11 @@ func (p *Policy) diagnose(q Question, asked permission) Answer {
 		switch {
 		case q.isAmong(b.subjects):
 			own = append(own, b.shortfall(asked, q.target()))
-		case b.source == nil || len(b.roles) == 0 || asked.grantedBy(b.roles[0].permissions) == "" || !b.reach.covers(q.target()):
+		case b.source == nil || len(b.roles) == 0: // It is the mite's own, or gives nothing here.
+		case asked.grantedBy(b.roles[0].permissions) == "" || !b.reach.covers(q.target()): // It would not help.
 		case anyCase.isAmong(b.subjects):
-			others = append(others, finding{0, b.answer(CheckSubject, b.String()+" writes the name in another case, and grants it if the security realm ignores case")})
+			reason := b.String() + " writes the name in another case, and grants it if the security realm ignores case"
+			others = append(others, finding{0, b.answer(CheckSubject, reason)})
 		default:
 			others = append(others, finding{1, b.answer(CheckSubject, b.String()+" grants it, but to others")})
 		}

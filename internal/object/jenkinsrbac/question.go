@@ -56,12 +56,6 @@ func (q Question) Check() error {
 	return nil
 }
 
-// about returns the same question about another item.
-func (q Question) about(item string) Question {
-	q.Item = item
-	return q
-}
-
 // target is an item, an agent, or in the global section the controller.
 type target struct {
 	section section

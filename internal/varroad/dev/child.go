@@ -96,12 +96,6 @@ func (n *child) rest() {
 	n.due = time.Now().Add(n.pause)
 }
 
-func (n *child) signal(s os.Signal) {
-	if n.process != nil {
-		_ = n.process.Signal(s) // It fails only if the process has just ended.
-	}
-}
-
 // lastWords points at the child's log, and quotes its end.
 func (n *child) lastWords() string {
 	return "see " + printable(n.logPath) + logTail(n.logPath)

@@ -40,16 +40,6 @@ type cluster struct {
 	pki    pki.Dir // empty without TLS
 }
 
-func newCluster(program string, o options, out io.Writer) *cluster {
-	return &cluster{
-		options: o,
-		program: program,
-		exits:   make(chan exit),
-		probes:  &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}},
-		out:     out,
-	}
-}
-
 func (c *cluster) newChild(id string, port int, readyURL string, args ...[]string) *child {
 	return &child{
 		id: id, port: port, readyURL: readyURL, logPath: filepath.Join(c.dataDir, id+".log"),
@@ -215,6 +205,8 @@ func (c *cluster) stop(kill <-chan struct{}) {
 
 func signalAll(tier []*child, s syscall.Signal) {
 	for _, n := range tier {
-		n.signal(s)
+		if n.process != nil {
+			_ = n.process.Signal(s) // It fails only if the process has just ended.
+		}
 	}
 }

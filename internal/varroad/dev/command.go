@@ -8,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -123,7 +125,8 @@ func run(ctx context.Context, kill <-chan struct{}, out io.Writer, o options) er
 	if o.port, err = choosePort(o.port, o.cells); err != nil {
 		return err
 	}
-	c := newCluster(program, o, out)
+	probes := &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	c := &cluster{options: o, program: program, exits: make(chan exit), probes: probes, out: out}
 	if o.secure {
 		if err := c.issue(); err != nil {
 			return fmt.Errorf("cannot make the certificates: %w", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/cell/artifact"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -21,8 +22,6 @@ const (
 )
 
 type file view.Artifact
-
-func fileOf(a *pb.Artifact) file { return file{Path: a.Path, Size: a.Size, SHA256: a.Sha256} }
 
 func (f file) artifact() *pb.Artifact {
 	return &pb.Artifact{Path: f.Path, Size: f.Size, Sha256: f.SHA256}
@@ -45,7 +44,7 @@ func (s *server) signDownload(c *call) (reply, *pb.Refusal) {
 	if err != nil {
 		return reply{}, refusal.From(err)
 	}
-	return done(download{file: fileOf(signed.Artifact), URL: signed.Url, ExpiresAt: signed.Expires.AsTime()})
+	return done(download{file(view.NewArtifact(signed.Artifact)), signed.Url, signed.Expires.AsTime()})
 }
 
 type copyRequest struct {
@@ -70,7 +69,8 @@ func (s *server) copyArtifact(c *call, body *copyRequest) (reply, *pb.Refusal) {
 	order := copyOrder{by: w.run, run: run, path: body.Path, dir: body.Dir, target: body.Target}
 	job := s.copies.find(order)
 	if job == nil {
-		signed, err := s.Cell.Recorder.SignDownload(c.ctx, &pb.SignDownloadRequest{Caller: s.as(w), Run: run, Path: body.Path})
+		req := &pb.SignDownloadRequest{Caller: s.as(w), Run: run, Path: body.Path}
+		signed, err := s.Cell.Recorder.SignDownload(c.ctx, req)
 		if err != nil {
 			return reply{}, refusal.From(err)
 		}
@@ -78,12 +78,7 @@ func (s *server) copyArtifact(c *call, body *copyRequest) (reply, *pb.Refusal) {
 			return reply{}, r
 		}
 	}
-	held, cancel := context.WithDeadline(c.ctx, s.holdUntil(c, body.WaitMs))
-	defer cancel()
-	select {
-	case <-job.ended:
-	case <-held.Done():
-	}
+	pace.SleepOrWake(c.ctx, time.Until(s.holdUntil(c, body.WaitMs)), job.ended)
 	select {
 	case <-job.ended:
 		s.copies.forget(order, job)

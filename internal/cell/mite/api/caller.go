@@ -9,6 +9,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -65,7 +66,9 @@ func (s *server) identify(c *call, checks ...*pb.Refusal) (caller, *pb.Refusal) 
 	if w, ok := s.callers.find(build); ok {
 		return w, nil
 	}
-	s.awaitPlacement(c.ctx)
+	if config, changed := s.Cell.Config(); config == nil {
+		pace.SleepOrWake(c.ctx, min(warmUp, s.Budgets.Mite/2)-time.Since(s.started), changed)
+	}
 	var run *pb.Run
 	if build.FullName == "" {
 		run, r = s.findRun(c.ctx, build.RunID)
@@ -104,19 +107,6 @@ func parseBuild(runID, header string) (builds.Build, *pb.Refusal) {
 		limits.CheckOptional("upstream run id", build.Upstream, limits.Name),
 		limits.CheckOptional("build's URL", build.URL, limits.Text),
 	)
-}
-
-func (s *server) awaitPlacement(ctx context.Context) {
-	config, changed := s.Cell.Config()
-	if config != nil {
-		return
-	}
-	ctx, cancel := context.WithDeadline(ctx, s.started.Add(min(warmUp, s.Budgets.Mite/2)))
-	defer cancel()
-	select {
-	case <-changed:
-	case <-ctx.Done():
-	}
 }
 
 // findRun returns a run of this cell. A cell reads only as one of its tenants, so it tries each.

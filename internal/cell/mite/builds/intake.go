@@ -24,7 +24,8 @@ func (r *Runner) takeTriggers(ctx context.Context) {
 		changed := r.tasks.changed.Next()
 		var runs []*pb.Run
 		if r.driver.ready() && r.tasks.load() < r.cfg.MaxBuilds {
-			answer, refused := call(ctx, r.cell.Recorder.PollTriggers, &pb.PollTriggersRequest{Caller: r.cell.Caller("", ""), ParkMs: uint32(cell.Park.Milliseconds())})
+			poll := &pb.PollTriggersRequest{Caller: r.cell.Caller("", ""), ParkMs: uint32(cell.Park.Milliseconds())}
+			answer, refused := call(ctx, r.cell.Recorder.PollTriggers, poll)
 			trouble.note(ctx, asError(refused))
 			if runs = answer.GetRuns(); refused == nil && len(runs) == 0 {
 				continue
@@ -32,9 +33,7 @@ func (r *Runner) takeTriggers(ctx context.Context) {
 		}
 		if !r.take(ctx, runs) {
 			// The same runs would be shown again at once.
-			pause, cancel := context.WithTimeout(ctx, r.cfg.Poll/4)
-			await(pause, changed)
-			cancel()
+			pace.SleepOrWake(ctx, r.cfg.Poll/4, changed)
 		}
 	}
 }

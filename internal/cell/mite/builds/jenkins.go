@@ -73,7 +73,8 @@ func (d *jenkinsDriver) ready() bool { return d.up.Load() }
 func (d *jenkinsDriver) close() { d.jenkins.Close() }
 
 func (d *jenkinsDriver) follow(ctx context.Context, t *task) {
-	if t.state() == pb.RunState_RUN_STATE_PENDING && (t.claim == nil && !d.mine(t) || !d.start(ctx, t)) {
+	anothers := t.claim == nil && !d.mine(t)
+	if t.state() == pb.RunState_RUN_STATE_PENDING && (anothers || !d.start(ctx, t)) {
 		return
 	}
 	t.launch()

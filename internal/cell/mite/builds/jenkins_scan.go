@@ -53,21 +53,22 @@ func (d *jenkinsDriver) scan(ctx context.Context, job jenkinsapi.Activity) *pb.R
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	known := d.scanned[job.FullName]
-	recorded, refused := []mark(nil), (*pb.Refusal)(nil)
-	stale := known == mark{} && !job.Last.Building && job.Last.Ended().Before(d.born.Add(-catchUp))
-	if !stale {
-		recorded, refused = d.completedBuilds(ctx, job.FullName)
+	firstLook := known == mark{}
+	if firstLook && !job.Last.Building && job.Last.Ended().Before(d.born.Add(-catchUp)) {
+		d.scanned[job.FullName] = markOf(job.Last)
+		return nil
 	}
+	recorded, refused := d.completedBuilds(ctx, job.FullName)
 	if passing(refused) {
 		return refused
-	} else if stale || refused != nil {
+	} else if refused != nil {
 		d.scanned[job.FullName] = markOf(job.Last)
 		return nil
 	}
 	// A job's history is not news, and must fire no trigger. But if the job has had runs, what
 	// followed them was built while no mite was looking.
 	since := d.born
-	if known == (mark{}) && len(recorded) > 0 {
+	if firstLook && len(recorded) > 0 {
 		newest := slices.MaxFunc(recorded, func(a, b mark) int { return int(a.timestamp - b.timestamp) })
 		since = d.born.Add(-min(max(d.born.Sub(time.UnixMilli(newest.timestamp)), 0), catchUp))
 	}
@@ -80,8 +81,9 @@ func (d *jenkinsDriver) scan(ctx context.Context, job jenkinsapi.Activity) *pb.R
 		return refusal.New(pb.Code_CODE_NOT_READY, "job %s: %v", job.FullName, err)
 	}
 	for _, b := range builds {
-		old := b.Finished() && b.Ended().Before(since) && known == mark{} || from == 1 && b.Timestamp <= known.timestamp
-		if old || slices.Contains(recorded, markOf(b)) {
+		history := firstLook && b.Finished() && b.Ended().Before(since)
+		seen := from == 1 && b.Timestamp <= known.timestamp
+		if history || seen || slices.Contains(recorded, markOf(b)) {
 			continue
 		}
 		// A build on a slot that is not its job's home has no run.

@@ -91,7 +91,9 @@ func (d *jenkinsDriver) lookInQueue(ctx context.Context, t *task, f *ref) (over 
 		d.complete(ctx, t, pb.RunResult_RUN_RESULT_ABORTED, "the build was cancelled in Jenkins's queue")
 		return true, nil
 	case err == nil && item.Executable.Number == 0:
-		if found := (&ref{from: f.from, item: item.ID}); f.item == 0 && t.ref.CompareAndSwap(f, found) || !d.mine(t) && t.state() == pb.RunState_RUN_STATE_QUEUED {
+		justFound := f.item == 0 && t.ref.CompareAndSwap(f, &ref{from: f.from, item: item.ID})
+		inherited := !d.mine(t) && t.state() == pb.RunState_RUN_STATE_QUEUED
+		if justFound || inherited {
 			d.report(ctx, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: t.ref.Load().String()})
 		}
 		return false, nil
@@ -120,7 +122,8 @@ func (d *jenkinsDriver) findItem(ctx context.Context, t *task, f *ref) (jenkinsa
 		return jenkinsapi.Item{}, cmp.Or(err, errMissing)
 	}
 	item, err := d.jenkins.Item(ctx, f.item)
-	if jenkinsapi.Status(err) == http.StatusNotFound || err == nil && (item.Task.FullName != t.fullName || cmp.Or(item.Actions.RunID(), t.id) != t.id) {
+	anothers := err == nil && (item.Task.FullName != t.fullName || cmp.Or(item.Actions.RunID(), t.id) != t.id)
+	if jenkinsapi.Status(err) == http.StatusNotFound || anothers {
 		return jenkinsapi.Item{}, errMissing
 	}
 	return item, err

@@ -74,13 +74,12 @@ func New(cfg Config, c *cell.Cell, api API) (*Runner, error) {
 	switch cfg.Driver {
 	case Exec:
 		r.cfg.MaxBuilds = cmp.Or(cfg.MaxBuilds, 16)
-		r.driver, err = newExecDriver(r, api)
+		if r.driver, err = newExecDriver(r, api); err != nil {
+			return nil, err
+		}
 	case Jenkins:
 		r.cfg.MaxBuilds = cmp.Or(cfg.MaxBuilds, 1000)
 		r.driver = &jenkinsDriver{Runner: r, born: time.Now(), scanned: map[string]mark{}}
-	}
-	if err != nil {
-		return nil, err
 	}
 	return r, nil
 }
@@ -127,8 +126,9 @@ func (r *Runner) runOfOutsider(ctx context.Context, b Build) (*pb.Run, *pb.Refus
 	if b.RunID != "" {
 		answer, err := r.cell.Recorder.GetRun(ctx, &pb.GetRunRequest{Caller: r.cell.Caller(tenant, ""), Run: b.RunID})
 		run, refused := answer.GetRun(), refusal.From(err)
+		ofThisJob := run.GetTenant() == tenant && run.Job == job && run.Cell == r.cell.Name
 		switch code := refused.GetCode(); {
-		case run.GetTenant() == tenant && run.Job == job && run.Cell == r.cell.Name && (b.Number == 0 || run.State < pb.RunState_RUN_STATE_COMPLETED):
+		case ofThisJob && (b.Number == 0 || run.State < pb.RunState_RUN_STATE_COMPLETED):
 			return run, nil
 		case refused != nil && code != pb.Code_CODE_NOT_FOUND && code != pb.Code_CODE_CROSS_TENANT:
 			return nil, refused

@@ -42,7 +42,9 @@ func (f *itemsFile) watch(ctx context.Context, poll time.Duration) {
 	for round := 0; f.path != "" && ctx.Err() == nil; round++ {
 		info, err := os.Stat(f.path)
 		// Half of a file can be sound YAML, so one that is still changing is left for the next round.
-		if err == nil && (round == 0 || sameFile(info, previous)) && (round%rereadEvery == 0 || !sameFile(info, used)) {
+		settled := round == 0 || sameFile(info, previous)
+		due := round%rereadEvery == 0 || !sameFile(info, used)
+		if err == nil && settled && due {
 			used = info
 			content = f.load(ctx, info, content)
 		}

@@ -75,7 +75,8 @@ func (ts *tasks) remove(t *task) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	delete(ts.byID, t.id)
-	if ts.byJob[t.fullName] = slices.DeleteFunc(ts.byJob[t.fullName], func(other *task) bool { return other == t }); len(ts.byJob[t.fullName]) == 0 {
+	ts.byJob[t.fullName] = slices.DeleteFunc(ts.byJob[t.fullName], func(other *task) bool { return other == t })
+	if len(ts.byJob[t.fullName]) == 0 {
 		delete(ts.byJob, t.fullName)
 	}
 	ts.count(t, -1)

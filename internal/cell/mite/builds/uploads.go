@@ -107,7 +107,9 @@ func (f files) read(path string, use func(io.Reader) error) error {
 		return lasting{errors.New(refused.Message)}
 	}
 	content, err := f.open(path)
-	if status := jenkinsapi.Status(err); errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || status == http.StatusNotFound || status == http.StatusForbidden {
+	missing := errors.Is(err, fs.ErrNotExist) || jenkinsapi.Status(err) == http.StatusNotFound
+	denied := errors.Is(err, fs.ErrPermission) || jenkinsapi.Status(err) == http.StatusForbidden
+	if missing || denied {
 		return lasting{err}
 	} else if err != nil {
 		return err

@@ -37,23 +37,15 @@ func StartFleet(t *testing.T) *Fleet {
 	keys := t.TempDir()
 	Check(t, os.WriteFile(filepath.Join(keys, "access-key"), []byte("access"), 0o600))
 	Check(t, os.WriteFile(filepath.Join(keys, "secret-key"), []byte("secret"), 0o600))
-	f.start(t, "--blobs-mode", "s3", "--blobs-endpoint", store.URL, "--blobs-bucket", "artifacts", "--blobs-credentials-dir", keys)
+	f.Cluster = cluster.New(t, 1, "--blobs-mode", "s3", "--blobs-endpoint", store.URL,
+		"--blobs-bucket", "artifacts", "--blobs-credentials-dir", keys).StartAll()
 	return f
 }
 
 // StartFleetWith runs a recorder with only the given flags.
 func StartFleetWith(t *testing.T, flags ...string) *Fleet {
 	t.Helper()
-	f := &Fleet{}
-	f.start(t, flags...)
-	return f
-}
-
-func (f *Fleet) start(t *testing.T, flags ...string) {
-	t.Helper()
-	f.Cluster = cluster.New(t, 1, flags...)
-	f.Nodes[0].Start()
-	f.WaitReady()
+	return &Fleet{Cluster: cluster.New(t, 1, flags...).StartAll()}
 }
 
 func (f *Fleet) serveBlob(w http.ResponseWriter, r *http.Request) {
