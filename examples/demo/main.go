@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -17,36 +16,19 @@ import (
 const limit = 2 * time.Minute
 
 func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
-		os.Exit(1)
-	}
-}
-
-func run() (err error) {
 	// With SIGPIPE caught, `make demo | head` still cleans up.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it took more than %s", limit))
 	defer cancel()
 
-	dir, err := os.MkdirTemp("", "varroa-demo-")
-	if err != nil {
-		return err
-	}
-	d := &demo{shell: newShell(os.Stdout), dataDir: dir}
-	defer func() {
-		d.shell.close()
-		err = errors.Join(err, os.RemoveAll(dir))
-	}()
-
-	began := time.Now()
+	d, began := &demo{shell: newShell(ctx)}, time.Now()
 	for i, step := range d.steps() {
-		d.shell.say("\n== %d. %s", i+1, step.title)
-		if err := step.run(ctx); err != nil {
-			return fmt.Errorf("step %d: %w", i+1, err)
-		}
+		d.step = fmt.Sprintf("step %d: ", i+1)
+		d.say("\n== %d. %s", i+1, step.title)
+		step.run()
 	}
-	d.shell.say("\nEvery step went as described, in %.0f s.", time.Since(began).Seconds())
-	return nil
+	d.say("\nEvery step went as described, in %.0f s.", time.Since(began).Seconds())
+	d.exit(nil)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,9 +19,9 @@ type claim struct {
 }
 
 // query reads the JSON of a varroactl command, and leaves it out of the transcript.
-func query[T any](ctx context.Context, s *shell, args string) (T, error) {
+func query[T any](s *shell, args string) (T, error) {
 	var result T
-	output, err := s.command(ctx, strings.Fields("varroactl -o json "+args)).Output()
+	output, err := s.command(s.ctx, strings.Fields("varroactl -o json "+args)).Output()
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%w: %s", err, failed.Stderr)
 	}
@@ -36,43 +35,36 @@ func query[T any](ctx context.Context, s *shell, args string) (T, error) {
 }
 
 // leader returns the leader's id. It fails during an election.
-func (d *demo) leader(ctx context.Context) (string, error) {
-	status, err := query[struct{ Leader string }](ctx, d.shell, "cluster status")
+func (d *demo) leader() (string, error) {
+	status, err := query[struct{ Leader string }](d.shell, "cluster status")
 	return status.Leader, err
 }
 
 // showLocks waits until the lock table is as wanted, and then prints it.
-func (d *demo) showLocks(ctx context.Context, want ...claim) error {
+func (d *demo) showLocks(want ...claim) {
 	var got []claim
-	err := until(ctx, func() (bool, error) {
-		list, err := query[struct{ Locks []claim }](ctx, d.shell, "locks list")
+	err := d.until(func() (bool, error) {
+		list, err := query[struct{ Locks []claim }](d.shell, "locks list")
 		if err == nil {
 			got = list.Locks
 		}
 		return err == nil && slices.Equal(got, want), err
 	})
 	if err != nil {
-		return fmt.Errorf("the locks are %+v, not %+v: %w", got, want, err)
+		d.failf("the locks are %+v, not %+v: %w", got, want, err)
 	}
-	return d.shell.run(ctx, strings.Fields("locks list"), 0)
+	d.run(strings.Fields("locks list"), 0)
 }
 
 // granted waits for a job to print its fencing token, and checks that it is the highest yet.
-func (d *demo) granted(ctx context.Context, j *job) error {
-	digits, err := j.expect(ctx, `fencing token (\d+)\n`)
-	if err != nil {
-		return err
-	}
-	token, err := strconv.ParseUint(digits, 10, 64)
-	if err != nil {
-		return err
-	}
+func (d *demo) granted(j *job) {
+	token, err := strconv.ParseUint(j.expect(`fencing token (\d+)\n`), 10, 64)
+	d.check(err)
 	if token <= d.token {
-		return fmt.Errorf("the token went from %d to %d", d.token, token)
+		d.failf("the token went from %d to %d", d.token, token)
 	}
 	if d.token != 0 {
-		d.shell.say("# The token rose from %d to %d.", d.token, token)
+		d.say("# The token rose from %d to %d.", d.token, token)
 	}
 	d.token = token
-	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -10,40 +9,36 @@ import (
 
 const lastRelease = "--tenant payments runs last-successful release --owner platform"
 
-func (d *demo) startCells(ctx context.Context) error {
-	if err := d.stop(ctx); err != nil {
-		return err
-	}
-	if err := d.start(ctx, "--cells"); err != nil {
-		return err
-	}
-	return d.shell.run(ctx, strings.Fields("jobs get release --owner platform"), 0, "payments/integration on SUCCESS\n")
+func (d *demo) startCells() {
+	d.stop()
+	d.startDev("--cells")
+	d.run(strings.Fields("jobs get release --owner platform"), 0, "payments/integration on SUCCESS\n")
 }
 
-func (d *demo) build(ctx context.Context) error {
+func (d *demo) build() {
 	args := strings.Fields("--tenant payments runs build release --owner platform --param version=1.4.0")
-	return d.shell.run(ctx, args, 0, "platform/release #1", "SUCCESS", "cell-a", "released 1.4.0", "dist/app.txt")
+	d.run(args, 0, "platform/release #1", "SUCCESS", "cell-a", "released 1.4.0", "dist/app.txt")
 }
 
-func (d *demo) refuseBuild(ctx context.Context) error {
-	return d.shell.run(ctx, strings.Fields("--tenant search runs build release --owner platform"), 1, "CROSS_TENANT")
+func (d *demo) refuseBuild() {
+	d.run(strings.Fields("--tenant search runs build release --owner platform"), 1, "CROSS_TENANT")
 }
 
-func (d *demo) readLastSuccess(ctx context.Context) (err error) {
-	if d.release, err = query[view.Run](ctx, d.shell, lastRelease); err != nil {
-		return err
-	}
+func (d *demo) readLastSuccess() {
+	release, err := query[view.Run](d.shell, lastRelease)
+	d.check(err)
+	d.release = release
 	if d.release.BuildNumber != 1 {
-		return fmt.Errorf("the last success is build %d, not build 1", d.release.BuildNumber)
+		d.failf("the last success is build %d, not build 1", d.release.BuildNumber)
 	}
-	return d.shell.run(ctx, strings.Fields(lastRelease), 0, d.release.RunID, "released 1.4.0")
+	d.run(strings.Fields(lastRelease), 0, d.release.RunID, "released 1.4.0")
 }
 
-func (d *demo) followTrigger(ctx context.Context) error {
+func (d *demo) followTrigger() {
 	var fired view.Run
-	err := until(ctx, func() (bool, error) {
+	err := d.until(func() (bool, error) {
 		// The run was recorded in the same log entry as the end of the release.
-		list, err := query[struct{ Runs []view.Run }](ctx, d.shell, "--tenant payments runs list integration")
+		list, err := query[struct{ Runs []view.Run }](d.shell, "--tenant payments runs list integration")
 		if err != nil {
 			return false, err
 		}
@@ -53,15 +48,13 @@ func (d *demo) followTrigger(ctx context.Context) error {
 		fired = list.Runs[0]
 		return fired.Result != nil, nil
 	})
-	if err != nil {
-		return err
+	d.check(err)
+	args := strings.Fields("--tenant payments runs get " + fired.RunID)
+	d.run(args, 0, "SUCCESS", "cell-b", "Triggered by:", "platform/release #1")
+	byRelease := fired.Cause == "upstream" && fired.Upstream != nil && fired.Upstream.RunID == d.release.RunID
+	if !byRelease || *fired.Result != "SUCCESS" {
+		d.failf("run %s is no success that run %s started", fired.RunID, d.release.RunID)
 	}
-	if err := d.shell.run(ctx, strings.Fields("--tenant payments runs get "+fired.RunID), 0, "SUCCESS", "cell-b", "Triggered by:", "platform/release #1"); err != nil {
-		return err
-	}
-	if fired.Cause != "upstream" || fired.Upstream == nil || fired.Upstream.RunID != d.release.RunID || *fired.Result != "SUCCESS" {
-		return fmt.Errorf("run %s is no success that run %s started", fired.RunID, d.release.RunID)
-	}
-	d.shell.say("# The link also leads the other way.")
-	return d.shell.run(ctx, strings.Fields("runs downstream "+d.release.RunID), 0, fired.RunID)
+	d.say("# The link also leads the other way.")
+	d.run(strings.Fields("runs downstream "+d.release.RunID), 0, fired.RunID)
 }

@@ -14,40 +14,78 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
-const pollEvery = 50 * time.Millisecond
+const (
+	pollEvery = 50 * time.Millisecond
+	// stopPatience is the time from TERM to KILL.
+	stopPatience = 15 * time.Second
+)
 
-// shell runs the programs in bin, and prints a transcript like a terminal's.
+// shell runs the programs in bin, and prints a transcript like a terminal's. As under sh -e, the first thing that
+// fails ends the demo.
 type shell struct {
-	env  []string
-	jobs []*job
+	ctx     context.Context
+	dataDir string
+	env     []string
+	jobs    []*job
+	// step starts the message of a failure.
+	step string
 
-	mu  sync.Mutex // guards out and every job's output
-	out io.Writer
+	mu sync.Mutex // guards stdout and every job's output
 }
 
-func newShell(out io.Writer) *shell {
+func newShell(ctx context.Context) *shell {
 	// The user's own settings could point the demo at a real cluster.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") })
-	return &shell{env: env, out: out}
+	dir, err := os.MkdirTemp("", "varroa-demo-")
+	s := &shell{ctx: ctx, dataDir: dir, env: env}
+	s.check(err)
+	return s
+}
+
+// exit stops what still runs, the latest first, so that locks are released before the cluster goes. It then ends the
+// demo, as a failure unless err is nil.
+func (s *shell) exit(err error) {
+	for _, j := range slices.Backward(s.jobs) {
+		j.stdin.Close()
+		j.Signal(syscall.SIGTERM)
+		if !j.EndsWithin(stopPatience) {
+			j.Kill()
+		}
+	}
+	if err = errors.Join(err, os.RemoveAll(s.dataDir)); err != nil {
+		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (s *shell) failf(format string, args ...any) { s.exit(fmt.Errorf(s.step+format, args...)) }
+
+func (s *shell) check(err error) {
+	if err != nil {
+		s.failf("%w", err)
+	}
 }
 
 func (s *shell) say(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	fmt.Fprintf(s.out, format+"\n", args...)
+	fmt.Printf(format+"\n", args...)
 }
 
 // job is a command that was started.
 type job struct {
+	*process.Process
 	shell *shell
 	line  string
 	// prefix tells its lines from those of other jobs.
 	prefix string
-	cmd    *exec.Cmd
 	stdin  io.Closer
-	done   chan struct{}
 
 	output  []byte
 	printed int
@@ -60,7 +98,7 @@ func (j *job) Write(p []byte) (int, error) {
 	j.output = append(j.output, p...)
 	for line := range strings.Lines(string(j.output[j.printed:])) {
 		if strings.HasSuffix(line, "\n") {
-			fmt.Fprint(j.shell.out, j.prefix, line)
+			fmt.Print(j.prefix, line)
 			j.printed += len(line)
 		}
 	}
@@ -71,100 +109,64 @@ func (s *shell) command(ctx context.Context, argv []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join("bin", argv[0]), argv[1:]...)
 	cmd.Env = s.env
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 15 * time.Second
+	cmd.WaitDelay = stopPatience
 	return cmd
 }
 
 // start prints a command and starts it. With a label it is shown as a background job.
-func (s *shell) start(ctx context.Context, label string, argv ...string) (*job, error) {
-	// Only close stops a job, because the order matters.
-	j := &job{shell: s, line: commandLine(argv), cmd: s.command(context.WithoutCancel(ctx), argv), done: make(chan struct{})}
+func (s *shell) start(label string, argv ...string) *job {
+	j := &job{shell: s, line: commandLine(argv)}
 	if label == "" {
 		s.say("$ %s", j.line)
 	} else {
 		s.say("$ %s &", j.line)
 		j.prefix = "[" + label + "] "
 	}
-	j.cmd.Stdout, j.cmd.Stderr = j, j
+	// Only exit stops a job, because the order matters.
+	cmd := s.command(context.WithoutCancel(s.ctx), argv)
+	cmd.Stdout, cmd.Stderr = j, j
 	// In a session of its own, a job cannot take the terminal away from the demo.
-	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	var err error
-	if j.stdin, err = j.cmd.StdinPipe(); err != nil {
-		return nil, err
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stdin, err := cmd.StdinPipe()
+	s.check(err)
+	if err := cmd.Start(); err != nil {
+		s.failf("%w; run make demo in the root of the repository", err)
 	}
-	if err := j.cmd.Start(); err != nil {
-		return nil, fmt.Errorf("%w; run make demo in the root of the repository", err)
-	}
-	go func() {
-		_ = j.cmd.Wait() // wait reads the state.
-		close(j.done)
-	}()
+	j.Process, j.stdin = process.Watch(cmd), stdin
 	s.jobs = append(s.jobs, j)
-	return j, nil
+	return j
 }
 
 // run runs varroactl to its end, and checks its exit status and that it printed each text.
-func (s *shell) run(ctx context.Context, args []string, status int, texts ...string) error {
-	j, err := s.start(ctx, "", append([]string{"varroactl"}, args...)...)
-	if err != nil {
-		return err
-	}
-	if err := j.wait(ctx, status); err != nil {
-		return err
-	}
+func (s *shell) run(args []string, status int, texts ...string) {
+	j := s.start("", append([]string{"varroactl"}, args...)...)
+	j.wait(status)
 	if status != 0 {
 		s.say("(exit status %d)", status)
 	}
 	for _, text := range texts {
-		if _, err := j.expect(ctx, regexp.QuoteMeta(text)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// close stops what still runs, the latest first, so that locks are released before the cluster goes.
-func (s *shell) close() {
-	for _, j := range slices.Backward(s.jobs) {
-		j.stdin.Close()
-		_ = j.cmd.Process.Signal(syscall.SIGTERM) // Most have ended.
-		select {
-		case <-j.done:
-		case <-time.After(j.cmd.WaitDelay):
-			_ = j.cmd.Process.Kill()
-			<-j.done
-		}
+		j.expect(regexp.QuoteMeta(text))
 	}
 }
 
 // wait waits for the job's end, and checks its exit status; -1 means that a signal killed it.
-func (j *job) wait(ctx context.Context, status int) error {
+func (j *job) wait(status int) {
 	select {
-	case <-ctx.Done():
-		return fmt.Errorf("%s did not end: %w", j.line, context.Cause(ctx))
-	case <-j.done:
+	case <-j.shell.ctx.Done():
+		j.shell.failf("%s did not end: %w", j.line, context.Cause(j.shell.ctx))
+	case <-j.Exited:
 	}
-	if j.cmd.ProcessState.ExitCode() != status {
-		return fmt.Errorf("%s ended with %s, not exit status %d", j.line, j.cmd.ProcessState, status)
-	}
-	return nil
-}
-
-func (j *job) ended() bool {
-	select {
-	case <-j.done:
-		return true
-	default:
-		return false
+	if j.State().ExitCode() != status {
+		j.shell.failf("%s ended with %s, not exit status %d", j.line, j.State(), status)
 	}
 }
 
 // expect waits until the job has printed a match of pattern, and returns its last group.
-func (j *job) expect(ctx context.Context, pattern string) (string, error) {
+func (j *job) expect(pattern string) string {
 	re := regexp.MustCompile(pattern)
 	var match []string
-	err := until(ctx, func() (bool, error) {
-		ended := j.ended()
+	err := j.shell.until(func() (bool, error) {
+		ended := !j.Running()
 		j.shell.mu.Lock()
 		defer j.shell.mu.Unlock()
 		if match = re.FindStringSubmatch(string(j.output)); match == nil && ended {
@@ -173,23 +175,19 @@ func (j *job) expect(ctx context.Context, pattern string) (string, error) {
 		return match != nil, nil
 	})
 	if err != nil {
-		return "", fmt.Errorf("%s did not print %q: %w", j.line, pattern, err)
+		j.shell.failf("%s did not print %q: %w", j.line, pattern, err)
 	}
-	return match[len(match)-1], nil
+	return match[len(match)-1]
 }
 
 // until polls a condition until it holds or fails.
-func until(ctx context.Context, holds func() (bool, error)) error {
-	for {
+func (s *shell) until(holds func() (bool, error)) error {
+	for range pace.Retry(s.ctx, pace.Fixed(pollEvery)) {
 		if ok, err := holds(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pollEvery):
-		}
 	}
+	return context.Cause(s.ctx)
 }
 
 // commandLine returns argv as one would type it.

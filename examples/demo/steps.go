@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,8 +15,7 @@ const work = `echo "working with fencing token $VARROA_LOCK_TOKEN"; cat`
 
 // demo is what the steps hand on to each other.
 type demo struct {
-	shell   *shell
-	dataDir string
+	*shell
 
 	cluster, holder, waiter *job
 	// token is the latest fencing token, and killed the node that led at first.
@@ -29,7 +27,7 @@ type demo struct {
 
 type step struct {
 	title string
-	run   func(context.Context) error
+	run   func()
 }
 
 func (d *demo) steps() []step {
@@ -52,163 +50,114 @@ func (d *demo) steps() []step {
 	}
 }
 
-func (d *demo) start(ctx context.Context, flags ...string) (err error) {
-	argv := append([]string{"varroad", "dev", "--data-dir", d.dataDir, "--port", "0"}, flags...)
-	if d.cluster, err = d.shell.start(ctx, "dev", argv...); err != nil {
-		return err
-	}
-	endpoints, err := d.cluster.expect(ctx, `(VARROA_ENDPOINTS=\S+)\n(?s:.*)The cluster is ready`)
-	if err != nil {
-		return err
-	}
-	d.shell.say("$ export %s", endpoints)
-	d.shell.env = append(d.shell.env, endpoints) // The last value of a variable wins.
-	return nil
+func (d *demo) startDev(flags ...string) {
+	d.cluster = d.start("dev", append([]string{"varroad", "dev", "--data-dir", d.dataDir, "--port", "0"}, flags...)...)
+	endpoints := d.cluster.expect(`(VARROA_ENDPOINTS=\S+)\n(?s:.*)The cluster is ready`)
+	d.say("$ export %s", endpoints)
+	d.env = append(d.env, endpoints) // The last value of a variable wins.
 }
 
-func (d *demo) startCluster(ctx context.Context) error {
-	if err := d.start(ctx); err != nil {
-		return err
-	}
-	return d.shell.run(ctx, strings.Fields("cluster status"), 0, "leader", "follower")
+func (d *demo) startCluster() {
+	d.startDev()
+	d.run(strings.Fields("cluster status"), 0, "leader", "follower")
 }
 
-func (d *demo) apply(ctx context.Context) error {
-	return d.shell.run(ctx, strings.Fields("apply -f examples/fleet.yaml"), 0, "platform", "created")
+func (d *demo) apply() {
+	d.run(strings.Fields("apply -f examples/fleet.yaml"), 0, "platform", "created")
 }
 
 // hold has platform take the lock, and keep it until the job's standard input is closed.
-func (d *demo) hold(ctx context.Context, run, ttl string) (err error) {
+func (d *demo) hold(run, ttl string) {
 	argv := strings.Fields("varroactl --tenant platform locks run deploy-prod --run " + run + " --ttl " + ttl + " -- sh -c")
-	if d.holder, err = d.shell.start(ctx, run, append(argv, work)...); err != nil {
-		return err
-	}
-	return d.granted(ctx, d.holder)
+	d.holder = d.start(run, append(argv, work)...)
+	d.granted(d.holder)
 }
 
 // queue has payments wait for the lock, to deploy under it.
-func (d *demo) queue(ctx context.Context, run string) (err error) {
-	argv := strings.Fields("varroactl --tenant payments locks run deploy-prod --owner platform --run " + run + " -- examples/deploy.sh 1")
-	d.waiter, err = d.shell.start(ctx, run, argv...)
-	return err
+func (d *demo) queue(run string) {
+	line := "varroactl --tenant payments locks run deploy-prod --owner platform --run " + run
+	d.waiter = d.start(run, strings.Fields(line+" -- examples/deploy.sh 1")...)
 }
 
 // deployed checks that the waiter gets the lock and finishes.
-func (d *demo) deployed(ctx context.Context) error {
-	if err := d.granted(ctx, d.waiter); err != nil {
-		return err
-	}
-	return d.waiter.wait(ctx, 0)
+func (d *demo) deployed() {
+	d.granted(d.waiter)
+	d.waiter.wait(0)
 }
 
-func (d *demo) showContention(ctx context.Context) error {
-	return d.showLocks(ctx, claim{State: "held", Run: "migrate-1", Token: d.token}, claim{State: "waiting", Run: "deploy-1", Position: 1})
+func (d *demo) showContention() {
+	d.showLocks(claim{State: "held", Run: "migrate-1", Token: d.token},
+		claim{State: "waiting", Run: "deploy-1", Position: 1})
 }
 
-func (d *demo) contend(ctx context.Context) error {
-	if err := d.hold(ctx, "migrate-1", "30s"); err != nil {
-		return err
-	}
-	if err := d.queue(ctx, "deploy-1"); err != nil {
-		return err
-	}
+func (d *demo) contend() {
+	d.hold("migrate-1", "30s")
+	d.queue("deploy-1")
 	// A waiter says who is in its way.
-	if _, err := d.waiter.expect(ctx, "migrate-1"); err != nil {
-		return err
-	}
-	return d.showContention(ctx)
+	d.waiter.expect("migrate-1")
+	d.showContention()
 }
 
-func (d *demo) refuse(ctx context.Context) error {
-	return d.shell.run(ctx, strings.Fields("--tenant search locks run deploy-prod --owner platform -- examples/deploy.sh"), 125, "CROSS_TENANT")
+func (d *demo) refuse() {
+	args := strings.Fields("--tenant search locks run deploy-prod --owner platform -- examples/deploy.sh")
+	d.run(args, 125, "CROSS_TENANT")
 }
 
-func (d *demo) killLeader(ctx context.Context) (err error) {
-	if d.killed, err = d.leader(ctx); err != nil {
-		return err
-	}
-	digits, err := d.cluster.expect(ctx, d.killed+` +\S+ +pid (\d+)`)
-	if err != nil {
-		return err
-	}
-	pid, err := strconv.Atoi(digits)
-	if err != nil {
-		return err
-	}
-	d.shell.say("$ kill -9 %d   # %s, the leader", pid, d.killed)
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		return err
-	}
-	if _, err := d.cluster.expect(ctx, `\(pid `+digits+`\) ended`); err != nil {
-		return err
-	}
+func (d *demo) killLeader() {
+	leader, err := d.leader()
+	d.check(err)
+	d.killed = leader
+	pid, err := strconv.Atoi(d.cluster.expect(leader + ` +\S+ +pid (\d+)`))
+	d.check(err)
+	d.say("$ kill -9 %d   # %s, the leader", pid, leader)
+	d.check(syscall.Kill(pid, syscall.SIGKILL))
+	d.cluster.expect(fmt.Sprintf(`\(pid %d\) ended`, pid))
 	// The node that was killed may win again once it is back, so any leader will do.
-	err = until(ctx, func() (bool, error) {
-		_, electing := d.leader(ctx)
+	err = d.until(func() (bool, error) {
+		_, electing := d.leader()
 		return electing == nil, nil
 	})
 	if err != nil {
-		return fmt.Errorf("no leader was elected: %w", err)
+		d.failf("no leader was elected: %w", err)
 	}
-	if err := d.shell.run(ctx, strings.Fields("cluster status"), 0, "leader"); err != nil {
-		return err
-	}
-	return d.showContention(ctx)
+	d.run(strings.Fields("cluster status"), 0, "leader")
+	d.showContention()
 }
 
-func (d *demo) handOver(ctx context.Context) error {
-	d.shell.say("# The work of migrate-1 ends.")
+func (d *demo) handOver() {
+	d.say("# The work of migrate-1 ends.")
 	d.holder.stdin.Close()
 	// Had it lost the lock at any time, its status would be 125.
-	if err := d.holder.wait(ctx, 0); err != nil {
-		return err
-	}
-	return d.deployed(ctx)
+	d.holder.wait(0)
+	d.deployed()
 }
 
-func (d *demo) killHolder(ctx context.Context) error {
-	if err := d.hold(ctx, "migrate-2", "3s"); err != nil {
-		return err
-	}
-	d.shell.say("$ kill -9 %d   # migrate-2, whose lease now runs out", d.holder.cmd.Process.Pid)
-	if err := d.holder.cmd.Process.Kill(); err != nil {
-		return err
-	}
+func (d *demo) killHolder() {
+	d.hold("migrate-2", "3s")
+	d.say("$ kill -9 %d   # migrate-2, whose lease now runs out", d.holder.Pid)
+	d.holder.Kill()
 	d.holder.stdin.Close()
-	if err := d.holder.wait(ctx, -1); err != nil {
-		return err
-	}
-	if err := d.queue(ctx, "deploy-2"); err != nil {
-		return err
-	}
-	return d.showLocks(ctx, claim{State: "releasing", Run: "migrate-2", Token: d.token}, claim{State: "waiting", Run: "deploy-2", Position: 1})
+	d.holder.wait(-1)
+	d.queue("deploy-2")
+	d.showLocks(claim{State: "releasing", Run: "migrate-2", Token: d.token},
+		claim{State: "waiting", Run: "deploy-2", Position: 1})
 }
 
-func (d *demo) forceRelease(ctx context.Context) error {
+func (d *demo) forceRelease() {
 	const reason = "its process is gone"
-	if err := d.shell.run(ctx, append(strings.Fields("locks force-release platform/deploy-prod --run migrate-2 --reason"), reason), 0); err != nil {
-		return err
-	}
-	if err := d.deployed(ctx); err != nil {
-		return err
-	}
-	if err := d.showLocks(ctx); err != nil {
-		return err
-	}
-	return d.shell.run(ctx, strings.Fields("audit list"), 0, "fleetlock.force_released", reason)
+	d.run(append(strings.Fields("locks force-release platform/deploy-prod --run migrate-2 --reason"), reason), 0)
+	d.deployed()
+	d.showLocks()
+	d.run(strings.Fields("audit list"), 0, "fleetlock.force_released", reason)
 }
 
-func (d *demo) verify(ctx context.Context) error {
-	if _, err := d.cluster.expect(ctx, d.killed+" is ready again"); err != nil {
-		return err
-	}
-	return d.shell.run(ctx, strings.Fields("cluster verify"), 0, "n1", "n2", "n3")
+func (d *demo) verify() {
+	d.cluster.expect(d.killed + " is ready again")
+	d.run(strings.Fields("cluster verify"), 0, "n1", "n2", "n3")
 }
 
-func (d *demo) stop(ctx context.Context) error {
-	d.shell.say("$ kill %d   # varroad dev", d.cluster.cmd.Process.Pid)
-	if err := d.cluster.cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	return d.cluster.wait(ctx, 0)
+func (d *demo) stop() {
+	d.say("$ kill %d   # varroad dev", d.cluster.Pid)
+	d.check(syscall.Kill(d.cluster.Pid, syscall.SIGTERM))
+	d.cluster.wait(0)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -69,7 +70,7 @@ func New(t testing.TB, size int, flags ...string) *Cluster {
 // Add lays out one more node, and does not start it.
 func (c *Cluster) Add() *Node {
 	id := "n" + strconv.Itoa(len(c.Nodes)+1)
-	n := &Node{ID: id, Dir: filepath.Join(c.dir, id), cluster: c, logPath: filepath.Join(c.dir, id+".log")}
+	n := &Node{ID: id, Dir: filepath.Join(c.dir, id), cluster: c, log: process.Log(filepath.Join(c.dir, id+".log"))}
 	n.Move()
 	c.Nodes = append(c.Nodes, n)
 	return n
@@ -100,9 +101,7 @@ func (c *Cluster) Client(cfg client.Config) *client.Client {
 		cfg.CallTimeout = Patience
 	}
 	cl, err := client.New(cfg)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check(c.t, err)
 	c.t.Cleanup(func() { _ = cl.Close() })
 	return cl
 }
@@ -151,11 +150,11 @@ func (c *Cluster) WaitReady() {
 	})
 }
 
-// Eventually polls check until it returns nil, and fails the test if that takes past Patience.
-func Eventually(t testing.TB, check func() error) {
+// Eventually polls a condition until it returns nil, and fails the test if that takes past Patience.
+func Eventually(t testing.TB, condition func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
-	for err := check(); err != nil; err = check() {
+	for err := condition(); err != nil; err = condition() {
 		if time.Now().After(deadline) {
 			t.Fatalf("after %s: %v", Patience, err)
 		}
@@ -166,6 +165,13 @@ func Eventually(t testing.TB, check func() error) {
 // Environ returns this process's environment without the variables that configure the programs.
 func Environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") })
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func tail(text string, lines int) string {

@@ -40,9 +40,7 @@ func (c *Cluster) AwaitLock(owner, name string, want ...string) []*pb.LockEntry 
 func (c *Cluster) ExpectLock(owner, name string, want ...string) []*pb.LockEntry {
 	c.t.Helper()
 	entries := c.Locks(owner, name)
-	if err := compareRows(owner, name, entries, want); err != nil {
-		c.t.Fatal(err)
-	}
+	check(c.t, compareRows(owner, name, entries, want))
 	return entries
 }
 

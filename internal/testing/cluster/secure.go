@@ -25,9 +25,7 @@ func NewPKI(t testing.TB) *PKI {
 	t.Helper()
 	dir := pki.Dir(t.TempDir())
 	authority, err := dir.Init(pki.AuthorityLife)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return &PKI{dir, authority, t}
 }
 
@@ -41,9 +39,7 @@ type Credentials struct {
 func (p *PKI) Issue(request pki.Request) Credentials {
 	p.t.Helper()
 	dir, err := os.MkdirTemp(string(p.Dir), "issued-")
-	if err != nil {
-		p.t.Fatal(err)
-	}
+	check(p.t, err)
 	files := certs.Files{Cert: filepath.Join(dir, "tls.crt"), Key: filepath.Join(dir, "tls.key"), CA: p.CA()}
 	p.Reissue(files, request)
 	return Credentials{files, p.t}
@@ -53,12 +49,8 @@ func (p *PKI) Issue(request pki.Request) Credentials {
 func (p *PKI) Reissue(files certs.Files, request pki.Request) {
 	p.t.Helper()
 	pair, err := p.Authority.Issue(request)
-	if err == nil {
-		err = pair.Write(files)
-	}
-	if err != nil {
-		p.t.Fatal(err)
-	}
+	check(p.t, err)
+	check(p.t, pair.Write(files))
 }
 
 // User issues a user's certificate.
@@ -86,9 +78,7 @@ func (c Credentials) Flags() []string {
 func (c Credentials) TLS() *tls.Config {
 	c.t.Helper()
 	config, err := client.LoadTLS(c.Cert, c.Key, c.CA)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check(c.t, err)
 	return config
 }
 
@@ -96,9 +86,7 @@ func (c Credentials) TLS() *tls.Config {
 func (c Credentials) StaticTLS() *tls.Config {
 	c.t.Helper()
 	bundle, err := os.ReadFile(c.CA)
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	check(c.t, err)
 	config := &tls.Config{RootCAs: x509.NewCertPool(), GetClientCertificate: c.TLS().GetClientCertificate}
 	config.RootCAs.AppendCertsFromPEM(bundle)
 	return config
@@ -129,7 +117,7 @@ func NewSecure(t testing.TB, size int, flags ...string) *Cluster {
 
 // Certificate describes the certificate that the node gets at each start.
 func (n *Node) Certificate() pki.Request {
-	return pki.Request{Kind: certs.Node, Name: n.ID, Hosts: []string{n.host}}
+	return pki.Request{Kind: certs.Node, Name: n.ID, Hosts: []string{n.ports.Host}}
 }
 
 // TLSFiles returns the files that a node of a secure cluster reads.
