@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
@@ -38,23 +37,24 @@ type floodRound struct {
 }
 
 type flood struct {
-	name  string
-	cycle func(c *client.Client, lock string, throttled *atomic.Uint64) load.Op
+	name string
+	// waits says that its callers wait as long as a refusal asks them to.
+	waits bool
 }
 
 func runFairness(ctx context.Context, o options, s system, r *report) error {
-	floods := []flood{{"waits as told", countingCycle}, {"retries at once", heedlessCycle}}
+	floods := []flood{{"waits as told", true}, {"retries at once", false}}
 	result := fairnessResult{System: s.name}
 	s.Flags = append([]string{"--tenant-rate", fairnessRate}, s.Flags...)
 	if err := s.withRecorder(ctx, func(c *cluster.Recorder) error {
-		return c.WithTenant("quiet", func(quiet *client.Client) error {
+		return c.As("quiet", func(quiet *client.Client) error {
 			for round := range o.Rounds {
 				for _, f := range rotated(floods, round) {
 					measured, err := f.measure(ctx, o, c, quiet)
 					if err != nil {
 						return err
 					}
-					progress("a flood that %s: p99 %s ms, usually %s", f.name, stats.Figure(measured.Flooded), stats.Figure(measured.Usual))
+					progress("a flood that %s: p99 %s ms, usually %s", f.name, figure(measured.Flooded), figure(measured.Usual))
 					result.Floods = append(result.Floods, measured)
 				}
 			}
@@ -63,7 +63,7 @@ func runFairness(ctx context.Context, o options, s system, r *report) error {
 	}); err != nil {
 		return err
 	}
-	text := [][]string{{"Flood of " + stats.Count(o.Workers) + " callers", "Its cycles/s", "Its THROTTLED", "Usual p99, ms", "Flooded p99, ms", "Ratio", "Target", "Met"}}
+	text := [][]string{{"Flood of " + commas(o.Workers) + " callers", "Its cycles/s", "Its THROTTLED", "Usual p99, ms", "Flooded p99, ms", "Ratio", "Target", "Met"}}
 	for _, f := range floods {
 		median := func(of func(floodRound) float64) float64 {
 			var values []float64
@@ -72,13 +72,15 @@ func runFairness(ctx context.Context, o options, s system, r *report) error {
 					values = append(values, of(round))
 				}
 			}
-			return stats.Of(values).Median
+			return spreadOf(values).Median
 		}
 		ratio := median(func(x floodRound) float64 { return x.Flooded / x.Usual })
 		throttled := median(func(x floodRound) float64 { return float64(x.Throttled) })
+		served := median(func(x floodRound) float64 { return x.Served })
+		usual := median(func(x floodRound) float64 { return x.Usual })
+		flooded := median(func(x floodRound) float64 { return x.Flooded })
 		text = append(text, []string{
-			f.name, stats.Figure(median(func(x floodRound) float64 { return x.Served })), stats.Count(int(throttled)),
-			stats.Figure(median(func(x floodRound) float64 { return x.Usual })), stats.Figure(median(func(x floodRound) float64 { return x.Flooded })),
+			f.name, figure(served), commas(int(throttled)), figure(usual), figure(flooded),
 			fmt.Sprintf("%.2f×", ratio), fmt.Sprintf("≤ %g×", fairSlowdown),
 			// Callers that were never throttled were no flood.
 			r.judge("a quiet tenant's p99 on "+s.name+", beside a flood that "+f.name, ratio <= fairSlowdown && throttled > 0),
@@ -106,15 +108,10 @@ func (f flood) measure(ctx context.Context, o options, c *cluster.Recorder, quie
 	var throttled atomic.Uint64
 	// What a flood leaves held when it is abandoned must not be in the way of the next.
 	prefix := strconv.FormatInt(time.Now().UnixNano(), 36) + "-"
-	err = c.WithClients(floodClients, func(clients []*client.Client) error {
-		ops := make([]load.Op, o.Workers)
-		for i := range ops {
-			ops[i] = f.cycle(clients[i%len(clients)], prefix+strconv.Itoa(i), &throttled)
-		}
-		flooded, err := load.Run(ctx, ops, plan)
-		round.Served, round.Throttled = flooded.Rate(), throttled.Load()
-		return err
+	flooded, err := c.Repeat(ctx, o.Workers, floodClients, plan, func(c *client.Client, worker int) load.Op {
+		return countingCycle(c, prefix+strconv.Itoa(worker), f.waits, &throttled)
 	})
+	round.Served, round.Throttled = flooded.Rate(), throttled.Load()
 	return round, err
 }
 
@@ -137,20 +134,4 @@ func quietP99(ctx context.Context, c *client.Client, window time.Duration) (floa
 	}
 	slices.Sort(took)
 	return load.Milliseconds(took[len(took)*99/100]), nil
-}
-
-// heedlessCycle is countingCycle with no regard for the delay that a refusal asks for.
-func heedlessCycle(c *client.Client, name string, throttled *atomic.Uint64) load.Op {
-	return func(ctx context.Context) error {
-		for {
-			lock, err := c.TryAcquire(ctx, name)
-			if err == nil {
-				return lock.Release(ctx)
-			}
-			if throttling(err) == nil || ctx.Err() != nil {
-				return err
-			}
-			throttled.Add(1)
-		}
-	}
 }

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
@@ -28,7 +27,7 @@ type machine struct {
 
 func (m machine) String() string {
 	return fmt.Sprintf("%d cores of %s, %.0f GiB, Linux %s, %s with a median fsync of %s ms, %s",
-		m.Cores, m.CPU, m.MemoryGiB, m.Kernel, m.Filesystem, stats.Figure(m.Fsync), m.Go)
+		m.Cores, m.CPU, m.MemoryGiB, m.Kernel, m.Filesystem, figure(m.Fsync), m.Go)
 }
 
 func describeMachine(dir string) (machine, error) {
@@ -86,5 +85,5 @@ func timeFsync(dir string) (float64, error) {
 		}
 		times[i] = load.Milliseconds(time.Since(began))
 	}
-	return stats.Of(times).Median, nil
+	return spreadOf(times).Median, nil
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/client"
 	sidecar "github.com/varroa-fleet/recorder/internal/cell/mite/cell"
-	"github.com/varroa-fleet/recorder/internal/cli/load"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -84,7 +84,7 @@ func (m *mite) start(ctx context.Context) error {
 	m.loops.Go(func() { m.takeTriggers(ctx) })
 	m.loops.Go(func() {
 		// Real mites did not start together, so some beat at any moment.
-		for pause := rand.N(heartbeatEvery); load.Sleep(ctx, pause) == nil; pause = heartbeatEvery {
+		for pause := rand.N(heartbeatEvery); pace.Sleep(ctx, pause); pause = heartbeatEvery {
 			_ = m.beat(ctx) // counted
 		}
 	})
@@ -105,7 +105,7 @@ func (m *mite) beat(ctx context.Context) error {
 func (m *mite) takeTriggers(ctx context.Context) {
 	for ctx.Err() == nil {
 		if m.poll(ctx) != nil { // counted
-			_ = load.Sleep(ctx, 500*time.Millisecond)
+			pace.Sleep(ctx, 500*time.Millisecond)
 		}
 	}
 }

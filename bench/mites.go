@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -39,8 +37,8 @@ type mitesResult struct {
 func runMites(ctx context.Context, o options, sys system, r *report) error {
 	result, tenants := mitesResult{System: sys.name}, cluster.Tenants(o.Mites)
 	err := sys.withRecorder(ctx, func(c *cluster.Recorder) error {
-		if err := c.As("", func(api *client.Client) error { return place(ctx, api, tenants) }); err != nil {
-			return fmt.Errorf("apply the teams and placements: %w", err)
+		if err := c.ApplyFor(ctx, tenants, teamAndPlacement); err != nil {
+			return err
 		}
 		return c.WithGateways(ctx, func(gateways []string) error {
 			return withMites(ctx, tenants, gateways, func(mites []*mite) error { return result.measure(ctx, o, c, mites) })
@@ -52,21 +50,13 @@ func runMites(ctx context.Context, o options, sys system, r *report) error {
 	return err
 }
 
-func place(ctx context.Context, c *client.Client, tenants []string) error {
+func teamAndPlacement(tenant string) []*pb.Object {
 	team := &pb.TeamSpec{Exports: []*pb.Export{{Job: idleJob, Callers: []string{triggering}}}}
-	for chunk := range slices.Chunk(tenants, 50) {
-		var objects []*pb.Object
-		for _, tenant := range chunk {
-			placement := &pb.PlacementSpec{Generation: 1, Tenants: []*pb.TenantSlot{{Name: tenant}}}
-			objects = append(objects,
-				&pb.Object{Name: tenant, Spec: &pb.Object_Team{Team: team}},
-				&pb.Object{Name: cellOf(tenant), Spec: &pb.Object_Placement{Placement: placement}})
-		}
-		if _, err := c.Apply(ctx, objects...); err != nil {
-			return err
-		}
+	placement := &pb.PlacementSpec{Generation: 1, Tenants: []*pb.TenantSlot{{Name: tenant}}}
+	return []*pb.Object{
+		{Name: tenant, Spec: &pb.Object_Team{Team: team}},
+		{Name: cellOf(tenant), Spec: &pb.Object_Placement{Placement: placement}},
 	}
-	return nil
 }
 
 // withMites lends a mite at work for each tenant.
@@ -172,22 +162,22 @@ func fateOf(ctx context.Context, c *client.Client, m *mite) (f fate, err error) 
 }
 
 func (t *mitesResult) tell(o options, r *report) {
-	r.say("%s mites on three gateways, through `kill -9` of the leader. Elections: %d.", stats.Count(o.Mites), t.Elections)
+	r.say("%s mites on three gateways, through `kill -9` of the leader. Elections: %d.", commas(o.Mites), t.Elections)
 	none := func(what string, n int, rest string) []string {
-		return []string{what, stats.Count(n) + rest, "0", r.judge(what+" on "+t.System, n == 0)}
+		return []string{what, commas(n) + rest, "0", r.judge(what+" on "+t.System, n == 0)}
 	}
-	triggered := stats.Count(len(t.Triggers))
+	triggered := commas(len(t.Triggers))
 	if len(t.Triggers) > 0 {
-		times := stats.Of(t.Triggers)
-		triggered += fmt.Sprintf("; median %s, worst %s ms", stats.Figure(times.Median), stats.Figure(times.Max))
+		times := spreadOf(t.Triggers)
+		triggered += fmt.Sprintf("; median %s, worst %s ms", figure(times.Median), figure(times.Max))
 	}
 	r.table([][]string{
 		{"Count", "Result", "Target", "Met"},
 		none("connections dialled again", t.Redials, ""),
-		none("calls failed", t.Failed, " of "+stats.Count(t.Calls)),
+		none("calls failed", t.Failed, " of "+commas(t.Calls)),
 		none("locks lost", t.Lost, ""),
 		none("runs interrupted", t.Interrupted, ""),
-		{"mites that then built a trigger", triggered, stats.Count(o.Mites), r.judge("the triggers on "+t.System, len(t.Triggers) == o.Mites)},
+		{"mites that then built a trigger", triggered, commas(o.Mites), r.judge("the triggers on "+t.System, len(t.Triggers) == o.Mites)},
 	})
 	r.Mites = append(r.Mites, *t)
 }

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 const (
@@ -46,11 +46,11 @@ func runOverload(ctx context.Context, o options, s system, r *report) error {
 		if err != nil {
 			return err
 		}
-		progress("%d callers: %s cycles a second, %d throttled", step.Callers, stats.Figure(step.Load.Value), step.Throttled)
+		progress("%d callers: %s cycles a second, %d throttled", step.Callers, figure(step.Load.Value), step.Throttled)
 		result.Steps, trouble = append(result.Steps, step), trouble+step.Load.Failed+step.Elections
 		text = append(text, []string{
-			stats.Count(step.Callers), stats.Figure(step.Load.Value), samples{step.Load}.latency(), stats.Count(int(step.Throttled)),
-			stats.Count(int(step.Load.Failed)), stats.Count(int(step.Elections)), stats.Figure(step.Anonymous),
+			commas(step.Callers), figure(step.Load.Value), samples{step.Load}.latency(), commas(step.Throttled),
+			commas(step.Load.Failed), commas(step.Elections), figure(step.Anonymous),
 		})
 	}
 	r.table(text)
@@ -58,8 +58,8 @@ func runOverload(ctx context.Context, o options, s system, r *report) error {
 	growth := full.Anonymous / half.Anonymous
 	r.table([][]string{
 		{"Check", "Result", "Target", "Met"},
-		{"THROTTLED answers with the most callers", stats.Count(int(full.Throttled)), "> 0", r.judge("throttling on "+s.name, full.Throttled > 0)},
-		{"other failures and elections", stats.Count(int(trouble)), "0", r.judge("no failure on "+s.name, trouble == 0)},
+		{"THROTTLED answers with the most callers", commas(full.Throttled), "> 0", r.judge("throttling on "+s.name, full.Throttled > 0)},
+		{"other failures and elections", commas(trouble), "0", r.judge("no failure on "+s.name, trouble == 0)},
 		{"memory with twice the callers", fmt.Sprintf("%.2f×", growth), fmt.Sprintf("≤ %g×", boundedGrowth), r.judge("bounded memory on "+s.name, growth <= boundedGrowth)},
 	})
 	r.Overload = append(r.Overload, result)
@@ -77,22 +77,19 @@ func (step *overloadStep) measure(ctx context.Context, o options, c *cluster.Rec
 		}
 		return err
 	}
-	return c.WithClients(overloadClients, func(clients []*client.Client) error {
-		ops := make([]load.Op, step.Callers)
-		for i := range ops {
-			ops[i] = countingCycle(clients[i%len(clients)], "load-"+strconv.Itoa(i), &throttled)
-		}
-		result, err := load.Run(ctx, ops, plan)
-		if result.Failed > 0 {
-			progress("a call failed: %v", result.FirstFailure)
-		}
-		step.Load, step.Throttled = rateSample(result), throttled.Load()
-		return err
+	result, err := c.Repeat(ctx, step.Callers, overloadClients, plan, func(c *client.Client, worker int) load.Op {
+		return countingCycle(c, "load-"+strconv.Itoa(worker), true, &throttled)
 	})
+	if result.Failed > 0 {
+		progress("a call failed: %v", result.FirstFailure)
+	}
+	step.Load, step.Throttled = rateSample(result), throttled.Load()
+	return err
 }
 
-// countingCycle retries as Acquire does, but through TryAcquire, which shows each THROTTLED.
-func countingCycle(c *client.Client, name string, throttled *atomic.Uint64) load.Op {
+// countingCycle retries as Acquire does, but through TryAcquire, which shows each THROTTLED. Unless it waits, it has
+// no regard for the delay that a refusal asks for.
+func countingCycle(c *client.Client, name string, waits bool, throttled *atomic.Uint64) load.Op {
 	return func(ctx context.Context) error {
 		for {
 			lock, err := c.TryAcquire(ctx, name)
@@ -100,12 +97,12 @@ func countingCycle(c *client.Client, name string, throttled *atomic.Uint64) load
 				return lock.Release(ctx)
 			}
 			refused := throttling(err)
-			if refused == nil {
+			if refused == nil || ctx.Err() != nil {
 				return err
 			}
 			throttled.Add(1)
-			if err := load.Sleep(ctx, refused.RetryAfter); err != nil {
-				return err
+			if waits && !pace.Sleep(ctx, refused.RetryAfter) {
+				return context.Cause(ctx)
 			}
 		}
 	}

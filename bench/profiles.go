@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime/pprof"
@@ -34,8 +32,8 @@ func (o options) profiled(ctx context.Context, c cluster.Cluster, label string) 
 	plan.During = func(ctx context.Context, _ func() uint64) error {
 		var all errgroup.Group
 		for role, profile := range map[string]func(io.Writer) error{
-			"leader":   func(w io.Writer) error { return download(ctx, w, leader.ProfileURL(length)) },
-			"follower": func(w io.Writer) error { return download(ctx, w, cluster.Follower(c, leader).ProfileURL(length)) },
+			"leader":   func(w io.Writer) error { return leader.Profile(ctx, w, length) },
+			"follower": func(w io.Writer) error { return cluster.Follower(c, leader).Profile(ctx, w, length) },
 			"load":     func(w io.Writer) error { return profileSelf(ctx, w, time.Duration(length)*time.Second) },
 		} {
 			all.Go(func() error {
@@ -57,21 +55,4 @@ func profileSelf(ctx context.Context, w io.Writer, length time.Duration) error {
 	}
 	defer pprof.StopCPUProfile()
 	return load.Sleep(ctx, length)
-}
-
-func download(ctx context.Context, w io.Writer, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", url, response.Status)
-	}
-	_, err = io.Copy(w, response.Body)
-	return err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -18,10 +17,10 @@ const (
 )
 
 type queueResult struct {
-	System string       `json:"system"`
-	Short  stats.Spread `json:"short_ms_per_handoff"`
-	Long   stats.Spread `json:"long_ms_per_handoff"`
-	Ratio  stats.Spread `json:"ratio"`
+	System string `json:"system"`
+	Short  spread `json:"short_ms_per_handoff"`
+	Long   spread `json:"long_ms_per_handoff"`
+	Ratio  spread `json:"ratio"`
 }
 
 func runQueue(ctx context.Context, o options, s system, r *report) error {
@@ -44,15 +43,15 @@ func runQueue(ctx context.Context, o options, s system, r *report) error {
 			if err != nil {
 				return err
 			}
-			progress("round %d  %d waiters  %s ms a hand-off", round+1, lengths[i], stats.Figure(costs[i][round]))
+			progress("round %d  %d waiters  %s ms a hand-off", round+1, lengths[i], figure(costs[i][round]))
 		}
 	}
-	result := queueResult{s.name, stats.Of(costs[0]), stats.Of(costs[1]), stats.Ratio(costs[1], costs[0])}
+	result := queueResult{s.name, spreadOf(costs[0]), spreadOf(costs[1]), ratioOf(costs[1], costs[0])}
 	r.table([][]string{
 		{"Waiters", "One hand-off, ms", "Ratio: median (range)", "Target", "Met"},
-		{stats.Count(lengths[0]), stats.Figure(result.Short.Median), "", "", ""},
+		{commas(lengths[0]), figure(result.Short.Median), "", "", ""},
 		{
-			stats.Count(lengths[1]), stats.Figure(result.Long.Median), result.Ratio.Times(),
+			commas(lengths[1]), figure(result.Long.Median), result.Ratio.times(),
 			fmt.Sprintf("≤ %d×", queueCost), r.judge("the long queue on "+s.name, result.Ratio.Median <= queueCost),
 		},
 	})

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
@@ -131,7 +130,7 @@ func (r row) gaps(ctx context.Context, o options, c cluster.Cluster) (s sample, 
 		}
 		s.Gaps, s.Failed = append(s.Gaps, load.Milliseconds(result.LongestGap)), s.Failed+result.Failed
 	}
-	s.Value = stats.Of(s.Gaps).Median
+	s.Value = spreadOf(s.Gaps).Median
 	return s, nil
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
 	"github.com/varroa-fleet/recorder/bench/internal/history"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
@@ -46,9 +45,9 @@ type runsSize struct {
 }
 
 type runsLoad struct {
-	Name    string       `json:"name"`
-	Samples [2]samples   `json:"samples"`
-	Ratio   stats.Spread `json:"ratio"`
+	Name    string     `json:"name"`
+	Samples [2]samples `json:"samples"`
+	Ratio   spread     `json:"ratio"`
 
 	measure func(context.Context, *cluster.Recorder) (load.Result, error)
 }
@@ -108,7 +107,7 @@ func (b *runsBench) makeBackups(ctx context.Context, dir string) (err error) {
 		if err := m.Backup(size.backup); err != nil {
 			return err
 		}
-		progress("%s runs: made the backup after %s", stats.Count(size.Runs), time.Since(began).Round(time.Second))
+		progress("%s runs: made the backup after %s", commas(size.Runs), time.Since(began).Round(time.Second))
 	}
 	return nil
 }
@@ -135,7 +134,7 @@ func (b *runsBench) withSeeded(ctx context.Context, sys system, size *runsSize, 
 	if err = errors.Join(err, size.observe(ctx)); err != nil {
 		return err
 	}
-	progress("%s runs: restored in %s s; heap %s MiB", stats.Count(size.Runs), stats.Figure(size.Restore), stats.Figure(size.Heap[0]))
+	progress("%s runs: restored in %s s; heap %s MiB", commas(size.Runs), figure(size.Restore), figure(size.Heap[0]))
 	return use()
 }
 
@@ -176,7 +175,7 @@ func (b *runsBench) measure(ctx context.Context) (err error) {
 					return fmt.Errorf("%s: %w", l.Name, err)
 				}
 				l.Samples[i] = append(l.Samples[i], rateSample(result))
-				progress("round %d  %-18s  %9s runs  %9s /s", round+1, l.Name, stats.Count(b.Sizes[i].Runs), stats.Figure(result.Rate()))
+				progress("round %d  %-18s  %9s runs  %9s /s", round+1, l.Name, commas(b.Sizes[i].Runs), figure(result.Rate()))
 			}
 		}
 	}
@@ -192,18 +191,18 @@ func (b *runsBench) measure(ctx context.Context) (err error) {
 }
 
 func (b *runsBench) tell(r *report) {
-	small, large, f := b.Sizes[0], b.Sizes[1], stats.Figure
+	small, large := b.Sizes[0], b.Sizes[1]
 	r.say("%s jobs of %s tenants; %d workers on one client. The nodes pace their own garbage collection, so GOGC is the load's alone.",
-		stats.Count(b.fleet.Jobs()), stats.Count(len(b.fleet)), b.o.Workers)
+		commas(b.fleet.Jobs()), commas(len(b.fleet)), b.o.Workers)
 	header := func(first string) []string {
-		return []string{first, stats.Count(small.Runs) + " runs", stats.Count(large.Runs) + " runs"}
+		return []string{first, commas(small.Runs) + " runs", commas(large.Runs) + " runs"}
 	}
 	text := [][]string{append(header("Workload"), "Slower by: median (range)", "Target", "Met")}
 	for _, l := range b.Loads {
-		l.Ratio = stats.Ratio(l.Samples[0].values(), l.Samples[1].values())
+		l.Ratio = ratioOf(l.Samples[0].values(), l.Samples[1].values())
 		met := max(l.Ratio.Median, 1/l.Ratio.Median) <= runsCost
 		text = append(text, []string{
-			l.Name, l.Samples[0].rate(), l.Samples[1].rate(), l.Ratio.Times(), fmt.Sprintf("within %g×", runsCost), r.judge(l.Name+" on "+b.System, met),
+			l.Name, l.Samples[0].rate(), l.Samples[1].rate(), l.Ratio.times(), fmt.Sprintf("within %g×", runsCost), r.judge(l.Name+" on "+b.System, met),
 		})
 	}
 	r.table(text)
@@ -212,10 +211,10 @@ func (b *runsBench) tell(r *report) {
 	for i, phase := range []string{"seeding", "the measurements", "the snapshot"} {
 		ofSmall, peak := "", large.Heap[i]
 		if i < len(small.Heap) {
-			ofSmall, peak = f(small.Heap[i])+" MiB", max(peak, small.Heap[i])
+			ofSmall, peak = figure(small.Heap[i])+" MiB", max(peak, small.Heap[i])
 		}
 		text = append(text, []string{
-			phase, ofSmall, f(large.Heap[i]) + " MiB", fmt.Sprintf("< %d MiB", heapLimit), r.judge("the heap in "+phase+" on "+b.System, peak < heapLimit),
+			phase, ofSmall, figure(large.Heap[i]) + " MiB", fmt.Sprintf("< %d MiB", heapLimit), r.judge("the heap in "+phase+" on "+b.System, peak < heapLimit),
 		})
 	}
 	r.table(text)
@@ -226,8 +225,8 @@ func (b *runsBench) tell(r *report) {
 	}
 	r.table([][]string{
 		header("Also"),
-		row("from the backup to three ready nodes", func(s *runsSize) string { return f(s.Restore) + " s" }),
-		row("runs stored through the API", func(s *runsSize) string { return f(s.SendRate) + " /s" }),
+		row("from the backup to three ready nodes", func(s *runsSize) string { return figure(s.Restore) + " s" }),
+		row("runs stored through the API", func(s *runsSize) string { return figure(s.SendRate) + " /s" }),
 		row("the leader at the end", func(s *runsSize) string { return describeUsage(s.Leader) }),
 	})
 	r.Runs = append(r.Runs, b.runsResult)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
@@ -37,10 +36,10 @@ type scaleResult struct {
 }
 
 type scaleLoad struct {
-	Name  string       `json:"name"`
-	Full  samples      `json:"full"`
-	Empty samples      `json:"empty"`
-	Ratio stats.Spread `json:"ratio"`
+	Name  string  `json:"name"`
+	Full  samples `json:"full"`
+	Empty samples `json:"empty"`
+	Ratio spread  `json:"ratio"`
 
 	title    string
 	workload load.Workload
@@ -139,7 +138,7 @@ func (s *scale) measure(ctx context.Context, c *cluster.Recorder, round int, sid
 			return err
 		}
 		*into(l) = append(*into(l), rateSample(result))
-		progress("round %d  %-6s  %-5s  %9s /s", round+1, l.Name, side, stats.Figure(result.Rate()))
+		progress("round %d  %-6s  %-5s  %9s /s", round+1, l.Name, side, figure(result.Rate()))
 	}
 	return nil
 }
@@ -218,39 +217,36 @@ func (s *scale) timeStart(ctx context.Context, stopped ...*cluster.Node) (float6
 	if err := s.full.Start(); err != nil {
 		return 0, err
 	}
-	for _, n := range stopped {
-		if err := s.full.Await(ctx, n.Ready); err != nil {
-			return 0, err
-		}
-	}
-	return load.Milliseconds(time.Since(began)), nil
+	err := s.full.AwaitReady(ctx, stopped...)
+	return load.Milliseconds(time.Since(began)), err
 }
 
 func (s *scale) tell(r *report) {
-	r.say("%s locks held over %s tenants of %d exports each; %d workers on one client.", stats.Count(s.o.Locks), stats.Count(s.o.Tenants), s.o.Exports, s.o.Workers)
+	r.say("%s locks held over %s tenants of %d exports each; %d workers on one client.", commas(s.o.Locks), commas(s.o.Tenants), s.o.Exports, s.o.Workers)
 	text := [][]string{{"Workload", "Empty", "Full", "Ratio: median (range)", "Target", "Met"}}
 	for _, l := range s.Loads {
-		l.Ratio = stats.Ratio(l.Full.values(), l.Empty.values())
+		l.Ratio = ratioOf(l.Full.values(), l.Empty.values())
 		text = append(text, []string{
-			l.title, l.Empty.rate(), l.Full.rate(), l.Ratio.Times(),
+			l.title, l.Empty.rate(), l.Full.rate(), l.Ratio.times(),
 			fmt.Sprintf("≥ %g×", scaleShare), r.judge(l.Name+" on "+s.System, l.Ratio.Median >= scaleShare),
 		})
 	}
 	r.table(text)
-	f := stats.Figure
 	r.table([][]string{
 		{"On the full cluster", "Result"},
-		{"taking the locks", f(s.Fill) + " s"},
+		{"taking the locks", figure(s.Fill) + " s"},
 		{"the leader then", describeUsage(s.Leader)},
-		{"elections while throughput was measured", stats.Count(int(s.LoadElections))},
-		{"a snapshot under load", fmt.Sprintf("%s ms for %s MiB; longest gap %s ms", f(s.Snapshot), f(s.SnapshotMiB), f(s.SnapshotGap))},
-		{"`kill -9` of the leader", fmt.Sprintf("longest gap %s ms; leases taken over in %s ms; p99 %s ms meanwhile", f(s.TakeoverGap), f(s.Takeover), f(s.TakeoverP99))},
-		{"a killed follower, from start to ready", f(s.RestartOne) + " ms"},
-		{"all three killed, from start to ready", f(s.RestartAll) + " ms"},
+		{"elections while throughput was measured", commas(s.LoadElections)},
+		{"a snapshot under load", fmt.Sprintf("%s ms for %s MiB; longest gap %s ms",
+			figure(s.Snapshot), figure(s.SnapshotMiB), figure(s.SnapshotGap))},
+		{"`kill -9` of the leader", fmt.Sprintf("longest gap %s ms; leases taken over in %s ms; p99 %s ms meanwhile",
+			figure(s.TakeoverGap), figure(s.Takeover), figure(s.TakeoverP99))},
+		{"a killed follower, from start to ready", figure(s.RestartOne) + " ms"},
+		{"all three killed, from start to ready", figure(s.RestartAll) + " ms"},
 	})
 	r.Scale = append(r.Scale, s.scaleResult)
 }
 
 func describeUsage(u cluster.Usage) string {
-	return fmt.Sprintf("%s MiB RSS, %s MiB anonymous, %s MiB on disk", stats.Figure(u.RSS), stats.Figure(u.Anonymous), stats.Figure(u.Disk))
+	return fmt.Sprintf("%s MiB RSS, %s MiB anonymous, %s MiB on disk", figure(u.RSS), figure(u.Anonymous), figure(u.Disk))
 }

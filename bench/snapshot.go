@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
@@ -79,21 +78,18 @@ func measureSnapshot(ctx context.Context, o options, c *cluster.Recorder) (effec
 		}
 		return fmt.Errorf("not every node logged %q within %s", cluster.Snapshot, snapshotPatience)
 	}
+	note := client.Note(strings.Repeat("n", noteBytes))
 	effect.Elections, err = elections(ctx, c, func() error {
-		return c.WithClients(1, func(clients []*client.Client) error {
-			ops, note := make([]load.Op, effect.Workers), client.Note(strings.Repeat("n", noteBytes))
-			for i := range ops {
-				name := "noted-" + strconv.Itoa(i)
-				ops[i] = func(ctx context.Context) error {
-					from := time.Since(began)
-					err := clients[0].WithLock(ctx, name, func(context.Context, uint64) error { return nil }, note, client.FreeOnExpiry())
-					cycles[i] = append(cycles[i], interval{from, time.Since(began)})
-					return err
-				}
+		_, err := c.Repeat(ctx, effect.Workers, 1, plan, func(c *client.Client, worker int) load.Op {
+			name := "noted-" + strconv.Itoa(worker)
+			return func(ctx context.Context) error {
+				from := time.Since(began)
+				err := c.WithLock(ctx, name, func(context.Context, uint64) error { return nil }, note, client.FreeOnExpiry())
+				cycles[worker] = append(cycles[worker], interval{from, time.Since(began)})
+				return err
 			}
-			_, err := load.Run(ctx, ops, plan)
-			return err
 		})
+		return err
 	})
 	effect.None, effect.During = divide(window, snapshots, slices.Concat(cycles...))
 	return effect, err
@@ -149,15 +145,16 @@ func divide(window interval, snapshots, cycles []interval) (none, during period)
 }
 
 func (e snapshotEffect) tell(r *report, system string) {
-	f := stats.Figure
 	row := func(name string, p period, rest ...string) []string {
-		return append([]string{name, f(p.Seconds) + " s", f(p.Rate) + " /s", fmt.Sprintf("p50 %s, p99 %s ms", f(p.P50), f(p.P99)), f(p.Gap) + " ms"}, rest...)
+		latency := fmt.Sprintf("p50 %s, p99 %s ms", figure(p.P50), figure(p.P99))
+		cells := []string{name, figure(p.Seconds) + " s", figure(p.Rate) + " /s", latency, figure(p.Gap) + " ms"}
+		return append(cells, rest...)
 	}
 	met := e.During.Gap < load.Milliseconds(stall) && e.Elections == 0
 	r.table([][]string{
 		{fmt.Sprintf("Lock and release, %d workers", e.Workers), "For", "Rate", "Latency", "Longest gap", "Elections", "Target", "Met"},
 		row("no snapshot", e.None, "", "", ""),
-		row("a snapshot of "+f(e.MiB)+" MiB on any node", e.During,
-			stats.Count(int(e.Elections)), fmt.Sprintf("gap < %d ms, no election", stall.Milliseconds()), r.judge("locks in a snapshot on "+system, met)),
+		row("a snapshot of "+figure(e.MiB)+" MiB on any node", e.During,
+			commas(e.Elections), fmt.Sprintf("gap < %d ms, no election", stall.Milliseconds()), r.judge("locks in a snapshot on "+system, met)),
 	})
 }

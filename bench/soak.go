@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 )
 
@@ -24,7 +23,7 @@ type soakResult struct {
 	LongestGap float64 `json:"longest_gap_ms"`
 	Elections  uint64  `json:"elections"`
 	Snapshots  []int   `json:"snapshots_by_node"`
-	// Growth is stats.Growth of each size, on the node where it is highest.
+	// Growth is growthOf of each size, on the node where it is highest.
 	Growth map[string]float64 `json:"growth"`
 	Points []soakPoint        `json:"points"`
 }
@@ -132,14 +131,14 @@ func (s size) peak(points []soakPoint) (peak float64) {
 }
 
 func (result soakResult) tell(r *report) {
-	r.say("%s cycles a second, %s; the longest gap was %s ms.", stats.Figure(result.Load.Value), samples{result.Load}.latency(), stats.Figure(result.LongestGap))
+	r.say("%s cycles a second, %s; the longest gap was %s ms.", figure(result.Load.Value), samples{result.Load}.latency(), figure(result.LongestGap))
 	course := [][]string{{"Until", "Cycles/s", "Peak RSS, MiB", "Peak anonymous RSS, MiB", "Peak data directory, MiB"}}
 	var previous soakPoint
 	for part := range slices.Chunk(result.Points, len(result.Points)/10) {
 		last := part[len(part)-1]
-		row := []string{stats.Figure(last.Seconds) + " s", stats.Figure(float64(last.Cycles-previous.Cycles) / (last.Seconds - previous.Seconds))}
+		row := []string{figure(last.Seconds) + " s", figure(float64(last.Cycles-previous.Cycles) / (last.Seconds - previous.Seconds))}
 		for _, s := range sizes() {
-			row = append(row, stats.Figure(s.peak(part)))
+			row = append(row, figure(s.peak(part)))
 		}
 		course, previous = append(course, row), last
 	}
@@ -155,7 +154,7 @@ func (result soakResult) tell(r *report) {
 	for _, s := range sizes() {
 		var growth float64
 		for node := range result.Points[0].Nodes {
-			growth = max(growth, stats.Growth(s.series(result.Points, node)))
+			growth = max(growth, growthOf(s.series(result.Points, node)))
 		}
 		result.Growth[s.name] = growth
 		verdict = append(verdict, []string{

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/varroa-fleet/recorder/bench/internal/cluster"
-	"github.com/varroa-fleet/recorder/bench/internal/stats"
 )
 
 // keptShare is how much of another build's speed this one must keep.
@@ -16,9 +15,9 @@ const keptShare = 0.9
 // samples are those of one row on one system, by round.
 type samples []sample
 
-func (all samples) each(figure func(sample) float64) (values []float64) {
+func (all samples) each(of func(sample) float64) (values []float64) {
 	for _, s := range all {
-		values = append(values, figure(s))
+		values = append(values, of(s))
 	}
 	return values
 }
@@ -39,16 +38,16 @@ type line struct {
 	Row         string       `json:"row"`
 	System      string       `json:"system"`
 	Unit        unit         `json:"unit"`
-	Value       stats.Spread `json:"value"`
+	Value       spread       `json:"value"`
 	Samples     samples      `json:"samples"`
 	Comparisons []comparison `json:"comparisons,omitempty"`
 }
 
 type comparison struct {
-	Against string       `json:"against"`
-	Ratio   stats.Spread `json:"ratio"`
-	Target  string       `json:"target,omitempty"`
-	Met     *bool        `json:"met,omitempty"`
+	Against string `json:"against"`
+	Ratio   spread `json:"ratio"`
+	Target  string `json:"target,omitempty"`
+	Met     *bool  `json:"met,omitempty"`
 }
 
 type cell struct{ row, system string }
@@ -75,7 +74,7 @@ func runTable(ctx context.Context, o options, systems []system, r *report) error
 				if err != nil {
 					return fmt.Errorf("%s on %s: %w", row.name, s.name, err)
 				}
-				progress("round %d  %-9s  %-10s  %9s %s", round+1, row.name, s.name, stats.Figure(measured[at][round].Value), row.unit)
+				progress("round %d  %-9s  %-10s  %9s %s", round+1, row.name, s.name, figure(measured[at][round].Value), row.unit)
 			}
 		}
 	}
@@ -97,15 +96,15 @@ func tabulate(r *report, rows []row, systems []system, measured map[cell]samples
 		}
 		title := row.title
 		if row.unit == mebibytes {
-			title = fmt.Sprintf("leader's RSS with %s locks held", stats.Count(r.Options.Locks))
+			title = fmt.Sprintf("leader's RSS with %s locks held", commas(r.Options.Locks))
 		}
 		for _, s := range systems {
 			if of[s.name] == nil {
 				continue
 			}
-			l := line{row.name, s.name, row.unit, stats.Of(of[s.name].values()), of[s.name], row.compare(s.name, of)}
+			l := line{row.name, s.name, row.unit, spreadOf(of[s.name].values()), of[s.name], row.compare(s.name, of)}
 			r.Lines = append(r.Lines, l)
-			left := []string{title, s.name, stats.Figure(l.Value.Median) + " " + string(row.unit), l.detail()}
+			left := []string{title, s.name, figure(l.Value.Median) + " " + string(row.unit), l.detail()}
 			if title = ""; len(l.Comparisons) == 0 {
 				text = append(text, append(left, "", "", ""))
 			}
@@ -114,7 +113,7 @@ func tabulate(r *report, rows []row, systems []system, measured map[cell]samples
 				if c.Met != nil {
 					met = r.judge(row.name+" on "+s.name, *c.Met)
 				}
-				text = append(text, append(left, c.Ratio.Times()+" of "+c.Against, c.Target, met))
+				text = append(text, append(left, c.Ratio.times()+" of "+c.Against, c.Target, met))
 				left = make([]string, len(left))
 			}
 		}
@@ -129,7 +128,7 @@ func (r row) compare(name string, of map[string]samples) (all []comparison) {
 		if of[peer] == nil {
 			continue
 		}
-		c := comparison{Against: peer, Ratio: stats.Ratio(ours.values(), of[peer].values())}
+		c := comparison{Against: peer, Ratio: ratioOf(ours.values(), of[peer].values())}
 		target := r.bolt
 		if name == wal {
 			target = r.wal
@@ -140,7 +139,7 @@ func (r row) compare(name string, of map[string]samples) (all []comparison) {
 			c.Target, c.Met = fmt.Sprintf("≥ %g×", keptShare), new(c.Ratio.Median >= keptShare)
 		case r.lowerP99:
 			c.Target = fmt.Sprintf("≥ %g×, lower p99", target)
-			c.Met = new(c.Ratio.Median >= target && stats.Ratio(ours.p99s(), of[peer].p99s()).Median < 1)
+			c.Met = new(c.Ratio.Median >= target && ratioOf(ours.p99s(), of[peer].p99s()).Median < 1)
 		case r.unit == perSecond:
 			c.Target, c.Met = fmt.Sprintf("≥ %g×", target), new(c.Ratio.Median >= target)
 		case r.unit == mebibytes:
@@ -160,22 +159,22 @@ func (l line) detail() string {
 		for _, s := range l.Samples {
 			gaps = append(gaps, s.Gaps...)
 		}
-		text := fmt.Sprintf("worst of %d: %s ms", len(gaps), stats.Figure(slices.Max(gaps)))
+		text := fmt.Sprintf("worst of %d: %s ms", len(gaps), figure(slices.Max(gaps)))
 		if l.System == etcd || l.System == etcdFast {
 			return text // its probe retries every failure
 		}
 		return fmt.Sprintf("%s; %d failed", text, l.Samples.failed())
 	case mebibytes:
-		return stats.Figure(stats.Of(l.Samples.each(func(s sample) float64 { return s.Anonymous })).Median) + " MiB anonymous"
+		return figure(spreadOf(l.Samples.each(func(s sample) float64 { return s.Anonymous })).Median) + " MiB anonymous"
 	default:
 		return l.Samples.latency()
 	}
 }
 
 func (all samples) latency() string {
-	return fmt.Sprintf("p50 %s, p99 %s ms", stats.Figure(stats.Of(all.p50s()).Median), stats.Figure(stats.Of(all.p99s()).Median))
+	return fmt.Sprintf("p50 %s, p99 %s ms", figure(spreadOf(all.p50s()).Median), figure(spreadOf(all.p99s()).Median))
 }
 
 func (all samples) rate() string {
-	return stats.Figure(stats.Of(all.values()).Median) + " /s; " + all.latency()
+	return figure(spreadOf(all.values()).Median) + " /s; " + all.latency()
 }

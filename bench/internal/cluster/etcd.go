@@ -34,11 +34,11 @@ func NewEtcd(cfg Config) (*Etcd, error) {
 	g, err := newGroup(cfg)
 	var peers []string
 	for _, n := range g.nodes {
-		peers = append(peers, n.Name+"=http://"+n.address(1))
+		peers = append(peers, n.Name+"=http://"+n.ports.Address(1))
 	}
 	for _, n := range g.nodes {
-		clients, peer := "http://"+n.address(0), "http://"+n.address(1)
-		n.profiles = n.address(2)
+		clients, peer := "http://"+n.ports.Address(0), "http://"+n.ports.Address(1)
+		n.profiles = n.ports.Address(2)
 		n.args = []string{
 			"--name", n.Name, "--data-dir", n.dir, "--initial-cluster", strings.Join(peers, ","),
 			"--listen-client-urls", clients, "--advertise-client-urls", clients,
@@ -82,12 +82,12 @@ func etcdLeads(ctx context.Context, n *Node) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	// gRPC would wait a second after a closed port.
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", n.address(0))
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", n.ports.Address(0))
 	if err != nil {
 		return false, err
 	}
 	_ = conn.Close()
-	c, err := dialEtcd(ctx, n.address(0))
+	c, err := dialEtcd(ctx, n.ports.Address(0))
 	if err != nil {
 		return false, err
 	}
@@ -96,7 +96,7 @@ func etcdLeads(ctx context.Context, n *Node) (bool, error) {
 	if _, err := c.Get(ctx, "ready"); err != nil {
 		return false, err
 	}
-	status, err := c.Status(ctx, n.address(0))
+	status, err := c.Status(ctx, n.ports.Address(0))
 	return err == nil && status.Leader == status.Header.MemberId, err
 }
 
@@ -108,7 +108,7 @@ func (e *Etcd) withSessions(ctx context.Context, workers, clients int, use func(
 	}
 	all := make([]*clientv3.Client, clients)
 	for i := range all {
-		if all[i], err = dialEtcd(ctx, leader.address(0)); err != nil {
+		if all[i], err = dialEtcd(ctx, leader.ports.Address(0)); err != nil {
 			return err
 		}
 		defer all[i].Close()

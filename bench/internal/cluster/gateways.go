@@ -18,17 +18,15 @@ func (r *Recorder) WithGateways(ctx context.Context, use func(addresses []string
 	for _, n := range g.nodes {
 		n.Name = "gateway " + n.Name
 		n.args = []string{
-			"gateway", "--listen", n.address(0), "--http-listen", n.address(3), "--insecure",
+			"gateway", "--listen", n.ports.Address(0), "--http-listen", n.ports.Address(3), "--insecure",
 			"--endpoints", strings.Join(r.addresses(0), ","),
 		}
 	}
 	if err := g.Start(); err != nil {
 		return err
 	}
-	for _, n := range g.nodes {
-		if err := g.Await(ctx, n.Ready); err != nil {
-			return err
-		}
+	if err := g.AwaitReady(ctx, g.nodes...); err != nil {
+		return err
 	}
 	return use(g.addresses(0))
 }

@@ -2,10 +2,8 @@ package cluster
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -31,7 +29,7 @@ type Event struct {
 
 // Events returns the lines with this message since the node last started.
 func (n *Node) Events(message string) (events []Event, err error) {
-	log, err := os.ReadFile(n.logPath())
+	log, err := os.ReadFile(string(n.log()))
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +39,7 @@ func (n *Node) Events(message string) (events []Event, err error) {
 		}
 		var e Event
 		if err := json.Unmarshal(line, &e); err != nil {
-			return nil, fmt.Errorf("read %s: %w", n.logPath(), err)
+			return nil, fmt.Errorf("read %s: %w", n.log(), err)
 		}
 		if e.Message == message {
 			events = append(events, e)
@@ -66,24 +64,6 @@ func (n *Node) tookOver(term uint64) error {
 	won := slices.IndexFunc(elections, func(e Event) bool { return e.Term == term && e.Leader == n.Name })
 	if won < 0 || len(takeovers) == 0 || takeovers[len(takeovers)-1].Time.Before(elections[won].Time.Add(-disorder)) {
 		return fmt.Errorf("%s has not logged %q in term %d", n.Name, Takeover, term)
-	}
-	return nil
-}
-
-// Ready returns nil if a recorder node has a leader and has caught up.
-func (n *Node) Ready(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.address(3)+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s is not ready: %s", n.Name, response.Status)
 	}
 	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +17,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cli/load"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
 // Patience bounds each wait for a cluster.
@@ -59,14 +58,12 @@ type Node struct {
 
 	cfg      Config
 	dir      string
-	host     string
-	port     int // the first of four
+	ports    process.Ports
 	args     []string
 	profiles string // the address that serves /debug/pprof
 
-	cmd      *exec.Cmd
-	exited   chan struct{}
-	meant    bool // to exit
+	process  *process.Process // nil until the first start
+	meant    bool             // to exit
 	logStart int64
 }
 
@@ -83,7 +80,7 @@ func newGroup(cfg Config) (group, error) {
 	g := group{dir: dir}
 	for _, name := range []string{"n1", "n2", "n3"} {
 		n := &Node{Name: name, cfg: cfg, dir: filepath.Join(dir, name)}
-		if err := n.findAddress(); err != nil {
+		if n.ports, err = process.FreePorts(); err != nil {
 			return group{}, errors.Join(err, g.Close(false))
 		}
 		g.nodes = append(g.nodes, n)
@@ -91,33 +88,11 @@ func newGroup(cfg Config) (group, error) {
 	return g, nil
 }
 
-// findAddress picks an IP for this node alone, so that nobody takes its ports while it is down.
-func (n *Node) findAddress() (err error) {
-	taken := func(offset int) bool {
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", n.address(offset)); err == nil {
-			err = listener.Close()
-		}
-		return err != nil
-	}
-	for range 100 {
-		n.host, n.port = fmt.Sprintf("127.%d.%d.%d", 1+rand.N(250), rand.N(250), 1+rand.N(250)), 10000+rand.N(20000)
-		if !slices.ContainsFunc([]int{0, 1, 2, 3}, taken) {
-			return nil
-		}
-	}
-	return fmt.Errorf("find free ports on loopback: %w", err)
-}
-
-func (n *Node) address(offset int) string {
-	return net.JoinHostPort(n.host, strconv.Itoa(n.port+offset))
-}
-
 func (g group) Nodes() []*Node { return g.nodes }
 
 func (g group) addresses(offset int) (all []string) {
 	for _, n := range g.nodes {
-		all = append(all, n.address(offset))
+		all = append(all, n.ports.Address(offset))
 	}
 	return all
 }
@@ -125,7 +100,7 @@ func (g group) addresses(offset int) (all []string) {
 // Start starts the nodes that are not running.
 func (g group) Start() error {
 	for _, n := range g.nodes {
-		if !n.running() {
+		if !n.process.Running() {
 			if err := n.Start(); err != nil {
 				return err
 			}
@@ -137,9 +112,7 @@ func (g group) Start() error {
 // Signal signals every node.
 func (g group) Signal(signal syscall.Signal) {
 	for _, n := range g.nodes {
-		if n.running() {
-			_ = n.cmd.Process.Signal(signal) // a node that has just died is noticed later
-		}
+		n.process.Signal(signal)
 	}
 }
 
@@ -147,9 +120,8 @@ func (g group) Signal(signal syscall.Signal) {
 func (g group) Kill() {
 	g.Signal(syscall.SIGKILL)
 	for _, n := range g.nodes {
-		if n.meant = true; n.cmd != nil {
-			<-n.exited
-		}
+		n.meant = true
+		n.process.Kill()
 	}
 }
 
@@ -168,8 +140,8 @@ func (g group) Close(keepLogs bool) error {
 
 func (g group) crashed() error {
 	for _, n := range g.nodes {
-		if n.cmd != nil && !n.meant && !n.running() {
-			return fmt.Errorf("%s stopped by itself: %s", n.Name, n.cmd.ProcessState)
+		if n.process != nil && !n.meant && !n.process.Running() {
+			return fmt.Errorf("%s stopped by itself: %s", n.Name, n.process.State())
 		}
 	}
 	return nil
@@ -191,69 +163,49 @@ func (g group) Await(ctx context.Context, check func(context.Context) error) err
 	}
 }
 
-func (n *Node) logPath() string { return n.dir + ".log" }
-
-// Start starts the process, and does not wait for it to be ready.
-func (n *Node) Start() error {
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
+// AwaitReady waits until each of these recorder nodes or gateways has a leader and has caught up.
+func (g group) AwaitReady(ctx context.Context, nodes ...*Node) error {
+	for _, n := range nodes {
+		if err := g.Await(ctx, n.ready); err != nil {
+			return err
+		}
 	}
-	defer log.Close()
-	info, err := log.Stat()
-	if err != nil {
-		return err
-	}
-	cmd := exec.Command(n.cfg.Binary, slices.Concat(n.args, n.cfg.Flags)...)
-	// Nothing is inherited, so that no stray variable tunes one side.
-	if cmd.Env = []string{}; n.cfg.GOGC != 0 {
-		cmd.Env = []string{"GOGC=" + strconv.Itoa(n.cfg.GOGC)}
-	}
-	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	n.cmd, n.exited, n.meant, n.logStart = cmd, exited, false, info.Size()
-	go func() {
-		_ = cmd.Wait() // ProcessState has the status
-		close(exited)
-	}()
 	return nil
 }
 
-func (n *Node) running() bool {
-	select {
-	case <-n.exited:
-		return false
-	default:
-		return n.cmd != nil
+func (n *Node) log() process.Log { return process.Log(n.dir + ".log") }
+
+// Start starts the process, and does not wait for it to be ready.
+func (n *Node) Start() (err error) {
+	cmd := exec.Command(n.cfg.Binary, slices.Concat(n.args, n.cfg.Flags)...)
+	// Nothing is inherited, so that no stray variable tunes one side.
+	cmd.Env = []string{}
+	if n.cfg.GOGC != 0 {
+		cmd.Env = []string{"GOGC=" + strconv.Itoa(n.cfg.GOGC)}
 	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	n.meant, n.logStart = false, n.log().Size()
+	n.process, err = process.Start(cmd, n.log())
+	return err
 }
 
 // Stop signals the process and waits for its end, which must be clean unless the signal is SIGKILL.
 func (n *Node) Stop(ctx context.Context, signal syscall.Signal) error {
 	n.meant = true
-	if err := n.cmd.Process.Signal(signal); err != nil {
-		return fmt.Errorf("signal %s: %w", n.Name, err)
+	if !n.process.Signal(signal) {
+		return fmt.Errorf("signal %s: %w", n.Name, os.ErrProcessDone)
 	}
 	select {
-	case <-n.exited:
+	case <-n.process.Exited:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-time.After(Patience):
 		return fmt.Errorf("%s did not exit within %s", n.Name, Patience)
 	}
-	if signal != syscall.SIGKILL && !n.cmd.ProcessState.Success() {
-		return fmt.Errorf("%s ended with %s", n.Name, n.cmd.ProcessState)
+	if signal != syscall.SIGKILL && !n.process.State().Success() {
+		return fmt.Errorf("%s ended with %s", n.Name, n.process.State())
 	}
 	return nil
-}
-
-// ProfileURL returns where the node serves a CPU profile of so many seconds.
-func (n *Node) ProfileURL(seconds int) string {
-	return fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", n.profiles, seconds)
 }
 
 // Usage is what a node takes up, in MiB.
@@ -266,7 +218,7 @@ type Usage struct {
 
 // Usage measures a running node.
 func (n *Node) Usage() (u Usage, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.cmd.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.process.Pid))
 	if err != nil {
 		return u, err
 	}

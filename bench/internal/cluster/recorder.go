@@ -27,9 +27,9 @@ type Recorder struct{ group }
 func NewRecorder(cfg Config) (*Recorder, error) {
 	g, err := newGroup(cfg)
 	for _, n := range g.nodes {
-		n.profiles = n.address(3)
+		n.profiles = n.ports.Address(3)
 		n.args = []string{
-			"recorder", "--id", n.Name, "--data-dir", n.dir, "--listen", n.address(0), "--insecure",
+			"recorder", "--id", n.Name, "--data-dir", n.dir, "--listen", n.ports.Address(0), "--insecure",
 			"--bootstrap-expect", "3", "--join", strings.Join(g.addresses(2), ","), "--log-format", "json", "--pprof",
 		}
 	}
@@ -73,10 +73,11 @@ func (r *Recorder) Term(ctx context.Context) (leader *Node, term uint64, err err
 			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 			defer cancel()
 			for _, n := range r.nodes {
-				if n.running() {
-					if err := n.Ready(ctx); err != nil {
-						return err
-					}
+				if !n.process.Running() {
+					continue
+				}
+				if err := n.ready(ctx); err != nil {
+					return err
 				}
 			}
 			status, err := c.Cluster().Status(ctx)
@@ -91,7 +92,7 @@ func (r *Recorder) Term(ctx context.Context) (leader *Node, term uint64, err err
 
 func (r *Recorder) settled(status *pb.StatusResponse) (leader *Node, term uint64, err error) {
 	for _, n := range r.nodes {
-		if !n.running() {
+		if !n.process.Running() {
 			continue
 		}
 		i := slices.IndexFunc(status.Nodes, func(s *pb.Node) bool { return s.Id == n.Name && s.Ready && s.Voter })
@@ -129,6 +130,21 @@ func (r *Recorder) LoadOn(ctx context.Context, owners []string, workload load.Wo
 	return result, err
 }
 
+// Repeat measures workers that each repeat an operation of their own, on clients that they share.
+func (r *Recorder) Repeat(
+	ctx context.Context, workers, clients int, plan load.Plan, opOf func(c *client.Client, worker int) load.Op,
+) (result load.Result, err error) {
+	err = r.WithClients(clients, func(all []*client.Client) error {
+		ops := make([]load.Op, workers)
+		for i := range ops {
+			ops[i] = opOf(all[i%clients], i)
+		}
+		result, err = load.Run(ctx, ops, plan)
+		return err
+	})
+	return result, err
+}
+
 func (r *Recorder) Probe(ctx context.Context, plan load.Plan) (load.Result, error) {
 	return r.Load(ctx, load.Locks, 1, 1, plan)
 }
@@ -149,14 +165,21 @@ func (r *Recorder) Export(ctx context.Context, tenants []string, exports int) er
 		team.Exports = append(team.Exports, &pb.Export{Locks: []string{fmt.Sprintf("export-%d-*", i)}, Callers: []string{caller}})
 	}
 	team.Exports[exports-1].Locks = []string{"load-*"}
+	return r.ApplyFor(ctx, tenants, func(name string) []*pb.Object {
+		return []*pb.Object{{Name: name, Spec: &pb.Object_Team{Team: team}}}
+	})
+}
+
+// ApplyFor applies the objects of each tenant.
+func (r *Recorder) ApplyFor(ctx context.Context, tenants []string, objectsOf func(tenant string) []*pb.Object) error {
 	return r.As("", func(c *client.Client) error {
 		for chunk := range slices.Chunk(tenants, 50) {
 			var objects []*pb.Object
 			for _, name := range chunk {
-				objects = append(objects, &pb.Object{Name: name, Spec: &pb.Object_Team{Team: team}})
+				objects = append(objects, objectsOf(name)...)
 			}
 			if _, err := c.Apply(ctx, objects...); err != nil {
-				return fmt.Errorf("apply the teams: %w", err)
+				return fmt.Errorf("apply the objects of the tenants: %w", err)
 			}
 		}
 		return nil

@@ -24,7 +24,7 @@ func (r *Recorder) Restore(ctx context.Context, backup string) error {
 	if err := first.Start(); err != nil {
 		return err
 	}
-	if err := r.Await(ctx, first.Ready); err != nil {
+	if err := r.AwaitReady(ctx, first); err != nil {
 		return err
 	}
 	if err := r.Start(); err != nil {
