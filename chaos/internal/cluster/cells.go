@@ -17,13 +17,14 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
 // Mite is a cell's mite, with the exec driver. It keeps its instance and its state through restarts.
 type Mite struct{ *Node }
 
 // Evidence returns the file that the mite's builds know as $CHAOS_EVIDENCE.
-func (m Mite) Evidence() string { return string(m.Machine) + ".builds" }
+func (m Mite) Evidence() process.Log { return process.Log(m.Machine + ".builds") }
 
 // stateDir lies beside the machine's data, so the shim leaves it alone.
 func (m Mite) stateDir() string { return filepath.Join(string(m.Machine), "state") }
@@ -53,7 +54,7 @@ func (c *Cluster) addCells() error {
 		if err := os.WriteFile(items, []byte(c.Items[cell]), 0o600); err != nil {
 			return err
 		}
-		m.bearer, m.environment = pki.Request{Kind: certs.Cell, Name: cell}, []string{"CHAOS_EVIDENCE=" + m.Evidence()}
+		m.bearer, m.environment = pki.Request{Kind: certs.Cell, Name: cell}, []string{"CHAOS_EVIDENCE=" + string(m.Evidence())}
 		m.arguments = []string{
 			"mite", "--cell", cell, "--instance", cell + "-pod", "--endpoints", strings.Join(gateways, ","),
 			"--listen", "127.0.0.1:0", "--token-file", filepath.Join(string(m.Machine), "token"),

@@ -24,6 +24,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
 	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -83,6 +84,7 @@ func Start(cfg Config) (_ *Cluster, err error) {
 
 func (c *Cluster) add(name string, on network.Party) (n *Node, err error) {
 	n = &Node{Party: on, Machine: shim.Dir(filepath.Join(c.Dir, name)), cluster: c, name: name}
+	n.Log = process.Log(n.Machine + ".log")
 	c.All = append(c.All, n)
 	n.Panel, err = n.Machine.OpenPanel()
 	return n, err

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
 // Node is one varroad, through all its restarts: a node of the recorder, a gateway or a mite.
@@ -23,23 +23,18 @@ type Node struct {
 	Party   network.Party
 	Machine shim.Dir
 	Panel   *shim.Panel
+	Log     process.Log
 	cluster *Cluster
 
 	name                   string
 	arguments, environment []string
 	bearer                 pki.Request
 
-	mu   sync.Mutex
-	life *life
-}
-
-// life is one process.
-type life struct {
-	process *os.Process
-	exited  chan struct{}
-	// The node's mutex guards these.
-	killed bool
-	excuse func(Exit) bool
+	mu sync.Mutex
+	// These are of the latest start.
+	process *process.Process
+	killed  bool
+	excuse  func(Exit) bool
 }
 
 // Exit is how a process ended.
@@ -51,8 +46,6 @@ type Exit struct {
 
 func (n *Node) String() string { return n.name }
 
-func (n *Node) logPath() string { return string(n.Machine) + ".log" }
-
 // Start starts the node, unless it is running.
 func (n *Node) Start() error {
 	if n.Running() {
@@ -61,12 +54,12 @@ func (n *Node) Start() error {
 	if err := n.Machine.Tidy(); err != nil {
 		return err
 	}
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := n.Log.Open()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	logFrom := n.LogSize()
+	logFrom := n.Log.Size()
 	security, err := n.cluster.Credentials.Flags(n.bearer)
 	if err != nil {
 		return err
@@ -77,29 +70,29 @@ func (n *Node) Start() error {
 	if err := n.cluster.Network.Start(n.Party, cmd); err != nil {
 		return fmt.Errorf("start %s: %w", n, err)
 	}
-	l := &life{process: cmd.Process, exited: make(chan struct{})}
 	n.mu.Lock()
-	n.life = l
-	n.mu.Unlock()
-	go func() {
-		defer close(l.exited)
-		_ = cmd.Wait() // ProcessState has the outcome
-		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
-		exit := Exit{status, n.lastWords(logFrom)}
-		n.mu.Lock()
-		explained := l.killed && status.Signal() == syscall.SIGKILL || l.excuse != nil && l.excuse(exit)
-		n.mu.Unlock()
-		if !explained {
-			n.cluster.OnExit(fmt.Sprintf("%s ended by itself (%s); its log ends:\n%s", n, cmd.ProcessState, exit.LastWords))
-		}
-	}()
+	defer n.mu.Unlock()
+	n.killed, n.excuse = false, nil
+	n.process = process.Watch(cmd, func() { n.judge(cmd.ProcessState, n.lastWords(logFrom)) })
 	return nil
 }
 
-// lastWords returns the last lines of one life, or the first ones of its panic.
+// judge reports an exit that no fault explains.
+func (n *Node) judge(state *os.ProcessState, lastWords string) {
+	status, _ := state.Sys().(syscall.WaitStatus)
+	n.mu.Lock()
+	killed := n.killed && status.Signal() == syscall.SIGKILL
+	excused := n.excuse != nil && n.excuse(Exit{status, lastWords})
+	n.mu.Unlock()
+	if !killed && !excused {
+		n.cluster.OnExit(fmt.Sprintf("%s ended by itself (%s); its log ends:\n%s", n, state, lastWords))
+	}
+}
+
+// lastWords returns the last lines of one process, or the first ones of its panic.
 func (n *Node) lastWords(from int64) string {
 	const lines = 12
-	all := strings.Split(strings.TrimSpace(n.LogSince(max(from, n.LogSize()-1<<20))), "\n")
+	all := strings.Split(strings.TrimSpace(n.Log.Since(max(from, n.Log.Size()-1<<20))), "\n")
 	for i, line := range all {
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
 			return strings.Join(all[i:min(len(all), i+lines)], "\n")
@@ -108,84 +101,56 @@ func (n *Node) lastWords(from int64) string {
 	return strings.Join(all[max(0, len(all)-lines):], "\n")
 }
 
-// LogSize returns the size of the node's log, for LogSince.
-func (n *Node) LogSize() int64 {
-	info, err := os.Stat(n.logPath())
-	if err != nil {
-		return 0 // it has not run yet
-	}
-	return info.Size()
-}
-
-// LogSince returns what the node has logged since its log had the given size.
-func (n *Node) LogSince(size int64) string {
-	f, err := os.Open(n.logPath())
-	if err != nil {
-		return ""
-	}
-	defer func() { _ = f.Close() }()
-	data, _ := io.ReadAll(io.NewSectionReader(f, size, 1<<62))
-	return string(data)
-}
-
 var snapshotLine = regexp.MustCompile(`msg="took a snapshot".* index=(\d+)`)
 
-// SnapshotsSince returns the index of each snapshot in LogSince.
+// SnapshotsSince returns the index of each snapshot that the node has logged since its log had the given size.
 func (n *Node) SnapshotsSince(size int64) (indexes []uint64) {
-	for _, match := range snapshotLine.FindAllStringSubmatch(n.LogSince(size), -1) {
+	for _, match := range snapshotLine.FindAllStringSubmatch(n.Log.Since(size), -1) {
 		index, _ := strconv.ParseUint(match[1], 10, 64)
 		indexes = append(indexes, index)
 	}
 	return indexes
 }
 
-// current returns the process that is running, or nil.
-func (n *Node) current() *life {
+// latest returns the process of the latest start, or nil.
+func (n *Node) latest() *process.Process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.life == nil {
-		return nil
-	}
-	select {
-	case <-n.life.exited:
-		return nil
-	default:
-		return n.life
-	}
+	return n.process
 }
 
 // Running reports whether the process exists.
-func (n *Node) Running() bool { return n.current() != nil }
+func (n *Node) Running() bool { return n.latest().Running() }
 
 // Excuse says which exits of the current process a fault explains. Nil means none.
 func (n *Node) Excuse(explains func(Exit) bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.life.excuse = explains
+	n.excuse = explains
 }
 
 // Signal sends a signal, and returns the id of the process that got it, or 0.
 func (n *Node) Signal(signal syscall.Signal) (pid int) {
-	if l := n.current(); l != nil && l.process.Signal(signal) == nil {
-		return l.process.Pid
+	if p := n.latest(); p.Signal(signal) {
+		return p.Pid
 	}
 	return 0
 }
 
 // Kill sends SIGKILL to the nodes at once, waits for them, and returns how many were running.
 func Kill(nodes ...*Node) int {
-	var dying []*life
+	var dying []*process.Process
 	for _, n := range nodes {
-		if l := n.current(); l != nil {
-			n.mu.Lock()
-			l.killed = true
-			n.mu.Unlock()
-			_ = l.process.Kill() // it may just have exited
-			dying = append(dying, l)
+		n.mu.Lock()
+		if n.process.Running() {
+			n.killed = true
+			n.process.Signal(syscall.SIGKILL)
+			dying = append(dying, n.process)
 		}
+		n.mu.Unlock()
 	}
-	for _, l := range dying {
-		<-l.exited
+	for _, p := range dying {
+		<-p.Exited
 	}
 	return len(dying)
 }

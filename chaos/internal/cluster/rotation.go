@@ -146,4 +146,4 @@ func (r *Rotation) Retired() int {
 }
 
 // Reloads returns how often the node has taken up new TLS files while it ran.
-func (n *Node) Reloads() int { return strings.Count(n.LogSince(0), `msg="reloaded the TLS files"`) }
+func (n *Node) Reloads() int { return strings.Count(n.Log.Since(0), `msg="reloaded the TLS files"`) }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // aimPatience bounds the wait for a mite to be at the work that a fault is aimed at.
@@ -45,7 +46,7 @@ func (s *scene) cutMites(ctx context.Context) (Outcome, error) {
 func (s *scene) pauseMite(ctx context.Context) (Outcome, error) {
 	m := s.anyMite()
 	wardens, frozen := m.Freeze()
-	Pause(ctx, s.length)
+	pace.Sleep(ctx, s.length)
 	m.Signal(syscall.SIGCONT)
 	return Outcome{frozen, fmt.Sprintf("%s stopped for %s, with %d builds under way", m, s.length, len(wardens))}, nil
 }
@@ -55,9 +56,9 @@ func killBusyMite(withWardens bool) func(*scene, context.Context) (Outcome, erro
 	return func(s *scene, ctx context.Context) (Outcome, error) {
 		m := s.anyMite()
 		var wardens []int
-		seen := sizeOf(m.Evidence())
+		seen := m.Evidence().Size()
 		busy := await(ctx, aimPatience, func() bool {
-			if size := sizeOf(m.Evidence()); size != seen {
+			if size := m.Evidence().Size(); size != seen {
 				seen = size
 				if wardens, _ = m.Freeze(); len(wardens) == 0 {
 					m.Signal(syscall.SIGCONT)
@@ -75,14 +76,6 @@ func killBusyMite(withWardens bool) func(*scene, context.Context) (Outcome, erro
 		m.KillWith(wardens)
 		return Outcome{true, detail}, s.restart(ctx, []*cluster.Node{m.Node})
 	}
-}
-
-func sizeOf(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0 // no build has written yet
-	}
-	return info.Size()
 }
 
 // killStartingMite strikes when a run has its folder, which follows the claim, and no log, which

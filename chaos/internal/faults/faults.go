@@ -14,6 +14,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // class groups faults. Only those of different classes are mixed, so that no two fight over a process.
@@ -163,20 +164,10 @@ func between(random *rand.Rand, least, most time.Duration) time.Duration {
 	return (least + time.Duration(random.Int64N(int64(most-least)))).Round(time.Millisecond)
 }
 
-// Pause waits for d, and reports false if ctx ends first.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // await polls until the condition holds, and reports false if that takes longer than limit.
 func await(ctx context.Context, limit time.Duration, condition func() bool) bool {
 	for deadline := time.Now().Add(limit); !condition(); {
-		if time.Now().After(deadline) || !Pause(ctx, 10*time.Millisecond) {
+		if time.Now().After(deadline) || !pace.Sleep(ctx, 10*time.Millisecond) {
 			return false
 		}
 	}

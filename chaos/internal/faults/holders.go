@@ -20,6 +20,8 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
+	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
 // The checks that the faults of holders make.
@@ -48,12 +50,11 @@ func (r *resource) write(token uint64) (accepted bool) {
 
 // holder is a "varroactl locks run" and its command.
 type holder struct {
-	lock    string
-	cmd     *exec.Cmd
-	exited  chan struct{}
-	prompts io.WriteCloser
-	writes  *os.File
-	reader  *bufio.Reader
+	varroactl *process.Process
+	lock      string
+	prompts   io.WriteCloser
+	writes    *os.File
+	reader    *bufio.Reader
 	// pid and token are the command's.
 	pid   int
 	token uint64
@@ -61,14 +62,15 @@ type holder struct {
 
 // withHolder runs a scenario once a holder's command has written to the resource.
 func (s *scene) withHolder(ctx context.Context, scenario func(context.Context, *holder, *resource) (Outcome, error)) (Outcome, error) {
-	h := &holder{lock: "guarded-" + strconv.FormatUint(s.random.Uint64(), 36), exited: make(chan struct{})}
+	h := &holder{lock: "guarded-" + strconv.FormatUint(s.random.Uint64(), 36)}
 	security, err := s.Credentials.Flags(pki.Admin())
 	if err != nil {
 		return Outcome{}, err
 	}
-	h.cmd = cluster.Command(s.Programs.Varroactl, append(security, "--endpoints", strings.Join(s.Endpoints(), ","), "--tenant", cluster.Tenant,
+	cmd := cluster.Command(s.Programs.Varroactl, append(security,
+		"--endpoints", strings.Join(s.Endpoints(), ","), "--tenant", cluster.Tenant,
 		"locks", "run", h.lock, "--ttl", holderLease.String(), "--free-on-expiry", "--", "sh", "-c", holderScript)...)
-	if err := h.start(s.Cluster); err != nil {
+	if err := h.start(s.Cluster, cmd); err != nil {
 		return Outcome{}, fmt.Errorf("start a holder: %w", err)
 	}
 	defer h.close()
@@ -82,8 +84,8 @@ func (s *scene) withHolder(ctx context.Context, scenario func(context.Context, *
 	return scenario(ctx, h, fenced)
 }
 
-func (h *holder) start(c *cluster.Cluster) error {
-	log, err := os.OpenFile(filepath.Join(c.Dir, "holders.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+func (h *holder) start(c *cluster.Cluster, cmd *exec.Cmd) error {
+	log, err := process.Log(filepath.Join(c.Dir, "holders.log")).Open()
 	if err != nil {
 		return err
 	}
@@ -100,21 +102,17 @@ func (h *holder) start(c *cluster.Cluster) error {
 	}
 	defer func() { _ = output.Close() }()
 	h.prompts, h.writes, h.reader = prompts, writes, bufio.NewReader(writes)
-	h.cmd.Stdin, h.cmd.Stdout, h.cmd.Stderr = input, output, log
-	if err := c.Network.Start(network.Holder, h.cmd); err != nil {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, output, log
+	if err := c.Network.Start(network.Holder, cmd); err != nil {
 		return err
 	}
-	go func() {
-		defer close(h.exited)
-		_ = h.cmd.Wait() // ProcessState has the outcome
-	}()
+	h.varroactl = process.Watch(cmd)
 	return nil
 }
 
 func (h *holder) close() {
 	_ = h.prompts.Close() // ends the command
-	_ = h.cmd.Process.Kill()
-	<-h.exited
+	h.varroactl.Kill()
 	_ = h.writes.Close()
 }
 
@@ -128,7 +126,7 @@ func (h *holder) write(to *resource) (accepted bool, err error) {
 
 // succeed waits for the holder's lock, calls granted the moment it has it, and releases it.
 func (s *scene) succeed(ctx context.Context, h *holder, granted func(token uint64)) (ok bool) {
-	for !ok && Pause(ctx, 10*time.Millisecond) {
+	for !ok && pace.Sleep(ctx, 10*time.Millisecond) {
 		// Another fault may end the wait or the hold, so only the grant counts.
 		_ = s.Operator.WithLock(ctx, h.lock, func(_ context.Context, token uint64) error {
 			ok = true
@@ -142,12 +140,14 @@ func (s *scene) succeed(ctx context.Context, h *holder, granted func(token uint6
 // expectLoss checks that varroactl tells its caller that the lock was lost.
 func (s *scene) expectLoss(ctx context.Context, h *holder) {
 	select {
-	case <-h.exited:
-		if h.cmd.ProcessState.ExitCode() != statusLockLost {
-			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and ended with %s instead of status %d", h.lock, h.cmd.ProcessState, statusLockLost))
+	case <-h.varroactl.Exited:
+		if state := h.varroactl.State(); state.ExitCode() != statusLockLost {
+			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and ended with %s instead of status %d",
+				h.lock, state, statusLockLost))
 		}
 	case <-ctx.Done():
-		if state, _ := cluster.Inspect(h.pid); cluster.Alive(state) && context.Cause(ctx) == context.DeadlineExceeded { //nolint:errorlint // this very deadline
+		timedOut := context.Cause(ctx) == context.DeadlineExceeded //nolint:errorlint // this very deadline
+		if state, _ := cluster.Inspect(h.pid); timedOut && cluster.Alive(state) {
 			s.violate(CheckHolder, fmt.Sprintf("varroactl lost %s, and never stopped its command", h.lock))
 		}
 	}
@@ -182,7 +182,7 @@ func (s *scene) cutHolder(ctx context.Context) (Outcome, error) {
 // command wakes first, and writes before anything can stop it.
 func (s *scene) pauseHolder(ctx context.Context) (Outcome, error) {
 	return s.withHolder(ctx, func(ctx context.Context, h *holder, fenced *resource) (Outcome, error) {
-		family := lineage(h.cmd.Process.Pid, h.pid)
+		family := lineage(h.varroactl.Pid, h.pid)
 		wake := func() {
 			for _, p := range slices.Backward(family) {
 				_ = p.Signal(syscall.SIGCONT) // it may have exited

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 func (s *scene) hold(ctx context.Context, length time.Duration, rules []network.Rule) (stopped uint64, err error) {
@@ -16,7 +17,7 @@ func (s *scene) hold(ctx context.Context, length time.Duration, rules []network.
 	if err != nil {
 		return 0, err
 	}
-	Pause(ctx, length)
+	pace.Sleep(ctx, length)
 	return heal()
 }
 
@@ -82,7 +83,7 @@ func (s *scene) flap(ctx context.Context) (Outcome, error) {
 	peers := n[1 : 2+s.random.IntN(2)]
 	spell := func() time.Duration { return between(s.random, 50*time.Millisecond, 600*time.Millisecond) }
 	var total, flaps uint64
-	for end := time.Now().Add(s.length); time.Now().Before(end) && Pause(ctx, spell()); flaps++ {
+	for end := time.Now().Add(s.length); time.Now().Before(end) && pace.Sleep(ctx, spell()); flaps++ {
 		stopped, err := s.hold(ctx, spell(), network.Sever(n[0], peers...))
 		if err != nil {
 			return Outcome{}, err

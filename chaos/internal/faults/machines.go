@@ -16,6 +16,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/shim"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -37,7 +38,7 @@ func kill(count int) func(*scene, context.Context) (Outcome, error) {
 // restart brings nodes back one by one, so that any of them may be missing from the next election.
 func (s *scene) restart(ctx context.Context, nodes []*cluster.Node) (err error) {
 	for _, i := range s.random.Perm(len(nodes)) {
-		Pause(ctx, s.length/time.Duration(len(nodes)+1))
+		pace.Sleep(ctx, s.length/time.Duration(len(nodes)+1))
 		err = errors.Join(err, nodes[i].Start())
 	}
 	return err
@@ -73,7 +74,7 @@ func (s *scene) dropUnsynced(nodes ...*cluster.Node) (string, error) {
 func (s *scene) pauseLeader(ctx context.Context) (Outcome, error) {
 	leader := s.byRole(ctx)[0]
 	pid := leader.Signal(syscall.SIGSTOP)
-	Pause(ctx, s.length)
+	pace.Sleep(ctx, s.length)
 	state, _ := cluster.Inspect(pid)
 	leader.Signal(syscall.SIGCONT)
 	return Outcome{state == 'T', fmt.Sprintf("%s stopped for %s", leader, s.length)}, nil
@@ -86,7 +87,7 @@ func jumpClock(by time.Duration) func(*scene, context.Context) (Outcome, error) 
 			n.Panel.SkewedReads.Store(0)
 			n.Panel.Skew.Store(int64(by.Seconds()))
 		}
-		Pause(ctx, s.length)
+		pace.Sleep(ctx, s.length)
 		var reads int64
 		for _, n := range victims {
 			n.Panel.Skew.Store(0)
@@ -100,7 +101,7 @@ func (s *scene) hangDisk(ctx context.Context) (Outcome, error) {
 	n := s.victims(ctx)[0]
 	n.Panel.HungCalls.Store(0)
 	n.Panel.Hung.Store(true)
-	Pause(ctx, s.length)
+	pace.Sleep(ctx, s.length)
 	n.Panel.Hung.Store(false)
 	calls := n.Panel.HungCalls.Load()
 	return Outcome{calls > 0, fmt.Sprintf("the disk of %s hung for %s; %d calls waited", n, s.length, calls)}, nil
@@ -114,17 +115,17 @@ func (s *scene) fillDisk(ctx context.Context) (Outcome, error) {
 		capacity, how = n.Machine.Usage(), "once"
 	}
 	n.Excuse(func(exit cluster.Exit) bool { return strings.Contains(exit.LastWords, syscall.ENOSPC.Error()) })
-	logged := n.LogSize()
+	logged := n.Log.Size()
 	n.Panel.Shortages.Store(0)
 	n.Panel.Refusals.Store(0)
 	n.Panel.Capacity.Store(capacity)
 	_, stopPadding := s.padLog(ctx) // or its files might never need to grow
-	Pause(ctx, s.length)
+	pace.Sleep(ctx, s.length)
 	stopPadding()
 	n.Panel.Capacity.Store(0)
 	// Either it notices the room, or it is on its way out.
-	await(ctx, 5*time.Second, func() bool { return !n.Running() || strings.Contains(n.LogSince(logged), "has room again") })
-	if strings.Contains(n.LogSince(logged), syscall.ENOSPC.Error()) {
+	await(ctx, 5*time.Second, func() bool { return !n.Running() || strings.Contains(n.Log.Since(logged), "has room again") })
+	if strings.Contains(n.Log.Since(logged), syscall.ENOSPC.Error()) {
 		await(ctx, time.Second, func() bool { return !n.Running() })
 	}
 	detail := fmt.Sprintf("the disk of %s filled %s for %s; %d changes refused", n, how, s.length, n.Panel.Refusals.Load())
@@ -158,7 +159,7 @@ func (s *scene) crashInInstall(ctx context.Context) (Outcome, error) {
 	if s.LogStore == "wal" {
 		await(ctx, trapPatience, func() bool { return padded.Load() > walSegment })
 	}
-	logged := []int64{nodes[0].LogSize(), nodes[1].LogSize()}
+	logged := []int64{nodes[0].Log.Size(), nodes[1].Log.Size()}
 	await(ctx, trapPatience, func() bool { return movedOn(nodes[0], logged[0]) && movedOn(nodes[1], logged[1]) })
 	stopPadding()
 	if err := n.Start(); err != nil {
@@ -221,7 +222,7 @@ func (s *scene) padLog(ctx context.Context) (padded *atomic.Int64, stop func()) 
 	ctx, cancel := context.WithCancel(ctx)
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		for Pause(ctx, time.Millisecond) {
+		for pace.Sleep(ctx, time.Millisecond) {
 			if _, err := s.Operator.Apply(ctx, team); err == nil {
 				padded.Add(globs * globSize)
 			}

@@ -189,8 +189,11 @@ func (c *checker) checkFirings() {
 				continue
 			}
 			due := run.State == Completed && slices.Contains(enough, run.Result) && s.Grant != Never
-			if n := fired[firing{run.ID, s.Subscriber}]; n > 1 || n == 1 && !due || n == 0 && due && s.Grant == Always {
-				c.fail(Firing, "%v, %v %s, fired %v %d times; the threshold is %s, and the job is exported %s", run, run.State, run.Result, s.Subscriber, n, s.Threshold, s.Grant)
+			n := fired[firing{run.ID, s.Subscriber}]
+			tooOften, missed := n > 1 || n == 1 && !due, n == 0 && due && s.Grant == Always
+			if tooOften || missed {
+				c.fail(Firing, "%v, %v %s, fired %v %d times; the threshold is %s, and the job is exported %s",
+					run, run.State, run.Result, s.Subscriber, n, s.Threshold, s.Grant)
 			}
 		}
 	}

@@ -32,7 +32,10 @@ const (
 const maxReported = 5
 
 // Violation is one failure of one check.
-type Violation struct{ Check, Detail string }
+type Violation struct {
+	Check  string `json:"check"`
+	Detail string `json:"detail"`
+}
 
 // Picture is Porcupine's view of a lock that failed.
 type Picture struct {

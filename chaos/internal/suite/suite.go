@@ -19,9 +19,11 @@ import (
 	"github.com/varroa-fleet/recorder/chaos/internal/build"
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
 	"github.com/varroa-fleet/recorder/chaos/internal/faults"
+	"github.com/varroa-fleet/recorder/chaos/internal/model"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/triggers"
 	"github.com/varroa-fleet/recorder/chaos/internal/workload"
+	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
 // The checks that the suite makes itself. The workload and the faults have more.
@@ -64,7 +66,7 @@ type Config struct {
 	// TLS turns on TLS, with credentials that keep rotating.
 	TLS      bool
 	Programs build.Programs
-	// Dir receives the summary, the logs and, unless the run passes, all other evidence.
+	// Dir receives the summary, the logs and, unless the run passes, all other evidence. It is absolute.
 	Dir string
 	// Progress gets a line for each fault.
 	Progress io.Writer
@@ -86,7 +88,11 @@ type run struct {
 
 // Run runs the suite. An error means that there is no verdict.
 func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
-	if cfg.Dir, err = prepare(cfg.Dir); err != nil {
+	if err := os.MkdirAll(cfg.Dir, 0o750); err != nil {
+		return nil, err
+	}
+	// The shim compares it with the paths that the kernel gives.
+	if cfg.Dir, err = filepath.EvalSymlinks(cfg.Dir); err != nil {
 		return nil, err
 	}
 	log, err := os.Create(filepath.Join(cfg.Dir, "suite.log"))
@@ -96,7 +102,7 @@ func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
 	defer func() { err = errors.Join(err, log.Close()) }()
 	r := &run{Config: cfg, logger: slog.New(slog.NewTextHandler(log, nil)), summary: Summary{
 		Seed: cfg.Seed, Network: cfg.Network, LogStore: cfg.LogStore, Clients: cfg.Clients, Dir: cfg.Dir,
-		Faults: map[string]int{}, Fruitless: map[string]int{}, Violations: []Violation{},
+		Faults: map[string]int{}, Fruitless: map[string]int{}, Violations: []model.Violation{},
 	}}
 	if err := r.run(ctx); err != nil {
 		return nil, err
@@ -113,18 +119,6 @@ func Run(ctx context.Context, cfg Config) (_ *Summary, err error) {
 		err = r.summary.DiscardData()
 	}
 	return &r.summary, errors.Join(err, r.summary.save())
-}
-
-// prepare makes a directory, and returns its path as the kernel would give it to the shim.
-func prepare(dir string) (string, error) {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		err = os.MkdirAll(dir, 0o750)
-	}
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(dir)
 }
 
 func (r *run) run(ctx context.Context) (err error) {
@@ -158,11 +152,11 @@ func (r *run) run(ctx context.Context) (err error) {
 		return ctx.Err()
 	}
 
-	builds, closeBuilds, err := r.startTriggers(ctx)
+	builds, err := r.startTriggers(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("start the triggers: %w", err)
 	}
-	defer closeBuilds()
+	defer builds.Close()
 	working, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	work, err := workload.Start(working, workload.Config{
@@ -201,7 +195,7 @@ func (r *run) injectAll(ctx context.Context) error {
 }
 
 func (r *run) inject(ctx context.Context, calm time.Duration, in faults.Injection) error {
-	if !faults.Pause(ctx, calm+in.Delay) {
+	if !pace.Sleep(ctx, calm+in.Delay) {
 		return nil
 	}
 	at := time.Since(r.began)
@@ -313,6 +307,6 @@ func (r *run) violate(check, detail string) {
 	r.logger.Error("a violation", "check", check, "detail", detail)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.summary.Violations = append(r.summary.Violations, Violation{check, detail})
+	r.summary.Violations = append(r.summary.Violations, model.Violation{Check: check, Detail: detail})
 	r.halt()
 }

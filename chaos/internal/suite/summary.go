@@ -13,16 +13,11 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
+	"github.com/varroa-fleet/recorder/chaos/internal/model"
 )
 
 // shownViolations bounds what is printed. The JSON copy has them all.
 const shownViolations = 10
-
-// Violation is one failure of one check.
-type Violation struct {
-	Check  string `json:"check"`
-	Detail string `json:"detail"`
-}
 
 // Summary is the verdict on a run, and what the run consisted of.
 type Summary struct {
@@ -44,9 +39,9 @@ type Summary struct {
 	// Doubt, if set, says why a run without a violation has no verdict.
 	Doubt string `json:"doubt,omitempty"`
 	// Rotations is nil without TLS.
-	Rotations  *Rotations  `json:"rotations,omitempty"`
-	Violations []Violation `json:"violations"`
-	Dir        string      `json:"-"`
+	Rotations  *Rotations        `json:"rotations,omitempty"`
+	Violations []model.Violation `json:"violations"`
+	Dir        string            `json:"-"`
 
 	machines []string
 }
@@ -55,11 +50,11 @@ type Summary struct {
 func (s *Summary) Passed() bool { return len(s.Violations) == 0 }
 
 // Find returns the first violation of one of the checks.
-func (s *Summary) Find(checks []string) (Violation, bool) {
-	if i := slices.IndexFunc(s.Violations, func(v Violation) bool { return slices.Contains(checks, v.Check) }); i >= 0 {
+func (s *Summary) Find(checks []string) (model.Violation, bool) {
+	if i := slices.IndexFunc(s.Violations, func(v model.Violation) bool { return slices.Contains(checks, v.Check) }); i >= 0 {
 		return s.Violations[i], true
 	}
-	return Violation{}, false
+	return model.Violation{}, false
 }
 
 // DiscardData removes the processes' data directories, which a run that fails leaves.

@@ -69,7 +69,7 @@ func (w *Workload) awaitRest(ctx context.Context) error {
 func (w *Workload) list(ctx context.Context) ([]ledger.Run, error) {
 	runs := []ledger.Run{}
 	for _, tenant := range tenants {
-		for run, err := range w.cfg.Admin.Runs(ctx, client.RunFilter{Owner: tenant}) {
+		for run, err := range w.admin.Runs(ctx, client.RunFilter{Owner: tenant}) {
 			if err != nil {
 				return nil, fmt.Errorf("list the runs: %w", err)
 			}
@@ -85,7 +85,7 @@ func (w *Workload) readMarks(ctx context.Context) error {
 	reads.SetLimit(16)
 	for i, listed := range w.ledger.Runs {
 		reads.Go(func() error {
-			run, err := w.cfg.Admin.GetRun(ctx, listed.ID)
+			run, err := w.admin.GetRun(ctx, listed.ID)
 			if err != nil {
 				return fmt.Errorf("read %v: %w", listed, err)
 			}
@@ -101,7 +101,7 @@ func (w *Workload) readEvidence() error {
 	l := &w.ledger
 	l.Starts, l.Ends = nil, map[string]ledger.Result{}
 	for _, path := range w.cfg.Evidence {
-		data, err := os.ReadFile(path)
+		data, err := os.ReadFile(string(path))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

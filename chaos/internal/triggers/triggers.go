@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/pace"
+	"github.com/varroa-fleet/recorder/internal/testing/process"
 )
 
 const (
@@ -33,10 +35,10 @@ type Config struct {
 	Dial func(client int) func(context.Context, string) (net.Conn, error)
 	// TLS is an administrator's, or nil.
 	TLS *tls.Config
-	// Admin has no tenant, and is never cut off.
-	Admin *client.Client
+	// DialAdmin is the dialer of the one client that has no tenant. It is never cut off.
+	DialAdmin func(context.Context, string) (net.Conn, error)
 	// Evidence has the files that builds know as $CHAOS_EVIDENCE.
-	Evidence []string
+	Evidence []process.Log
 	// Dir receives the ledger after a violation.
 	Dir string
 }
@@ -47,6 +49,7 @@ type Workload struct {
 	began time.Time
 	// clients has, for each tenant, one for each node, which it tries first.
 	clients map[string][]*client.Client
+	admin   *client.Client
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -71,11 +74,17 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 	return w, nil
 }
 
-func (w *Workload) setUp(ctx context.Context) error {
+func (w *Workload) setUp(ctx context.Context) (err error) {
+	cfg := client.Config{Endpoints: w.cfg.Endpoints, TLS: w.cfg.TLS, Insecure: true, Dial: w.cfg.DialAdmin}
+	if w.admin, err = client.New(cfg); err != nil {
+		return err
+	}
+	w.clients[""] = []*client.Client{w.admin} // for Close
 	for t, tenant := range tenants {
 		for i := range w.cfg.Endpoints {
-			endpoints := append(append([]string{}, w.cfg.Endpoints[i:]...), w.cfg.Endpoints[:i]...)
-			c, err := client.New(client.Config{Endpoints: endpoints, Tenant: tenant, TLS: w.cfg.TLS, Insecure: true, Dial: w.cfg.Dial(t + i)})
+			cfg.Endpoints = slices.Concat(w.cfg.Endpoints[i:], w.cfg.Endpoints[:i])
+			cfg.Tenant, cfg.Dial = tenant, w.cfg.Dial(t+i)
+			c, err := client.New(cfg)
 			if err != nil {
 				return err
 			}
@@ -84,12 +93,12 @@ func (w *Workload) setUp(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if _, err := w.cfg.Admin.Apply(ctx, objects()...); err != nil {
+	if _, err := w.admin.Apply(ctx, objects()...); err != nil {
 		return err
 	}
 	for _, s := range w.ledger.Subscriptions {
 		for {
-			job, err := w.cfg.Admin.GetJob(ctx, s.Subscriber.Tenant, s.Subscriber.Name)
+			job, err := w.admin.GetJob(ctx, s.Subscriber.Tenant, s.Subscriber.Name)
 			if len(job.GetUpstream()) > 0 {
 				break
 			}
@@ -105,7 +114,7 @@ func (w *Workload) setUp(ctx context.Context) error {
 func (w *Workload) swingExports(ctx context.Context) {
 	for turn := 0; pace.Sleep(ctx, 300*time.Millisecond); turn++ {
 		exported := grants[:1+turn%2]
-		_, _ = w.cfg.Admin.Apply(ctx, team(tenants[turn%len(tenants)], exported...)) // no check counts on it
+		_, _ = w.admin.Apply(ctx, team(tenants[turn%len(tenants)], exported...)) // no check counts on it
 	}
 }
 

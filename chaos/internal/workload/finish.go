@@ -27,16 +27,13 @@ const (
 	pasts  = 30
 )
 
-// Violation is one failure of one check. It has the check's name and the details.
-type Violation = model.Violation
-
 // Report is the outcome of a run.
 type Report struct {
 	// Operations counts the client calls that a check examined.
 	Operations int
 	// LongestOutage is the longest time in which no lock was granted and no export changed.
 	LongestOutage time.Duration
-	Violations    []Violation
+	Violations    []model.Violation
 }
 
 // Finish is called once, after the faults are healed. It waits until every waiter is served, stops
@@ -55,7 +52,7 @@ func (w *Workload) Finish(ctx context.Context) (Report, error) {
 	for _, watcher := range w.watchers {
 		h.Watches = append(h.Watches, watcher.Watch)
 		if watcher.err != nil {
-			troubles = append(troubles, Violation{Check: model.Journal, Detail: "a watch failed: " + watcher.err.Error()})
+			troubles = append(troubles, model.Violation{Check: model.Journal, Detail: "a watch failed: " + watcher.err.Error()})
 		}
 	}
 	began := time.Now()
@@ -85,13 +82,13 @@ func (w *Workload) drain(ctx context.Context) bool {
 }
 
 // inspect reads the state that the actors left.
-func (w *Workload) inspect(ctx context.Context, h *history.History) []Violation {
+func (w *Workload) inspect(ctx context.Context, h *history.History) []model.Violation {
 	for _, step := range []func(context.Context, *history.History) error{w.awaitEmpty, w.catchUp, w.readPasts} {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		err := step(ctx, h)
 		cancel()
 		if err != nil {
-			return []Violation{{Check: model.Served, Detail: "the healed cluster did not answer: " + err.Error()}}
+			return []model.Violation{{Check: model.Served, Detail: "the healed cluster did not answer: " + err.Error()}}
 		}
 	}
 	return nil

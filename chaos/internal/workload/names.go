@@ -71,19 +71,15 @@ func claimOf(entry *pb.LockEntry) history.ID {
 	return history.ID(id)
 }
 
+var changes = map[pb.LockState]history.Change{
+	pb.LockState_LOCK_STATE_HELD:      history.Granted,
+	pb.LockState_LOCK_STATE_WAITING:   history.Queued,
+	pb.LockState_LOCK_STATE_RELEASING: history.Releasing,
+	pb.LockState_LOCK_STATE_FROZEN:    history.Frozen,
+}
+
 func rowOf(entry *pb.LockEntry) history.Row {
-	row := history.Row{Claim: claimOf(entry), Token: entry.Token}
-	switch entry.State {
-	case pb.LockState_LOCK_STATE_HELD:
-		row.State = history.Granted
-	case pb.LockState_LOCK_STATE_WAITING:
-		row.State = history.Queued
-	case pb.LockState_LOCK_STATE_RELEASING:
-		row.State = history.Releasing
-	case pb.LockState_LOCK_STATE_FROZEN:
-		row.State = history.Frozen
-	}
-	return row
+	return history.Row{State: changes[entry.State], Claim: claimOf(entry), Token: entry.Token}
 }
 
 func (n names) event(e *pb.LockEvent, seen history.Time) history.Event {

@@ -88,9 +88,6 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 	if cfg.Clients < tenants || len(cfg.Endpoints) == 0 {
 		return nil, fmt.Errorf("the workload needs an endpoint and at least %d clients", tenants)
 	}
-	if cfg.Logger == nil {
-		cfg.Logger = slog.New(slog.DiscardHandler)
-	}
 	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(callRate, burst)}
 	revision, err := w.setUp(ctx)
 	if err != nil {
