@@ -19,7 +19,6 @@ func (a *app) auditCommand() *cobra.Command {
 		Short:   "List acts of administration, oldest first",
 		Example: `  varroactl audit list --since 24h
   varroactl audit list --action fleetlock.force_released --target platform/deploy-prod -o json`,
-		Args: arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			if since.given {
 				query.Since = time.Now().Add(-since.value)
@@ -40,6 +39,5 @@ func (a *app) auditCommand() *cobra.Command {
 	flags.StringVar(&query.Target, "target", "", "only acts on this `target`, such as OWNER/NAME")
 	flags.StringVar(&query.Run, "run", "", "only acts that concern the run with this `id`")
 	flags.Var(&since, "since", "only acts that are at most this old")
-	scope(list, "action", "actor", "target", "run", "since")
-	return group("audit", "Read the audit log", list)
+	return group("audit", "Read the audit log", scopeAll(list))
 }

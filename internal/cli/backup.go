@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,10 +29,8 @@ With -, the backup goes to stdout and the summary to stderr.
 "varroad restore" seeds a new cluster from the file.`,
 		Example: `  varroactl backup save recorder.backup
   varroactl backup save - | gpg --symmetric >recorder.backup.gpg`,
-		Args: arguments("FILE"),
-		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return nil, cobra.ShellCompDirectiveDefault
-		},
+		Args:              arguments("FILE"),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			path, summary := args[0], a.stdout
 			var saved ops.Backup
@@ -82,7 +81,9 @@ func setFormerAside(ctx context.Context, o ops.Direct, path string) error {
 		return err
 	}
 	note, id := path+".cluster", status.ClusterID+"\n"
-	if noted, err := os.ReadFile(note); string(noted) == id || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	noted, err := os.ReadFile(note)
+	unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
+	if unreadable || string(noted) == id {
 		return err
 	}
 	switch info, err := os.Lstat(path); {
@@ -99,13 +100,29 @@ func setFormerAside(ctx context.Context, o ops.Direct, path string) error {
 	return durable.WriteFile(note, []byte(id))
 }
 
+// copyBackup shows its progress on a terminal, by redrawing one line.
 func (a *app) copyBackup(ctx context.Context, o ops.Direct, w io.Writer) (ops.Backup, error) {
-	bar := &progressBar{out: io.Discard}
-	if isTerminal(a.stderr) {
-		bar.out = a.stderr
+	show, drawn := isTerminal(a.stderr), ""
+	saved, err := o.SaveBackup(ctx, w, func(done, total uint64) {
+		if line := progressBar(done, total); show && line != drawn {
+			drawn = line
+			_, _ = io.WriteString(a.stderr, "\r"+line)
+		}
+	})
+	if drawn != "" {
+		_, _ = io.WriteString(a.stderr, "\n")
 	}
-	defer bar.finish()
-	return o.SaveBackup(ctx, w, bar.update)
+	return saved, err
+}
+
+func progressBar(done, total uint64) string {
+	const width = 30
+	percent := uint64(100)
+	if done < total {
+		percent = done * 100 / total
+	}
+	filled := strings.Repeat("=", int(percent*width/100))
+	return fmt.Sprintf("[%-*s] %3d%% of %.1f MiB", width, filled, percent, float64(total)/(1<<20))
 }
 
 // replaceFile gives path the new content, durably, or leaves it as it was. Only the owner may

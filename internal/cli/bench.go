@@ -60,7 +60,6 @@ varroactl-bench-RANDOM-N, and are released at the end, after Ctrl-C too. A faile
 operation ends the run, with no figures.`,
 		Example: `  varroactl bench --tenant payments
   varroactl bench --tenant payments --workload handoff --workers 16 --duration 30s -o json`,
-		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := errors.Join(a.needTenant(), f.check()); err != nil {
 				return err
@@ -84,8 +83,7 @@ operation ends the run, with no figures.`,
 	flags.Var(&f.duration, "duration", "how long to measure")
 	flags.Var(&f.warmup, "warmup", "how long to run before measuring")
 	completeFlag(cmd, "workload", benchWorkloads()...)
-	scope(cmd, "workload", "workers", "clients", "duration", "warmup")
-	return cmd
+	return scopeAll(cmd)
 }
 
 func (f benchFlags) check() error {

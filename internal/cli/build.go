@@ -56,14 +56,12 @@ Ending this command does not stop the build.`,
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&trigger.Tenant, "owner", "", "the `tenant` that owns the job (default: the caller's)")
 	flags.StringArrayVar(&parameters, "param", nil, "a build parameter as `NAME=VALUE`; may be repeated")
 	flags.StringVar(&trigger.Key, "key", "", "with the same `key`, the command finds its run again, and starts no other")
 	flags.BoolVar(&noWait, "no-wait", false, "print the pending run and exit")
 	flags.Var(&timeout, "timeout", "how long to wait for the result (default: 24h)")
-	refuseEmpty(cmd, "owner", "key")
-	scope(cmd, "owner", "param", "key", "no-wait", "timeout")
-	return cmd
+	refuseEmpty(cmd, "key")
+	return withOwner(cmd, &trigger.Tenant, jobOwnerUsage)
 }
 
 func parseParameters(pairs []string) (map[string]string, error) {
@@ -126,6 +124,5 @@ func (a *app) copyArtifactCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&target, "target", "", "the copy's `path`, below the current directory (default: PATH)")
 	refuseEmpty(cmd, "target")
-	scope(cmd, "target")
-	return cmd
+	return scopeAll(cmd)
 }

@@ -18,7 +18,6 @@ func (a *app) heartbeatCommand() *cobra.Command {
 		Short:   "Say that an instance is alive",
 		Long:    "Say that the calling instance is alive. For 60s, its holds cannot be force-released.",
 		Example: "  varroactl --cell cell-b --instance pod-b1 cells heartbeat",
-		Args:    arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			if a.instance == "" {
 				return usagef("a heartbeat needs --cell and --instance, or VARROA_CELL and VARROA_INSTANCE")
@@ -49,6 +48,5 @@ Here --instance names the instance that is gone, not the caller.`,
 	// This hides the flag of the same name that all commands have.
 	cmd.Flags().StringVar(&instance, "instance", "", "the `uid` of the pod that is gone")
 	require(cmd, "instance")
-	scope(cmd, "instance")
-	return cmd
+	return scopeAll(cmd)
 }

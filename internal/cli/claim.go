@@ -15,6 +15,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 const ownerUsage = "the `tenant` that owns the lock (default: the caller's)"
@@ -103,13 +104,7 @@ func (c *claim) nestedIn(tenant string) bool {
 	return slices.ContainsFunc(c.within, func(h client.Hold) bool { return h.Tenant == tenant })
 }
 
-func (c *claim) String() string {
-	words := make([]string, len(c.names))
-	for i, lock := range c.names {
-		words[i] = lock.String()
-	}
-	return strings.Join(words, ", ")
-}
+func (c *claim) String() string { return strings.Join(view.Each(c.names, lockName.String), ", ") }
 
 func (c *claim) options() []client.Option {
 	options := []client.Option{

@@ -117,7 +117,6 @@ func (a *app) versionCommand() *cobra.Command {
 		Short:   "Print the version of varroactl",
 		Long:    "Print the version of varroactl. For those of the nodes, see \"cluster status\".",
 		Example: "  varroactl version -o json",
-		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			return a.print(map[string]string{"version": version.String()}, sentence("varroactl %s", version.String()))
 		},

@@ -26,6 +26,9 @@ func finish(cmd *cobra.Command) {
 		cmd.Args = checkHelpTopic
 	case run != nil:
 		cmd.RunE = func(cmd *cobra.Command, args []string) error { return withStatus(statusFailed, run(cmd, args)) }
+		if cmd.Args == nil {
+			cmd.Args = arguments() // it takes none
+		}
 		if cmd.ValidArgsFunction == nil {
 			cmd.ValidArgsFunction = cobra.NoFileCompletions
 		}

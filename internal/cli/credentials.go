@@ -45,7 +45,8 @@ func (a *app) secure(cfg *client.Config) error {
 	}
 	token, path := strings.TrimSpace(a.getenv(bearerVariable)), a.credentials.tokenFile
 	exported := func(flag, value string) bool { return value == strings.TrimSpace(a.getenv(envflag.Variable(flag))) }
-	certFlag, tokenFlag := files.Cert != "" && !exported("tls-cert", files.Cert), path != "" && !exported("token-file", path)
+	certFlag := files.Cert != "" && !exported("tls-cert", files.Cert)
+	tokenFlag := path != "" && !exported("token-file", path)
 	if tokenFlag && !certFlag {
 		// The exported certificate is often an administrator's, and must not stand in for the token.
 		files.Cert, files.Key = "", ""

@@ -61,8 +61,7 @@ The exit status is the command's, or:
 	cmd.Flags().StringVar(&flags.lock, "lock", "", "take the token of this enclosing `lock`, as OWNER/NAME or NAME")
 	cmd.Flags().Var(&flags.timeout, "timeout", "how long to wait for lower tokens; 0 tries once (default: no end)")
 	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL, for what an interrupted command leaves behind")
-	scope(cmd, "token", "lock", "timeout", "kill-after")
-	return cmd
+	return scopeAll(cmd)
 }
 
 // inheritedToken returns the token of the enclosing hold. Inside several it does not guess: the

@@ -34,6 +34,12 @@ func annotate(cmd *cobra.Command, annotation string, names []string) {
 // taken away.
 func scope(cmd *cobra.Command, names ...string) { annotate(cmd, scopedFlag, names) }
 
+// scopeAll is scope for every flag that the command has so far.
+func scopeAll(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { scope(cmd, f.Name) })
+	return cmd
+}
+
 // require makes flags mandatory. A variable will do.
 func require(cmd *cobra.Command, names ...string) { annotate(cmd, requiredFlag, names) }
 

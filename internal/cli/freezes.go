@@ -32,8 +32,7 @@ Waiters keep their places and see the reason. The audit log keeps who did it and
 		"when the freeze ends by itself: a duration, or a time such as 2030-01-31T18:00:00Z (default: never)")
 	cmd.Flags().BoolVar(&in.Exact, "exact", false, "the name really has a comma, * or ? in it")
 	require(cmd, "reason")
-	scope(cmd, "reason", "until", "exact")
-	return cmd
+	return scopeAll(cmd)
 }
 
 func (a *app) thawCommand() *cobra.Command {
@@ -69,8 +68,7 @@ func (a *app) dropCommand() *cobra.Command {
 	cmd.Flags().StringVar(&in.Run, "run", "", "the `id` of the run that waits")
 	cmd.Flags().StringVar(&in.Reason, "reason", "", "`text` for the audit log")
 	require(cmd, "run")
-	scope(cmd, "run", "reason")
-	return cmd
+	return scopeAll(cmd)
 }
 
 // deadline is a flag that takes a time, or a duration from now.

@@ -18,7 +18,6 @@ func (a *app) grantsCommand() *cobra.Command {
 			"owner does not export it.",
 		Example: `  varroactl --tenant payments grants check --owner platform --lock deploy-prod
   varroactl --tenant search grants check --owner platform --job images/base`,
-		Args: arguments(),
 		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, _ []string) error {
 			r, err := o.CheckGrant(ctx, grant)
 			what := "lock " + r.Lock

@@ -36,9 +36,6 @@ ended. A bare NAME with no --owner and no tenant means that name under any owner
 			}, ops.All(ctx, o.ListHistory, query, uint64(last)))
 		}),
 	}
-	cmd.Flags().StringVar(&owner, "owner", "", "the `tenant` that owns the lock (default: the caller's, or any)")
 	cmd.Flags().Var(&last, "last", "only this many of the newest holds (default: all)")
-	refuseEmpty(cmd, "owner")
-	scope(cmd, "owner", "last")
-	return cmd
+	return withOwner(cmd, &owner, "the `tenant` that owns the lock (default: the caller's, or any)")
 }

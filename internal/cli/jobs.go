@@ -17,7 +17,7 @@ func (a *app) jobsCommand() *cobra.Command {
 
 func (a *app) getJobCommand() *cobra.Command {
 	var owner string
-	return ownerFlag(&cobra.Command{
+	return withOwner(&cobra.Command{
 		Use:     "get JOB",
 		Short:   "Show a job, with its upstream and downstream triggers",
 		Example: "  varroactl jobs get release --owner platform -o json",
@@ -34,7 +34,7 @@ func (a *app) getJobCommand() *cobra.Command {
 			}
 			return a.report(v, err, table(rows...))
 		}),
-	}, &owner)
+	}, &owner, jobOwnerUsage)
 }
 
 func edgeCell(edge view.Dependency) string {
@@ -50,11 +50,10 @@ func edgeCell(edge view.Dependency) string {
 
 func (a *app) listJobsCommand() *cobra.Command {
 	var owner string
-	cmd := ownerFlag(&cobra.Command{
+	return withOwner(&cobra.Command{
 		Use:     "list",
 		Short:   "List the jobs that have had a run, or declare a trigger",
 		Example: "  varroactl jobs list --owner platform",
-		Args:    arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			return printList(a, listing[view.Job]{
 				key:    "jobs",
@@ -70,7 +69,5 @@ func (a *app) listJobsCommand() *cobra.Command {
 				none: "no jobs found",
 			}, ops.All(ctx, o.ListJobs, ops.JobQuery{Tenant: owner}, 0))
 		}),
-	}, &owner)
-	cmd.Flags().Lookup("owner").Usage = "the `tenant` of the jobs (default: the caller's, or any)"
-	return cmd
+	}, &owner, "the `tenant` of the jobs (default: the caller's, or any)")
 }

@@ -46,7 +46,6 @@ listed. With --watch each change follows as it happens, until Ctrl-C.`,
 		Example: `  varroactl locks list --owner platform
   varroactl locks list --watch
   varroactl locks list -o json | jq '.locks[] | select(.state == "releasing")'`,
-		Args: arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			if watch {
 				return a.watchLocks(ctx, o, filter)
@@ -67,6 +66,5 @@ listed. With --watch each change follows as it happens, until Ctrl-C.`,
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only locks that this `tenant` owns")
 	cmd.Flags().StringVar(&filter.Name, "name", "", "only locks with this bare `name`")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on to print each change; JSON is then one object a line")
-	scope(cmd, "owner", "name", "watch")
-	return cmd
+	return scopeAll(cmd)
 }

@@ -22,14 +22,14 @@ type holdFlags struct {
 	token      number
 }
 
-func (f *holdFlags) register(cmd *cobra.Command) {
+func (f *holdFlags) register(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&f.owner, "owner", "", ownerUsage)
 	cmd.Flags().StringVar(&f.run, "run", "", "the `id` of the run that holds the lock")
 	cmd.Flags().Var(&f.token, "token", "the hold's fencing token")
 	require(cmd, "run", "token")
 	refuseEmpty(cmd, "owner")
 	scope(cmd, "token")
-	asHolder(cmd)
+	return asHolder(cmd)
 }
 
 func (f *holdFlags) hold(a *app, name string) client.Hold {
@@ -39,7 +39,7 @@ func (f *holdFlags) hold(a *app, name string) client.Hold {
 
 func (a *app) renewCommand() *cobra.Command {
 	var flags holdFlags
-	cmd := &cobra.Command{
+	return flags.register(&cobra.Command{
 		Use:   "renew NAME --run ID --token N",
 		Short: "Extend the lease of a hold",
 		Long: `Extend a hold by the lease that it was acquired with. The answer LOCK_LOST means
@@ -50,14 +50,12 @@ that the work under the lock must stop.`,
 			r, err := o.RenewHold(ctx, flags.hold(a, args[0]))
 			return a.report(r, err, sentence("%s renewed for %s", r.Lock, r.TTL))
 		}),
-	}
-	flags.register(cmd)
-	return cmd
+	})
 }
 
 func (a *app) releaseCommand() *cobra.Command {
 	var flags holdFlags
-	cmd := &cobra.Command{
+	return flags.register(&cobra.Command{
 		Use:     "release NAME --run ID --token N",
 		Short:   "Release a hold",
 		Long:    "Release a hold, held or releasing. A repeated or late release changes nothing, and\nsucceeds.",
@@ -68,9 +66,7 @@ func (a *app) releaseCommand() *cobra.Command {
 			return a.report(r, err, either(r.Released, sentence("%s released", r.Lock),
 				sentence("%s has no hold of run %s with token %d; nothing changed", r.Lock, r.Run, r.Token)))
 		}),
-	}
-	flags.register(cmd)
-	return cmd
+	})
 }
 
 func (a *app) validateCommand() *cobra.Command {
@@ -121,6 +117,5 @@ the next waiter starts at once. The audit log keeps who did it and why.`,
 	cmd.Flags().StringVar(&in.Run, "run", "", "the `id` of the run that holds the lock")
 	cmd.Flags().StringVar(&in.Reason, "reason", "", "`text` for the audit log")
 	require(cmd, "run", "reason")
-	scope(cmd, "run", "reason")
-	return cmd
+	return scopeAll(cmd)
 }

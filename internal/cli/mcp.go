@@ -16,7 +16,6 @@ func (a *app) mcpCommand() *cobra.Command {
 		Long: `Serve tools on runs, locks and role bindings to an assistant that has started this
 command. They act with this command's credentials, and as --tenant if that is given.`,
 		Example: "  varroactl --endpoints n1.example.com --tls-ca ca.crt --token-file token mcp",
-		Args:    arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			return mcp.Serve(ctx, o.Ops, a.stdin, a.stdout)
 		}),

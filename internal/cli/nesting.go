@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 // The variables that the command of "locks run" gets. No flag's variable starts with VARROA_LOCK_,
@@ -41,11 +42,7 @@ type passedHold struct {
 }
 
 func formatHolds(holds []client.Hold) string {
-	passed := make([]passedHold, len(holds))
-	for i, hold := range holds {
-		passed[i] = passedHold(hold)
-	}
-	text, err := json.Marshal(passed)
+	text, err := json.Marshal(view.Each(holds, func(h client.Hold) passedHold { return passedHold(h) }))
 	must(err)
 	return string(text)
 }
@@ -124,10 +121,10 @@ func (a *app) inherit(cmd *cobra.Command) {
 	if !given("endpoints") {
 		a.endpoints = a.getenv(outerEndpoints)
 	}
-	if !given("insecure") && a.endpoints == a.getenv(outerEndpoints) {
-		a.insecure = a.getenv(outerInsecure) == "true"
-	}
 	if a.endpoints == a.getenv(outerEndpoints) {
+		if !given("insecure") {
+			a.insecure = a.getenv(outerInsecure) == "true"
+		}
 		a.credentials.inherit(given, a.getenv)
 	}
 	if cmd.Annotations[holderCommand] == "" {

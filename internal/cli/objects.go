@@ -23,7 +23,6 @@ func (a *app) applyCommand() *cobra.Command {
 		Example: `  varroactl apply -f fleet.yaml
   varroactl apply -f teams/ -f placements/
   kubectl get teams -o yaml | varroactl apply -f -`,
-		Args: arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			objects, err := manifest.Load(paths, a.stdin)
 			if err != nil {

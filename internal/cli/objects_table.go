@@ -87,10 +87,7 @@ func varroaRoleCells(o *pb.Object) []string {
 
 func varroaBindingCells(o *pb.Object) []string {
 	b := o.GetVarroaRoleBinding()
-	var tenants []string
-	for _, t := range b.GetTenants() {
-		tenants = append(tenants, "tenant:"+t.Name)
-	}
+	tenants := view.Each(b.GetTenants(), func(t *pb.TenantScope) string { return "tenant:" + t.Name })
 	return []string{
 		b.GetRoleRef(), subjectsCell(b.GetSubjects()), cmp.Or(few(tenants), controllersCell(b.GetControllers())),
 		hivesCell(o, pb.FederationState_FEDERATION_STATE_FEDERATED), hivesCell(o, pb.FederationState_FEDERATION_STATE_SKIPPED),
@@ -128,26 +125,15 @@ func hivesCell(o *pb.Object, state pb.FederationState) string {
 }
 
 func permissionsCell(ids []string) string {
-	var short []string
-	for _, id := range ids {
-		short = append(short, strings.TrimPrefix(id, "hudson.model."))
-	}
-	return few(short)
+	return few(view.Each(ids, func(id string) string { return strings.TrimPrefix(id, "hudson.model.") }))
 }
 
 func subjectsCell(subjects []*pb.Subject) string {
-	var names []string
-	for _, s := range subjects {
-		names = append(names, view.Word(s.Kind, "SUBJECT_KIND_")+":"+s.Name)
-	}
-	return few(names)
+	return few(view.Each(subjects, func(s *pb.Subject) string { return view.Word(s.Kind, "SUBJECT_KIND_") + ":" + s.Name }))
 }
 
 func controllersCell(controllers *pb.ControllerScope) string {
-	var parts []string
-	for _, namespace := range controllers.GetNamespaces() {
-		parts = append(parts, "namespace:"+namespace)
-	}
+	parts := view.Each(controllers.GetNamespaces(), func(namespace string) string { return "namespace:" + namespace })
 	labels := controllers.GetSelector().GetMatchLabels()
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		parts = append(parts, key+"="+labels[key])

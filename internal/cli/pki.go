@@ -41,7 +41,6 @@ func (f *certificateFlags) add(cmd *cobra.Command) {
 	f.life.value = pki.CertificateLife
 	cmd.Flags().StringSliceVar(&f.hosts, "host", nil, "a `name` or IP address at which clients reach a node or gateway; may be repeated (default: loopback)")
 	cmd.Flags().Var(&f.life, "valid-for", "how long a certificate lasts")
-	scope(cmd, "host", "valid-for")
 }
 
 // complete fills in a request from the flags, and checks it.
@@ -74,24 +73,23 @@ No file is overwritten. Whoever has ca.key can be anyone: keep it off the nodes.
 				return usagef("DIR is empty")
 			}
 			admin, err := flags.complete(pki.Admin())
-			requests := []pki.Request{admin}
-			for _, name := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
-				if err == nil {
-					var node pki.Request
-					node, err = flags.complete(pki.Request{Kind: certs.Node, Name: name, Hosts: flags.hosts})
-					requests = append(requests, node)
-				}
-			}
 			if err != nil {
 				return err
+			}
+			requests := []pki.Request{admin}
+			for _, name := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
+				node, err := flags.complete(pki.Request{Kind: certs.Node, Name: name, Hosts: flags.hosts})
+				if err != nil {
+					return err
+				}
+				requests = append(requests, node)
 			}
 			return a.initPKI(pki.Dir(args[0]), requests)
 		},
 	}
 	cmd.Flags().StringSliceVar(&nodes, "node", []string{"n1", "n2", "n3"}, "the `names` of the nodes")
-	scope(cmd, "node")
 	flags.add(cmd)
-	return cmd
+	return scopeAll(cmd)
 }
 
 func (a *app) initPKI(dir pki.Dir, requests []pki.Request) error {
@@ -155,9 +153,8 @@ authority. KIND is node, gateway, cell or user. A service is a user.`,
 	cmd.Flags().StringVar(&dir, "dir", ".", "the `directory` that pki init made")
 	cmd.Flags().StringArrayVar(&groups, "group", nil, "a `group` of the user; may be repeated")
 	cmd.Flags().BoolVar(&force, "force", false, "renew a certificate; it keeps its hosts and groups unless you give others")
-	scope(cmd, "dir", "group", "force")
 	flags.add(cmd)
-	return cmd
+	return scopeAll(cmd)
 }
 
 func (a *app) issueIn(dir pki.Dir, request pki.Request, force bool) error {

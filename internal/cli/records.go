@@ -102,26 +102,25 @@ func (a *app) listRunsCommand() *cobra.Command {
 			}, ops.All(ctx, o.ListRuns, query, uint64(last)))
 		}),
 	}
-	cmd.Flags().StringVar(&query.Tenant, "owner", "", "the `tenant` of the runs (default: the caller's, or any)")
 	cmd.Flags().StringVar(&query.State, "state", "", "only runs in this `state`: "+oneOf(ops.RunStates()))
 	cmd.Flags().Var(&last, "last", "only this many of the newest runs (default: all)")
 	completeFlag(cmd, "state", ops.RunStates()...)
-	refuseEmpty(cmd, "owner", "state")
-	scope(cmd, "owner", "state", "last")
-	return cmd
+	refuseEmpty(cmd, "state")
+	return withOwner(cmd, &query.Tenant, "the `tenant` of the runs (default: the caller's, or any)")
 }
 
-// ownerFlag adds --owner to a command that names a job.
-func ownerFlag(cmd *cobra.Command, owner *string) *cobra.Command {
-	cmd.Flags().StringVar(owner, "owner", "", "the `tenant` that owns the job (default: the caller's)")
+const jobOwnerUsage = "the `tenant` that owns the job (default: the caller's)"
+
+// withOwner is scopeAll for a command that also gets --owner.
+func withOwner(cmd *cobra.Command, owner *string, usage string) *cobra.Command {
+	cmd.Flags().StringVar(owner, "owner", "", usage)
 	refuseEmpty(cmd, "owner")
-	scope(cmd, "owner")
-	return cmd
+	return scopeAll(cmd)
 }
 
 func (a *app) lastSuccessfulCommand() *cobra.Command {
 	var owner string
-	return ownerFlag(&cobra.Command{
+	return withOwner(&cobra.Command{
 		Use:     "last-successful JOB",
 		Short:   "Show a job's last successful run",
 		Long:    "Show a job's last successful run. If it has never succeeded, the JSON is null and the status 0.",
@@ -134,7 +133,7 @@ func (a *app) lastSuccessfulCommand() *cobra.Command {
 			}
 			return a.print(run, table(runFacts(*run)...))
 		}),
-	}, &owner)
+	}, &owner, jobOwnerUsage)
 }
 
 func (a *app) downstreamCommand() *cobra.Command {

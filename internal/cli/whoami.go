@@ -17,7 +17,6 @@ func (a *app) whoamiCommand() *cobra.Command {
 			"hold in some part of the fleet.",
 		Example: `  varroactl whoami
   varroactl --token-file token whoami -o json`,
-		Args: arguments(),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 			self, err := o.WhoAmI(ctx, ops.None{})
 			return a.report(self, err, table(selfRows(self)...))
