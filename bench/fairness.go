@@ -54,7 +54,8 @@ func runFairness(ctx context.Context, o options, s system, r *report) error {
 					if err != nil {
 						return err
 					}
-					progress("a flood that %s: p99 %s ms, usually %s", f.name, figure(measured.Flooded), figure(measured.Usual))
+					progress("a flood that %s: p99 %s ms, usually %s",
+						f.name, figure(measured.Flooded), figure(measured.Usual))
 					result.Floods = append(result.Floods, measured)
 				}
 			}
@@ -63,7 +64,10 @@ func runFairness(ctx context.Context, o options, s system, r *report) error {
 	}); err != nil {
 		return err
 	}
-	text := [][]string{{"Flood of " + commas(o.Workers) + " callers", "Its cycles/s", "Its THROTTLED", "Usual p99, ms", "Flooded p99, ms", "Ratio", "Target", "Met"}}
+	text := [][]string{{
+		"Flood of " + commas(o.Workers) + " callers",
+		"Its cycles/s", "Its THROTTLED", "Usual p99, ms", "Flooded p99, ms", "Ratio", "Target", "Met",
+	}}
 	for _, f := range floods {
 		median := func(of func(floodRound) float64) float64 {
 			var values []float64

@@ -177,7 +177,8 @@ func (t *mitesResult) tell(o options, r *report) {
 		none("calls failed", t.Failed, " of "+commas(t.Calls)),
 		none("locks lost", t.Lost, ""),
 		none("runs interrupted", t.Interrupted, ""),
-		{"mites that then built a trigger", triggered, commas(o.Mites), r.judge("the triggers on "+t.System, len(t.Triggers) == o.Mites)},
+		{"mites that then built a trigger", triggered, commas(o.Mites),
+			r.judge("the triggers on "+t.System, len(t.Triggers) == o.Mites)},
 	})
 	r.Mites = append(r.Mites, *t)
 }

@@ -58,9 +58,11 @@ func runOverload(ctx context.Context, o options, s system, r *report) error {
 	growth := full.Anonymous / half.Anonymous
 	r.table([][]string{
 		{"Check", "Result", "Target", "Met"},
-		{"THROTTLED answers with the most callers", commas(full.Throttled), "> 0", r.judge("throttling on "+s.name, full.Throttled > 0)},
+		{"THROTTLED answers with the most callers", commas(full.Throttled), "> 0",
+			r.judge("throttling on "+s.name, full.Throttled > 0)},
 		{"other failures and elections", commas(trouble), "0", r.judge("no failure on "+s.name, trouble == 0)},
-		{"memory with twice the callers", fmt.Sprintf("%.2f×", growth), fmt.Sprintf("≤ %g×", boundedGrowth), r.judge("bounded memory on "+s.name, growth <= boundedGrowth)},
+		{"memory with twice the callers", fmt.Sprintf("%.2f×", growth), fmt.Sprintf("≤ %g×", boundedGrowth),
+			r.judge("bounded memory on "+s.name, growth <= boundedGrowth)},
 	})
 	r.Overload = append(r.Overload, result)
 	return nil

@@ -202,7 +202,8 @@ func (b *runsBench) tell(r *report) {
 		l.Ratio = ratioOf(l.Samples[0].values(), l.Samples[1].values())
 		met := max(l.Ratio.Median, 1/l.Ratio.Median) <= runsCost
 		text = append(text, []string{
-			l.Name, l.Samples[0].rate(), l.Samples[1].rate(), l.Ratio.times(), fmt.Sprintf("within %g×", runsCost), r.judge(l.Name+" on "+b.System, met),
+			l.Name, l.Samples[0].rate(), l.Samples[1].rate(), l.Ratio.times(),
+			fmt.Sprintf("within %g×", runsCost), r.judge(l.Name+" on "+b.System, met),
 		})
 	}
 	r.table(text)
@@ -214,7 +215,8 @@ func (b *runsBench) tell(r *report) {
 			ofSmall, peak = figure(small.Heap[i])+" MiB", max(peak, small.Heap[i])
 		}
 		text = append(text, []string{
-			phase, ofSmall, figure(large.Heap[i]) + " MiB", fmt.Sprintf("< %d MiB", heapLimit), r.judge("the heap in "+phase+" on "+b.System, peak < heapLimit),
+			phase, ofSmall, figure(large.Heap[i]) + " MiB", fmt.Sprintf("< %d MiB", heapLimit),
+			r.judge("the heap in "+phase+" on "+b.System, peak < heapLimit),
 		})
 	}
 	r.table(text)

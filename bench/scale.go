@@ -222,7 +222,8 @@ func (s *scale) timeStart(ctx context.Context, stopped ...*cluster.Node) (float6
 }
 
 func (s *scale) tell(r *report) {
-	r.say("%s locks held over %s tenants of %d exports each; %d workers on one client.", commas(s.o.Locks), commas(s.o.Tenants), s.o.Exports, s.o.Workers)
+	r.say("%s locks held over %s tenants of %d exports each; %d workers on one client.",
+		commas(s.o.Locks), commas(s.o.Tenants), s.o.Exports, s.o.Workers)
 	text := [][]string{{"Workload", "Empty", "Full", "Ratio: median (range)", "Target", "Met"}}
 	for _, l := range s.Loads {
 		l.Ratio = ratioOf(l.Full.values(), l.Empty.values())

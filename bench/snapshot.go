@@ -155,6 +155,7 @@ func (e snapshotEffect) tell(r *report, system string) {
 		{fmt.Sprintf("Lock and release, %d workers", e.Workers), "For", "Rate", "Latency", "Longest gap", "Elections", "Target", "Met"},
 		row("no snapshot", e.None, "", "", ""),
 		row("a snapshot of "+figure(e.MiB)+" MiB on any node", e.During,
-			commas(e.Elections), fmt.Sprintf("gap < %d ms, no election", stall.Milliseconds()), r.judge("locks in a snapshot on "+system, met)),
+			commas(e.Elections), fmt.Sprintf("gap < %d ms, no election", stall.Milliseconds()),
+			r.judge("locks in a snapshot on "+system, met)),
 	})
 }

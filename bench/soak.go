@@ -131,12 +131,14 @@ func (s size) peak(points []soakPoint) (peak float64) {
 }
 
 func (result soakResult) tell(r *report) {
-	r.say("%s cycles a second, %s; the longest gap was %s ms.", figure(result.Load.Value), samples{result.Load}.latency(), figure(result.LongestGap))
+	r.say("%s cycles a second, %s; the longest gap was %s ms.",
+		figure(result.Load.Value), samples{result.Load}.latency(), figure(result.LongestGap))
 	course := [][]string{{"Until", "Cycles/s", "Peak RSS, MiB", "Peak anonymous RSS, MiB", "Peak data directory, MiB"}}
 	var previous soakPoint
 	for part := range slices.Chunk(result.Points, len(result.Points)/10) {
 		last := part[len(part)-1]
-		row := []string{figure(last.Seconds) + " s", figure(float64(last.Cycles-previous.Cycles) / (last.Seconds - previous.Seconds))}
+		rate := float64(last.Cycles-previous.Cycles) / (last.Seconds - previous.Seconds)
+		row := []string{figure(last.Seconds) + " s", figure(rate)}
 		for _, s := range sizes() {
 			row = append(row, figure(s.peak(part)))
 		}

@@ -74,7 +74,8 @@ func runTable(ctx context.Context, o options, systems []system, r *report) error
 				if err != nil {
 					return fmt.Errorf("%s on %s: %w", row.name, s.name, err)
 				}
-				progress("round %d  %-9s  %-10s  %9s %s", round+1, row.name, s.name, figure(measured[at][round].Value), row.unit)
+				progress("round %d  %-9s  %-10s  %9s %s",
+					round+1, row.name, s.name, figure(measured[at][round].Value), row.unit)
 			}
 		}
 	}

@@ -54,7 +54,8 @@ func (c *Cluster) addCells() error {
 		if err := os.WriteFile(items, []byte(c.Items[cell]), 0o600); err != nil {
 			return err
 		}
-		m.bearer, m.environment = pki.Request{Kind: certs.Cell, Name: cell}, []string{"CHAOS_EVIDENCE=" + string(m.Evidence())}
+		m.bearer = pki.Request{Kind: certs.Cell, Name: cell}
+		m.environment = []string{"CHAOS_EVIDENCE=" + string(m.Evidence())}
 		m.arguments = []string{
 			"mite", "--cell", cell, "--instance", cell + "-pod", "--endpoints", strings.Join(gateways, ","),
 			"--listen", "127.0.0.1:0", "--token-file", filepath.Join(string(m.Machine), "token"),

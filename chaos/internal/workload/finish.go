@@ -52,7 +52,8 @@ func (w *Workload) Finish(ctx context.Context) (Report, error) {
 	for _, watcher := range w.watchers {
 		h.Watches = append(h.Watches, watcher.Watch)
 		if watcher.err != nil {
-			troubles = append(troubles, model.Violation{Check: model.Journal, Detail: "a watch failed: " + watcher.err.Error()})
+			detail := "a watch failed: " + watcher.err.Error()
+			troubles = append(troubles, model.Violation{Check: model.Journal, Detail: detail})
 		}
 	}
 	began := time.Now()
