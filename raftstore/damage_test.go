@@ -39,7 +39,7 @@ func (n *offline) kept(t *testing.T, machine *ledger) kept {
 	for index := newest.Index + 1; index <= bounds(t, n.log)[1]; index++ {
 		var entry raft.Log
 		must(t, n.log.read(index, &entry))
-		k.entries = append(k.entries, fmt.Sprint(entry.Index, entry.Term, entry.Data))
+		k.entries = append(k.entries, fmt.Sprintf("%d %d %x", entry.Index, entry.Term, entry.Data))
 	}
 	return k
 }

@@ -13,8 +13,9 @@ const testTimeout = 320 * time.Millisecond
 
 func TestVotersStandForElectionInTurn(t *testing.T) {
 	voters := []NodeID{"a", "b", "c", "d"}
-	for self, turn := range map[NodeID]time.Duration{"a": 0, "c": 1, "d": 2, "a learner": 0} {
-		if got, want := electionDelay(testTimeout, voters, "b", self), testTimeout+turn*20*time.Millisecond; got != want {
+	for self, turn := range map[NodeID]int{"a": 0, "c": 1, "d": 2, "a learner": 0} {
+		want := testTimeout + time.Duration(turn)*20*time.Millisecond
+		if got := electionDelay(testTimeout, voters, "b", self); got != want {
 			t.Errorf("%s stands after %s, want %s", self, got, want)
 		}
 	}

@@ -77,7 +77,7 @@ func (s *stableStore) read(key string) (term uint64, rest []byte, err error) {
 	if len(value) != 8 {
 		var ok bool
 		if value, ok = cutChecksum([]byte(key), value); !ok || len(value) < 8 {
-			return 0, nil, fmt.Errorf("Raft's %s is damaged", key)
+			return 0, nil, fmt.Errorf("its record of Raft's %s is damaged", key)
 		}
 	}
 	return binary.BigEndian.Uint64(value), value[8:], nil
@@ -119,7 +119,7 @@ func (s *stableStore) saveVote(v vote) error {
 	return s.log.watermark.set(func(p *promises) { p.VoteTerm = v.term })
 }
 
-var errUnknownKey = errors.New("Raft used a key of its stable store that is not known here")
+var errUnknownKey = errors.New("this key of Raft's stable store is not known here")
 
 func (s *stableStore) GetUint64(key []byte) (uint64, error) {
 	switch string(key) {
