@@ -12,7 +12,7 @@ import (
 // parseJSON reads a stream of JSON objects into the nodes that YAML would give. The YAML parser cannot do this job:
 // it refuses surrogate pairs, and objects with no "---" between them. With an error come the objects before it.
 //
-// Text that is not JSON is left to the YAML parser, unless that would misread it.
+// isJSON is false if the YAML parser should have a try.
 func parseJSON(text string) (roots []*yaml.Node, isJSON bool, failure *parseError) {
 	tokens := jsonTokens{decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
 	tokens.decoder.UseNumber()
@@ -36,8 +36,8 @@ func parseJSON(text string) (roots []*yaml.Node, isJSON bool, failure *parseErro
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			at = len(text) - len(rest) + int(syntax.Offset) - 1
 		}
-		// YAML would take a comment for part of the next value, and would stumble over the start of a second object.
-		isJSON = text[at] == '/' || len(roots) > 0
+		// YAML would take a comment for part of the next value.
+		isJSON = text[at] == '/'
 		return roots, isJSON, errorAt(1+strings.Count(text[:at], "\n"), "this is not valid JSON: %v", err)
 	}
 }

@@ -13,13 +13,9 @@ import (
 func documents(text string, room *int) ([]*yaml.Node, *parseError) {
 	roots, isJSON, failure := parseJSON(text)
 	if !isJSON {
-		parsed, err := ParseYAML(text)
-		roots, failure = nil, nil
-		for _, document := range parsed {
-			roots = append(roots, document.Content[0])
-		}
-		if err != nil {
-			failure = errorAt(0, "%s (indent with spaces, and quote a glob that starts with *)", clip(err.Error()))
+		// If both parsers fail, the text began as JSON, and that parser's complaint is the one to give.
+		if yamlRoots, yamlFailure := yamlDocuments(text); yamlFailure == nil || failure == nil {
+			roots, failure = yamlRoots, yamlFailure
 		}
 	}
 	// An anchor may be used in a later document of its file.
@@ -28,6 +24,17 @@ func documents(text string, room *int) ([]*yaml.Node, *parseError) {
 		if _, f := audit.weigh(root); f != nil {
 			return roots[:i], f
 		}
+	}
+	return roots, failure
+}
+
+func yamlDocuments(text string) (roots []*yaml.Node, failure *parseError) {
+	parsed, err := ParseYAML(text)
+	for _, document := range parsed {
+		roots = append(roots, document.Content[0])
+	}
+	if err != nil {
+		failure = errorAt(0, "%s (indent with spaces, and quote a glob that starts with *)", clip(err.Error()))
 	}
 	return roots, failure
 }

@@ -43,7 +43,7 @@ func (o Ops) ListRuns(ctx context.Context, q RunQuery) (list Runs, err error) {
 	}
 	// The recorder refuses this too, but asks for an "owner", which this query calls the tenant.
 	if q.Job != "" && q.Tenant == "" && o.caller.Tenant == "" {
-		return list, invalid("a job's path is unique only within its tenant; give tenant too")
+		return list, invalid("a job's path is unique only within its tenant; give tenant too (--owner in varroactl)")
 	}
 	fetch := func(page *pb.Page) ([]*pb.Run, string, error) {
 		request := &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: state}

@@ -18,18 +18,18 @@ type Run struct {
 	Job         string     `json:"job"`
 	JobPath     string     `json:"jobPath"`
 	BuildNumber uint64     `json:"buildNumber"`
-	State       string     `json:"state"`
-	Result      *string    `json:"result"`
+	State       string     `json:"state" enum:"pending,queued,running,completed,interrupted"`
+	Result      *string    `json:"result" enum:"SUCCESS,UNSTABLE,FAILURE,ABORTED,NOT_BUILT,INTERRUPTED,TRIGGER_FAILED"`
 	StartedAt   *time.Time `json:"startedAt"`
 	EndedAt     *time.Time `json:"endedAt"`
 	URL         string     `json:"url"`
 	Artifacts   []Artifact `json:"artifacts"`
 
 	CreatedAt  time.Time         `json:"createdAt"`
-	Cause      string            `json:"cause"`
-	Reason     string            `json:"reason,omitempty"`
+	Cause      string            `json:"cause" enum:"trigger,upstream,recorded"`
+	Reason     string            `json:"reason,omitempty" jsonschema:"Why it was interrupted or failed to start."`
 	Summary    string            `json:"summary,omitempty"`
-	Parameters map[string]string `json:"parameters,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty" jsonschema:"Left out for another tenant's run."`
 	Cell       string            `json:"cell,omitempty"`
 	Upstream   *RunLink          `json:"upstream,omitempty"`
 }

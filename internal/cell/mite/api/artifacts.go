@@ -54,9 +54,13 @@ type copyRequest struct {
 	longPoll
 }
 
+type copying struct {
+	State string `json:"state" enum:"copying"`
+}
+
 type copied struct {
-	State string `json:"state" enum:"copying,copied"`
-	Path  string `json:"path,omitempty" jsonschema:"The copy's absolute path."`
+	State string `json:"state" enum:"copied"`
+	Path  string `json:"path" jsonschema:"The copy's absolute path."`
 }
 
 // copyArtifact copies in the background, because a large file takes longer than a reply may.
@@ -84,7 +88,7 @@ func (s *server) copyArtifact(c *call, body *copyRequest) (reply, *pb.Refusal) {
 		s.copies.forget(order, job)
 		return job.outcome()
 	default:
-		return notYet(copied{State: "copying"})
+		return notYet(copying{State: "copying"})
 	}
 }
 

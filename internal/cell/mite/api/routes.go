@@ -67,7 +67,7 @@ func (s *server) routes() []route {
 		id: "copyArtifact", summary: "Have the mite copy an artifact",
 		description: "Only with `--driver exec`. A copy that no one asks about for a minute is dropped.",
 		parameters:  reflect.TypeFor[runPath](), body: reflect.TypeFor[copyRequest](),
-		done: answers[copied]("The file is whole and verified."), notYet: answers[copied]("The copy goes on."),
+		done: answers[copied]("The file is whole and verified."), notYet: answers[copying]("The copy goes on."),
 	}, {
 		method: http.MethodPost, path: "/v1/lock", step: "varroa.lock", handle: withBody(s.acquire),
 		id: "lock", summary: "Take a lock, or wait in its queue", body: reflect.TypeFor[lockRequest](),
