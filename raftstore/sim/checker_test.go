@@ -62,12 +62,15 @@ type checker struct {
 	// greatest length that a client has been shown in any way.
 	acknowledged, seen int
 	lastID             writeID
+	// resent counts how often each snapshot has been sent on each link since the last fault.
+	resent map[string]int
 }
 
 func newChecker(w *world) *checker {
 	return &checker{
 		world: w, leaders: map[uint64]raftstore.NodeID{}, entries: map[entryPosition]*knownEntry{},
 		states: map[uint64]machineState{}, applied: map[writeID]bool{}, refused: map[writeID]bool{},
+		resent: map[string]int{},
 	}
 }
 
@@ -199,6 +202,26 @@ func (c *checker) reached(p *process, state machineState) {
 				state.Index, p.node.name, state.Count, state.Hash, other.Count, other.Hash)
 		}
 	})
+}
+
+// maxResends is far more than a sound cluster needs.
+const maxResends = 20
+
+// sendingSnapshot looks for a livelock, which the leader's next snapshot could end before the schedule does.
+func (c *checker) sendingSnapshot(l *link, call []byte) {
+	faults := 0
+	c.world.tally(func(r *result) {
+		for _, count := range r.Faults {
+			faults += count
+		}
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := fmt.Sprint(faults, l.to.name, string(call))
+	if c.resent[key]++; c.resent[key] > maxResends {
+		c.world.violate(recovery, "%s has sent %s the same snapshot %d times, with no fault in between",
+			l.from.name, l.to.name, maxResends)
+	}
 }
 
 func (c *checker) nextWrite() writeID {

@@ -112,6 +112,9 @@ func (c *conn) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 
+	if message.what == "InstallSnapshot" {
+		w.check.sendingSnapshot(l, data)
+	}
 	f := w.faultAt(l.random, message)
 	// Only a whole call to Raft can come again, on a connection of its own.
 	repeatable := c.caller && c.callName != greetingMessage && c.callName != probeMessage && c.callName != "InstallSnapshot"

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -50,6 +51,8 @@ type disk struct {
 	process *process
 	mu      sync.Mutex
 	content *diskContent
+	// restored is set from the restoring of a snapshot until the next write.
+	restored atomic.Bool
 }
 
 var errDisk = errors.New("the disk failed")
@@ -80,7 +83,7 @@ func (d *disk) write(kind stepKind, what string, change func(*diskContent)) erro
 		time.Sleep(n.random.between(100*time.Microsecond, 3*time.Millisecond))
 	}
 	if !p.dead() {
-		f = w.faultAt(n.random, step{kind, n, what})
+		f = w.faultAt(n.random, step{kind, n, what, d.restored.Swap(false)})
 	}
 	switch f.kind {
 	case crashBefore:

@@ -89,6 +89,7 @@ func (m *machine) Restore(dump io.Reader) error {
 	if err := p.disk.write(snapshotWrite, what, func(c *diskContent) { c.state = state }); err != nil {
 		return err
 	}
+	p.disk.restored.Store(true)
 	if p.started.Load() {
 		w.tally(func(r *result) { r.SnapshotsCopied++ })
 	}

@@ -47,6 +47,8 @@ type step struct {
 	// node is the writer, or the sender.
 	node *node
 	what string
+	// fresh marks the first write of a node after its state was replaced by a snapshot's.
+	fresh bool
 }
 
 type fault struct {
@@ -157,7 +159,12 @@ func someOf[T any](r *random, choices ...T) (some []T) {
 
 // draw decides what happens at a step.
 func (p plan) draw(r *random, s step) fault {
-	if !r.chance(p.rates[s.kind]) {
+	// A fresh step comes about once in a schedule, so at the usual rate it would almost never be struck.
+	rate := p.rates[s.kind]
+	if s.fresh && rate > 0 {
+		rate = 0.5
+	}
+	if !r.chance(rate) {
 		return fault{}
 	}
 	kinds := p.diskFaults

@@ -131,7 +131,13 @@ func TestAFollowerCatchesUpIfItsFirstAnswerAfterASnapshotIsLate(t *testing.T) {
 		s.mustWrite(160)
 		time.Sleep(time.Second)
 		s.mustWrite(10)
-		late := &strike{node: follower, kind: logWrite, prefix: "entries", nth: 1, fault: fault{kind: stall, lasts: 3500 * ms}}
+		// A short stall in the installing of the snapshot is the moment to arm the next append.
+		installing := &strike{node: follower, kind: snapshotWrite, prefix: "the state", nth: 1}
+		installing.fault = fault{kind: stall, lasts: 10 * ms}
+		s.arm(installing)
+		s.until("the follower installs a snapshot", installing.struck)
+		late := &strike{node: follower, kind: logWrite, prefix: "entries", nth: 1}
+		late.fault = fault{kind: stall, lasts: 3500 * ms}
 		s.arm(late)
 		s.until("the follower appends", late.struck)
 		time.Sleep(4 * time.Second)
