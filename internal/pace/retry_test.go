@@ -12,7 +12,8 @@ import (
 
 func TestRetryPausesAsItIsTold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), 24*time.Second)
+		// The deadline falls within a pause. At the end of one, either timer could fire first.
+		ctx, cancel := context.WithTimeout(t.Context(), 23*time.Second)
 		defer cancel()
 		closed := make(chan struct{})
 		close(closed)
