@@ -55,11 +55,12 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "${base-path}/internal/{auth/certs,limits,manifest/plaintext,notify,pace,protocol,version}/**", "!$test"]
+          files: ["${base-path}/client/**", "!${base-path}/client/clienttest/**", "${base-path}/internal/{auth/certs,limits,manifest/plaintext,notify,pace,protocol,version}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
             - google.golang.org/
+            - github.com/varroa-fleet/recorder/client/internal/hook
             - github.com/varroa-fleet/recorder/rpc/
             - github.com/varroa-fleet/recorder/internal/auth/certs
             - github.com/varroa-fleet/recorder/internal/limits

@@ -108,6 +108,7 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 	if unwatch != nil {
 		context.AfterFunc(lock.ctx, unwatch)
 	}
+	c.reportHold(lock)
 	c.renewer.add(lock)
 	return lock, nil
 }

@@ -58,6 +58,7 @@ var ErrClosed = errors.New("the recorder client is closed")
 
 // Client is a connection to a recorder cluster.
 type Client struct {
+	testHooks
 	caller      *pb.Caller
 	callTimeout time.Duration
 	router      *router

@@ -37,6 +37,13 @@ func openMachine(path string, logger *slog.Logger) (machine, error) {
 	return machine{opened}, err
 }
 
+// openMachine is the store's OpenMachine. It keeps the machine for the server.
+func (n *node) openMachine(path string) (raftstore.Machine[fsm.Result], error) {
+	opened, err := openMachine(path, n.logger)
+	n.machine = opened.Machine
+	return opened, err
+}
+
 // followFormat marks the data directory with the state's format. It stops a node whose --max-format has come
 // too late, since to run on would suggest that there is still a way back.
 func (n *node) followFormat(limit format.Version) error {

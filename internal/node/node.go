@@ -119,14 +119,10 @@ func open(cfg Config, limits connectionLimits, logger *slog.Logger) (*node, erro
 	agreed := clock.New(wallClock)
 	var err error
 	n.store, err = raftstore.Open(raftstore.Config[fsm.Result]{
-		Name: cfg.ID,
-		Dir:  cfg.DataDir,
-		Log:  cfg.LogStore,
-		OpenMachine: func(path string) (raftstore.Machine[fsm.Result], error) {
-			opened, err := openMachine(path, logger)
-			n.machine = opened.Machine
-			return opened, err
-		},
+		Name:            cfg.ID,
+		Dir:             cfg.DataDir,
+		Log:             cfg.LogStore,
+		OpenMachine:     n.openMachine,
 		RaftListen:      cfg.RaftListen,
 		RaftAdvertise:   cfg.RaftAdvertise,
 		GossipListen:    cfg.GossipListen,
