@@ -19,7 +19,8 @@ import (
 // succeeds at once with the same token, and a wait that could never end fails with [ErrDeadlock].
 //
 // If the deadline passes, the error matches [ErrTimeout], or [ErrUnavailable] when the cluster
-// did not answer. Either way the request is withdrawn, even if its grant commits later.
+// did not answer. Either way the request is withdrawn, even if its grant commits later. If the recorder has
+// not confirmed that yet, the error is also a [*Leftover].
 func (c *Client) Acquire(ctx context.Context, name string, opts ...Option) (*Lock, error) {
 	return c.acquire(ctx, name, newOptions(opts))
 }
@@ -67,6 +68,14 @@ type acquisition struct {
 	backoff  callBackoff
 	reported Wait
 	queued   bool // the last answer was "waiting"
+
+	// The wait ends with firstTry until the recorder has said why it cannot grant, and then with allowed.
+	firstTry, allowed context.Context
+	answered          bool
+
+	// offer is the token that the last answer offered, if any, and offered is when that request was sent.
+	offer   uint64
+	offered time.Time
 }
 
 func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, error) {
@@ -92,18 +101,17 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 	}
 	defer c.acquires.Done()
 
-	waitCtx, cancel := a.waitContext(ctx)
-	defer cancel()
-	unwatch, err := a.watchCovering(waitCtx)
+	defer a.limitWait(ctx)()
+	unwatch, err := a.watchCovering(a.firstTry)
 	if err != nil {
 		return nil, err
 	}
-	lock, r := a.await(waitCtx, ctx)
+	lock, r := a.await(ctx)
 	if r != nil {
 		if unwatch != nil {
 			unwatch()
 		}
-		return nil, a.giveUp(waitCtx, r)
+		return nil, a.giveUp(a.waitContext(), r)
 	}
 	if unwatch != nil {
 		context.AfterFunc(lock.ctx, unwatch)
@@ -123,18 +131,31 @@ func (a *acquisition) check() *pb.Refusal {
 		return refusal.Invalid("the priority %d does not fit in 32 bits", a.priority)
 	}
 	a.unsent = a.request()
-	return refusal.First(limits.CheckAcquire(a.unsent), limits.CheckLease(a.ttl))
+	return refusal.First(
+		limits.CheckOptional("key", a.requestID, limits.Name), limits.CheckAcquire(a.unsent), limits.CheckLease(a.ttl))
 }
 
-// waitContext returns a context that ends with ctx or with the time allowed.
-func (a *acquisition) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
+// limitWait starts the time allowed, within ctx.
+func (a *acquisition) limitWait(ctx context.Context) (cancel context.CancelFunc) {
+	a.firstTry, a.allowed, cancel = ctx, ctx, func() {}
 	switch {
 	case a.once:
-		return a.client.bounded(ctx)
+		a.firstTry, cancel = a.client.bounded(ctx)
+		a.allowed = a.firstTry
 	case a.maxWait > 0:
-		return context.WithTimeout(ctx, a.maxWait)
+		var endTry, endWait context.CancelFunc
+		a.firstTry, endTry = context.WithTimeout(ctx, max(a.maxWait, a.client.callTimeout))
+		a.allowed, endWait = context.WithTimeout(a.firstTry, a.maxWait)
+		cancel = func() { endWait(); endTry() }
 	}
-	return ctx, func() {}
+	return cancel
+}
+
+func (a *acquisition) waitContext() context.Context {
+	if a.answered {
+		return a.allowed
+	}
+	return a.firstTry
 }
 
 // whileOpen returns a context that also ends with the client. It is made only when there is some
@@ -154,7 +175,24 @@ func (a *acquisition) backOff(ctx context.Context, via *route, r *pb.Refusal) {
 
 // park is how long the server may hold an answer back. Asking again that often renews the wait,
 // and leaves most of the lease when the grant comes.
-func (a *acquisition) park() time.Duration { return min(a.ttl/4, limits.Park) }
+func (a *acquisition) park() time.Duration {
+	park := min(a.ttl/4, limits.Park)
+	if a.once || a.maxWait > 0 && !a.answered {
+		return min(park, max(a.maxWait, 0)) // nothing else cuts the first try short
+	}
+	return park
+}
+
+func (a *acquisition) terms() *pb.Terms {
+	if a.holder == nil && !a.detached {
+		return a.client.attended
+	}
+	holder := *cmp.Or(a.holder, &a.client.holder)
+	if a.holder == nil {
+		holder.PID = 0 // this process will be gone
+	}
+	return &pb.Terms{Attended: !a.detached, Holder: holder.message()}
+}
 
 func (a *acquisition) request() *pb.AcquireRequest {
 	req := &pb.AcquireRequest{
@@ -173,9 +211,9 @@ func (a *acquisition) request() *pb.AcquireRequest {
 		NoQueue:      a.once,
 		Queued:       a.queued,
 		ParkMs:       uint32(a.park().Milliseconds()),
-	}
-	if !a.detached {
-		req.Terms = &pb.Terms{Attended: true}
+		Terms:        a.terms(),
+		WantsOffer:   true,
+		Accepts:      a.offer,
 	}
 	if a.onWait != nil {
 		req.KnownPosition = new(uint32(a.reported.Position))
@@ -183,11 +221,11 @@ func (a *acquisition) request() *pb.AcquireRequest {
 	return req
 }
 
-// await asks until the lock is granted or refused, or ctx ends. The lock's context gets the
+// await asks until the lock is granted or refused, or the wait ends. The lock's context gets the
 // values of parent.
-func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
+func (a *acquisition) await(parent context.Context) (*Lock, *pb.Refusal) {
 	var last *pb.Refusal
-	for ctx.Err() == nil && a.client.open.Err() == nil {
+	for ctx := a.firstTry; ctx.Err() == nil && a.client.open.Err() == nil; ctx = a.waitContext() {
 		via := a.awaitRoute(ctx)
 		if via == nil {
 			a.queued = false
@@ -208,16 +246,16 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 		switch {
 		case r == nil:
 			a.backoff.Reset()
-		case mustStartAgain(r):
+		case a.mustStartAgain(r):
 			a.abandon()
 			last = refusal.Unavailable("%s", r.Message)
 			a.backOff(ctx, via, last)
 		case r.Code == pb.Code_CODE_UNAVAILABLE:
 			a.backOff(ctx, via, r)
 		case temporary(r) && !a.once:
-			a.queued = false
+			a.queued, a.answered = false, true
 			a.report(Wait{Reason: newError(r).Error()})
-			a.backOff(ctx, via, r)
+			a.backOff(a.allowed, via, r)
 		default:
 			return nil, r
 		}
@@ -229,9 +267,9 @@ func (a *acquisition) await(ctx, parent context.Context) (*Lock, *pb.Refusal) {
 }
 
 // mustStartAgain reports whether the request is over although nothing stands against the acquire.
-func mustStartAgain(r *pb.Refusal) bool {
+func (a *acquisition) mustStartAgain(r *pb.Refusal) bool {
 	lostPlace := r.Ending == pb.Ending_ENDING_LAPSED || r.Ending == pb.Ending_ENDING_DISPLACED
-	return lostPlace || r.Code == pb.Code_CODE_STALE_REQUEST
+	return lostPlace && a.requestID == "" || r.Code == pb.Code_CODE_STALE_REQUEST
 }
 
 // awaitRoute is router.await, with a report if the outage lasts longer than an election.
@@ -255,7 +293,10 @@ func (a *acquisition) awaitRoute(ctx context.Context) *route {
 // ask sends the request once. It returns neither a lock nor a refusal while the request waits.
 func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.Refusal) {
 	if a.key == nil {
-		a.key = &pb.RequestKey{Id: a.client.newID(), Stamp: via.stamp.Load()}
+		a.key = &pb.RequestKey{Id: a.requestID, Stamp: via.stamp.Load()}
+		if a.requestID == "" {
+			a.key.Id = a.client.newID()
+		}
 	}
 	req := a.unsent
 	a.unsent = nil
@@ -264,6 +305,9 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 	}
 	req.Key = a.key
 	sent := time.Now()
+	if a.offer != 0 {
+		sent, a.offer = a.offered, 0
+	}
 	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: req}})
 	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.ClaimRemains {
 		a.inDoubt = true
@@ -272,8 +316,15 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 		return nil, r
 	}
 	answer := reply.GetAcquire()
+	if answer.GetOffer() != 0 {
+		a.queued, a.offer, a.offered = true, answer.Offer, sent
+		return nil, nil
+	}
 	if answer.GetState() != pb.LockState_LOCK_STATE_HELD {
-		a.queued = true
+		a.queued, a.answered = true, true
+		if a.once { // an earlier acquire with this key has joined the queue
+			return nil, refusal.New(pb.Code_CODE_TIMEOUT, "%s is not free: %s", describe(a.names), answer.GetBlocker())
+		}
 		a.report(Wait{Position: int(answer.GetPosition()), Reason: answer.GetBlocker()})
 		return nil, nil
 	}

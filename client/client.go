@@ -1,5 +1,5 @@
 // Package client is the Go library of the Varroa recorder: fleet locks with fencing tokens,
-// grant checks, and the calls that operators make.
+// elections, grant checks, and the calls that operators make.
 //
 // A [Client] finds the leader, retries through elections under one request id, and renews its
 // holds in the background. It is safe for concurrent use, and a program should share one,
@@ -45,6 +45,8 @@ type Config struct {
 	Token func(ctx context.Context) (string, error)
 	// Insecure allows plain text to addresses other than loopback. It has no effect with TLS.
 	Insecure bool
+	// NoHolderDetails keeps the client from telling where it runs; see [HolderDetails].
+	NoHolderDetails bool
 	// CallTimeout bounds a call whose context has no deadline, retries included. It does not
 	// bound the wait for a lock. The default is 10 s.
 	CallTimeout time.Duration
@@ -60,6 +62,8 @@ var ErrClosed = errors.New("the recorder client is closed")
 type Client struct {
 	testHooks
 	caller      *pb.Caller
+	holder      HolderDetails
+	attended    *pb.Terms // those of most acquires, made once
 	callTimeout time.Duration
 	router      *router
 	renewer     *renewer
@@ -102,6 +106,10 @@ func New(cfg Config) (*Client, error) {
 	if c.callTimeout == 0 {
 		c.callTimeout = 10 * time.Second
 	}
+	if !cfg.NoHolderDetails {
+		c.holder = LocalHolder()
+	}
+	c.attended = &pb.Terms{Attended: true, Holder: c.holder.message()}
 	c.open, c.shut = context.WithCancel(context.Background())
 	c.renewer = newRenewer(c)
 	c.withdrawer = newWithdrawer(c)

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -14,18 +15,43 @@ func (a *acquisition) withdrawal() *pb.WithdrawRequest {
 
 // abandon drops the current request. If it led to a hold that lapsed unused, this frees the lock.
 func (a *acquisition) abandon() {
-	a.client.withdrawer.later(a.withdrawal())
+	if a.requestID == "" {
+		a.client.withdrawer.later(a.withdrawal())
+	}
 	a.key, a.inDoubt, a.queued = nil, false, false
 	a.reported.Position = 0
 }
 
-// giveUp withdraws the request, and returns the error for the last refusal.
+// Leftover is part of the error of an acquire that may have been granted although it failed, because the recorder
+// could not be reached. The client goes on withdrawing it while it is open, unless it had a [Key]. After that,
+// [Client.ReleaseHold] frees whatever is left.
+type Leftover struct{ Hold Hold }
+
+// Error says what may remain.
+func (l *Leftover) Error() string {
+	return fmt.Sprintf("a hold on %s/%s may remain, of run %s with key %s", l.Hold.Owner, l.Hold.Name, l.Hold.Run, l.Hold.Key)
+}
+
+// giveUp withdraws the request, and returns the error for the last refusal. A request with a key stays, since an
+// earlier acquire with that key may be at work under it.
 func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
 	// Even a final refusal may answer only the second copy of a request whose first is in doubt.
 	var withdrawn *pb.WithdrawResponse
-	if a.inDoubt {
+	if a.inDoubt && a.requestID == "" {
 		withdrawn = a.client.withdrawer.briefly(a.withdrawal())
 	}
+	err := a.failure(ctx, r, withdrawn)
+	// With a key, what the recorder last said is all that there is.
+	known := withdrawn != nil || a.requestID != "" && !errors.Is(err, ErrUnavailable) && !r.ClaimRemains
+	if !a.inDoubt || known {
+		return err
+	}
+	return fmt.Errorf("%w; %w", err, &Leftover{Hold{
+		Tenant: a.caller.Tenant, Owner: a.names[0].Owner, Name: a.names[0].Name, Run: a.run, Key: a.key.Id,
+	}})
+}
+
+func (a *acquisition) failure(ctx context.Context, r *pb.Refusal, withdrawn *pb.WithdrawResponse) error {
 	switch {
 	case !temporary(r):
 		return newError(r)

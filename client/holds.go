@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -12,21 +13,24 @@ import (
 type Hold struct {
 	// Tenant is the holder's tenant. Only [Within] reads it, and empty means the client's.
 	Tenant string
-	// Owner is the lock's tenant. Empty means the holder's.
+	// Owner is the lock's tenant. Empty means the holder's, or in a renew or a release whichever has the hold.
 	Owner string
 	Name  string
 	Run   string
 	Token uint64
+	// Key is that of the acquire, if it had one. It may stand in for the token in a renew or a release. The run then
+	// defaults to it.
+	Key string
 }
 
 func (h Hold) message() *pb.Hold {
-	return &pb.Hold{Lock: &pb.LockName{Owner: h.Owner, Name: h.Name}, Run: h.Run, Token: h.Token}
+	return &pb.Hold{Lock: &pb.LockName{Owner: h.Owner, Name: h.Name}, Run: cmp.Or(h.Run, h.Key), Token: h.Token, Key: h.Key}
 }
 
 // RenewHold extends a hold's lease once. It returns the lease, which counts from before the call.
 func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error) {
 	message := hold.message()
-	if r := limits.CheckHold(message); r != nil {
+	if r := limits.CheckRenewed(message); r != nil {
 		return 0, newError(r)
 	}
 	var ttl time.Duration
@@ -42,9 +46,18 @@ func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error
 }
 
 // ReleaseHold frees a hold, held or releasing, and reports whether there was one. A repeated or
-// late release changes nothing.
+// late release changes nothing. A release by key also gives up a wait.
 func (c *Client) ReleaseHold(ctx context.Context, hold Hold) (released bool, err error) {
-	req := &pb.ReleaseRequest{Caller: c.caller, Hold: hold.message()}
+	message := hold.message()
+	if r := limits.CheckRenewed(message); r != nil {
+		return false, newError(r)
+	}
+	if hold.Key != "" {
+		req := &pb.WithdrawRequest{Caller: c.caller, Run: message.Run, RequestId: hold.Key, Lock: message.Lock}
+		response, err := read(ctx, c, services.Withdraw, req)
+		return len(response.GetLocks()) > 0, err
+	}
+	req := &pb.ReleaseRequest{Caller: c.caller, Hold: message}
 	response, err := write(ctx, c, services.Release, req, &req.Key)
 	return response.GetReleased(), err
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,13 @@ import (
 
 // lockKey is the context key of the innermost Lock.
 type lockKey struct{}
+
+// LockOf returns the innermost lock that a context runs inside, or nil. The context of the work in
+// [Client.WithLock] and [Client.Lead] has one.
+func LockOf(ctx context.Context) *Lock {
+	lock, _ := ctx.Value(lockKey{}).(*Lock)
+	return lock
+}
 
 // enclosing is a hold that an acquire runs inside.
 type enclosing struct {
@@ -31,7 +39,7 @@ func (h Hold) on(lock *pb.LockName) bool { return h.Owner == lock.Owner && h.Nam
 // nest finds the holds that the acquire runs inside, outermost first, and its run.
 func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
 	tenant := a.caller.Tenant
-	if outer, ok := ctx.Value(lockKey{}).(*Lock); ok && !a.outside {
+	if outer := LockOf(ctx); outer != nil && !a.outside {
 		a.scope = slices.DeleteFunc(outer.scope(), enclosing.released)
 	}
 	for _, hold := range a.within {
@@ -54,7 +62,7 @@ func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
 				e.Owner, e.Name, e.Tenant, tenant)
 		}
 	}
-	if a.run == "" {
+	if a.run = cmp.Or(a.run, a.requestID); a.run == "" {
 		a.run = a.client.newID()
 	}
 	return nil

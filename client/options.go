@@ -26,6 +26,8 @@ type options struct {
 	within          []Hold
 	outside         bool
 	detached        bool
+	requestID       string
+	holder          *HolderDetails
 }
 
 func newOptions(opts []Option) *options {
@@ -55,6 +57,15 @@ func FreeOnExpiry() Option { return func(o *options) { o.freeOnExpiry = true } }
 // Detached is for a process that exits while the hold lasts, and leaves it to [Client.RenewHold] and
 // [Client.ReleaseHold]. Without it, no other client can end the run until the lease has lapsed.
 func Detached() Option { return func(o *options) { o.detached = true } }
+
+// Key names the acquire, so that a repeat from any process gets the same hold, or the same place in the queue.
+// If the wait times out, that place is kept for one lease. The run defaults to the key. A key serves once: after its
+// hold or wait has ended, an acquire with it fails with [ErrLockLost]. Two callers that must exclude each other
+// need different keys.
+func Key(key string) Option { return func(o *options) { o.requestID = key } }
+
+// HeldBy gives the holder's details for this acquire, in place of the client's own.
+func HeldBy(holder HolderDetails) Option { return func(o *options) { o.holder = &holder } }
 
 // Also adds a lock, up to 16 in all. They are granted together or not at all, in whatever order
 // callers name them, and share one token. An empty owner means that of the first lock.
@@ -86,7 +97,7 @@ func Within(holds ...Hold) Option {
 func Outside() Option { return func(o *options) { o.outside = true } }
 
 // MaxWait bounds the wait and nothing else, which matters to [Client.WithLock], whose context
-// also covers the work. Zero or less means one try.
+// also covers the work. However short it is, the recorder gets one whole try. Zero or less means only that.
 func MaxWait(d time.Duration) Option {
 	return func(o *options) { o.maxWait, o.once = d, d <= 0 }
 }

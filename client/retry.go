@@ -72,6 +72,15 @@ func (c *Client) call(ctx context.Context, attempt attemptFunc) error {
 	return c.failure(ctx, c.retry(ctx, attempt))
 }
 
+// retryUntilDone is retry for a call that waits out any outage, with the outcome as an error.
+func (c *Client) retryUntilDone(ctx context.Context, attempt attemptFunc) error {
+	r := c.retry(ctx, attempt)
+	if temporary(r) && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return c.failure(ctx, r)
+}
+
 // callOnSession is call for an attempt that is one exchange. The session bounds that by itself, so
 // the usual call, which needs only one, is spared a timer.
 func (c *Client) callOnSession(ctx context.Context, attempt attemptFunc) error {

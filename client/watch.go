@@ -81,16 +81,12 @@ func (c *Client) HistoryCoverage(ctx context.Context, owner, name string) (Cover
 
 // Watch yields the changes of locks after a revision, in order, with no gap or repeat. It waits out
 // elections and outages. It ends with an error: that of ctx, or one that matches [ErrTooSlow] if
-// the loop falls 200,000 events behind.
+// the loop falls 200,000 events behind. The event of a new value has its text if the filter names one lock.
 func (c *Client) Watch(ctx context.Context, filter LockFilter, after uint64) iter.Seq2[*pb.LockEvent, error] {
 	return func(yield func(*pb.LockEvent, error) bool) {
 		w := &watch{client: c, filter: filter, after: after, yield: yield}
-		if r := c.retry(ctx, w.follow); r != nil {
-			if temporary(r) && ctx.Err() != nil {
-				yield(nil, ctx.Err())
-			} else {
-				yield(nil, c.failure(ctx, r))
-			}
+		if err := c.retryUntilDone(ctx, w.follow); err != nil {
+			yield(nil, err)
 		}
 	}
 }

@@ -97,6 +97,8 @@ func (m *Machine) executeOnce(cmd *stored.Command) (*stored.Receipt, *pb.Refusal
 		return m.locks.Release(cmd, op.Release)
 	case *stored.Command_ForceRelease:
 		return m.locks.ForceRelease(cmd, op.ForceRelease)
+	case *stored.Command_SetValue:
+		return m.locks.SetValue(cmd.Caller, op.SetValue)
 	case *stored.Command_Freeze:
 		return m.locks.Freeze(cmd.Caller, op.Freeze)
 	case *stored.Command_Thaw:

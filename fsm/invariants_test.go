@@ -51,7 +51,9 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 	r.checkShares(check)
 	r.checkAccessTables(check)
 
-	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind == journal.Frozen || e.Kind == journal.Thawed })
+	r.checkValues(check, r.eventsAfter(revision), views)
+
+	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind >= journal.Frozen })
 	for _, e := range r.heard {
 		kind := map[stored.ClaimState]journal.Kind{waiting: journal.Queued, held: journal.Granted, releasing: journal.Releasing}[e.Claim.State]
 		if e.Ended {

@@ -4,7 +4,7 @@
 // The rules are in three layers, and each imports only those before it:
 //
 //	objects  Teams, Placements, roles and instances: who may act where
-//	locks    claims, queues, tokens and freezes
+//	locks    claims, queues, tokens, freezes and values
 //	runs     the runs of jobs, and their triggers
 //
 // This package decodes commands, hands each to its layer, and takes snapshots. A layer never calls

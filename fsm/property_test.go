@@ -103,6 +103,10 @@ func (g *generator) aimAt(cmd *stored.Command, c keyedClaim) {
 	lock := pick(g.Rand, c.Locks...)
 	cmd.Caller.Tenant = c.Caller.Tenant
 	switch n := g.IntN(20); {
+	case n%6 == 0 && n < 18 && g.r.Format() >= format.Second:
+		cmd.Op = &stored.Command_SetValue{SetValue: &stored.SetValue{
+			Lock: lock, Token: pick(g.Rand, c.Token, c.Token, c.Token-1), Value: pick(g.Rand, "", "v", "longer"),
+		}}
 	case n < 6:
 		cmd.Op = releaseOf("", c.Claim).Op
 	case n < 10:

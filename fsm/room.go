@@ -21,6 +21,8 @@ func (v View) IsNewWork(cmd *stored.Command) bool {
 		return op.ReportRun.SizeVT() > largeReport
 	case *stored.Command_Freeze, *stored.Command_Apply, *stored.Command_SetStatus, *stored.Command_SummarizeRun:
 		grows = true
+	case *stored.Command_SetValue:
+		grows = op.SetValue.Value != ""
 	case *stored.Command_ExportSchedules:
 		grows = len(op.ExportSchedules.Schedules) > 0
 	case *stored.Command_InterruptRun:

@@ -66,6 +66,9 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 		if st.flag("attended") {
 			op.Terms = &pb.Terms{Attended: true}
 		}
+		if host := st.text("host", ""); host != "" {
+			op.Terms = &pb.Terms{Holder: &pb.HolderDetails{User: cmd.Caller.Identity.GetName(), Host: host, Pid: 7}}
+		}
 		for _, id := range st.list("in") {
 			inside(s.known[id])(op)
 		}
@@ -82,6 +85,8 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 		cmd.Op = &stored.Command_ForceRelease{ForceRelease: &stored.ForceRelease{
 			Lock: lock, Run: st.text("run", ""), Reason: st.text("reason", ""), HolderTenant: st.text("of", ""), Token: st.number("token", 0),
 		}}
+	case "set-value":
+		cmd.Op = &stored.Command_SetValue{SetValue: &stored.SetValue{Lock: lock, Token: st.number("token", 0), Value: st.text("to", "")}}
 	case "freeze":
 		until := st.duration(st.text("until", "0s")).Microseconds()
 		cmd.Op = &stored.Command_Freeze{Freeze: &stored.FreezeLock{Lock: lock, Reason: st.text("reason", ""), Until: until}}
@@ -255,6 +260,14 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 		return s.verdict(r)
 	case "validate":
 		return s.verdict(v.Locks.CheckToken(caller, lock, st.number("token", 0)))
+	case "value":
+		value, leader, r := v.Locks.Value(caller, lock)
+		if r != nil {
+			return s.verdict(r)
+		}
+		return []string{line(cmp.Or(value.GetText(), "none"), "token", value.GetToken(), "leader", leader)}
+	case "namesakes":
+		rows = v.Objects.Namesakes(st.subject, caller.Tenant)
 	case "check-lock":
 		return s.verdict(v.Locks.CheckLock(caller, lock))
 	case "check-job":
@@ -276,10 +289,11 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 	case "journal":
 		after := st.number("after", 0)
 		for i, r := range s.eventsAfter(after) {
-			kind := [...]string{"", "queued", "granted", "releasing", "ended", "frozen", "thawed"}[r.Kind]
+			kind := [...]string{"", "queued", "granted", "releasing", "ended", "frozen", "thawed", "value"}[r.Kind]
 			rows = append(rows, line(fmt.Sprint(after+uint64(i)+1, " ", kind, " ", r.Name), "run", r.Run, "token", r.Token,
 				"how", strings.TrimPrefix(lower(stored.Ending(r.Ending), "ENDING_"), "unspecified"),
-				"waited", time.Duration(r.Waited*1000), "held", time.Duration(r.Held*1000), "shared", r.Shared, "limit", r.Limit, "priority", r.Priority, "note", r.Note))
+				"waited", time.Duration(r.Waited*1000), "held", time.Duration(r.Held*1000), "shared", r.Shared, "limit", r.Limit, "priority", r.Priority, "note", r.Note,
+				"releasing", time.Duration(r.Releasing*1000), "gave-up", r.GaveUp, "by", r.By, "why", r.Why))
 		}
 	default:
 		shown, r, known := s.readRuns(st, caller)
@@ -299,6 +313,9 @@ func showEntry(e locks.Entry) string {
 	name := strings.TrimPrefix(keyOfLock(e.Lock).String(), home+"/")
 	if e.Freeze != nil {
 		return line(name+" frozen", "reason", e.Freeze.Reason)
+	}
+	if e.Redacted {
+		return line(name+" "+lower(e.Claim.State, "CLAIM_STATE_"), "by", e.Claim.Caller.Tenant)
 	}
 	return line(fmt.Sprint(name, " ", e.Claim.Run, " ", lower(e.Claim.State, "CLAIM_STATE_")), "token", e.Claim.Token, "position", e.Position)
 }

@@ -54,6 +54,8 @@ func (v View) Screen(cmd *stored.Command, s *locks.Screening) (r *pb.Refusal) {
 		_, r = v.Locks.FindToRelease(cmd, op.Release, s)
 	case *stored.Command_ForceRelease:
 		_, r = v.Locks.FindToForce(cmd, op.ForceRelease)
+	case *stored.Command_SetValue:
+		_, r = v.Locks.FindWriter(cmd.Caller, op.SetValue)
 	case *stored.Command_DropWaiter:
 		_, r = v.Locks.FindToDrop(cmd.Caller, op.DropWaiter)
 	case *stored.Command_ConfirmGone:

@@ -57,6 +57,7 @@ func fixed(req proto.Message) func() proto.Message {
 
 func (f fixture) lockRows() []row {
 	held := f.hold()
+	f.cell.expect(ok, &pb.SetValueRequest{Lock: held.Lock, Token: held.Token, Value: secret()}, &pb.SetValueResponse{})
 	otherCell := map[string]pb.Code{"cell-of-other-tenant": fenced}
 	filtered := map[string]pb.Code{"cell-of-other-tenant": fenced, "admin-of-other-tenant": ok}
 	return []row{
@@ -67,6 +68,9 @@ func (f fixture) lockRows() []row {
 		{fixed(&pb.CheckGrantRequest{Target: &pb.CheckGrantRequest_Lock{Lock: "x"}}), theCell + viewers, ok, otherCell},
 		{fixed(&pb.CheckGrantRequest{Target: &pb.CheckGrantRequest_Job{Job: "x"}}), theCell + viewers, ok, otherCell},
 		{fixed(&pb.ValidateTokenRequest{Lock: held.Lock, Token: held.Token}), theCell + viewers, ok, otherCell},
+		{fixed(&pb.SetValueRequest{Lock: held.Lock, Token: held.Token + 1<<40}), theCell + developers, pb.Code_CODE_LOCK_LOST, otherCell},
+		{fixed(&pb.GetValueRequest{Lock: held.Lock}), theCell + viewers, ok, otherCell},
+		{fixed(&pb.ListValuesRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.ListLocksRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.ListHistoryRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.WatchRequest{}), theCell + viewers, ok, filtered},

@@ -110,7 +110,7 @@ func (l *Log) keepFloors(page *stored.JournalPage) (rows int) {
 		records = mustDecode(page.Records)
 	}
 	for i := range records {
-		if r := &records[i]; r.EndsHold() && needy[accountOf(r)] {
+		if r := &records[i]; r.InHistory() && needy[accountOf(r)] {
 			l.archiveHold(state.Number(number*PageSize+uint64(i)+1), r)
 		}
 	}

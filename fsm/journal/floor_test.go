@@ -98,7 +98,7 @@ func (r *rig) history(f Filter, wanted int) (holds []Record, steps, excerpts int
 		}
 		for _, excerpt := range found {
 			for i, record := range slices.Backward(mustDecode(excerpt.Encoded)) {
-				if record.EndsHold() && f.Matches(&record) {
+				if record.InHistory() && f.Matches(&record) {
 					if revision := excerpt.First + uint64(i); revision != uint64(record.Token) {
 						r.t.Fatalf("the hold of revision %d is found at %d", record.Token, revision)
 					}

@@ -26,12 +26,14 @@ const (
 	Ended
 	Frozen
 	Thawed
+	ValueSet
 )
 
 const (
 	kindMask         = 0x0f
 	flagShared       = 0x10
 	flagFreeOnExpiry = 0x20
+	flagGaveUp       = 0x40
 )
 
 // Record is one change of one lock. Times and durations are in microseconds.
@@ -39,24 +41,32 @@ type Record struct {
 	Kind                 Kind
 	Ending               byte
 	Shared, FreeOnExpiry bool
+	// GaveUp puts the end of a wait in the history. Format 1 never sets it.
+	GaveUp bool
 
-	Time, Token, Arrival, Held, Waited, TTLMillis, Limit, Priority, Until int64
+	Time, Token, Arrival, Held, Waited, TTLMillis, Limit, Priority, Until, Releasing int64
 
 	Name, Run, Owner, Tenant, Cell, Instance, Job, Note string
 	// Terms is the claim's Terms message, encoded.
 	Terms string
+	// By and Why say who ended another's claim, and for what reason.
+	By, Why string
 }
 
-// EndsHold reports whether the record belongs in the history.
-func (r *Record) EndsHold() bool { return r.Kind == Ended && r.Token != 0 }
+// InHistory reports whether the record belongs in the history. There a wait that gave up counts as a hold does.
+func (r *Record) InHistory() bool { return r.Kind == Ended && r.Token != 0 || r.GaveUp }
 
 // The fields that change most come first, so that their bits fit in one byte.
-func (r *Record) numbers() [9]*int64 {
-	return [...]*int64{&r.Time, &r.Token, &r.Arrival, &r.Held, &r.Waited, &r.TTLMillis, &r.Limit, &r.Priority, &r.Until}
+func (r *Record) numbers() [10]*int64 {
+	return [...]*int64{
+		&r.Time, &r.Token, &r.Arrival, &r.Held, &r.Waited, &r.TTLMillis, &r.Limit, &r.Priority, &r.Until, &r.Releasing,
+	}
 }
 
-func (r *Record) texts() [9]*string {
-	return [...]*string{&r.Name, &r.Run, &r.Owner, &r.Tenant, &r.Cell, &r.Instance, &r.Job, &r.Note, &r.Terms}
+func (r *Record) texts() [11]*string {
+	return [...]*string{
+		&r.Name, &r.Run, &r.Owner, &r.Tenant, &r.Cell, &r.Instance, &r.Job, &r.Note, &r.Terms, &r.By, &r.Why,
+	}
 }
 
 // The bits of numbers and of texts alternate.
@@ -83,6 +93,9 @@ func Append(page []byte, previous, r *Record) []byte {
 	}
 	if r.FreeOnExpiry {
 		head |= flagFreeOnExpiry
+	}
+	if r.GaveUp {
+		head |= flagGaveUp
 	}
 	page = binary.AppendUvarint(append(page, head, r.Ending), changed)
 	for i, n := range numbers {
@@ -127,6 +140,7 @@ func decode(records []Record, page []byte, most int) ([]Record, error) {
 		}
 		r.Kind, r.Ending = Kind(head[0]&kindMask), head[1]
 		r.Shared, r.FreeOnExpiry = head[0]&flagShared != 0, head[0]&flagFreeOnExpiry != 0
+		r.GaveUp = head[0]&flagGaveUp != 0
 		for i, n := range r.numbers() {
 			if changed&numberBit(i) != 0 {
 				*n += in.varint()
@@ -137,7 +151,7 @@ func decode(records []Record, page []byte, most int) ([]Record, error) {
 				*text = in.text(*text)
 			}
 		}
-		if in.failed || r.Kind < Queued || r.Kind > Thawed {
+		if in.failed || r.Kind < Queued || r.Kind > ValueSet {
 			return records, ErrUnreadable
 		}
 	}

@@ -40,7 +40,7 @@ func randomRecords(seed uint64, n int) []Record {
 				field.SetUint(rng.Uint64N(256))
 			}
 		}
-		r.Kind = Queued + Kind(rng.IntN(int(Thawed)))
+		r.Kind = Queued + Kind(rng.IntN(int(ValueSet)))
 		records[i] = r
 	}
 	return records
@@ -75,7 +75,7 @@ func TestAPageCutWithinARecordIsUnreadable(t *testing.T) {
 			t.Errorf("cut at %d: %d records, and %v", size, len(got), err)
 		}
 	}
-	for what, page := range map[string][]byte{"no kind": {0, 0, 0}, "a newer kind": {7, 0, 0}, "a prefix of nothing": {1, 0, 2, 1, 0}} {
+	for what, page := range map[string][]byte{"no kind": {0, 0, 0}, "a newer kind": {8, 0, 0}, "a prefix of nothing": {1, 0, 2, 1, 0}} {
 		if _, err := Decode(nil, page); !errors.Is(err, ErrUnreadable) {
 			t.Errorf("%s: got %v", what, err)
 		}

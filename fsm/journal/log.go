@@ -84,7 +84,7 @@ func (l *Log) Append(r *Record) {
 	r.Time = l.tx.Now
 	tail.records = Append(tail.records, &tail.last, r)
 	tail.last, tail.unsaved = *r, true
-	if r.EndsHold() {
+	if r.InHistory() {
 		tail.holds++
 		tail.summary.add(r)
 	}

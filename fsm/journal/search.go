@@ -25,8 +25,11 @@ type Filter struct {
 }
 
 // Matches reports whether the filter selects a record.
-func (f Filter) Matches(r *Record) bool {
-	return (f.Name == "" || r.Name == f.Name) && f.covers(r.Owner, r.Tenant)
+func (f Filter) Matches(r *Record) bool { return f.Names(r) && f.Sees(r.Owner, r.Tenant) }
+
+// Names reports whether the filter selects a record's lock, whoever may see it.
+func (f Filter) Names(r *Record) bool {
+	return (f.Name == "" || r.Name == f.Name) && (f.Owner == "" || r.Owner == f.Owner)
 }
 
 func (f Filter) covers(owner, tenant string) bool {

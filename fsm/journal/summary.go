@@ -70,7 +70,7 @@ func (s *summarizer) tallyOf(a account) *stored.PageTally {
 
 func summarize(records []Record) (s summarizer) {
 	for i := range records {
-		if records[i].EndsHold() {
+		if records[i].InHistory() {
 			s.add(&records[i])
 		}
 	}

@@ -70,7 +70,8 @@ func (v *View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refus
 type Sight struct {
 	rights access.Rights
 	// asked caches the answer for each tenant, so that a long list reads the bindings only once.
-	asked map[string]bool
+	asked   map[string]bool
+	imports map[string]objects.Imports // by owner
 }
 
 // Sight returns what a caller may see, or refuses one that may see no lock.
@@ -102,6 +103,20 @@ func (s *Sight) reads(tenant string) bool {
 		s.asked[tenant] = reads
 	}
 	return reads
+}
+
+// Imports returns which of an owner's locks are exported to a tenant that the caller may read. Whether they are
+// held, by which tenant, and their freezes and values are no secret to it. It is empty for an owner in full sight.
+func (v *View) Imports(s *Sight, owner string) objects.Imports {
+	imports, known := s.imports[owner]
+	if !known && !s.Sees(owner, owner) {
+		if s.imports == nil {
+			s.imports = map[string]objects.Imports{}
+		}
+		imports = v.objects.Imports(owner, s.reads)
+		s.imports[owner] = imports
+	}
+	return imports
 }
 
 // mayName reports whether a text for the caller may name a claim's run and cell, or only its tenant.

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
@@ -58,9 +57,21 @@ func (w *Writer) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimSt
 
 func releasingKey(name lockKey, token uint64) string { return queuePrefix(name) + state.Number(token) }
 
-// end removes a claim in any state. Its locks pass on once the command is done, so that a command
-// that ends several claims never grants to one of them on the way.
+// cause is who has ended a claim that was not theirs, and why. It is zero for the holder and the recorder.
+type cause struct {
+	by     *stored.Caller
+	reason string
+}
+
+// end is endBy for the holder or the recorder.
 func (w *Writer) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
+	w.endBy(cause{}, KeyedClaim{key, claim}, how)
+}
+
+// endBy removes a claim in any state. Its locks pass on once the command is done, so that a command
+// that ends several claims never grants to one of them on the way.
+func (w *Writer) endBy(why cause, c KeyedClaim, how stored.Ending) {
+	key, claim := c.Key, c.Claim
 	for _, name := range claim.Locks {
 		lock := w.editLock(keyOfLock(name))
 		if claim.Token == 0 {
@@ -81,15 +92,15 @@ func (w *Writer) end(key ClaimKey, claim *stored.Claim, how stored.Ending) {
 		w.unsettle(lock)
 	}
 	w.claims.Delete(string(key))
-	w.refund(KeyedClaim{key, claim})
+	w.refund(c)
 	if claim.Caller.Instance != "" {
 		w.byInstance.Delete(instanceClaimKey(claim.Caller, key))
 	}
 	if claim.Token == 0 {
-		w.unlinkFromParents(KeyedClaim{key, claim})
+		w.unlinkFromParents(c)
 	}
 	w.tx.RecordEnding(string(key), how, claim.Token != 0)
-	w.emit(Event{Key: key, Claim: claim, Ended: true, How: how, Dequeued: claim.Token == 0})
+	w.emit(Event{Key: key, Claim: claim, Ended: true, How: how, Dequeued: claim.Token == 0, cause: why})
 }
 
 // emit writes a change to the journal, and keeps it for the end of the entry.
@@ -106,13 +117,17 @@ type KeyedClaim struct {
 
 // EndFor ends a claim for a chore, and counts it there.
 func (w *Writer) EndFor(chore *stored.Chore, c KeyedClaim, how stored.Ending) {
+	w.endFor(chore, c, how, "")
+}
+
+func (w *Writer) endFor(chore *stored.Chore, c KeyedClaim, how stored.Ending, reason string) {
 	if c.State == claimWaiting {
 		chore.Receipt.Waits++
 	} else {
 		chore.Receipt.Holds++
 		noteFreed(chore.Freed, c.Locks)
 	}
-	w.end(c.Key, c.Claim, how)
+	w.endBy(cause{chore.Caller, reason}, c, how)
 }
 
 // mustClaim returns a claim that another row refers to.
@@ -135,37 +150,6 @@ func (v *View) Claims(from ClaimKey) iter.Seq2[ClaimKey, *stored.Claim] {
 	}
 }
 
-func (w *Writer) journalClaim(e Event) {
-	c := e.Claim
-	r := journal.Record{
-		Ending: byte(e.How), Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry, Token: int64(c.Token),
-		Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
-		Run: c.Run, Note: c.Note,
-		Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job,
-	}
-	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
-	r.Terms = string(terms)
-	switch {
-	case e.Ended:
-		r.Kind = journal.Ended
-	case c.State == claimWaiting:
-		r.Kind = journal.Queued
-	case c.State == claimHeld:
-		r.Kind = journal.Granted
-	default:
-		r.Kind = journal.Releasing
-	}
-	// The wall clock may have gone back.
-	r.Waited = max(w.tx.Now-c.Asked, 0)
-	if c.Token != 0 {
-		r.Waited, r.Held = max(c.Granted-c.Asked, 0), max(w.tx.Now-c.Granted, 0)
-	}
-	for _, lock := range c.Locks {
-		r.Owner, r.Name = lock.Owner, lock.Name
-		w.journal.Append(&r)
-	}
-}
-
 // Event says that a claim began, changed its state, or ended.
 type Event struct {
 	Key ClaimKey
@@ -178,4 +162,6 @@ type Event struct {
 	Dequeued bool
 	// Passed means that it has joined a queue ahead of others.
 	Passed bool
+
+	cause cause
 }

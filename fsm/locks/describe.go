@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // auditClaim records an act on one claim.
@@ -99,6 +100,27 @@ func describeFreeze(freeze *stored.Freeze) string {
 	return fmt.Sprintf("frozen until %s (%q)", time.UnixMicro(freeze.Until).UTC().Format(time.RFC3339), freeze.Reason)
 }
 
+// describeDetails gives what follows a run's name, such as " [user ci, host build-3, pid 41]".
+func describeDetails(h *pb.HolderDetails) string {
+	var parts []string
+	add := func(label, text string) {
+		if text != "" {
+			parts = append(parts, label+" "+text)
+		}
+	}
+	add("user", h.GetUser())
+	add("host", h.GetHost())
+	if h.GetPid() != 0 {
+		add("pid", fmt.Sprint(h.Pid))
+	}
+	add("pod", h.GetPod())
+	add("job", h.GetLink())
+	if len(parts) == 0 {
+		return ""
+	}
+	return " [" + strings.Join(parts, ", ") + "]"
+}
+
 // describeHolders names the oldest holder, and counts the rest.
 func (v *View) describeHolders(caller *stored.Caller, name lockKey, holders []*stored.Holder) string {
 	holder := v.mustClaim(ClaimKey(holders[0].Claim))
@@ -107,6 +129,7 @@ func (v *View) describeHolders(caller *stored.Caller, name lockKey, holders []*s
 		if holder.Caller.Cell != "" {
 			who += " on cell " + holder.Caller.Cell
 		}
+		who += describeDetails(holder.Terms.GetHolder())
 		if holder.Note != "" {
 			who += fmt.Sprintf(" (%q)", holder.Note)
 		}

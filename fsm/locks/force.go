@@ -19,7 +19,7 @@ func (w *Writer) ForceRelease(cmd *stored.Command, op *stored.ForceRelease) (*st
 	if r != nil {
 		return nil, r
 	}
-	w.end(hold.Key, hold.Claim, stored.Ending_ENDING_FORCED)
+	w.endBy(cause{cmd.Caller, op.Reason}, hold, stored.Ending_ENDING_FORCED)
 	w.auditClaim(cmd.Caller, "fleetlock.force_released", hold.Claim, op.Reason)
 	return &stored.Receipt{Token: hold.Token}, nil
 }
@@ -106,7 +106,7 @@ func (w *Writer) DropWaits(chore *stored.Chore, task *stored.DropWaits) (done bo
 	return txn.Walk(w.tx, w.claims, string(task.Prefix), chore, func(key string) {
 		if c := w.lookAt(ClaimKey(key)); c.Token == 0 && hasLock(c.Locks, task.Lock) {
 			w.auditClaim(chore.Caller, "fleetlock.waiter_dropped", c.Claim, task.Reason)
-			w.EndFor(chore, c, stored.Ending_ENDING_DROPPED)
+			w.endFor(chore, c, stored.Ending_ENDING_DROPPED, task.Reason)
 		}
 	})
 }

@@ -1,6 +1,8 @@
 package locks
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/fsm/access"
@@ -18,6 +20,50 @@ func (v *View) findHold(lock *stored.LockName, tenant, run string, token uint64)
 		}
 	}
 	return KeyedClaim{}, false
+}
+
+// Named is a claim as its holder names it: by its token, or else by the id of its request.
+type Named struct {
+	// Lock is any of its locks. With no owner, any lock of that name will do.
+	Lock        *stored.LockName
+	Tenant, Run string
+	Token       uint64
+	RequestID   string
+}
+
+// Find returns the claim that is named, or nil, and the lock that was meant, which is nil if the claim is on
+// another. For a token on a lock of unknown owner, it looks at the first few claims of the run.
+func (v *View) Find(n Named) (*stored.Claim, *stored.LockName) {
+	claim := v.findNamed(n)
+	for _, lock := range claim.GetLocks() {
+		if lock.Name == n.Lock.Name && cmp.Or(n.Lock.Owner, lock.Owner) == lock.Owner {
+			return claim, lock
+		}
+	}
+	return claim, nil
+}
+
+func (v *View) findNamed(n Named) *stored.Claim {
+	if n.Token == 0 {
+		return v.claims.Get(string(KeyOf(n.Run, n.Tenant, n.RequestID)))
+	}
+	lock := &stored.LockName{Owner: cmp.Or(n.Lock.Owner, n.Tenant), Name: n.Lock.Name}
+	if hold, found := v.findHold(lock, n.Tenant, n.Run, n.Token); found {
+		return hold.Claim
+	}
+	if n.Lock.Owner != "" {
+		return nil
+	}
+	looked := 0
+	for _, claim := range v.claims.Scan(runPrefix(n.Run, n.Tenant), "") {
+		if v.tx.Spend(1); claim.Token == n.Token {
+			return claim
+		}
+		if looked++; looked == ruleLook {
+			break
+		}
+	}
+	return nil
 }
 
 // CheckRenew returns the hold if its lease may be extended. A renew changes no replicated state.

@@ -1,4 +1,4 @@
-// Package locks is the middle layer of the rules: grants, queues, fencing tokens and freezes.
+// Package locks is the middle layer of the rules: grants, queues, fencing tokens, freezes and values.
 //
 // Its central type is the claim, which is what one acquire leads to: a wait, and then a hold. It asks
 // package objects who may act. Of a run it sees only a RunStatus, and it never changes one.
@@ -47,6 +47,9 @@ type View struct {
 	releasing  state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
 	frozen     state.Table[*stored.Ref]   // owner, name, "" → nothing
 
+	values  state.Table[*stored.Value]        // owner, name
+	written state.Table[*stored.WrittenValue] // tenant, revision
+
 	storedUnsettled state.Table[*stored.Ref] // chore, number → lock
 	edges           waitEdges
 }
@@ -74,6 +77,9 @@ func New(s *state.Store, tx *txn.Tx, below *objects.Writer, log *journal.Log, ru
 		usage:      state.NewTable[stored.Usage](s, "usage"),
 		releasing:  state.NewTable[stored.Ref](s, "releasing"),
 		frozen:     state.NewTable[stored.Ref](s, "frozen"),
+
+		values:  state.NewTable[stored.Value](s, "values").CachedIfLarge(),
+		written: state.NewTable[stored.WrittenValue](s, "written_values").CachedIfLarge(),
 
 		storedUnsettled: state.NewTable[stored.Ref](s, "unsettled"),
 	}}

@@ -34,6 +34,10 @@ type Entry struct {
 	Freeze *stored.Freeze
 	// Position is the place in this lock's queue, or 0 for a holder.
 	Position uint32
+	// Also has the claim's other locks, as far as they are in sight.
+	Also []*stored.LockName
+	// Redacted means that the caller may know only that the claim's tenant holds the lock.
+	Redacted bool
 	// Cursor continues the list after this entry.
 	Cursor string
 }
@@ -64,6 +68,9 @@ type lockLister struct {
 	mark    string
 	moved   bool
 	scratch []byte
+
+	// imported says that the caller imports the lock that is being considered.
+	imported bool
 }
 
 // List returns a page, and the cursor of the next, or "" after the last. That cursor may name a
@@ -135,6 +142,8 @@ func (l *lockLister) consider(key lockKey) bool {
 		lock := lockEdit{name: key, Lock: l.locks.Get(string(key))}
 		l.step.Keys(2 + len(lock.Holders) + len(lock.Levels))
 		l.step.Rows(txn.RowsOf(lock.SizeVT()) - 1)
+		// Only on request, or an owner could fill anyone's list by exporting to them.
+		l.imported = (l.Owner != "" || l.Name != "") && l.Imports(l.sight, key.owner()).Has(key.lock().Name, l.tx.Spend)
 		matches, known := l.inState(lock)
 		if !known || matches && !l.list(lock) {
 			return false
@@ -168,7 +177,7 @@ func (l *lockLister) inState(lock lockEdit) (matches, known bool) {
 	case pb.LockState_LOCK_STATE_UNSPECIFIED:
 		return true, true
 	case pb.LockState_LOCK_STATE_FROZEN:
-		return l.sight.Sees(lock.name.owner(), ""), true
+		return l.imported || l.sight.Sees(lock.name.owner(), ""), true
 	case pb.LockState_LOCK_STATE_WAITING:
 		return l.findWaiter(lock)
 	default:
@@ -178,7 +187,7 @@ func (l *lockLister) inState(lock lockEdit) (matches, known bool) {
 
 func (l *lockLister) hasHolder(lock lockEdit, releasing bool) bool {
 	for _, holder := range lock.Holders {
-		if !l.sees(lock.name, holder.Claim) {
+		if !l.imported && !l.sees(lock.name, holder.Claim) {
 			continue
 		}
 		l.step.Keys(2)
@@ -267,6 +276,16 @@ func (l *lockLister) list(lock lockEdit) bool {
 	return true
 }
 
+func (l *lockLister) others(e Entry) (locks []*stored.LockName) {
+	for _, lock := range e.Claim.Locks {
+		same := lock.Owner == e.Lock.Owner && lock.Name == e.Lock.Name
+		if !same && l.sight.Sees(lock.Owner, e.Claim.Caller.Tenant) {
+			locks = append(locks, lock)
+		}
+	}
+	return locks
+}
+
 // visit adds an entry, with the claim of the key if there is one, if it is in sight. It reports
 // false if the page is full.
 func (l *lockLister) visit(lock lockKey, mark string, entry Entry, claim string) bool {
@@ -277,12 +296,14 @@ func (l *lockLister) visit(lock lockKey, mark string, entry Entry, claim string)
 		return false
 	}
 	l.reach(lock, mark)
-	if !l.sees(lock, claim) {
+	hidden, waiting := !l.sees(lock, claim), entry.Position != 0
+	if hidden && (waiting || !l.imported) {
 		l.step.Keys(4)
 		return true
 	}
 	if claim != "" {
-		entry.Claim = l.mustClaim(ClaimKey(claim)).Claim
+		entry.Claim, entry.Redacted = l.mustClaim(ClaimKey(claim)).Claim, hidden
+		entry.Also = l.others(entry)
 	}
 	l.step.Row(entry.Claim.SizeVT())
 	entry.Cursor = queuePrefix(lock) + mark

@@ -73,19 +73,21 @@ func (v *View) findEnclosing(tenant string, within []*stored.Enclosing) ([]Keyed
 // checkCovers refuses an inner claim that wants more than the outer hold has. It could only wait
 // for that hold, which waits for it.
 func checkCovers(outer, inner *stored.Claim, name lockKey) *pb.Refusal {
-	alone := !outer.Shared && outer.Limit <= 1
 	switch {
 	case outer.Limit != 0 && inner.Limit != 0 && outer.Limit != inner.Limit:
 		return refusal.Invalid(
 			"%s is held further out with a limit of %d holders, and this acquire says %d; its callers must agree",
 			name, outer.Limit, inner.Limit)
-	case alone, inner.Shared, inner.Limit != 0 && inner.Limit == outer.Limit:
+	case alone(outer), inner.Shared, inner.Limit != 0 && inner.Limit == outer.Limit:
 		return nil
 	}
 	return refusal.New(pb.Code_CODE_DEADLOCK,
 		"run %s holds %s as %s further out, and would wait for itself to take it as %s; take it as %[4]s from the start",
 		inner.Run, name, describeMode(outer), describeMode(inner))
 }
+
+// alone reports whether a claim shares its locks with no one.
+func alone(claim *stored.Claim) bool { return !claim.Shared && claim.Limit <= 1 }
 
 func describeMode(claim *stored.Claim) string {
 	switch {

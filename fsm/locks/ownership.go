@@ -76,12 +76,14 @@ func (v *View) CheckForce(caller *stored.Caller, claims []KeyedClaim, act string
 
 // endForCaller ends a claim for a caller that checkHolder has passed, and audits that unless it is its own.
 func (w *Writer) endForCaller(caller *stored.Caller, c KeyedClaim, how stored.Ending) {
+	var why cause
 	if !w.madeBy(caller, c.Claim) {
+		why.by = caller
 		action := "fleetlock.released"
 		if c.Token == 0 {
 			action = "fleetlock.waiter_dropped"
 		}
 		w.auditClaim(caller, action, c.Claim, "")
 	}
-	w.end(c.Key, c.Claim, how)
+	w.endBy(why, c, how)
 }

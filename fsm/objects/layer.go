@@ -5,6 +5,8 @@ package objects
 import (
 	"container/list"
 
+	"github.com/tidwall/btree"
+
 	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
@@ -25,6 +27,7 @@ type View struct {
 
 	// These are derived from the tables.
 	exportIndexes *exportIndexes
+	namesakes     *btree.Set[string] // a name that is exported as it is, its owner
 	policy        *access.Policy
 	cellConfigs   map[string]*CellConfig
 	// accessChanges is not the same on each replica.
@@ -57,13 +60,15 @@ func New(s *state.Store, tx *txn.Tx) *Writer {
 func (w *Writer) DropCaches() {
 	w.exportIndexes = &exportIndexes{byOwner: map[string]*list.Element{}}
 	w.policy, w.cellConfigs = access.NewPolicy(), map[string]*CellConfig{}
+	w.namesakes = &btree.Set[string]{}
 	w.accessChanges++
 	for _, kind := range object.Kinds() {
-		if kind == pb.Kind_KIND_TEAM {
-			continue
-		}
 		for _, o := range w.table(stored.Kind(kind)).Scan("", "") {
-			w.policy.Update(access.Change{After: o})
+			if kind == pb.Kind_KIND_TEAM {
+				w.indexNames(access.Change{After: o})
+			} else {
+				w.policy.Update(access.Change{After: o})
+			}
 		}
 	}
 }

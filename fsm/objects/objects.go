@@ -69,6 +69,7 @@ func (w *Writer) derive(changes ...access.Change) {
 		key := c.Key()
 		if key.Kind == stored.Kind_KIND_TEAM {
 			w.exportIndexes.drop(key.Name)
+			w.indexNames(c)
 			continue
 		}
 		w.accessChanges++

@@ -62,6 +62,7 @@ type Command struct {
 	//	*Command_RaiseFormat
 	//	*Command_Supersede
 	//	*Command_Tidy
+	//	*Command_SetValue
 	//	*Command_TriggerRun
 	//	*Command_ClaimRun
 	//	*Command_RecordRun
@@ -362,6 +363,15 @@ func (x *Command) GetTidy() *Tidy {
 	return nil
 }
 
+func (x *Command) GetSetValue() *SetValue {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SetValue); ok {
+			return x.SetValue
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetTriggerRun() *TriggerRun {
 	if x != nil {
 		if x, ok := x.Op.(*Command_TriggerRun); ok {
@@ -525,6 +535,10 @@ type Command_Tidy struct {
 	Tidy *Tidy `protobuf:"bytes,27,opt,name=tidy,proto3,oneof"`
 }
 
+type Command_SetValue struct {
+	SetValue *SetValue `protobuf:"bytes,28,opt,name=set_value,json=setValue,proto3,oneof"`
+}
+
 type Command_TriggerRun struct {
 	TriggerRun *TriggerRun `protobuf:"bytes,40,opt,name=trigger_run,json=triggerRun,proto3,oneof"`
 }
@@ -600,6 +614,8 @@ func (*Command_RaiseFormat) isCommand_Op() {}
 func (*Command_Supersede) isCommand_Op() {}
 
 func (*Command_Tidy) isCommand_Op() {}
+
+func (*Command_SetValue) isCommand_Op() {}
 
 func (*Command_TriggerRun) isCommand_Op() {}
 
@@ -923,6 +939,66 @@ func (x *Release) GetToken() uint64 {
 	return 0
 }
 
+type SetValue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Token         uint64                 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	Value         string                 `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetValue) Reset() {
+	*x = SetValue{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetValue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetValue) ProtoMessage() {}
+
+func (x *SetValue) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetValue.ProtoReflect.Descriptor instead.
+func (*SetValue) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SetValue) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *SetValue) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *SetValue) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
 // Expire reports a lapsed lease.
 type Expire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -937,7 +1013,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1025,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1038,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Expire) GetClaim() string {
@@ -999,7 +1075,7 @@ type ForceRelease struct {
 
 func (x *ForceRelease) Reset() {
 	*x = ForceRelease{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1087,7 @@ func (x *ForceRelease) String() string {
 func (*ForceRelease) ProtoMessage() {}
 
 func (x *ForceRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1100,7 @@ func (x *ForceRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForceRelease.ProtoReflect.Descriptor instead.
 func (*ForceRelease) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ForceRelease) GetLock() *LockName {
@@ -1073,7 +1149,7 @@ type FreezeLock struct {
 
 func (x *FreezeLock) Reset() {
 	*x = FreezeLock{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1161,7 @@ func (x *FreezeLock) String() string {
 func (*FreezeLock) ProtoMessage() {}
 
 func (x *FreezeLock) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1174,7 @@ func (x *FreezeLock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeLock.ProtoReflect.Descriptor instead.
 func (*FreezeLock) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FreezeLock) GetLock() *LockName {
@@ -1131,7 +1207,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1219,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1232,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Thaw) GetLock() *LockName {
@@ -1175,7 +1251,7 @@ type ThawDue struct {
 
 func (x *ThawDue) Reset() {
 	*x = ThawDue{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1263,7 @@ func (x *ThawDue) String() string {
 func (*ThawDue) ProtoMessage() {}
 
 func (x *ThawDue) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1276,7 @@ func (x *ThawDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawDue.ProtoReflect.Descriptor instead.
 func (*ThawDue) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 type DropWaiter struct {
@@ -1215,7 +1291,7 @@ type DropWaiter struct {
 
 func (x *DropWaiter) Reset() {
 	*x = DropWaiter{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1303,7 @@ func (x *DropWaiter) String() string {
 func (*DropWaiter) ProtoMessage() {}
 
 func (x *DropWaiter) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1316,7 @@ func (x *DropWaiter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropWaiter.ProtoReflect.Descriptor instead.
 func (*DropWaiter) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DropWaiter) GetLock() *LockName {
@@ -1281,7 +1357,7 @@ type InterruptRun struct {
 
 func (x *InterruptRun) Reset() {
 	*x = InterruptRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1369,7 @@ func (x *InterruptRun) String() string {
 func (*InterruptRun) ProtoMessage() {}
 
 func (x *InterruptRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1382,7 @@ func (x *InterruptRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptRun.ProtoReflect.Descriptor instead.
 func (*InterruptRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InterruptRun) GetRun() string {
@@ -1336,7 +1412,7 @@ type EndRun struct {
 
 func (x *EndRun) Reset() {
 	*x = EndRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1424,7 @@ func (x *EndRun) String() string {
 func (*EndRun) ProtoMessage() {}
 
 func (x *EndRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1437,7 @@ func (x *EndRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndRun.ProtoReflect.Descriptor instead.
 func (*EndRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EndRun) GetRun() string {
@@ -1408,7 +1484,7 @@ type MarkLive struct {
 
 func (x *MarkLive) Reset() {
 	*x = MarkLive{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1496,7 @@ func (x *MarkLive) String() string {
 func (*MarkLive) ProtoMessage() {}
 
 func (x *MarkLive) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1509,7 @@ func (x *MarkLive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkLive.ProtoReflect.Descriptor instead.
 func (*MarkLive) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 // MarkSilent reports a minute without a heartbeat.
@@ -1447,7 +1523,7 @@ type MarkSilent struct {
 
 func (x *MarkSilent) Reset() {
 	*x = MarkSilent{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1535,7 @@ func (x *MarkSilent) String() string {
 func (*MarkSilent) ProtoMessage() {}
 
 func (x *MarkSilent) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1548,7 @@ func (x *MarkSilent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkSilent.ProtoReflect.Descriptor instead.
 func (*MarkSilent) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MarkSilent) GetCell() string {
@@ -1502,7 +1578,7 @@ type ConfirmGone struct {
 
 func (x *ConfirmGone) Reset() {
 	*x = ConfirmGone{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1590,7 @@ func (x *ConfirmGone) String() string {
 func (*ConfirmGone) ProtoMessage() {}
 
 func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1603,7 @@ func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmGone.ProtoReflect.Descriptor instead.
 func (*ConfirmGone) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ConfirmGone) GetCell() string {
@@ -1581,7 +1657,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1669,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1682,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Apply) GetObjects() []*Object {
@@ -1666,7 +1742,7 @@ type ApplyPart struct {
 
 func (x *ApplyPart) Reset() {
 	*x = ApplyPart{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1754,7 @@ func (x *ApplyPart) String() string {
 func (*ApplyPart) ProtoMessage() {}
 
 func (x *ApplyPart) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1767,7 @@ func (x *ApplyPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPart.ProtoReflect.Descriptor instead.
 func (*ApplyPart) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ApplyPart) GetPositions() []uint32 {
@@ -1728,7 +1804,7 @@ type Delete struct {
 
 func (x *Delete) Reset() {
 	*x = Delete{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1816,7 @@ func (x *Delete) String() string {
 func (*Delete) ProtoMessage() {}
 
 func (x *Delete) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1829,7 @@ func (x *Delete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delete.ProtoReflect.Descriptor instead.
 func (*Delete) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Delete) GetKind() Kind {
@@ -1793,7 +1869,7 @@ type SetStatus struct {
 
 func (x *SetStatus) Reset() {
 	*x = SetStatus{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +1881,7 @@ func (x *SetStatus) String() string {
 func (*SetStatus) ProtoMessage() {}
 
 func (x *SetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +1894,7 @@ func (x *SetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStatus.ProtoReflect.Descriptor instead.
 func (*SetStatus) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetStatus) GetUpdates() []*StatusUpdate {
@@ -1839,7 +1915,7 @@ type StatusUpdate struct {
 
 func (x *StatusUpdate) Reset() {
 	*x = StatusUpdate{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1927,7 @@ func (x *StatusUpdate) String() string {
 func (*StatusUpdate) ProtoMessage() {}
 
 func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1940,7 @@ func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusUpdate.ProtoReflect.Descriptor instead.
 func (*StatusUpdate) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StatusUpdate) GetKind() Kind {
@@ -1907,7 +1983,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +1995,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2008,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Open) GetMinToken() uint64 {
@@ -1979,7 +2055,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2067,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2080,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Resume) GetForce() bool {
@@ -2025,7 +2101,7 @@ type Supersede struct {
 
 func (x *Supersede) Reset() {
 	*x = Supersede{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2113,7 @@ func (x *Supersede) String() string {
 func (*Supersede) ProtoMessage() {}
 
 func (x *Supersede) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2126,7 @@ func (x *Supersede) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Supersede.ProtoReflect.Descriptor instead.
 func (*Supersede) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Supersede) GetSuccessor() string {
@@ -2074,7 +2150,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2162,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2175,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RaiseFormat) GetFormat() uint32 {
@@ -2133,7 +2209,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2221,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2234,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Tidy) GetPayer() string {
@@ -2177,7 +2253,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2189,7 +2265,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2202,7 +2278,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{26}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{27}
 }
 
 // Note writes an audit row for an act outside the state machine, such as a change of members.
@@ -2216,7 +2292,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2304,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2317,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{27}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Note) GetAction() string {
@@ -2262,7 +2338,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\x85\x10\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xc6\x10\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -2298,6 +2374,7 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\fraise_format\x18\x19 \x01(\v2\x1d.varroa.stored.v1.RaiseFormatB\x04ȴ(\x02H\x00R\vraiseFormat\x12A\n" +
 	"\tsupersede\x18# \x01(\v2\x1b.varroa.stored.v1.SupersedeB\x04ȴ(\x02H\x00R\tsupersede\x122\n" +
 	"\x04tidy\x18\x1b \x01(\v2\x16.varroa.stored.v1.TidyB\x04ȴ(\x02H\x00R\x04tidy\x12?\n" +
+	"\tset_value\x18\x1c \x01(\v2\x1a.varroa.stored.v1.SetValueB\x04ȴ(\x02H\x00R\bsetValue\x12?\n" +
 	"\vtrigger_run\x18( \x01(\v2\x1c.varroa.stored.v1.TriggerRunH\x00R\n" +
 	"triggerRun\x129\n" +
 	"\tclaim_run\x18) \x01(\v2\x1a.varroa.stored.v1.ClaimRunH\x00R\bclaimRun\x12<\n" +
@@ -2335,7 +2412,11 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\aRelease\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\x04R\x05token\"L\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\"x\n" +
+	"\bSetValue\x124\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameB\x04ȴ(\x02R\x04lock\x12\x1a\n" +
+	"\x05token\x18\x02 \x01(\x04B\x04ȴ(\x02R\x05token\x12\x1a\n" +
+	"\x05value\x18\x03 \x01(\tB\x04ȴ(\x02R\x05value\"L\n" +
 	"\x06Expire\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\tR\x05claim\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
@@ -2442,106 +2523,109 @@ func file_varroa_stored_v1_commands_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_commands_proto_rawDescData
 }
 
-var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*Command)(nil),           // 0: varroa.stored.v1.Command
 	(*Acquire)(nil),           // 1: varroa.stored.v1.Acquire
 	(*Enclosing)(nil),         // 2: varroa.stored.v1.Enclosing
 	(*Withdraw)(nil),          // 3: varroa.stored.v1.Withdraw
 	(*Release)(nil),           // 4: varroa.stored.v1.Release
-	(*Expire)(nil),            // 5: varroa.stored.v1.Expire
-	(*ForceRelease)(nil),      // 6: varroa.stored.v1.ForceRelease
-	(*FreezeLock)(nil),        // 7: varroa.stored.v1.FreezeLock
-	(*Thaw)(nil),              // 8: varroa.stored.v1.Thaw
-	(*ThawDue)(nil),           // 9: varroa.stored.v1.ThawDue
-	(*DropWaiter)(nil),        // 10: varroa.stored.v1.DropWaiter
-	(*InterruptRun)(nil),      // 11: varroa.stored.v1.InterruptRun
-	(*EndRun)(nil),            // 12: varroa.stored.v1.EndRun
-	(*MarkLive)(nil),          // 13: varroa.stored.v1.MarkLive
-	(*MarkSilent)(nil),        // 14: varroa.stored.v1.MarkSilent
-	(*ConfirmGone)(nil),       // 15: varroa.stored.v1.ConfirmGone
-	(*Apply)(nil),             // 16: varroa.stored.v1.Apply
-	(*ApplyPart)(nil),         // 17: varroa.stored.v1.ApplyPart
-	(*Delete)(nil),            // 18: varroa.stored.v1.Delete
-	(*SetStatus)(nil),         // 19: varroa.stored.v1.SetStatus
-	(*StatusUpdate)(nil),      // 20: varroa.stored.v1.StatusUpdate
-	(*Open)(nil),              // 21: varroa.stored.v1.Open
-	(*Resume)(nil),            // 22: varroa.stored.v1.Resume
-	(*Supersede)(nil),         // 23: varroa.stored.v1.Supersede
-	(*RaiseFormat)(nil),       // 24: varroa.stored.v1.RaiseFormat
-	(*Tidy)(nil),              // 25: varroa.stored.v1.Tidy
-	(*Prune)(nil),             // 26: varroa.stored.v1.Prune
-	(*Note)(nil),              // 27: varroa.stored.v1.Note
-	(*Caller)(nil),            // 28: varroa.stored.v1.Caller
-	(*TriggerRun)(nil),        // 29: varroa.stored.v1.TriggerRun
-	(*ClaimRun)(nil),          // 30: varroa.stored.v1.ClaimRun
-	(*RecordRun)(nil),         // 31: varroa.stored.v1.RecordRun
-	(*ReportRun)(nil),         // 32: varroa.stored.v1.ReportRun
-	(*SummarizeRun)(nil),      // 33: varroa.stored.v1.SummarizeRun
-	(*ExportSchedules)(nil),   // 34: varroa.stored.v1.ExportSchedules
-	(*InterruptInstance)(nil), // 35: varroa.stored.v1.InterruptInstance
-	(*LockName)(nil),          // 36: varroa.stored.v1.LockName
-	(*recorderv1.Terms)(nil),  // 37: varroa.recorder.v1.Terms
-	(RunResult)(0),            // 38: varroa.stored.v1.RunResult
-	(*Object)(nil),            // 39: varroa.stored.v1.Object
-	(Kind)(0),                 // 40: varroa.stored.v1.Kind
-	(*ObjectStatus)(nil),      // 41: varroa.stored.v1.ObjectStatus
+	(*SetValue)(nil),          // 5: varroa.stored.v1.SetValue
+	(*Expire)(nil),            // 6: varroa.stored.v1.Expire
+	(*ForceRelease)(nil),      // 7: varroa.stored.v1.ForceRelease
+	(*FreezeLock)(nil),        // 8: varroa.stored.v1.FreezeLock
+	(*Thaw)(nil),              // 9: varroa.stored.v1.Thaw
+	(*ThawDue)(nil),           // 10: varroa.stored.v1.ThawDue
+	(*DropWaiter)(nil),        // 11: varroa.stored.v1.DropWaiter
+	(*InterruptRun)(nil),      // 12: varroa.stored.v1.InterruptRun
+	(*EndRun)(nil),            // 13: varroa.stored.v1.EndRun
+	(*MarkLive)(nil),          // 14: varroa.stored.v1.MarkLive
+	(*MarkSilent)(nil),        // 15: varroa.stored.v1.MarkSilent
+	(*ConfirmGone)(nil),       // 16: varroa.stored.v1.ConfirmGone
+	(*Apply)(nil),             // 17: varroa.stored.v1.Apply
+	(*ApplyPart)(nil),         // 18: varroa.stored.v1.ApplyPart
+	(*Delete)(nil),            // 19: varroa.stored.v1.Delete
+	(*SetStatus)(nil),         // 20: varroa.stored.v1.SetStatus
+	(*StatusUpdate)(nil),      // 21: varroa.stored.v1.StatusUpdate
+	(*Open)(nil),              // 22: varroa.stored.v1.Open
+	(*Resume)(nil),            // 23: varroa.stored.v1.Resume
+	(*Supersede)(nil),         // 24: varroa.stored.v1.Supersede
+	(*RaiseFormat)(nil),       // 25: varroa.stored.v1.RaiseFormat
+	(*Tidy)(nil),              // 26: varroa.stored.v1.Tidy
+	(*Prune)(nil),             // 27: varroa.stored.v1.Prune
+	(*Note)(nil),              // 28: varroa.stored.v1.Note
+	(*Caller)(nil),            // 29: varroa.stored.v1.Caller
+	(*TriggerRun)(nil),        // 30: varroa.stored.v1.TriggerRun
+	(*ClaimRun)(nil),          // 31: varroa.stored.v1.ClaimRun
+	(*RecordRun)(nil),         // 32: varroa.stored.v1.RecordRun
+	(*ReportRun)(nil),         // 33: varroa.stored.v1.ReportRun
+	(*SummarizeRun)(nil),      // 34: varroa.stored.v1.SummarizeRun
+	(*ExportSchedules)(nil),   // 35: varroa.stored.v1.ExportSchedules
+	(*InterruptInstance)(nil), // 36: varroa.stored.v1.InterruptInstance
+	(*LockName)(nil),          // 37: varroa.stored.v1.LockName
+	(*recorderv1.Terms)(nil),  // 38: varroa.recorder.v1.Terms
+	(RunResult)(0),            // 39: varroa.stored.v1.RunResult
+	(*Object)(nil),            // 40: varroa.stored.v1.Object
+	(Kind)(0),                 // 41: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil),      // 42: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
-	28, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
+	29, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
 	1,  // 1: varroa.stored.v1.Command.acquire:type_name -> varroa.stored.v1.Acquire
 	3,  // 2: varroa.stored.v1.Command.withdraw:type_name -> varroa.stored.v1.Withdraw
 	4,  // 3: varroa.stored.v1.Command.release:type_name -> varroa.stored.v1.Release
-	5,  // 4: varroa.stored.v1.Command.expire:type_name -> varroa.stored.v1.Expire
-	6,  // 5: varroa.stored.v1.Command.force_release:type_name -> varroa.stored.v1.ForceRelease
-	11, // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
-	12, // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
-	13, // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
-	14, // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
-	15, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
-	16, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
-	18, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
-	21, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
-	22, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
-	26, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
-	27, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
-	7,  // 17: varroa.stored.v1.Command.freeze:type_name -> varroa.stored.v1.FreezeLock
-	8,  // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
-	9,  // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
-	10, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
-	19, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
-	24, // 22: varroa.stored.v1.Command.raise_format:type_name -> varroa.stored.v1.RaiseFormat
-	23, // 23: varroa.stored.v1.Command.supersede:type_name -> varroa.stored.v1.Supersede
-	25, // 24: varroa.stored.v1.Command.tidy:type_name -> varroa.stored.v1.Tidy
-	29, // 25: varroa.stored.v1.Command.trigger_run:type_name -> varroa.stored.v1.TriggerRun
-	30, // 26: varroa.stored.v1.Command.claim_run:type_name -> varroa.stored.v1.ClaimRun
-	31, // 27: varroa.stored.v1.Command.record_run:type_name -> varroa.stored.v1.RecordRun
-	32, // 28: varroa.stored.v1.Command.report_run:type_name -> varroa.stored.v1.ReportRun
-	33, // 29: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
-	34, // 30: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
-	35, // 31: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
-	36, // 32: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	2,  // 33: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	37, // 34: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
-	36, // 35: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	36, // 36: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	36, // 37: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	36, // 38: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	36, // 39: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	36, // 40: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	38, // 41: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	39, // 42: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	17, // 43: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
-	40, // 44: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	20, // 45: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
-	40, // 46: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
-	41, // 47: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
-	39, // 48: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	6,  // 4: varroa.stored.v1.Command.expire:type_name -> varroa.stored.v1.Expire
+	7,  // 5: varroa.stored.v1.Command.force_release:type_name -> varroa.stored.v1.ForceRelease
+	12, // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
+	13, // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
+	14, // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
+	15, // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
+	16, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
+	17, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
+	19, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
+	22, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
+	23, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
+	27, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
+	28, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
+	8,  // 17: varroa.stored.v1.Command.freeze:type_name -> varroa.stored.v1.FreezeLock
+	9,  // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
+	10, // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
+	11, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
+	20, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
+	25, // 22: varroa.stored.v1.Command.raise_format:type_name -> varroa.stored.v1.RaiseFormat
+	24, // 23: varroa.stored.v1.Command.supersede:type_name -> varroa.stored.v1.Supersede
+	26, // 24: varroa.stored.v1.Command.tidy:type_name -> varroa.stored.v1.Tidy
+	5,  // 25: varroa.stored.v1.Command.set_value:type_name -> varroa.stored.v1.SetValue
+	30, // 26: varroa.stored.v1.Command.trigger_run:type_name -> varroa.stored.v1.TriggerRun
+	31, // 27: varroa.stored.v1.Command.claim_run:type_name -> varroa.stored.v1.ClaimRun
+	32, // 28: varroa.stored.v1.Command.record_run:type_name -> varroa.stored.v1.RecordRun
+	33, // 29: varroa.stored.v1.Command.report_run:type_name -> varroa.stored.v1.ReportRun
+	34, // 30: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
+	35, // 31: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
+	36, // 32: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
+	37, // 33: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 34: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	38, // 35: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
+	37, // 36: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	37, // 37: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	37, // 38: varroa.stored.v1.SetValue.lock:type_name -> varroa.stored.v1.LockName
+	37, // 39: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	37, // 40: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	37, // 41: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	37, // 42: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	39, // 43: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	40, // 44: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	18, // 45: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
+	41, // 46: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	21, // 47: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	41, // 48: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	42, // 49: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	40, // 50: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -2577,6 +2661,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_RaiseFormat)(nil),
 		(*Command_Supersede)(nil),
 		(*Command_Tidy)(nil),
+		(*Command_SetValue)(nil),
 		(*Command_TriggerRun)(nil),
 		(*Command_ClaimRun)(nil),
 		(*Command_RecordRun)(nil),
@@ -2591,7 +2676,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_commands_proto_rawDesc), len(file_varroa_stored_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

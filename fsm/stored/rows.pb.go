@@ -640,7 +640,9 @@ type Claim struct {
 	Asked   int64 `protobuf:"varint,15,opt,name=asked,proto3" json:"asked,omitempty"`
 	Granted int64 `protobuf:"varint,16,opt,name=granted,proto3" json:"granted,omitempty"`
 	// Absent when empty, so that the row keeps the bytes of format 1.
-	Terms         *recorderv1.Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *recorderv1.Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
+	// The locks whose values it has written, and which it therefore leads: a bit for each of its own.
+	Leads         uint32 `protobuf:"varint,18,opt,name=leads,proto3" json:"leads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -792,6 +794,13 @@ func (x *Claim) GetTerms() *recorderv1.Terms {
 		return x.Terms
 	}
 	return nil
+}
+
+func (x *Claim) GetLeads() uint32 {
+	if x != nil {
+		return x.Leads
+	}
+	return 0
 }
 
 // Lock exists while it is held, awaited or frozen. Its key is owner, name.
@@ -2191,7 +2200,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
 	"\x03job\x18\x05 \x01(\tR\x03job\x126\n" +
-	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\x97\x04\n" +
+	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\xb3\x04\n" +
 	"\x05Claim\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x120\n" +
@@ -2210,7 +2219,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\aparents\x18\x0e \x03(\tR\aparents\x12\x14\n" +
 	"\x05asked\x18\x0f \x01(\x03R\x05asked\x12\x18\n" +
 	"\agranted\x18\x10 \x01(\x03R\agranted\x129\n" +
-	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsB\bȴ(\x02д(\x01R\x05terms\"\xc8\x02\n" +
+	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsB\bȴ(\x02д(\x01R\x05terms\x12\x1a\n" +
+	"\x05leads\x18\x12 \x01(\rB\x04ȴ(\x02R\x05leads\"\xc8\x02\n" +
 	"\x04Lock\x122\n" +
 	"\aholders\x18\x01 \x03(\v2\x18.varroa.stored.v1.HolderR\aholders\x12\x18\n" +
 	"\awaiters\x18\x02 \x01(\rR\awaiters\x12\x1f\n" +

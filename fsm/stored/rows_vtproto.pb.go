@@ -335,6 +335,13 @@ func (m *Claim) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Leads != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Leads))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x90
+	}
 	if m.Terms != nil {
 		if vtmsg, ok := interface{}(m.Terms).(interface {
 			MarshalToSizedBufferVT([]byte) (int, error)
@@ -1943,6 +1950,9 @@ func (m *Claim) SizeVT() (n int) {
 			l = proto.Size(m.Terms)
 		}
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.Leads != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Leads))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3757,6 +3767,25 @@ func (m *Claim) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			iNdEx = postIndex
+		case 18:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Leads", wireType)
+			}
+			m.Leads = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Leads |= uint32(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

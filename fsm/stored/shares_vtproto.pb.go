@@ -48,6 +48,16 @@ func (m *Share) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.WrittenBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.WrittenBytes))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.ValueBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ValueBytes))
+		i--
+		dAtA[i] = 0x30
+	}
 	if m.CompleteSince != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.CompleteSince))
 		i--
@@ -96,6 +106,12 @@ func (m *Share) SizeVT() (n int) {
 	}
 	if m.CompleteSince != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.CompleteSince))
+	}
+	if m.ValueBytes != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ValueBytes))
+	}
+	if m.WrittenBytes != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.WrittenBytes))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -221,6 +237,44 @@ func (m *Share) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.CompleteSince |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ValueBytes", wireType)
+			}
+			m.ValueBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ValueBytes |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field WrittenBytes", wireType)
+			}
+			m.WrittenBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.WrittenBytes |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

@@ -41,6 +41,7 @@ type passedHold struct {
 	Name   string `json:"name"`
 	Run    string `json:"run"`
 	Token  uint64 `json:"token"`
+	Key    string `json:"-"`
 }
 
 func formatHolds(holds []client.Hold) string {

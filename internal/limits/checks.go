@@ -138,13 +138,56 @@ func CheckHold(hold *pb.Hold) *pb.Refusal {
 	return nil
 }
 
+// CheckRenewed is CheckHold for a hold that may have a key in place of its token.
+func CheckRenewed(hold *pb.Hold) *pb.Refusal {
+	switch {
+	case hold.GetKey() == "":
+		return CheckHold(hold)
+	case hold.Token != 0:
+		return refusal.Invalid("a hold is named by its token or by its key, not by both")
+	}
+	return refusal.First(CheckLock(hold.Lock), CheckLine("run id", hold.Run, Name), CheckLine("key", hold.Key, Name))
+}
+
+// CheckHolder checks what a caller says of itself. It may be nil.
+func CheckHolder(h *pb.HolderDetails) *pb.Refusal {
+	return refusal.First(
+		CheckOptional("holder's host", h.GetHost(), Name),
+		CheckOptional("holder's pod", h.GetPod(), Name),
+		CheckOptional("holder's link", h.GetLink(), Link),
+	)
+}
+
+// CheckSetValue checks the form of all of a write of a value but its key.
+func CheckSetValue(req *pb.SetValueRequest) *pb.Refusal {
+	if r := refusal.First(CheckLock(req.Lock), CheckTenant(req.Caller), CheckValue(req.Value)); r != nil {
+		return r
+	}
+	if req.Token == 0 {
+		return refusal.Invalid("the token is missing")
+	}
+	return nil
+}
+
+// CheckValue checks a lock's value, which may be empty and may have several lines.
+func CheckValue(value string) *pb.Refusal {
+	switch {
+	case len(value) > Value:
+		return refusal.Invalid("the value has %d bytes; the limit is %d KiB", len(value), Value>>10)
+	case !utf8.ValidString(value):
+		return refusal.Invalid("the value is not UTF-8; encode binary data, for example in base64")
+	}
+	return nil
+}
+
 // CheckAcquire checks the form of all of an acquire but its key and its lease.
 func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 	r := CheckLock(req.GetLock())
 	for _, lock := range req.GetAlso() {
 		r = refusal.First(r, CheckLock(lock))
 	}
-	r = refusal.First(r, CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name), CheckOptional("note", req.GetNote(), Note))
+	r = refusal.First(r, CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name),
+		CheckOptional("note", req.GetNote(), Note), CheckHolder(req.GetTerms().GetHolder()))
 	switch {
 	case r != nil:
 	case req.Terms != nil && format.Of(req.Terms).Unknown != "":

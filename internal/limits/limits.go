@@ -14,6 +14,10 @@ const (
 	Text = 1024
 	// Note bounds a hold's note.
 	Note = 512
+	// Link bounds the URL of a holder's CI job.
+	Link = 512
+	// Value bounds a lock's value.
+	Value = 64 << 10
 	// Object bounds one configuration object.
 	Object = 256 << 10
 	// Apply bounds the objects of one apply.

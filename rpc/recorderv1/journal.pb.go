@@ -34,6 +34,8 @@ const (
 	EventKind_EVENT_KIND_ENDED  EventKind = 4
 	EventKind_EVENT_KIND_FROZEN EventKind = 5
 	EventKind_EVENT_KIND_THAWED EventKind = 6
+	// The holder has set or deleted the lock's value.
+	EventKind_EVENT_KIND_VALUE EventKind = 7
 )
 
 // Enum value maps for EventKind.
@@ -46,6 +48,7 @@ var (
 		4: "EVENT_KIND_ENDED",
 		5: "EVENT_KIND_FROZEN",
 		6: "EVENT_KIND_THAWED",
+		7: "EVENT_KIND_VALUE",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED": 0,
@@ -55,6 +58,7 @@ var (
 		"EVENT_KIND_ENDED":       4,
 		"EVENT_KIND_FROZEN":      5,
 		"EVENT_KIND_THAWED":      6,
+		"EVENT_KIND_VALUE":       7,
 	}
 )
 
@@ -100,7 +104,14 @@ type LockEvent struct {
 	WaitedUs uint64 `protobuf:"varint,5,opt,name=waited_us,json=waitedUs,proto3" json:"waited_us,omitempty"`
 	HeldUs   uint64 `protobuf:"varint,6,opt,name=held_us,json=heldUs,proto3" json:"held_us,omitempty"`
 	// The same in all events of one claim, and higher for a claim that arrived later.
-	Claim         uint64 `protobuf:"varint,7,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim uint64 `protobuf:"varint,7,opt,name=claim,proto3" json:"claim,omitempty"`
+	// With ENDED: how much of held_us it spent releasing.
+	ReleasingUs uint64 `protobuf:"varint,8,opt,name=releasing_us,json=releasingUs,proto3" json:"releasing_us,omitempty"`
+	// With ENDED: who ended it, if not its holder or the recorder, and the reason that they gave.
+	EndedBy string `protobuf:"bytes,9,opt,name=ended_by,json=endedBy,proto3" json:"ended_by,omitempty"`
+	Reason  string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	// With VALUE, in a watch that names both an owner and a name: the new value, empty if it was deleted.
+	Value         *string `protobuf:"bytes,11,opt,name=value,proto3,oneof" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,13 +195,43 @@ func (x *LockEvent) GetClaim() uint64 {
 	return 0
 }
 
+func (x *LockEvent) GetReleasingUs() uint64 {
+	if x != nil {
+		return x.ReleasingUs
+	}
+	return 0
+}
+
+func (x *LockEvent) GetEndedBy() string {
+	if x != nil {
+		return x.EndedBy
+	}
+	return ""
+}
+
+func (x *LockEvent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *LockEvent) GetValue() string {
+	if x != nil && x.Value != nil {
+		return *x.Value
+	}
+	return ""
+}
+
 type ListHistoryRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	Page   *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
 	// Each narrows the history, if set.
-	Owner         string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	Name          string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Name  string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// Also list the waits that ended with no grant. Their token is 0.
+	Waits         bool `protobuf:"varint,5,opt,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,9 +294,16 @@ func (x *ListHistoryRequest) GetName() string {
 	return ""
 }
 
+func (x *ListHistoryRequest) GetWaits() bool {
+	if x != nil {
+		return x.Waits
+	}
+	return false
+}
+
 type ListHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The ENDED events of holds, newest first. A page may be short, even empty, and have a cursor.
+	// The ENDED events, newest first. A page may be short, even empty, and have a cursor.
 	Events     []*LockEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	NextCursor string       `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
 	// No matching hold that ended after this time has been discarded. The last page has the last word.
@@ -469,7 +517,7 @@ var File_varroa_recorder_v1_journal_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	" varroa/recorder/v1/journal.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1evarroa/recorder/v1/locks.proto\"\x8f\x02\n" +
+	" varroa/recorder/v1/journal.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/locks.proto\"\x8a\x03\n" +
 	"\tLockEvent\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.varroa.recorder.v1.EventKindR\x04kind\x123\n" +
@@ -477,12 +525,19 @@ const file_varroa_recorder_v1_journal_proto_rawDesc = "" +
 	"\x06ending\x18\x04 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\x12\x1b\n" +
 	"\twaited_us\x18\x05 \x01(\x04R\bwaitedUs\x12\x17\n" +
 	"\aheld_us\x18\x06 \x01(\x04R\x06heldUs\x12\x14\n" +
-	"\x05claim\x18\a \x01(\x04R\x05claim\"\xa0\x01\n" +
+	"\x05claim\x18\a \x01(\x04R\x05claim\x12!\n" +
+	"\freleasing_us\x18\b \x01(\x04R\vreleasingUs\x12\x19\n" +
+	"\bended_by\x18\t \x01(\tR\aendedBy\x12\x16\n" +
+	"\x06reason\x18\n" +
+	" \x01(\tR\x06reason\x12\x19\n" +
+	"\x05value\x18\v \x01(\tH\x00R\x05value\x88\x01\x01B\b\n" +
+	"\x06_value\"\xc0\x01\n" +
 	"\x12ListHistoryRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\xc2\x01\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x1e\n" +
+	"\x05waits\x18\x05 \x01(\bB\bȴ(\x02д(\x01R\x05waits\"\xc2\x01\n" +
 	"\x13ListHistoryResponse\x125\n" +
 	"\x06events\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEventR\x06events\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
@@ -500,7 +555,7 @@ const file_varroa_recorder_v1_journal_proto_rawDesc = "" +
 	"\x06events\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEventR\x06events\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x03 \x01(\tR\tclusterId*\xb4\x01\n" +
+	"cluster_id\x18\x03 \x01(\tR\tclusterId*\xca\x01\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11EVENT_KIND_QUEUED\x10\x01\x12\x16\n" +
@@ -508,7 +563,8 @@ const file_varroa_recorder_v1_journal_proto_rawDesc = "" +
 	"\x14EVENT_KIND_RELEASING\x10\x03\x12\x14\n" +
 	"\x10EVENT_KIND_ENDED\x10\x04\x12\x15\n" +
 	"\x11EVENT_KIND_FROZEN\x10\x05\x12\x15\n" +
-	"\x11EVENT_KIND_THAWED\x10\x06B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x11EVENT_KIND_THAWED\x10\x06\x12\x14\n" +
+	"\x10EVENT_KIND_VALUE\x10\aB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_journal_proto_rawDescOnce sync.Once
@@ -560,7 +616,9 @@ func file_varroa_recorder_v1_journal_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_format_proto_init()
 	file_varroa_recorder_v1_locks_proto_init()
+	file_varroa_recorder_v1_journal_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

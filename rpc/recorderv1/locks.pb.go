@@ -171,7 +171,12 @@ type AcquireRequest struct {
 	// A lock that one of them has for the same run is not claimed again.
 	Within []*Hold `protobuf:"bytes,16,rep,name=within,proto3" json:"within,omitempty"`
 	// Further options. An option that the recorder does not know is INVALID_ARGUMENT.
-	Terms         *Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
+	// If the grant comes while the answer is held back, only offer it. An offer that is not accepted
+	// frees the lock when its lease lapses, so a caller that has been cut off blocks no one for long.
+	WantsOffer bool `protobuf:"varint,18,opt,name=wants_offer,json=wantsOffer,proto3" json:"wants_offer,omitempty"`
+	// The offer that this copy accepts. The lease then counts from when the copy that got the offer was sent.
+	Accepts       uint64 `protobuf:"varint,19,opt,name=accepts,proto3" json:"accepts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +330,20 @@ func (x *AcquireRequest) GetTerms() *Terms {
 	return nil
 }
 
+func (x *AcquireRequest) GetWantsOffer() bool {
+	if x != nil {
+		return x.WantsOffer
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetAccepts() uint64 {
+	if x != nil {
+		return x.Accepts
+	}
+	return 0
+}
+
 type AcquireResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// HELD, or WAITING: then send the same request again before the lease runs out.
@@ -339,7 +358,10 @@ type AcquireResponse struct {
 	// There is nothing to release.
 	Reentered bool `protobuf:"varint,5,opt,name=reentered,proto3" json:"reentered,omitempty"`
 	// With HELD: the lease, which for a re-entry is the enclosing hold's.
-	TtlMs         uint32 `protobuf:"varint,6,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	TtlMs uint32 `protobuf:"varint,6,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// With WAITING: the lock is on offer, and not yet the caller's. Send the request again at once, with
+	// this number in "accepts".
+	Offer         uint64 `protobuf:"varint,7,opt,name=offer,proto3" json:"offer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -416,12 +438,22 @@ func (x *AcquireResponse) GetTtlMs() uint32 {
 	return 0
 }
 
+func (x *AcquireResponse) GetOffer() uint64 {
+	if x != nil {
+		return x.Offer
+	}
+	return 0
+}
+
 // Hold identifies a granted lock.
 type Hold struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
-	Run           string                 `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
-	Token         uint64                 `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In a renew or a release, a lock with no owner may also be another tenant's: the token or the key tells.
+	Lock  *LockName `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Run   string    `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	Token uint64    `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	// In a renew, the RequestKey.id of the acquire may stand in for the token. An older node refuses that.
+	Key           string `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +507,13 @@ func (x *Hold) GetToken() uint64 {
 		return x.Token
 	}
 	return 0
+}
+
+func (x *Hold) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type RenewRequest struct {
@@ -581,7 +620,9 @@ type Renewal struct {
 	// Set if the hold was not renewed.
 	Refusal *Refusal `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// The lease, which runs at least this long from when the request was sent.
-	TtlMs         uint32 `protobuf:"varint,2,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	TtlMs uint32 `protobuf:"varint,2,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	// The hold in full, if it was named by its key or its lock had no owner.
+	Hold          *Hold `protobuf:"bytes,3,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +669,13 @@ func (x *Renewal) GetTtlMs() uint32 {
 		return x.TtlMs
 	}
 	return 0
+}
+
+func (x *Renewal) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
 }
 
 type ReleaseRequest struct {
@@ -693,7 +741,9 @@ func (x *ReleaseRequest) GetHold() *Hold {
 type ReleaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// False if there was no such hold, so that nothing changed.
-	Released      bool `protobuf:"varint,1,opt,name=released,proto3" json:"released,omitempty"`
+	Released bool `protobuf:"varint,1,opt,name=released,proto3" json:"released,omitempty"`
+	// All the locks that were freed. They may be missing from the answer to a repeated request.
+	Locks         []*LockName `protobuf:"bytes,2,rep,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -735,6 +785,13 @@ func (x *ReleaseResponse) GetReleased() bool {
 	return false
 }
 
+func (x *ReleaseResponse) GetLocks() []*LockName {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 type WithdrawRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -743,7 +800,10 @@ type WithdrawRequest struct {
 	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Answer at once, and leave it to this node to keep trying for up to ten minutes.
 	// For a caller that must exit while there is no leader.
-	Detach        bool `protobuf:"varint,4,opt,name=detach,proto3" json:"detach,omitempty"`
+	Detach bool `protobuf:"varint,4,opt,name=detach,proto3" json:"detach,omitempty"`
+	// If set, the acquire must have been for this lock, and the answer describes what has ended. With no
+	// owner, any lock of this name will do.
+	Lock          *LockName `protobuf:"bytes,5,opt,name=lock,proto3" json:"lock,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,12 +866,23 @@ func (x *WithdrawRequest) GetDetach() bool {
 	return false
 }
 
+func (x *WithdrawRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
 type WithdrawResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How the acquire ended: RELEASED or WITHDRAWN, unless something else ended it first.
 	Ending Ending `protobuf:"varint,1,opt,name=ending,proto3,enum=varroa.recorder.v1.Ending" json:"ending,omitempty"`
 	// If it was still waiting: what was in the way, for people.
-	Blocker       string `protobuf:"bytes,2,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	Blocker string `protobuf:"bytes,2,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	// If the request names a lock: all the locks of the hold or wait that this call has ended, and its
+	// token. There are none if nothing was left to end.
+	Locks         []*LockName `protobuf:"bytes,3,rep,name=locks,proto3" json:"locks,omitempty"`
+	Token         uint64      `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +929,20 @@ func (x *WithdrawResponse) GetBlocker() string {
 		return x.Blocker
 	}
 	return ""
+}
+
+func (x *WithdrawResponse) GetLocks() []*LockName {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
+func (x *WithdrawResponse) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
 }
 
 type ListLocksRequest struct {
@@ -1038,7 +1123,12 @@ type LockEntry struct {
 	// When a freeze ends by itself, if it does.
 	Until *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=until,proto3" json:"until,omitempty"`
 	// The terms of the acquire, if it had any.
-	Terms         *Terms `protobuf:"bytes,18,opt,name=terms,proto3" json:"terms,omitempty"`
+	Terms *Terms `protobuf:"bytes,18,opt,name=terms,proto3" json:"terms,omitempty"`
+	// In a list: the other locks of the same acquire, which end together with this one.
+	Also []*LockName `protobuf:"bytes,19,rep,name=also,proto3" json:"also,omitempty"`
+	// The caller only imports the lock, and may not read this hold. Its run, cell, job, note and terms are
+	// left out. Such entries come only where an owner or a name was asked for.
+	Redacted      bool `protobuf:"varint,20,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1199,6 +1289,20 @@ func (x *LockEntry) GetTerms() *Terms {
 	return nil
 }
 
+func (x *LockEntry) GetAlso() []*LockName {
+	if x != nil {
+		return x.Also
+	}
+	return nil
+}
+
+func (x *LockEntry) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
 type ForceReleaseRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1298,7 +1402,9 @@ func (x *ForceReleaseRequest) GetToken() uint64 {
 type ForceReleaseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The token of the hold that was ended.
-	Token         uint64 `protobuf:"varint,1,opt,name=token,proto3" json:"token,omitempty"`
+	Token uint64 `protobuf:"varint,1,opt,name=token,proto3" json:"token,omitempty"`
+	// As in ReleaseResponse.
+	Locks         []*LockName `protobuf:"bytes,2,rep,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1338,6 +1444,13 @@ func (x *ForceReleaseResponse) GetToken() uint64 {
 		return x.Token
 	}
 	return 0
+}
+
+func (x *ForceReleaseResponse) GetLocks() []*LockName {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
 }
 
 type ValidateTokenRequest struct {
@@ -1794,7 +1907,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\"4\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xff\x04\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xce\x05\n" +
 	"\x0eAcquireRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1813,42 +1926,52 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\bpriority\x18\x0e \x01(\x05R\bpriority\x12\x12\n" +
 	"\x04note\x18\x0f \x01(\tR\x04note\x120\n" +
 	"\x06within\x18\x10 \x03(\v2\x18.varroa.recorder.v1.HoldR\x06within\x129\n" +
-	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsB\bȴ(\x02д(\x01R\x05termsB\x11\n" +
-	"\x0f_known_position\"\xc7\x01\n" +
+	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsB\bȴ(\x02д(\x01R\x05terms\x12)\n" +
+	"\vwants_offer\x18\x12 \x01(\bB\bȴ(\x02д(\x01R\n" +
+	"wantsOffer\x12\"\n" +
+	"\aaccepts\x18\x13 \x01(\x04B\bȴ(\x02д(\x01R\aacceptsB\x11\n" +
+	"\x0f_known_position\"\xdd\x01\n" +
 	"\x0fAcquireResponse\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\rR\bposition\x12\x18\n" +
 	"\ablocker\x18\x04 \x01(\tR\ablocker\x12\x1c\n" +
 	"\treentered\x18\x05 \x01(\bR\treentered\x12\x15\n" +
-	"\x06ttl_ms\x18\x06 \x01(\rR\x05ttlMs\"`\n" +
+	"\x06ttl_ms\x18\x06 \x01(\rR\x05ttlMs\x12\x14\n" +
+	"\x05offer\x18\a \x01(\x04R\x05offer\"|\n" +
 	"\x04Hold\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\x04R\x05token\"r\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\x12\x1a\n" +
+	"\x03key\x18\x04 \x01(\tB\bȴ(\x02д(\x01R\x03key\"r\n" +
 	"\fRenewRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12.\n" +
 	"\x05holds\x18\x02 \x03(\v2\x18.varroa.recorder.v1.HoldR\x05holds\"H\n" +
 	"\rRenewResponse\x127\n" +
-	"\brenewals\x18\x01 \x03(\v2\x1b.varroa.recorder.v1.RenewalR\brenewals\"W\n" +
+	"\brenewals\x18\x01 \x03(\v2\x1b.varroa.recorder.v1.RenewalR\brenewals\"\x85\x01\n" +
 	"\aRenewal\x125\n" +
 	"\arefusal\x18\x01 \x01(\v2\x1b.varroa.recorder.v1.RefusalR\arefusal\x12\x15\n" +
-	"\x06ttl_ms\x18\x02 \x01(\rR\x05ttlMs\"\xa4\x01\n" +
+	"\x06ttl_ms\x18\x02 \x01(\rR\x05ttlMs\x12,\n" +
+	"\x04hold\x18\x03 \x01(\v2\x18.varroa.recorder.v1.HoldR\x04hold\"\xa4\x01\n" +
 	"\x0eReleaseRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12,\n" +
-	"\x04hold\x18\x03 \x01(\v2\x18.varroa.recorder.v1.HoldR\x04hold\"-\n" +
+	"\x04hold\x18\x03 \x01(\v2\x18.varroa.recorder.v1.HoldR\x04hold\"a\n" +
 	"\x0fReleaseResponse\x12\x1a\n" +
-	"\breleased\x18\x01 \x01(\bR\breleased\"\x8e\x01\n" +
+	"\breleased\x18\x01 \x01(\bR\breleased\x122\n" +
+	"\x05locks\x18\x02 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x05locks\"\xca\x01\n" +
 	"\x0fWithdrawRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x12\x16\n" +
-	"\x06detach\x18\x04 \x01(\bR\x06detach\"`\n" +
+	"\x06detach\x18\x04 \x01(\bR\x06detach\x12:\n" +
+	"\x04lock\x18\x05 \x01(\v2\x1c.varroa.recorder.v1.LockNameB\bȴ(\x02д(\x01R\x04lock\"\xaa\x01\n" +
 	"\x10WithdrawResponse\x122\n" +
 	"\x06ending\x18\x01 \x01(\x0e2\x1a.varroa.recorder.v1.EndingR\x06ending\x12\x18\n" +
-	"\ablocker\x18\x02 \x01(\tR\ablocker\"\xef\x01\n" +
+	"\ablocker\x18\x02 \x01(\tR\ablocker\x122\n" +
+	"\x05locks\x18\x03 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x05locks\x12\x14\n" +
+	"\x05token\x18\x04 \x01(\x04R\x05token\"\xef\x01\n" +
 	"\x10ListLocksRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12\x14\n" +
@@ -1860,7 +1983,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\aentries\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
 	"nextCursor\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\xc0\x04\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8e\x05\n" +
 	"\tLockEntry\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x123\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x16\n" +
@@ -1880,7 +2003,9 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\bpriority\x18\x0f \x01(\x05R\bpriority\x12\x12\n" +
 	"\x04note\x18\x10 \x01(\tR\x04note\x120\n" +
 	"\x05until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12/\n" +
-	"\x05terms\x18\x12 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\"\x9e\x02\n" +
+	"\x05terms\x18\x12 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\x120\n" +
+	"\x04also\x18\x13 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x04also\x12\x1a\n" +
+	"\bredacted\x18\x14 \x01(\bR\bredacted\"\x9e\x02\n" +
 	"\x13ForceReleaseRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1888,9 +2013,10 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x03run\x18\x04 \x01(\tR\x03run\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12)\n" +
 	"\rholder_tenant\x18\x06 \x01(\tB\x04ȴ(\x02R\fholderTenant\x12\x1a\n" +
-	"\x05token\x18\a \x01(\x04B\x04ȴ(\x02R\x05token\",\n" +
+	"\x05token\x18\a \x01(\x04B\x04ȴ(\x02R\x05token\"`\n" +
 	"\x14ForceReleaseResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\x04R\x05token\"\x92\x01\n" +
+	"\x05token\x18\x01 \x01(\x04R\x05token\x122\n" +
+	"\x05locks\x18\x02 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x05locks\"\x92\x01\n" +
 	"\x14ValidateTokenRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x04lock\x18\x02 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x14\n" +
@@ -1986,40 +2112,46 @@ var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
 	4,  // 9: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
 	7,  // 10: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
 	28, // 11: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
-	25, // 12: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 13: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	4,  // 14: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
-	25, // 15: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 16: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
-	25, // 17: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 18: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 19: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
-	14, // 20: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
-	1,  // 21: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 22: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
-	31, // 23: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
-	31, // 24: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
-	27, // 25: varroa.recorder.v1.LockEntry.terms:type_name -> varroa.recorder.v1.Terms
-	25, // 26: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 27: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 28: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 29: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
-	1,  // 30: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 31: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 32: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 33: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
-	31, // 34: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
-	25, // 35: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 36: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 37: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 38: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 39: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 40: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	4,  // 12: varroa.recorder.v1.Renewal.hold:type_name -> varroa.recorder.v1.Hold
+	25, // 13: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 14: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	4,  // 15: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
+	1,  // 16: varroa.recorder.v1.ReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
+	25, // 17: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 18: varroa.recorder.v1.WithdrawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	29, // 19: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
+	1,  // 20: varroa.recorder.v1.WithdrawResponse.locks:type_name -> varroa.recorder.v1.LockName
+	25, // 21: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
+	30, // 22: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
+	0,  // 23: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
+	14, // 24: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
+	1,  // 25: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
+	0,  // 26: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
+	31, // 27: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
+	31, // 28: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
+	27, // 29: varroa.recorder.v1.LockEntry.terms:type_name -> varroa.recorder.v1.Terms
+	1,  // 30: varroa.recorder.v1.LockEntry.also:type_name -> varroa.recorder.v1.LockName
+	25, // 31: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 32: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 33: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
+	1,  // 34: varroa.recorder.v1.ForceReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
+	25, // 35: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 36: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 37: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 38: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 39: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
+	31, // 40: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 41: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 42: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 43: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	25, // 44: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
+	26, // 45: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	1,  // 46: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_locks_proto_init() }

@@ -1275,7 +1275,9 @@ type CheckGrantRequest struct {
 	//
 	//	*CheckGrantRequest_Lock
 	//	*CheckGrantRequest_Job
-	Target        isCheckGrantRequest_Target `protobuf_oneof:"target"`
+	Target isCheckGrantRequest_Target `protobuf_oneof:"target"`
+	// Ask which other tenants export a lock of exactly this name to the caller's.
+	Namesakes     bool `protobuf:"varint,5,opt,name=namesakes,proto3" json:"namesakes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1349,6 +1351,13 @@ func (x *CheckGrantRequest) GetJob() string {
 	return ""
 }
 
+func (x *CheckGrantRequest) GetNamesakes() bool {
+	if x != nil {
+		return x.Namesakes
+	}
+	return false
+}
+
 type isCheckGrantRequest_Target interface {
 	isCheckGrantRequest_Target()
 }
@@ -1368,7 +1377,9 @@ func (*CheckGrantRequest_Lock) isCheckGrantRequest_Target() {}
 func (*CheckGrantRequest_Job) isCheckGrantRequest_Target() {}
 
 type CheckGrantResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A few of those tenants.
+	Namesakes     []string `protobuf:"bytes,1,rep,name=namesakes,proto3" json:"namesakes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1401,6 +1412,13 @@ func (x *CheckGrantResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use CheckGrantResponse.ProtoReflect.Descriptor instead.
 func (*CheckGrantResponse) Descriptor() ([]byte, []int) {
 	return file_varroa_recorder_v1_objects_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CheckGrantResponse) GetNamesakes() []string {
+	if x != nil {
+		return x.Namesakes
+	}
+	return nil
 }
 
 var File_varroa_recorder_v1_objects_proto protoreflect.FileDescriptor
@@ -1492,14 +1510,16 @@ const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\"l\n" +
 	"\x0eWhoAmIResponse\x128\n" +
 	"\bidentity\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.IdentityR\bidentity\x12 \n" +
-	"\vpermissions\x18\x02 \x03(\tR\vpermissions\"\x91\x01\n" +
+	"\vpermissions\x18\x02 \x03(\tR\vpermissions\"\xb9\x01\n" +
 	"\x11CheckGrantRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x14\n" +
 	"\x04lock\x18\x03 \x01(\tH\x00R\x04lock\x12\x12\n" +
-	"\x03job\x18\x04 \x01(\tH\x00R\x03jobB\b\n" +
-	"\x06target\"\x14\n" +
-	"\x12CheckGrantResponse*\xa9\x01\n" +
+	"\x03job\x18\x04 \x01(\tH\x00R\x03job\x12&\n" +
+	"\tnamesakes\x18\x05 \x01(\bB\bȴ(\x02д(\x01R\tnamesakesB\b\n" +
+	"\x06target\"2\n" +
+	"\x12CheckGrantResponse\x12\x1c\n" +
+	"\tnamesakes\x18\x01 \x03(\tR\tnamesakes*\xa9\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_TEAM\x10\x01\x12\x12\n" +

@@ -1183,6 +1183,16 @@ func (m *CheckGrantRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i -= size
 	}
+	if m.Namesakes {
+		i--
+		if m.Namesakes {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if len(m.Owner) > 0 {
 		i -= len(m.Owner)
 		copy(dAtA[i:], m.Owner)
@@ -1260,6 +1270,15 @@ func (m *CheckGrantResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Namesakes) > 0 {
+		for iNdEx := len(m.Namesakes) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Namesakes[iNdEx])
+			copy(dAtA[i:], m.Namesakes[iNdEx])
+			i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Namesakes[iNdEx])))
+			i--
+			dAtA[i] = 0xa
+		}
 	}
 	return len(dAtA) - i, nil
 }
@@ -1744,6 +1763,9 @@ func (m *CheckGrantRequest) SizeVT() (n int) {
 	if vtmsg, ok := m.Target.(interface{ SizeVT() int }); ok {
 		n += vtmsg.SizeVT()
 	}
+	if m.Namesakes {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1774,6 +1796,12 @@ func (m *CheckGrantResponse) SizeVT() (n int) {
 	}
 	var l int
 	_ = l
+	if len(m.Namesakes) > 0 {
+		for _, s := range m.Namesakes {
+			l = len(s)
+			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
+		}
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4662,6 +4690,26 @@ func (m *CheckGrantRequest) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Target = &CheckGrantRequest_Job{Job: string(dAtA[iNdEx:postIndex])}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Namesakes", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Namesakes = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -4713,6 +4761,38 @@ func (m *CheckGrantResponse) UnmarshalVT(dAtA []byte) error {
 			return fmt.Errorf("proto: CheckGrantResponse: illegal tag %d (wire type %d)", fieldNum, wire)
 		}
 		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Namesakes", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Namesakes = append(m.Namesakes, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

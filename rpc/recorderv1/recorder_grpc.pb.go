@@ -29,6 +29,9 @@ const (
 	RecorderService_Freeze_FullMethodName          = "/varroa.recorder.v1.RecorderService/Freeze"
 	RecorderService_Thaw_FullMethodName            = "/varroa.recorder.v1.RecorderService/Thaw"
 	RecorderService_DropWaiter_FullMethodName      = "/varroa.recorder.v1.RecorderService/DropWaiter"
+	RecorderService_SetValue_FullMethodName        = "/varroa.recorder.v1.RecorderService/SetValue"
+	RecorderService_GetValue_FullMethodName        = "/varroa.recorder.v1.RecorderService/GetValue"
+	RecorderService_ListValues_FullMethodName      = "/varroa.recorder.v1.RecorderService/ListValues"
 	RecorderService_ListHistory_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListHistory"
 	RecorderService_Watch_FullMethodName           = "/varroa.recorder.v1.RecorderService/Watch"
 	RecorderService_InterruptRun_FullMethodName    = "/varroa.recorder.v1.RecorderService/InterruptRun"
@@ -91,6 +94,12 @@ type RecorderServiceClient interface {
 	Thaw(ctx context.Context, in *ThawRequest, opts ...grpc.CallOption) (*ThawResponse, error)
 	// DropWaiter takes a run out of a lock's queue. It is audited.
 	DropWaiter(ctx context.Context, in *DropWaiterRequest, opts ...grpc.CallOption) (*DropWaiterResponse, error)
+	// SetValue writes a lock's value. Anyone but its exclusive holder gets LOCK_LOST.
+	SetValue(ctx context.Context, in *SetValueRequest, opts ...grpc.CallOption) (*SetValueResponse, error)
+	// GetValue reads a lock's value, and tells whether the lock has a leader.
+	GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (*GetValueResponse, error)
+	// ListValues lists the locks that have a value.
+	ListValues(ctx context.Context, in *ListValuesRequest, opts ...grpc.CallOption) (*ListValuesResponse, error)
 	// ListHistory lists holds that have ended.
 	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
 	// Watch streams committed changes from the called node's replica. It ends in UNAVAILABLE when
@@ -261,6 +270,36 @@ func (c *recorderServiceClient) DropWaiter(ctx context.Context, in *DropWaiterRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DropWaiterResponse)
 	err := c.cc.Invoke(ctx, RecorderService_DropWaiter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) SetValue(ctx context.Context, in *SetValueRequest, opts ...grpc.CallOption) (*SetValueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetValueResponse)
+	err := c.cc.Invoke(ctx, RecorderService_SetValue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (*GetValueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetValueResponse)
+	err := c.cc.Invoke(ctx, RecorderService_GetValue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListValues(ctx context.Context, in *ListValuesRequest, opts ...grpc.CallOption) (*ListValuesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListValuesResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListValues_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -627,6 +666,12 @@ type RecorderServiceServer interface {
 	Thaw(context.Context, *ThawRequest) (*ThawResponse, error)
 	// DropWaiter takes a run out of a lock's queue. It is audited.
 	DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error)
+	// SetValue writes a lock's value. Anyone but its exclusive holder gets LOCK_LOST.
+	SetValue(context.Context, *SetValueRequest) (*SetValueResponse, error)
+	// GetValue reads a lock's value, and tells whether the lock has a leader.
+	GetValue(context.Context, *GetValueRequest) (*GetValueResponse, error)
+	// ListValues lists the locks that have a value.
+	ListValues(context.Context, *ListValuesRequest) (*ListValuesResponse, error)
 	// ListHistory lists holds that have ended.
 	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
 	// Watch streams committed changes from the called node's replica. It ends in UNAVAILABLE when
@@ -732,6 +777,15 @@ func (UnimplementedRecorderServiceServer) Thaw(context.Context, *ThawRequest) (*
 }
 func (UnimplementedRecorderServiceServer) DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropWaiter not implemented")
+}
+func (UnimplementedRecorderServiceServer) SetValue(context.Context, *SetValueRequest) (*SetValueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetValue not implemented")
+}
+func (UnimplementedRecorderServiceServer) GetValue(context.Context, *GetValueRequest) (*GetValueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetValue not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListValues(context.Context, *ListValuesRequest) (*ListValuesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListValues not implemented")
 }
 func (UnimplementedRecorderServiceServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListHistory not implemented")
@@ -1026,6 +1080,60 @@ func _RecorderService_DropWaiter_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RecorderServiceServer).DropWaiter(ctx, req.(*DropWaiterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_SetValue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetValueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).SetValue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_SetValue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).SetValue(ctx, req.(*SetValueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_GetValue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetValueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).GetValue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_GetValue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).GetValue(ctx, req.(*GetValueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListValues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListValuesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListValues(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListValues_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListValues(ctx, req.(*ListValuesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1634,6 +1742,18 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropWaiter",
 			Handler:    _RecorderService_DropWaiter_Handler,
+		},
+		{
+			MethodName: "SetValue",
+			Handler:    _RecorderService_SetValue_Handler,
+		},
+		{
+			MethodName: "GetValue",
+			Handler:    _RecorderService_GetValue_Handler,
+		},
+		{
+			MethodName: "ListValues",
+			Handler:    _RecorderService_ListValues_Handler,
 		},
 		{
 			MethodName: "ListHistory",

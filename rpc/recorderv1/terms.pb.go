@@ -31,7 +31,8 @@ type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A running process renews the hold, and releases it when its work has stopped. Until the lease
 	// lapses, which clears this, only that client may end the run without force.
-	Attended      bool `protobuf:"varint,1,opt,name=attended,proto3" json:"attended,omitempty"`
+	Attended      bool           `protobuf:"varint,1,opt,name=attended,proto3" json:"attended,omitempty"`
+	Holder        *HolderDetails `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -73,13 +74,108 @@ func (x *Terms) GetAttended() bool {
 	return false
 }
 
+func (x *Terms) GetHolder() *HolderDetails {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+// HolderDetails tells people whose hold or wait it is. All but the user is the caller's own text, and
+// decides nothing. Each text is one line.
+type HolderDetails struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The verified user. The recorder sets it, whatever the caller has put here.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// Each has up to 253 bytes.
+	Host string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Pid  uint32 `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
+	Pod  string `protobuf:"bytes,4,opt,name=pod,proto3" json:"pod,omitempty"`
+	// The URL of the CI job, of up to 512 bytes. Show it as a link only if it is http or https.
+	Link          string `protobuf:"bytes,5,opt,name=link,proto3" json:"link,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HolderDetails) Reset() {
+	*x = HolderDetails{}
+	mi := &file_varroa_recorder_v1_terms_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HolderDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HolderDetails) ProtoMessage() {}
+
+func (x *HolderDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_terms_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HolderDetails.ProtoReflect.Descriptor instead.
+func (*HolderDetails) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_terms_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HolderDetails) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *HolderDetails) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *HolderDetails) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *HolderDetails) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *HolderDetails) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
 var File_varroa_recorder_v1_terms_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_terms_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"-\n" +
+	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"r\n" +
 	"\x05Terms\x12$\n" +
-	"\battended\x18\x01 \x01(\bB\bȴ(\x02д(\x01R\battendedB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\battended\x18\x01 \x01(\bB\bȴ(\x02д(\x01R\battended\x12C\n" +
+	"\x06holder\x18\x02 \x01(\v2!.varroa.recorder.v1.HolderDetailsB\bȴ(\x02д(\x01R\x06holder\"\xa1\x01\n" +
+	"\rHolderDetails\x12\x1c\n" +
+	"\x04user\x18\x01 \x01(\tB\bȴ(\x02д(\x01R\x04user\x12\x1c\n" +
+	"\x04host\x18\x02 \x01(\tB\bȴ(\x02д(\x01R\x04host\x12\x1a\n" +
+	"\x03pid\x18\x03 \x01(\rB\bȴ(\x02д(\x01R\x03pid\x12\x1a\n" +
+	"\x03pod\x18\x04 \x01(\tB\bȴ(\x02д(\x01R\x03pod\x12\x1c\n" +
+	"\x04link\x18\x05 \x01(\tB\bȴ(\x02д(\x01R\x04linkB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_terms_proto_rawDescOnce sync.Once
@@ -93,16 +189,18 @@ func file_varroa_recorder_v1_terms_proto_rawDescGZIP() []byte {
 	return file_varroa_recorder_v1_terms_proto_rawDescData
 }
 
-var file_varroa_recorder_v1_terms_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_varroa_recorder_v1_terms_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_varroa_recorder_v1_terms_proto_goTypes = []any{
-	(*Terms)(nil), // 0: varroa.recorder.v1.Terms
+	(*Terms)(nil),         // 0: varroa.recorder.v1.Terms
+	(*HolderDetails)(nil), // 1: varroa.recorder.v1.HolderDetails
 }
 var file_varroa_recorder_v1_terms_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: varroa.recorder.v1.Terms.holder:type_name -> varroa.recorder.v1.HolderDetails
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_terms_proto_init() }
@@ -117,7 +215,7 @@ func file_varroa_recorder_v1_terms_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_terms_proto_rawDesc), len(file_varroa_recorder_v1_terms_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

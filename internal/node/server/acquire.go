@@ -24,6 +24,11 @@ type acquireCall struct {
 	// denied means that the local state has refused the caller.
 	denied bool
 
+	// wantsOffer is the request's. offering means that the answer has been held back, so that it applies.
+	wantsOffer, offering bool
+	// accepts is the token of the offer that the caller has heard of, or 0.
+	accepts uint64
+
 	park time.Duration
 	// knownPosition is nil unless the caller wants to hear of its position.
 	knownPosition *uint32
@@ -51,10 +56,15 @@ func (l *leader) acquire(ctx context.Context, req *pb.AcquireRequest, reply repl
 		reply:         reply,
 		park:          min(time.Duration(req.ParkMs)*time.Millisecond, limits.Park, ttl/2),
 		knownPosition: req.KnownPosition,
+		wantsOffer:    req.WantsOffer,
+		accepts:       req.Accepts,
 		cmd:           keyedCommand(req.Caller, req.Key),
 	}
 	call.cmd.Op = &stored.Command_Acquire{Acquire: l.storedAcquire(req, ttl)}
 	switch {
+	case req.Accepts != 0:
+		terms := readTerms{caller: call.cmd.Caller, urgency: raftstore.Sustaining, bytes: call.cmd.SizeVT(), unconfirmed: true}
+		l.startRead(terms, &acceptance{call: call})
 	case req.Queued:
 		l.recall(call, raftstore.Sustaining, nil)
 	case needsScreen(call.cmd):
@@ -84,6 +94,31 @@ func (s *acquireScreen) finish(r *pb.Refusal) {
 	}
 }
 
+// acceptance is the read that turns an offer into a grant that was sent. It needs no quorum, because it promises
+// nothing new: the grant is committed, the caller counts its lease from the copy that got the offer, and only
+// the leader of one term would ever free the lock as unsent. Any other case takes a confirmed read.
+type acceptance struct {
+	call     *acquireCall
+	answered bool
+}
+
+func (a *acceptance) step(v fsm.View) bool {
+	result, _ := v.Recall(a.call.cmd)
+	if a.answered = result.Standing.Claim.GetToken() == a.call.accepts; a.answered {
+		a.call.leader.leases.answer(v, a.call, result)
+	}
+	return true
+}
+
+func (a *acceptance) finish(r *pb.Refusal) {
+	switch {
+	case r != nil:
+		a.call.unconfirmed(r)
+	case !a.answered:
+		a.call.leader.recall(a.call, raftstore.Sustaining, nil)
+	}
+}
+
 // submitOrRecall proposes an acquire. A copy of a known one is no new work: it needs no write, and is never
 // throttled. So a refusal takes a read, in the payer's lane.
 func (l *leader) submitOrRecall(call *acquireCall) {
@@ -106,11 +141,23 @@ func (p *Policy) storedAcquire(req *pb.AcquireRequest, ttl time.Duration) *store
 		Limit:        req.Limit,
 		Priority:     req.Priority,
 		Note:         req.Note,
-		Terms:        req.Terms,
+		Terms:        withUser(req.Terms, req.Caller.Identity),
 		Within: convertAll(req.Within, func(hold *pb.Hold) *stored.Enclosing {
 			return &stored.Enclosing{Lock: storedLock(hold.Lock, req.Caller), Run: hold.Run, Token: hold.Token}
 		}),
 	}
+}
+
+// withUser has the terms name the verified user, and no one else. It changes them in place.
+func withUser(terms *pb.Terms, id *pb.Identity) *pb.Terms {
+	if id.GetKind() == pb.IdentityKind_IDENTITY_KIND_USER {
+		terms = cmp.Or(terms, &pb.Terms{})
+		terms.Holder = cmp.Or(terms.Holder, &pb.HolderDetails{})
+		terms.Holder.User = id.Name
+	} else if holder := terms.GetHolder(); holder != nil {
+		holder.User = ""
+	}
+	return terms
 }
 
 // storedLocks returns each lock of an acquire once.

@@ -24,7 +24,7 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 		return nil, refusal.Err(r)
 	}
 	h := historyPage{
-		filter: journal.Filter{Owner: req.Owner, Name: req.Name}, limit: page.Limit, next: next,
+		filter: journal.Filter{Owner: req.Owner, Name: req.Name}, limit: page.Limit, waits: req.Waits, next: next,
 		oldest: s.cfg.Clock.Now().Add(-limits.HistoryRetention).UnixMicro(),
 	}
 	for range maxReadSteps {
@@ -57,6 +57,7 @@ func (s *Server) ListHistory(ctx context.Context, req *pb.ListHistoryRequest) (*
 type historyPage struct {
 	filter journal.Filter
 	limit  int
+	waits  bool
 	// oldest is the time at which retention ends, and cut the one after which nothing is missing.
 	oldest, cut int64
 
@@ -83,7 +84,8 @@ func (h *historyPage) decode() (err error) {
 		for i := range slices.Backward(h.records) {
 			// Age is checked here too, since a page stays until its newest record is old.
 			record, revision := &h.records[i], excerpt.First+uint64(i)
-			if revision > h.from || !record.EndsHold() || record.Time < h.oldest || !h.filter.Matches(record) {
+			wanted := record.InHistory() && (h.waits || !record.GaveUp) && h.filter.Matches(record)
+			if !wanted || revision > h.from || record.Time < h.oldest {
 				continue
 			}
 			if len(h.events) == h.limit {

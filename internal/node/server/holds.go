@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/node/server/lease"
@@ -14,12 +16,8 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-const (
-	maxDetached      = 4096
-	detachedPatience = 10 * time.Minute
-	// renewStep is how much work a renew may do in one turn.
-	renewStep = limits.ReadStep / 4
-)
+// renewStep is how much work a renew may do in one turn.
+const renewStep = limits.ReadStep / 4
 
 func (s *Server) Renew(ctx context.Context, req *pb.RenewRequest) (*pb.RenewResponse, error) {
 	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.RenewResponse]) { l.renew(req, reply) })
@@ -58,7 +56,7 @@ func (c *renewCall) step(v fsm.View) bool {
 		if v.Work() >= until {
 			return false
 		}
-		c.renewals = append(c.renewals, c.leader.renewOne(v, c.caller, hold, storedLock(hold.GetLock(), c.req.Caller)))
+		c.renewals = append(c.renewals, c.leader.renewOne(v, c.caller, hold))
 	}
 	return true
 }
@@ -71,33 +69,75 @@ func (c *renewCall) finish(r *pb.Refusal) {
 	c.reply(&pb.RenewResponse{Renewals: c.renewals}, nil)
 }
 
-func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold, lock *stored.LockName) *pb.Renewal {
-	if r := refusal.First(limits.CheckHold(hold), l.cluster.server.checkCurrent(pb.Code_CODE_LOCK_LOST)); r != nil {
+func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold) *pb.Renewal {
+	if r := refusal.First(limits.CheckRenewed(hold), l.cluster.server.checkCurrent(pb.Code_CODE_LOCK_LOST)); r != nil {
 		return &pb.Renewal{Refusal: r}
 	}
-	standing, r := v.Locks.CheckRenew(caller, lock, hold.Run, hold.Token)
-	if r == nil {
-		var timer *lease.Lease
-		if timer, r = l.leases.extend(standing); r == nil {
-			timer.NeverRenewed = false
+	renewal := &pb.Renewal{}
+	lock, token := &stored.LockName{Owner: cmp.Or(hold.Lock.Owner, caller.Tenant), Name: hold.Lock.Name}, hold.Token
+	if hold.Key != "" || hold.Lock.Owner == "" {
+		if claim, meant := v.Locks.Find(named(caller.Tenant, hold)); meant != nil {
+			lock, token = meant, claim.Token
+			renewal.Hold = &pb.Hold{Lock: publicLock(lock), Run: hold.Run, Token: token}
 		}
+	}
+	standing, r := v.Locks.CheckRenew(caller, lock, hold.Run, token)
+	if token == 0 && r.GetCode() == pb.Code_CODE_LOCK_LOST {
+		r.Message = fmt.Sprintf("run %s does not hold %s/%s with that key: it is still waiting, or its hold is over",
+			hold.Run, lock.Owner, lock.Name)
+	}
+	var timer *lease.Lease
+	if r == nil {
+		timer, r = l.leases.extend(standing)
 	}
 	if r != nil {
 		return &pb.Renewal{Refusal: r}
 	}
-	return &pb.Renewal{TtlMs: standing.Claim.TtlMs}
+	timer.Unsent, timer.NeverRenewed, renewal.TtlMs = false, false, standing.Claim.TtlMs
+	return renewal
+}
+
+func named(tenant string, hold *pb.Hold) locks.Named {
+	return locks.Named{
+		Lock: &stored.LockName{Owner: hold.Lock.Owner, Name: hold.Lock.Name}, Tenant: tenant, Run: hold.Run,
+		Token: hold.Token, RequestID: hold.Key,
+	}
+}
+
+// peek reads the leader's own state, with no quorum. That is enough to learn the locks of a claim, which never
+// change, for a command that is about to be proposed: if the state is stale, that command fails.
+func (s *Server) peek(ctx context.Context, caller *pb.Caller, read func(fsm.View)) *pb.Refusal {
+	l, r := s.leading()
+	if r = refusal.First(limits.CheckCaller(caller), r); r != nil {
+		return r
+	}
+	terms := readTerms{caller: storedCaller(caller), urgency: raftstore.Essential, unconfirmed: true}
+	return l.readWith(ctx, terms, func(v fsm.View) *pb.Refusal {
+		read(v)
+		return nil
+	})
 }
 
 func (s *Server) Release(ctx context.Context, req *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
 	if r := refusal.First(limits.CheckHold(req.Hold), limits.CheckTenant(req.Caller)); r != nil {
 		return nil, refusal.Err(r)
 	}
+	var claim *stored.Claim
+	var meant *stored.LockName
+	if r := s.peek(ctx, req.Caller, func(v fsm.View) {
+		claim, meant = v.Locks.Find(named(req.Caller.Tenant, req.Hold))
+	}); r != nil {
+		return nil, refusal.Err(r)
+	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_Release{Release: &stored.Release{
-		Lock: storedLock(req.Hold.Lock, req.Caller), Run: req.Hold.Run, Token: req.Hold.Token,
+		Lock: cmp.Or(meant, storedLock(req.Hold.Lock, req.Caller)), Run: req.Hold.Run, Token: req.Hold.Token,
 	}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
-	return &pb.ReleaseResponse{Released: receipt.GetChanged()}, err
+	if !receipt.GetChanged() {
+		return &pb.ReleaseResponse{}, err
+	}
+	return &pb.ReleaseResponse{Released: true, Locks: convertAll(claim.GetLocks(), publicLock)}, err
 }
 
 func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) (*pb.ForceReleaseResponse, error) {
@@ -116,8 +156,19 @@ func (s *Server) ForceRelease(ctx context.Context, req *pb.ForceReleaseRequest) 
 		}}
 		return cmd
 	}
-	receipt, err := s.submitKeyed(ctx, req, s.plainer(command(req.HolderTenant, req.Token), command("", 0)))
-	return &pb.ForceReleaseResponse{Token: receipt.GetToken()}, err
+	cmd := command(req.HolderTenant, req.Token)
+	var hold locks.KeyedClaim
+	if r := s.peek(ctx, req.Caller, func(v fsm.View) {
+		hold, _ = v.Locks.FindToForce(cmd, cmd.GetForceRelease()) // the command gets the refusal
+	}); r != nil {
+		return nil, refusal.Err(r)
+	}
+	receipt, err := s.submitKeyed(ctx, req, s.plainer(cmd, command("", 0)))
+	response := &pb.ForceReleaseResponse{Token: receipt.GetToken()}
+	if hold.GetToken() == response.Token {
+		response.Locks = convertAll(hold.GetLocks(), publicLock)
+	}
+	return response, err
 }
 
 func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest) (*pb.ValidateTokenResponse, error) {
@@ -129,53 +180,4 @@ func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest
 		return refusal.First(v.Locks.CheckToken(storedCaller(req.Caller), lock, req.Token),
 			s.checkCurrent(pb.Code_CODE_LOCK_LOST))
 	})
-}
-
-func (s *Server) Withdraw(ctx context.Context, req *pb.WithdrawRequest) (*pb.WithdrawResponse, error) {
-	if req.Detach {
-		return &pb.WithdrawResponse{}, refusal.Err(s.detach(req))
-	}
-	return unary(ctx, s, func(l *leader, reply replyFunc[*pb.WithdrawResponse]) { l.withdraw(req, reply) })
-}
-
-func checkWithdraw(req *pb.WithdrawRequest) *pb.Refusal {
-	return refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run),
-		limits.CheckLine("request id", req.RequestId, limits.Name))
-}
-
-func (l *leader) withdraw(req *pb.WithdrawRequest, reply replyFunc[*pb.WithdrawResponse]) {
-	if r := checkWithdraw(req); r != nil {
-		reply(nil, r)
-		return
-	}
-	cmd := &stored.Command{
-		Caller:    storedCaller(req.Caller),
-		RequestId: req.RequestId,
-		Op:        &stored.Command_Withdraw{Withdraw: &stored.Withdraw{Run: req.Run}},
-	}
-	l.screenAndPropose(cmd, raftstore.Essential, func(result fsm.Result) { reply(result.Withdrawn, result.Refusal) })
-}
-
-// detach takes over a withdrawal from a client that cannot wait for a leader. Its acquire may lie
-// in some log, to be committed by the next one, and would then block the lock with no holder.
-func (s *Server) detach(req *pb.WithdrawRequest) *pb.Refusal {
-	if r := checkWithdraw(req); r != nil {
-		return r
-	}
-	done, r := takeShare(s.detached, req.Caller)
-	if r != nil {
-		return refusal.Unavailable("%s", r.Message) // so that the client tries another node
-	}
-	attached := &pb.WithdrawRequest{Caller: req.Caller, Run: req.Run, RequestId: req.RequestId}
-	s.running.Go(func() {
-		defer done()
-		ctx, cancel := context.WithTimeout(s.ctx, detachedPatience)
-		defer cancel()
-		_, err := s.atLeader(ctx, detachedPatience, pb.RecorderService_Withdraw_FullMethodName, attached,
-			func(ctx context.Context, _ any) (any, error) { return s.Withdraw(ctx, attached) })
-		if err != nil {
-			s.cfg.Logger.Warn("gave up on a client's withdrawal", "tenant", req.Caller.Tenant, "run", req.Run, "error", err)
-		}
-	})
-	return nil
 }

@@ -6,9 +6,6 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/journal"
-	"github.com/varroa-fleet/recorder/fsm/locks"
-	"github.com/varroa-fleet/recorder/fsm/runs"
-	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/internal/protocol/wire"
@@ -101,75 +98,4 @@ func (s *Server) leaderRevision(ctx context.Context, caller *pb.Caller) (uint64,
 		func(ctx context.Context, _ any) (any, error) { return s.ListLocks(ctx, list) })
 	listed, _ := response.(*pb.ListLocksResponse)
 	return listed.GetRevision(), refusal.From(err)
-}
-
-// watcher is one caller's place in the journal.
-type watcher struct {
-	feed    *journalFeed
-	machine *fsm.Machine
-	caller  *stored.Caller
-	// The filter's Sees is nil while the caller may see no lock. It holds for states of the version access.
-	filter journal.Filter
-	access fsm.AccessVersion
-	after  uint64
-}
-
-// follow returns up to a page of the next events. It reads no further than the tip, which is no later than
-// a state that gave the caller its sight.
-func (w *watcher) follow(tip journalTip) (events []*pb.LockEvent, r *pb.Refusal) {
-	if w.filter.Sees == nil || w.access != tip.access {
-		var sight *locks.Sight
-		w.filter.Sees, w.access = nil, tip.access
-		if w.machine.Exclusive(func(v fsm.View) { sight, r = v.Locks.Sight(w.caller) }); r != nil {
-			return nil, r
-		}
-		w.filter.Sees = sight.Sees
-	}
-	if w.after >= tip.revision {
-		return nil, nil
-	}
-	page, err := w.feed.page(w.after+1, w.machine)
-	switch {
-	case err != nil:
-		return nil, refusal.New(pb.Code_CODE_INTERNAL, "%v", err)
-	case !page.has(w.after+1) || tip.revision-w.after > limits.WatchLag:
-		return nil, refusal.New(pb.Code_CODE_TOO_SLOW,
-			"the watch is %d events behind, past the limit of %d or past what is kept; list again, and watch from there",
-			tip.revision-w.after, limits.WatchLag)
-	}
-	for w.after < tip.revision && page.has(w.after+1) {
-		w.after++
-		if record := &page.records[w.after-page.first]; w.filter.Matches(record) {
-			events = append(events, publicEvent(w.after, record))
-		}
-	}
-	return events, nil
-}
-
-func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
-	entry := &pb.LockEntry{
-		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
-		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
-		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time), Until: runs.OptionalTime(r.Until),
-		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note,
-	}
-	if r.Terms != "" {
-		entry.Terms = &pb.Terms{}
-		_ = entry.Terms.UnmarshalVT([]byte(r.Terms)) // the rules encoded them
-	}
-	switch r.Kind {
-	case journal.Queued:
-		entry.State = pb.LockState_LOCK_STATE_WAITING
-	case journal.Granted:
-		entry.State = pb.LockState_LOCK_STATE_HELD
-	case journal.Releasing:
-		entry.State = pb.LockState_LOCK_STATE_RELEASING
-	case journal.Frozen:
-		entry.State = pb.LockState_LOCK_STATE_FROZEN
-	case journal.Ended, journal.Thawed:
-	}
-	return &pb.LockEvent{
-		Revision: revision, Kind: pb.EventKind(r.Kind), Entry: entry, Ending: pb.Ending(r.Ending),
-		WaitedUs: uint64(r.Waited), HeldUs: uint64(r.Held), Claim: uint64(r.Arrival),
-	}
 }

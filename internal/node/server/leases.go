@@ -154,6 +154,5 @@ func (m *leaseManager) extend(standing locks.Standing) (*lease.Lease, *pb.Refusa
 		// Not LOCK_LOST yet: if the leader falls before the lapse commits, the lease lives on.
 		return nil, refusal.Unavailable("the lease is lapsing")
 	}
-	l.Unsent = false
 	return l, nil
 }

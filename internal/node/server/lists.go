@@ -13,6 +13,7 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/runs"
+	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -46,45 +47,68 @@ func (s *Server) ListLocks(ctx context.Context, req *pb.ListLocksRequest) (*pb.L
 	); r != nil {
 		return nil, refusal.Err(r)
 	}
-	seen, next := openCursor(page.Cursor)
-	var sight *locks.Sight
+	query := locks.Query{Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, Limit: page.Limit}
 	var entries []locks.Entry
 	revision := uint64(math.MaxUint64)
-	// The first step that finds anything ends the page, so that its rows are of one moment.
-	if err := s.readPage(ctx, req.Caller, func(v fsm.View) (done bool, r *pb.Refusal) {
-		if sight, r = v.Locks.Sight(storedCaller(req.Caller)); r != nil {
-			return true, r
+	next, err := s.readInSight(ctx, req.Caller, page.Cursor, func(v fsm.View, sight *locks.Sight, from string) (last, next string) {
+		revision, query.After = min(revision, v.Revision()), from
+		if entries, next = v.Locks.List(sight, query); len(entries) > 0 {
+			last = entries[len(entries)-1].Cursor
 		}
-		revision = min(revision, v.Revision())
-		entries, next = v.Locks.List(sight, locks.Query{
-			Owner: req.Owner, Name: req.Name, Contains: req.Contains, State: req.State, After: next, Limit: page.Limit,
-		})
-		return len(entries) > 0 || next == "", nil
-	}); err != nil {
+		return last, next
+	})
+	if err != nil {
 		return nil, err
 	}
-	if len(entries) > 0 {
-		seen = entries[len(entries)-1].Cursor
+	return &pb.ListLocksResponse{Entries: convertAll(entries, publicEntry), NextCursor: next, Revision: revision}, nil
+}
+
+// readInSight reads a page of a list that the caller sees only part of, and returns the page's cursor. A step returns
+// the cursor of the last row that it has found, if any, and the one to go on from. The first step that finds
+// anything ends the page, so that its rows are of one moment.
+func (s *Server) readInSight(
+	ctx context.Context, caller *pb.Caller, cursor string,
+	step func(v fsm.View, sight *locks.Sight, from string) (last, next string),
+) (string, error) {
+	seen, next := openCursor(cursor)
+	var sight *locks.Sight
+	var last string
+	if err := s.readPage(ctx, caller, func(v fsm.View) (done bool, r *pb.Refusal) {
+		if sight, r = v.Locks.Sight(storedCaller(caller)); r != nil {
+			return true, r
+		}
+		last, next = step(v, sight, next)
+		return last != "" || next == "", nil
+	}); err != nil {
+		return "", err
 	}
 	if !sight.All() {
-		next = sealCursor(seen, next)
+		next = sealCursor(cmp.Or(last, seen), next)
 	}
-	response := &pb.ListLocksResponse{NextCursor: encodeCursor(next), Revision: revision}
-	for _, entry := range entries {
-		response.Entries = append(response.Entries, publicEntry(entry))
+	return encodeCursor(next), nil
+}
+
+func publicLock(lock *stored.LockName) *pb.LockName {
+	return &pb.LockName{Owner: lock.Owner, Name: lock.Name}
+}
+
+// redacted returns what an importer may know of another tenant's hold.
+func redacted(e *pb.LockEntry) *pb.LockEntry {
+	return &pb.LockEntry{
+		Lock: e.Lock, State: e.State, Tenant: e.Tenant, Token: e.Token, Since: e.Since, Shared: e.Shared, Limit: e.Limit,
+		Redacted: true,
 	}
-	return response, nil
 }
 
 func publicEntry(entry locks.Entry) *pb.LockEntry {
-	lock, claim := &pb.LockName{Owner: entry.Lock.Owner, Name: entry.Lock.Name}, entry.Claim
+	lock, claim := publicLock(entry.Lock), entry.Claim
 	if f := entry.Freeze; f != nil {
 		return &pb.LockEntry{
 			Lock: lock, State: pb.LockState_LOCK_STATE_FROZEN, Note: f.Reason, Since: timestamp(f.Since),
 			Until: runs.OptionalTime(f.Until),
 		}
 	}
-	return &pb.LockEntry{
+	public := &pb.LockEntry{
 		Lock:         lock,
 		State:        pb.LockState(claim.State),
 		Tenant:       claim.Caller.Tenant,
@@ -102,7 +126,12 @@ func publicEntry(entry locks.Entry) *pb.LockEntry {
 		Priority:     claim.Priority,
 		Note:         claim.Note,
 		Terms:        claim.Terms,
+		Also:         convertAll(entry.Also, publicLock),
 	}
+	if entry.Redacted {
+		return redacted(public)
+	}
+	return public
 }
 
 // auditPageBytes is the size at which a page of the audit log ends.

@@ -107,7 +107,8 @@ func (l *leader) checkGrant(req *pb.CheckGrantRequest, reply replyFunc[*pb.Check
 		return
 	}
 	caller, target := storedCaller(req.Caller), storedLock(&pb.LockName{Owner: req.Owner, Name: req.GetLock()}, req.Caller)
-	l.startRead(readTerms{caller: caller}, &grantCheck{caller: caller, target: target, job: req.GetJob(), reply: reply})
+	l.startRead(readTerms{caller: caller},
+		&grantCheck{caller: caller, target: target, job: req.GetJob(), wantsNamesakes: req.Namesakes, reply: reply})
 }
 
 // grantCheck is the read that answers a CheckGrant. With no job, its target is a lock.
@@ -117,6 +118,9 @@ type grantCheck struct {
 	job     string
 	reply   replyFunc[*pb.CheckGrantResponse]
 	refused *pb.Refusal
+
+	wantsNamesakes bool
+	namesakes      []string
 }
 
 func (c *grantCheck) step(v fsm.View) bool {
@@ -125,9 +129,12 @@ func (c *grantCheck) step(v fsm.View) bool {
 	} else {
 		c.refused = v.Locks.CheckLock(c.caller, c.target)
 	}
+	if c.wantsNamesakes && c.job == "" && c.refused == nil {
+		c.namesakes = v.Objects.Namesakes(c.target.Name, c.caller.Tenant)
+	}
 	return true
 }
 
 func (c *grantCheck) finish(r *pb.Refusal) {
-	c.reply(&pb.CheckGrantResponse{}, refusal.First(r, c.refused))
+	c.reply(&pb.CheckGrantResponse{Namesakes: c.namesakes}, refusal.First(r, c.refused))
 }

@@ -43,7 +43,13 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 		return
 	}
 	key, claim := result.Standing.Key, result.Standing.Claim
+	if claim.Token != 0 && call.offering && timer.Unsent {
+		// The caller may have been cut off since it asked. The grant stays unsent until it shows otherwise.
+		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: 1, Offer: claim.Token}, nil)
+		return
+	}
 	if claim.Token != 0 {
+		timer.Unsent = false
 		call.reply(&pb.AcquireResponse{
 			State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs,
 			Reentered: result.Standing.Reentered,
@@ -63,7 +69,7 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 		call.replyWaiting(v, timer)
 		return
 	}
-	m.parked[key] = call
+	m.parked[key], call.offering = call, call.wantsOffer
 	call.timer = time.AfterFunc(park, func() {
 		m.leader.inTurn(fsm.PayerOf(claim.Caller), func(v fsm.View) {
 			if m.parked[key] == call {

@@ -17,7 +17,7 @@ type Lease struct {
 	Token uint64
 	// Position is a waiter's last known place in its queue, or 0.
 	Position uint32
-	// Unsent means that this leader made the grant, and has told no one.
+	// Unsent means that this leader made the grant, and has told no one that the lock is theirs.
 	Unsent bool
 	// NeverRenewed means that this leader made the grant, and has had no renew for it.
 	NeverRenewed bool

@@ -1,0 +1,60 @@
+package locks
+
+import (
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/format"
+)
+
+// recordOf returns a claim as the journal has it, but for the kind of event and the lock.
+func (w *Writer) recordOf(c *stored.Claim) journal.Record {
+	r := journal.Record{
+		Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry, Token: int64(c.Token),
+		Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
+		Run: c.Run, Note: c.Note,
+		Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job,
+	}
+	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
+	r.Terms = string(terms)
+	// The wall clock may have gone back.
+	r.Waited = max(w.tx.Now-c.Asked, 0)
+	if c.Token != 0 {
+		r.Waited, r.Held = max(c.Granted-c.Asked, 0), max(w.tx.Now-c.Granted, 0)
+	}
+	return r
+}
+
+// journalClaim writes an event once for each lock of its claim.
+func (w *Writer) journalClaim(e Event) {
+	r := w.recordOf(e.Claim)
+	switch {
+	case e.Ended:
+		r.Kind, r.Ending = journal.Ended, byte(e.How)
+		w.explainEnding(&r, e)
+	case e.Claim.State == claimWaiting:
+		r.Kind = journal.Queued
+	case e.Claim.State == claimHeld:
+		r.Kind = journal.Granted
+	default:
+		r.Kind = journal.Releasing
+	}
+	for _, lock := range e.Claim.Locks {
+		r.Owner, r.Name = lock.Owner, lock.Name
+		w.journal.Append(&r)
+	}
+}
+
+// explainEnding adds what the pages of format 1 have no room for.
+func (w *Writer) explainEnding(r *journal.Record, e Event) {
+	if w.tx.Format() < format.Second {
+		return
+	}
+	r.GaveUp, r.Why = e.Claim.Token == 0, e.cause.reason
+	if e.Claim.State == claimReleasing {
+		r.Releasing = max(w.tx.Now-e.Claim.Since, 1)
+	}
+	if e.cause.by != nil {
+		r.By = access.Actor(e.cause.by)
+	}
+}

@@ -1,0 +1,86 @@
+package objects
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/varroa-fleet/recorder/fsm/access"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/object/glob"
+)
+
+// This file looks at exports from the importer's side. Its answers only inform people, and no rule depends on
+// them, so each search may stop at its bound.
+const (
+	// Imports looks at so many of the callers that an owner lists, and keeps so many.
+	maxCallersLooked = 1000
+	maxImporters     = 8
+	// maxNames bounds the exported names of one Team that Namesakes knows, and maxNamesakes the owners that it tries.
+	maxNames     = 1000
+	maxNamesakes = 64
+)
+
+// Imports is what one owner exports to some tenants. It can be used after the View. The zero value has nothing.
+type Imports struct {
+	locks   *exportedGlobs
+	tenants []string
+}
+
+// Imports returns an owner's exports of locks to the tenants that pass a test.
+func (v *View) Imports(owner string, ours func(tenant string) bool) Imports {
+	imports := Imports{locks: &v.exportsOf(owner).locks}
+	callers := imports.locks.callers
+	for looked := 0; len(callers) > 0 && looked < maxCallersLooked && len(imports.tenants) < maxImporters; looked++ {
+		tenant := callers[0].text
+		if v.tx.Spend(1); ours(tenant) {
+			imports.tenants = append(imports.tenants, tenant)
+		}
+		callers = callers[len(callers.of(tenant)):]
+	}
+	return imports
+}
+
+// Has reports whether the owner's lock of a name is among the imports, and passes its work to spend.
+func (i Imports) Has(name string, spend func(rows int)) bool {
+	return slices.ContainsFunc(i.tenants, func(tenant string) bool {
+		granted, rows := i.locks.grants(tenant, name)
+		spend(rows)
+		return granted
+	})
+}
+
+// indexNames has the index of exported names follow the change of a Team.
+func (w *Writer) indexNames(c access.Change) {
+	for _, key := range nameKeys(c.Before) {
+		w.namesakes.Delete(key)
+	}
+	for _, key := range nameKeys(c.After) {
+		w.namesakes.Insert(key)
+	}
+}
+
+func nameKeys(team *stored.Object) (keys []string) {
+	for _, export := range team.GetTeam().GetExports() {
+		for _, name := range export.Locks {
+			if len(keys) < maxNames && glob.IsLiteral(name) {
+				keys = append(keys, name+sep+team.Name)
+			}
+		}
+	}
+	return keys
+}
+
+// Namesakes returns other tenants that list exactly this name among their exports, and export that lock to a tenant.
+func (v *View) Namesakes(name, tenant string) (owners []string) {
+	tried, until := 0, v.tx.Spent()+limits.ReadStep
+	v.namesakes.Ascend(name+sep, func(key string) bool {
+		owner, found := strings.CutPrefix(key, name+sep)
+		if found && owner != tenant && v.ExportsLock(&stored.LockName{Owner: owner, Name: name}, tenant) {
+			owners = append(owners, owner)
+		}
+		tried++
+		return found && tried < maxNamesakes && v.tx.Spent() < until
+	})
+	return owners
+}
