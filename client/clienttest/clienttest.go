@@ -41,6 +41,11 @@ type Recorder struct {
 // New starts a recorder that is ready to grant locks, and stops it when the test ends.
 func New(t testing.TB) *Recorder {
 	t.Helper()
+	// A bubble's clock starts in that year. All clients share a pool of channels, so one from a bubble would crash a
+	// later test.
+	if time.Now().UTC().Year() == 2000 {
+		t.Fatalf("clienttest: New does not work inside a testing/synctest bubble")
+	}
 	r := &Recorder{t: t, network: newNetwork(), holders: newHolders()}
 	dir := t.TempDir()
 	ctx, stop := context.WithCancel(context.Background())

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
@@ -168,6 +169,13 @@ func TestMisuseFailsTheTest(t *testing.T) {
 			t.Errorf("got %q, want %q in it", got, want)
 		}
 	}
+	synctest.Test(t, func(t *testing.T) {
+		bubbled := fatalSpy{t, make(chan string)}
+		go clienttest.New(bubbled)
+		if got := <-bubbled.message; !strings.Contains(got, "synctest bubble") {
+			t.Errorf("inside a bubble, New said %q", got)
+		}
+	})
 	fails(func() { rec.Client("") }, "needs the name of a tenant")
 	fails(func() { rec.Client("pay\nments") }, `Client("pay\nments"): INVALID_ARGUMENT`)
 	fails(func() { rec.Apply("") }, "no objects to apply in the text")
