@@ -50,7 +50,8 @@ type Config struct {
 	// CallTimeout bounds a call whose context has no deadline, retries included. It does not
 	// bound the wait for a lock. The default is 10 s.
 	CallTimeout time.Duration
-	// Dial, if set, opens the connections instead of TCP.
+	// Dial, if set, opens the connections, and may be called again while a slow call still runs. The
+	// default is TCP, through the proxy in HTTPS_PROXY unless NO_PROXY exempts the endpoint.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
 

@@ -57,7 +57,12 @@ func runSession(ctx context.Context, address string, cfg *Config, onState func(*
 	defer running.Wait()
 	defer fail(nil)
 
-	conn, err := wire.Dial(address, reportingDial(cfg.Dial, fail), cfg.security(fail)...)
+	dial, discard, err := dialAhead(ctx, address, cfg.Dial)
+	if err != nil {
+		return err
+	}
+	defer discard()
+	conn, err := wire.Dial(address, dial, cfg.security(fail)...)
 	if err != nil {
 		return err
 	}
@@ -74,18 +79,30 @@ func runSession(ctx context.Context, address string, cfg *Config, onState func(*
 	return context.Cause(ctx)
 }
 
-// reportingDial hands a dial error to fail as it is, before gRPC buries it in its own wording.
-func reportingDial(dial wire.DialFunc, fail context.CancelCauseFunc) wire.DialFunc {
+// dialAhead opens a connection, and returns a dialer that hands it to gRPC. So the time that nameservers and proxies
+// take does not count as the node's silence, and gRPC does not bury a dial error in its own wording.
+func dialAhead(ctx context.Context, address string, dial wire.DialFunc) (_ wire.DialFunc, discard func(), err error) {
 	if dial == nil {
-		dial = wire.DialTCP
+		dial = wire.DialFromEnvironment
+	}
+	conn, err := wire.Connect(ctx, address, dial)
+	if opErr, ok := err.(*net.OpError); ok { //nolint:errorlint // only this layer repeats the address
+		return nil, nil, opErr.Err
+	} else if err != nil {
+		return nil, nil, err
+	}
+	var taken atomic.Bool
+	discard = func() {
+		if !taken.Swap(true) {
+			_ = conn.Close()
+		}
 	}
 	return func(ctx context.Context, address string) (net.Conn, error) {
-		conn, err := dial(ctx, address)
-		if opErr, ok := errors.AsType[*net.OpError](err); ok {
-			fail(opErr.Err)
+		if !taken.Swap(true) {
+			return conn, nil
 		}
-		return conn, err
-	}
+		return dial(ctx, address) // for a unary call, while the first connection drains
+	}, discard, nil
 }
 
 func (s *session) send(ctx context.Context, stream pb.RecorderService_SessionClient) {

@@ -2,9 +2,7 @@
 package wire
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,14 +29,6 @@ const (
 	pingInterval = 10 * time.Second
 	pingTimeout  = 5 * time.Second
 )
-
-// DialFunc opens a connection to a host:port.
-type DialFunc func(ctx context.Context, address string) (net.Conn, error)
-
-// DialTCP is the ordinary DialFunc.
-func DialTCP(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
 
 // Dial returns a connection that resolves the address anew on each try. It speaks plain text unless
 // it is given the option TLS.
