@@ -2,9 +2,9 @@
 // It keeps the highest fencing token in a file, refuses lower ones, and never lets work under two
 // different tokens overlap, among all processes of one machine.
 //
-// It needs no recorder and no network. It touches the token's file, and three beside it whose names
-// add ".lock", ".work" and ".tmp". Their directory must exist, on a local file system of Linux or
-// macOS. Do not remove them while the fence is in use.
+// It needs no recorder and no network. It touches the token's file, and four beside it whose names
+// add ".lock", ".work", ".tmp" and ".lockname". Their directory must exist, on a local file system of
+// Linux or macOS. Do not remove them while the fence is in use.
 package fence
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -48,8 +49,16 @@ type Pass struct{ work *os.File }
 // no work under a lower token runs. Equal tokens belong to one holder: they run together, and nest.
 //
 // The error is a [*StaleError] if a higher token came first, or comes during the wait. If ctx ends,
-// the error matches its cause, and the token stays recorded. A ctx that has ended allows one try.
-func Enter(ctx context.Context, path string, token uint64) (*Pass, error) {
+// the error matches its cause and names the processes in the way, and the token stays recorded. A ctx
+// that has ended allows one try.
+func Enter(ctx context.Context, path string, token uint64, opts ...Option) (*Pass, error) {
+	e := &entry{token: token}
+	for _, opt := range opts {
+		opt(e)
+	}
+	if slices.ContainsFunc(e.locks, unfitName) {
+		return nil, fmt.Errorf("a lock's name must be one line of text, unlike one of %q", e.locks)
+	}
 	if token == 0 {
 		return nil, errors.New("0 is not a fencing token; pass that of a granted lock")
 	}
@@ -66,7 +75,7 @@ func Enter(ctx context.Context, path string, token uint64) (*Pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &entry{path: path, token: token, turn: turn, work: work}
+	e.path, e.turn, e.work = path, turn, work
 	if err := e.await(ctx); err != nil {
 		_ = work.Close()
 		return nil, err
@@ -90,6 +99,7 @@ func (p *Pass) Close() error {
 type entry struct {
 	path  string
 	token uint64
+	locks []string // those that the token is of, if the caller has said
 	// turn is locked for each look at the fence, and names the token that was last let in. The
 	// token's own file cannot carry a lock, because it is replaced.
 	turn *os.File
@@ -108,7 +118,8 @@ func (e *entry) await(ctx context.Context) error {
 				"token on %s; use a fence file for each lock", e.token, e.path)
 		}
 	}
-	return fmt.Errorf("work under a lower token than %d still runs on %s: %w", e.token, e.path, context.Cause(ctx))
+	return fmt.Errorf("work under a lower token than %d still runs on %s, in %s: %w",
+		e.token, e.path, describeLockers(e.work), context.Cause(ctx))
 }
 
 // try checks the token and joins the work in one turn, so that no higher token can come between.
@@ -118,6 +129,10 @@ func (e *entry) try(ctx context.Context) (entered bool, err error) {
 	}
 	defer func() { _ = unlock(e.turn) }() // closing the file does it too
 	highest, err := load(e.path)
+	if err != nil {
+		return false, err
+	}
+	locks, err := e.matchLocks(highest == 0)
 	switch {
 	case err != nil:
 		return false, err
@@ -125,6 +140,9 @@ func (e *entry) try(ctx context.Context) (entered bool, err error) {
 		return false, &StaleError{Path: e.path, Token: e.token, Highest: highest}
 	case highest < e.token || !e.recorded:
 		// An equal token is written again: whoever wrote it may have died before the sync.
+		if err := e.storeLocks(locks); err != nil {
+			return false, fmt.Errorf("record the lock's name: %w", err)
+		}
 		if err := store(e.path, e.token); err != nil {
 			return false, fmt.Errorf("record token %d: %w", e.token, err)
 		}
@@ -139,7 +157,7 @@ func (e *entry) takeTurn(ctx context.Context) error {
 			return err
 		}
 		if ctx.Err() != nil && time.Since(began) > turnPatience {
-			return fmt.Errorf("another process keeps %s locked, and may be suspended: %w", e.turn.Name(), context.Cause(ctx))
+			return fmt.Errorf("%s is kept locked by %s: %w", e.turn.Name(), describeLockers(e.turn), context.Cause(ctx))
 		}
 	}
 }

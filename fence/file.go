@@ -77,9 +77,11 @@ func parse(content []byte) (token uint64, ok bool) {
 	return token, err == nil
 }
 
-// store replaces the file, so that a crash leaves the old token or the new one. It keeps the file's
-// permissions, since several users may share a fence.
-func store(path string, token uint64) error {
+func store(path string, token uint64) error { return replace(path, path, fmt.Sprintln(token)) }
+
+// replace writes target, a file of the fence at path, so that a crash leaves the old content or the new. It gets the
+// permissions of the token's file, since several users may share a fence.
+func replace(path, target, content string) error {
 	temporary := path + ".tmp"
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -88,12 +90,12 @@ func store(path string, token uint64) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(file, token)
+	_, err = file.WriteString(content)
 	if old, missing := os.Stat(path); err == nil && missing == nil {
 		err = file.Chmod(old.Mode().Perm())
 	}
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return durable.Rename(temporary, path)
+	return durable.Rename(temporary, target)
 }
