@@ -110,20 +110,19 @@ func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
 	}
 	if err != nil {
 		if failed := lock.Release(context.WithoutCancel(ctx)); failed != nil && !errors.Is(failed, client.ErrLockLost) {
-			a.noteUnreleased(lock, failed)
+			a.noteUnreleased(ownHold(lock), failed)
 		}
 	}
 	return err
 }
 
 // noteUnreleased tells the user how to finish a release that the recorder did not confirm.
-func (a *app) noteUnreleased(lock *client.Lock, why error) {
+func (a *app) noteUnreleased(hold client.Hold, why error) {
 	a.notes.addf("warning: the release of %s was not confirmed: %v\nIf \"varroactl locks list\" still shows it, use: %s",
-		fullName(lock.Owner(), lock.Name()), why, a.releaseLine(lock))
+		fullName(hold.Owner, hold.Name), why, a.releaseLine(hold))
 }
 
-func (a *app) releaseLine(lock *client.Lock) string {
-	own := ownHold(lock)
+func (a *app) releaseLine(own client.Hold) string {
 	return fmt.Sprintf("varroactl locks release --tenant=%s --owner=%s --run=%s --token=%d -- %s",
 		shellWord(a.tenant), shellWord(own.Owner), shellWord(own.Run), own.Token, shellWord(own.Name))
 }

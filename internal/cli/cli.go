@@ -31,7 +31,7 @@ const (
 // Main runs varroactl with the arguments that follow the program's name, and returns its status.
 func Main(args []string) int {
 	if supervise.IsGuard() {
-		return supervise.Guard()
+		return supervise.Guard(executeWill)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, defaultEndpoints: devEndpoints}
 	return a.execute(context.Background(), args)

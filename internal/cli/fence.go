@@ -21,6 +21,8 @@ type fenceFlags struct {
 	lock               string
 	timeout, killAfter duration
 	keepBackground     bool
+
+	locks []string // those that the token is known to be of
 }
 
 func (a *app) fenceCommand() *cobra.Command {
@@ -32,10 +34,13 @@ func (a *app) fenceCommand() *cobra.Command {
 lower one is refused, an equal one runs at once, and a higher one waits until the
 commands of lower ones have ended.
 
+Inside "locks run" it also refuses a shared or counted hold, and the token of another
+lock than the one that FILE was used with before.
+
 The exit status is the command's, or:
   123    the token is lower than one that FILE has seen
   124    the wait ran out
-  125    FILE is damaged, or cannot be used
+  125    FILE is damaged, cannot be used, or belongs to another lock
   126    the command cannot be run
   127    the command was not found
   128+n  signal n ended the command or the wait`,
@@ -55,6 +60,9 @@ The exit status is the command's, or:
 			if flags.token == 0 || file[0] == "" {
 				return usagef("give a FILE that is not empty, and a token above 0")
 			}
+			if flags.locks, err = a.fencedLocks(uint64(flags.token), flags.lock); err != nil {
+				return err
+			}
 			return withStatus(statusNoLock, a.runFenced(cmd.Context(), file[0], argv, &flags))
 		},
 	}
@@ -73,12 +81,7 @@ func (a *app) inheritedToken(lock string) (token number, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if lock != "" {
-		holds = slices.DeleteFunc(holds, func(h client.Hold) bool {
-			names := []string{h.Name, fullName(h.Owner, h.Name)}
-			return !slices.Contains(names, lock) && !slices.Contains(names, strings.TrimSpace(lock))
-		})
-	}
+	holds = holdsNamed(holds, lock)
 	switch {
 	case slices.ContainsFunc(holds, func(h client.Hold) bool { return h.Token != holds[0].Token }):
 		return 0, usagef("this runs inside several holds; say which the file guards with --lock OWNER/NAME, or give --token")
@@ -95,6 +98,24 @@ func (a *app) inheritedToken(lock string) (token number, err error) {
 		return 0, usagef("%s is %q: %w", tokenVariable, text, err)
 	}
 	return token, nil
+}
+
+// holdsNamed keeps the holds that --lock means, which are all if it is empty.
+func holdsNamed(holds []client.Hold, lock string) []client.Hold {
+	return slices.DeleteFunc(slices.Clone(holds), func(h client.Hold) bool {
+		names := []string{h.Name, fullName(h.Owner, h.Name)}
+		return lock != "" && !slices.Contains(names, lock) && !slices.Contains(names, strings.TrimSpace(lock))
+	})
+}
+
+// fencedLocks returns the enclosing locks that a token is of, and refuses a hold that has other holders beside it.
+func (a *app) fencedLocks(token uint64, lock string) ([]string, error) {
+	holds, modes, _ := parseHolds(a.getenv(holdsVariable)) // --token works without them
+	if mode := modes[token]; mode != "" {
+		return nil, usagef("token %d is of a %s hold of %s, and a fence needs an exclusive one: each holder has a token "+
+			"of its own, so the newest would shut out the others", token, mode, strings.Join(locksOfToken(holds, token), ", "))
+	}
+	return locksOfToken(holdsNamed(holds, lock), token), nil
 }
 
 func (a *app) runFenced(ctx context.Context, file string, argv []string, flags *fenceFlags) error {
@@ -138,14 +159,14 @@ var errFenceTimeout = errors.New("the wait ran out")
 func (a *app) enterFence(ctx context.Context, file string, flags *fenceFlags) (*fence.Pass, error) {
 	once, cancel := context.WithTimeoutCause(ctx, 0, errFenceTimeout)
 	defer cancel()
-	pass, err := fence.Enter(once, file, uint64(flags.token))
+	pass, err := fence.Enter(once, file, uint64(flags.token), fence.ForLock(flags.locks...))
 	if !errors.Is(err, errFenceTimeout) || flags.timeout.given && flags.timeout.value == 0 {
 		return pass, err
 	}
-	a.notes.addf("waiting for the work of a lower token on %s to end", file)
+	a.notes.add("waiting: " + strings.TrimSuffix(err.Error(), ": "+errFenceTimeout.Error()))
 	if flags.timeout.given {
 		ctx, cancel = context.WithTimeoutCause(ctx, flags.timeout.value, errFenceTimeout)
 		defer cancel()
 	}
-	return fence.Enter(ctx, file, uint64(flags.token))
+	return fence.Enter(ctx, file, uint64(flags.token), fence.ForLock(flags.locks...))
 }

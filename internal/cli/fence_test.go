@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"fmt"
+	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,6 +25,25 @@ func testFenceWaitsForLowerTokensAndBarsThem(u *user) {
 	u.await(next.stderr, "waiting")
 	u.create("done")
 	running.wantExit(3)
+	next.wantExit(0)
+}
+
+func testFenceNamesAPausedHolder(u *user) {
+	if runtime.GOOS != "linux" {
+		u.Skip("only Linux tells who has a lock")
+	}
+	paused := u.start("fence f --token 1 -- sh -c", untilDone)
+	u.await("token", "\n")
+	paused.signal(syscall.SIGSTOP)
+	u.check(os.Symlink(fmt.Sprintf("/proc/%d/status", paused.Process.Pid), u.dir+"/status"))
+	u.await("status", "State:\tT")
+	next := u.start("fence f --token 2 -- true")
+	u.await(next.stderr, fmt.Sprintf(`pid %d "varroactl" (suspended)`, paused.Process.Pid))
+	if said := u.read(next.stderr); strings.Contains(said, fmt.Sprintf("pid %d ", next.Process.Pid)) {
+		u.Errorf("the waiter names itself: %s", said)
+	}
+	paused.signal(syscall.SIGCONT)
+	u.create("done")
 	next.wantExit(0)
 }
 

@@ -41,40 +41,73 @@ type passedHold struct {
 	Name   string `json:"name"`
 	Run    string `json:"run"`
 	Token  uint64 `json:"token"`
-	Key    string `json:"-"`
+	// Mode is empty if the hold excludes all others.
+	Mode holdMode `json:"mode,omitempty"`
 }
 
-func formatHolds(holds []client.Hold) string {
-	text, err := json.Marshal(view.Each(holds, func(h client.Hold) passedHold { return passedHold(h) }))
+// holdMode is the way in which a hold admits other holders.
+type holdMode string
+
+const (
+	modeShared  holdMode = "shared"
+	modeCounted holdMode = "counted"
+)
+
+func (f *acquireFlags) mode() holdMode {
+	switch {
+	case f.shared:
+		return modeShared
+	case f.limit > 1:
+		return modeCounted
+	}
+	return ""
+}
+
+func formatHolds(holds []client.Hold, modes map[uint64]holdMode) string {
+	text, err := json.Marshal(view.Each(holds, func(h client.Hold) passedHold {
+		return passedHold{h.Tenant, h.Owner, h.Name, h.Run, h.Token, modes[h.Token]}
+	}))
 	must(err)
 	return string(text)
 }
 
-func parseHolds(text string) ([]client.Hold, error) {
+// parseHolds also returns the mode of each token.
+func parseHolds(text string) (holds []client.Hold, modes map[uint64]holdMode, err error) {
+	modes = map[uint64]holdMode{}
 	if strings.TrimSpace(text) == "" {
-		return nil, nil
+		return nil, modes, nil
 	}
 	var passed []passedHold
 	if json.Unmarshal([]byte(text), &passed) != nil || passed == nil {
-		return nil, errors.New("it is not a JSON list of holds")
+		return nil, modes, errors.New("it is not a JSON list of holds")
 	}
-	var holds []client.Hold
 	for i, h := range passed {
 		if h.Tenant == "" || h.Owner == "" || h.Name == "" || h.Run == "" || h.Token == 0 {
-			return nil, fmt.Errorf("hold %d lacks its tenant, owner, name, run or token", i+1)
+			return nil, modes, fmt.Errorf("hold %d lacks its tenant, owner, name, run or token", i+1)
 		}
-		holds = append(holds, client.Hold(h))
+		holds = append(holds, client.Hold{Tenant: h.Tenant, Owner: h.Owner, Name: h.Name, Run: h.Run, Token: h.Token})
+		modes[h.Token] = h.Mode
 	}
-	return holds, nil
+	return holds, modes, nil
 }
 
 // enclosingHolds returns the holds of the "locks run" that this process runs inside.
 func (a *app) enclosingHolds() ([]client.Hold, error) {
-	holds, err := parseHolds(a.getenv(holdsVariable))
+	holds, _, err := parseHolds(a.getenv(holdsVariable))
 	if err != nil {
 		return nil, usagef("%s is malformed: %w\n%s", holdsVariable, err, outsideAdvice)
 	}
 	return holds, nil
+}
+
+// locksOfToken returns, as OWNER/NAME, the locks among the holds that have the token.
+func locksOfToken(holds []client.Hold, token uint64) (names []string) {
+	for _, hold := range holds {
+		if hold.Token == token {
+			names = append(names, fullName(hold.Owner, hold.Name))
+		}
+	}
+	return names
 }
 
 // ownerOfToken returns the owner of the enclosing hold that has this name and token, or "".
@@ -89,7 +122,11 @@ func (a *app) ownerOfToken(name string, token number) string {
 }
 
 // commandEnv returns env with this lock's variables in place of an outer lock's.
-func (a *app) commandEnv(env []string, lock *client.Lock, self contact) []string {
+func (a *app) commandEnv(env []string, lock *client.Lock, mode holdMode, self contact) []string {
+	_, modes, _ := parseHolds(a.getenv(holdsVariable)) // if it is malformed, the lock is outside those holds
+	if !lock.Reentered() {
+		modes[lock.Token()] = mode
+	}
 	own := ownHold(lock)
 	contacts, err := json.Marshal(append(a.contacts(), self))
 	must(err)
@@ -98,7 +135,7 @@ func (a *app) commandEnv(env []string, lock *client.Lock, self contact) []string
 		{nameVariable, own.Name},
 		{tenantVariable, own.Owner},
 		{runVariable, lock.Run()},
-		{holdsVariable, formatHolds(lock.Scope())},
+		{holdsVariable, formatHolds(lock.Scope(), modes)},
 		{contactsVariable, string(contacts)},
 		{outerEndpoints, a.endpoints},
 		{outerInsecure, strconv.FormatBool(a.insecure)},

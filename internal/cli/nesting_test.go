@@ -96,11 +96,12 @@ func FuzzHolds(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		first, err := parseHolds(text)
+		first, modes, err := parseHolds(text)
 		if err != nil {
 			return
 		}
-		if second, err := parseHolds(formatHolds(first)); err != nil || !reflect.DeepEqual(first, second) {
+		second, again, err := parseHolds(formatHolds(first, modes))
+		if err != nil || !reflect.DeepEqual(first, second) || !reflect.DeepEqual(modes, again) {
 			t.Errorf("%q gave %v, and that gave %v, %v", text, first, second, err)
 		}
 	})

@@ -37,6 +37,7 @@ VARROA_LOCK_TENANT (the lock's owner) and VARROA_LOCK_RUN. Signals are passed on
 it. If the lock is lost, the command and its descendants get TERM and then KILL,
 so that they are dead before the lease can lapse. What the command leaves running
 in the background is stopped before the release, but for a daemon in a session of its own.
+If varroactl is killed, its guard process stops the command, and then releases the lock.
 
 Several locks are granted together or not at all. A "locks run" inside the command
 nests: it inherits the run, the tenant and the endpoints, re-enters a lock that is
@@ -134,11 +135,12 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 	status, err := supervise.Run(h, supervise.Command{
 		Path:  path,
 		Args:  argv,
-		Env:   a.commandEnv(os.Environ(), lock, self),
+		Env:   a.commandEnv(os.Environ(), lock, flags.mode(), self),
 		Grace: flags.killAfter.value,
 		// The lock's context ends about twice this early, which leaves the first half for TERM.
 		Margin:         min(lease/10, 2*time.Second),
 		KeepBackground: flags.keepBackground,
+		Will:           a.will(lock),
 	}, signals)
 	stopListening()
 	if h.releasedEarly() {
@@ -155,7 +157,7 @@ func (a *app) letGo(ctx context.Context, o ops.Direct, lock *client.Lock, status
 			return fmt.Errorf("%w: %w; stop them before the enclosing hold of %s ends", client.ErrLockLost, ended, name)
 		}
 		return fmt.Errorf("%w: %w, so %s was not released\nStop them, and then use: %s",
-			client.ErrLockLost, ended, name, a.releaseLine(lock))
+			client.ErrLockLost, ended, name, a.releaseLine(ownHold(lock)))
 	}
 	var lost error
 	known := lock.Context().Err() != nil && !errors.Is(context.Cause(lock.Context()), client.ErrReleased)
@@ -169,7 +171,7 @@ func (a *app) letGo(ctx context.Context, o ops.Direct, lock *client.Lock, status
 	}
 	released := lock.Release(ctx)
 	if unconfirmed := unconfirmedRelease(released); unconfirmed != nil {
-		a.noteUnreleased(lock, unconfirmed)
+		a.noteUnreleased(ownHold(lock), unconfirmed)
 	}
 	if refused, ok := errors.AsType[*client.Error](released); ok && !known && refused.Code == client.ErrLockLost {
 		lost = refused // it says how the hold ended

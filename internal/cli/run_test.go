@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -143,11 +144,46 @@ func testFrozenHolderIsDeadBeforeTheNextStarts(u *user) {
 }
 
 func testKilledHolderTakesItsCommandAlong(u *user) {
-	holder, next := contend(u, "")
+	holder, next := contend(u, "--ttl 1h --lock cache --keep-background")
 	holder.signal(syscall.SIGKILL)
-	u.awaitClaims("a releasing, b waiting")
-	u.start("locks force-release killed/db --run a --reason killed").wantExit(0)
 	next.wantExit(0)
+	u.await(holder.stderr, "released killed/db, killed/cache,")
+	u.wantClaims("")
+}
+
+func testKilledHolderFreesNestedLocks(u *user) {
+	holder := u.start("locks run db --ttl 1h -- varroactl locks run cache --ttl 1h -- sh -c", stubborn)
+	u.await("pids", "\n")
+	next := u.start("locks run cache -- sh -c", noneAlive)
+	u.await(next.stderr, "position 1")
+	holder.signal(syscall.SIGKILL)
+	next.wantExit(0)
+	u.awaitClaims("")
+}
+
+func testKilledReentryLeavesTheOuterHold(u *user) {
+	// The pipe to cat stays open until the inner guard has exited.
+	const script = `for names in db db,cache; do
+		varroactl locks run $names -- sh -c 'read _ _ _ holder _ </proc/$PPID/stat; kill -KILL $holder; sleep 600' | cat
+	done; ` + untilDone
+	if runtime.GOOS != "linux" {
+		u.Skip("the command finds its holder in /proc")
+	}
+	outer := u.start("locks run db --run a -- sh -c", script)
+	u.await("token", "\n")
+	u.wantClaims("a held")
+	u.create("done")
+	outer.wantExit(3, "released killed-reentry/cache, because")
+}
+
+func testGuardThatCannotReleaseSaysSo(u *user) {
+	endpoint, cut := u.cable()
+	p := u.start("locks run db --run a --ttl 1h --request-timeout 0.3 --endpoints "+endpoint+" -- sh -c", untilDone)
+	u.await("token", "\n")
+	cut()
+	p.signal(syscall.SIGKILL)
+	u.await(p.stderr, "use: varroactl locks release")
+	u.wantClaims("a held")
 }
 
 func testUnconfirmedReleaseKeepsTheStatus(u *user) {

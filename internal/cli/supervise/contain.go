@@ -56,14 +56,14 @@ func Contain(ctx context.Context, cmd Command, input, output *os.File) (status i
 		err = ErrStopped
 	}
 	if !t.goneGiven(reap()) {
-		t.signal(syscall.SIGTERM, true)
-		t.signal(syscall.SIGCONT, true)
+		t.terminate(true)
+		t.signal(syscall.SIGCONT)
 	}
 	for killAt := time.Now().Add(cmd.Grace); !t.goneGiven(reap()); time.Sleep(killInterval) {
 		if late := time.Since(killAt); late > 2*killPatience {
 			return 0, ErrSurvivors
 		} else if late > 0 {
-			t.signal(syscall.SIGKILL, true)
+			t.signal(syscall.SIGKILL)
 		}
 	}
 	return status, err

@@ -25,6 +25,8 @@ const (
 	killInterval = 10 * time.Millisecond
 	// killPatience is the least time for which KILL is repeated before survivors are reported.
 	killPatience = 5 * time.Second
+	// nestedPatience is how long KILL spares the guard of a nested holder, which has a lock to release.
+	nestedPatience = 2 * time.Second
 	// terminalInterval is how often a command that waits for the terminal is looked after. A shell
 	// sends no signal when it brings a running job to the foreground.
 	terminalInterval = 50 * time.Millisecond
@@ -35,8 +37,10 @@ const (
 // IsGuard reports whether [Run] started this process. If so, main must exit with [Guard]'s status.
 func IsGuard() bool { return len(os.Args) == 2 && os.Args[0] == guardName }
 
-// Guard is the main function of the guard process.
-func Guard() int {
+// Guard is the main function of the guard process. If the holder dies before it has dismissed the guard, execute gets
+// the [Command.Will], once the command has been stopped or is sure never to start. If survivors is true, some of the
+// command's processes still run, so the lease must not be given up.
+func Guard(execute func(will []byte, survivors bool)) int {
 	// The command's parent-death signal is tied to the thread that starts it.
 	runtime.LockOSThread()
 	fd, err := strconv.Atoi(os.Args[1])
@@ -44,26 +48,37 @@ func Guard() int {
 		return 2
 	}
 	syscall.CloseOnExec(fd)
-	g := &guard{link: newLink[report, order](fd), wake: make(chan os.Signal, 1), asked: make(chan os.Signal, 1)}
+	g := &guard{
+		link: newLink[report, order](fd),
+		wake: make(chan os.Signal, 1), asked: make(chan os.Signal, 1), caught: make(chan os.Signal, linkBacklog),
+	}
 	defer g.link.close()
 	// Caught and dropped, not ignored, because the command would inherit that.
-	notify(make(chan os.Signal, 1), append(endSignals(), syscall.SIGTSTP, syscall.SIGPIPE)...)
+	notify(make(chan os.Signal, 1), syscall.SIGTSTP, syscall.SIGPIPE)
+	notify(g.caught, endSignals()...)
 	signal.Notify(g.wake, syscall.SIGCHLD)
 	signal.Notify(g.asked, syscall.SIGTTIN)
 
-	first := <-g.link.received
-	if first.Start == nil {
-		return 2
+	will := (<-g.link.received).Will
+	if o := <-g.link.received; o.Start != nil {
+		g.start, g.validUntil = *o.Start, o.ValidUntil
+		g.cancels = cancels{grace: g.Command.Grace, direct: map[syscall.Signal]instant{}}
+		if g.tree, err = adoptDescendants(); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", guardName, err)
+			return 1
+		}
+		g.terminal = openTerminal(g.HolderGroup)
+		defer g.terminal.close()
+		g.run()
+		g.link.send(report{Result: &g.result})
 	}
-	g.start, g.validUntil = *first.Start, first.ValidUntil
-	if g.tree, err = adoptDescendants(); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", guardName, err)
-		return 1
+	// A live holder dismisses the guard by killing it, so only the holder's death ends this.
+	for range g.link.received { //nolint:revive // late orders mean nothing
 	}
-	g.terminal = openTerminal(g.HolderGroup)
-	defer g.terminal.close()
-	g.run()
-	g.link.send(report{Result: &g.result})
+	if will != nil {
+		signal.Ignore(syscall.SIGTTOU) // it may write to the terminal from the background
+		execute(will, g.result.Survivors)
+	}
 	return 0
 }
 
@@ -73,25 +88,28 @@ type guard struct {
 	link     *link[report, order]
 	wake     chan os.Signal
 	asked    chan os.Signal // a nested guard wants the terminal
+	caught   chan os.Signal // end signals that were sent to the guard itself
 	tree     *tree
 	terminal *terminal
 	noted    []string
 
-	validUntil instant
-	exited     bool
-	diedOf     syscall.Signal
-	toldToEnd  []syscall.Signal // those forwarded so far
-	killAt     instant          // set once TERM has gone out
-	giveUpAt   instant          // set once KILL has gone out
-	sweep      sweep
-	result     result
+	validUntil   instant
+	exited       bool
+	exitedAt     instant
+	diedOf       syscall.Signal
+	cancels      cancels
+	groupHadTerm bool
+	killAt       instant // set once TERM has gone out
+	giveUpAt     instant // set once KILL has gone out
+	sweep        sweep
+	result       result
 
 	wantsTerminal  bool
 	askedForTheJob bool
 }
 
 func (g *guard) run() {
-	if now() >= g.termAt() {
+	if now() >= g.termAt() || os.Getppid() != g.Holder {
 		g.result.Stopped = true
 		return
 	}
@@ -119,8 +137,10 @@ func (g *guard) run() {
 			g.cutShort(min(g.Command.Grace, orphanGrace))
 		case <-g.asked:
 			g.wantsTerminal = true
+		case sig := <-g.caught:
+			g.signalled(number(sig))
 		case <-g.wake:
-		case <-time.After(pause):
+		case <-time.After(g.cancels.shorten(pause, now())):
 		}
 	}
 }
@@ -151,12 +171,9 @@ func (g *guard) termAt() instant { return g.validUntil.add(-g.Command.Margin * 3
 // step does what is due, and says how long nothing will be, or that the guard's work is done.
 func (g *guard) step() (pause time.Duration, done bool) {
 	childless := g.reap()
-	if g.killAt == 0 && g.exited {
-		if g.endedAbruptly() {
-			g.terminate(g.Command.Grace)
-		} else if g.tree.goneGiven(childless) || g.Command.KeepBackground || g.stopLeftovers() {
-			return 0, true
-		}
+	g.passCancels()
+	if g.killAt == 0 && g.exited && g.windUp(childless) {
+		return 0, true
 	}
 	if now() >= g.termAt() {
 		g.cutShort(g.Command.Grace)
@@ -178,11 +195,24 @@ func (g *guard) step() (pause time.Duration, done bool) {
 	return time.Duration(g.termAt() - now()), false
 }
 
+// windUp deals with what the command has left behind, and reports whether nothing more is to be stopped.
+func (g *guard) windUp(childless bool) (done bool) {
+	switch {
+	case g.tree.goneGiven(childless):
+		return true
+	case !g.endedAbruptly():
+		return g.Command.KeepBackground || g.stopLeftovers()
+	case now() >= g.exitedAt.add(broadcastWindow):
+		g.terminate(g.Command.Grace)
+	}
+	return false
+}
+
 // endedAbruptly reports whether the command had no chance, or no wish, to finish its work. A
 // status above 128 is how a shell script passes on that a signal ended its own command.
 func (g *guard) endedAbruptly() bool {
 	const lastSignal = 64
-	return len(g.toldToEnd) > 0 || g.result.Stopped || g.result.Status > 128 && g.result.Status <= 128+lastSignal
+	return len(g.cancels.caught) > 0 || g.result.Stopped || g.result.Status > 128 && g.result.Status <= 128+lastSignal
 }
 
 // reap collects every child that has news, and reports whether none is left.
@@ -196,13 +226,19 @@ func (g *guard) reap() (childless bool) {
 			return errors.Is(err, syscall.ECHILD)
 		case pid != g.tree.group || g.exited:
 		case status.Exited():
-			g.exited, g.result.Status = true, status.ExitStatus()
+			g.commandExited(status.ExitStatus())
 		case status.Signaled():
-			g.exited, g.diedOf, g.result.Status = true, status.Signal(), signalStatus(status.Signal())
+			g.diedOf = status.Signal()
+			g.commandExited(signalStatus(g.diedOf))
 		default:
 			g.commandSuspended(status.StopSignal())
 		}
 	}
+}
+
+func (g *guard) commandExited(status int) {
+	g.exited, g.exitedAt, g.result.Status = true, now(), status
+	g.markTyped()
 }
 
 func (g *guard) obey(o order) {
@@ -214,12 +250,7 @@ func (g *guard) obey(o order) {
 	case o.Signal == syscall.SIGTTIN, o.Signal == syscall.SIGTTOU:
 		g.shareTerminal()
 	case slices.Contains(endSignals(), o.Signal):
-		if !slices.Contains(g.toldToEnd, o.Signal) {
-			g.toldToEnd = append(g.toldToEnd, o.Signal)
-		}
-		// To the group, as a terminal would: a shell waits for its child before it acts on a signal.
-		g.tree.signalGroup(o.Signal)
-		g.tree.signalGroup(syscall.SIGCONT)
+		g.pass(g.cancels.add(o.Signal, now()))
 	case o.Signal == syscall.SIGWINCH:
 		g.tree.signalGroup(o.Signal)
 	case !g.exited:
@@ -231,31 +262,40 @@ func (g *guard) obey(o order) {
 // cutShort stops the command because the lease is over, or nobody is left to renew it.
 func (g *guard) cutShort(grace time.Duration) {
 	g.result.Stopped = true
+	if !g.exited {
+		// It may have carried on after an earlier signal, as a server does after HUP.
+		clear(g.tree.reached)
+	}
 	g.terminate(grace)
 }
 
-// terminate sends TERM to every process that has not had it, and sets the time for KILL.
+// terminate sends TERM to every process that has not been told to end, and sets the time for KILL.
 func (g *guard) terminate(grace time.Duration) {
 	killAt := now().add(grace)
 	if g.killAt != 0 {
 		g.killAt = min(g.killAt, killAt)
 		return
 	}
-	g.killAt = killAt
-	g.tree.signal(syscall.SIGTERM, !slices.Contains(g.toldToEnd, syscall.SIGTERM))
-	g.tree.signal(syscall.SIGCONT, true)
+	g.killAt, g.cancels.pending = killAt, nil
+	g.tree.terminate(!g.groupHadTerm)
+	g.tree.signal(syscall.SIGCONT)
 }
 
 // escalate sends KILL once it is time, and again for whatever was forked meanwhile.
 func (g *guard) escalate() (pause time.Duration, done bool) {
 	t := now()
-	if due := min(g.killAt, g.validUntil.add(-g.Command.Margin)); t < due {
+	latest := g.validUntil.add(-g.Command.Margin)
+	if due := min(g.killAt, latest); t < due {
 		return min(killInterval, time.Duration(due-t)), false
 	}
 	if g.giveUpAt == 0 {
 		g.giveUpAt = t.add(killPatience)
 	}
-	g.tree.signal(syscall.SIGKILL, true)
+	if t < min(g.killAt.add(nestedPatience), latest) {
+		g.tree.killAllButGuards()
+	} else {
+		g.tree.signal(syscall.SIGKILL)
+	}
 	if t < g.giveUpAt {
 		return killInterval, false
 	}

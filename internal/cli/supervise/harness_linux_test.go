@@ -86,6 +86,11 @@ func (s *scene) wantNoProcesses() {
 	}
 }
 
+func (s *scene) awaitNoProcesses() {
+	s.Helper()
+	s.eventually("all are dead", func() bool { return len(s.processes()) == 0 })
+}
+
 func (s *scene) eventually(what string, holds func() bool) {
 	s.Helper()
 	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {

@@ -56,7 +56,8 @@ func (g *guard) shareTerminal() {
 }
 
 func (g *guard) returnTerminal() {
-	byKeyboard := g.diedOf == syscall.SIGINT && g.terminal.isWith(g.tree.group) && !slices.Contains(g.toldToEnd, syscall.SIGINT)
+	forwarded := slices.Contains(g.cancels.caught, syscall.SIGINT)
+	byKeyboard := g.diedOf == syscall.SIGINT && g.terminal.isWith(g.tree.group) && !forwarded
 	g.terminal.restore(g.tree.group, g.endedAbruptly())
 	if byKeyboard {
 		// The rest of the job missed this Ctrl-C, and a script would go on to its next step.

@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"slices"
 	"syscall"
 	"time"
 )
@@ -35,6 +36,9 @@ func (g *guard) stopLeftovers() (done bool) {
 		signalEach(left, syscall.SIGTERM)
 		signalEach(left, syscall.SIGCONT)
 	case t >= g.sweep.killAt:
+		if t < g.sweep.killAt.add(nestedPatience) {
+			left = slices.DeleteFunc(left, isGuard)
+		}
 		signalEach(left, syscall.SIGKILL)
 		if t > g.sweep.killAt.add(killPatience) {
 			g.note(cannotKill)

@@ -31,7 +31,8 @@ func (i instant) add(d time.Duration) instant { return i + instant(d) }
 
 // order is a message from the holder to the guard.
 type order struct {
-	Start      *start // in the first order only
+	Will       []byte // in the first order only
+	Start      *start // in the second order only
 	ValidUntil instant
 	Signal     syscall.Signal // the holder caught it
 	Stop       bool           // the lease is lost
@@ -39,6 +40,7 @@ type order struct {
 
 type start struct {
 	Command     Command
+	Holder      int
 	HolderGroup int
 	OuterGuard  int
 }

@@ -19,7 +19,8 @@ import (
 // The test binary also plays a holder, its guard, and a command that records signals.
 func TestMain(m *testing.M) {
 	if IsGuard() {
-		os.Exit(Guard())
+		awaitFile(os.Getenv("GUARD_AWAITS"))
+		os.Exit(Guard(executeWill))
 	}
 	if name := filepath.Base(os.Args[0]); name != "holder" && name != "probe" {
 		// A test run that ignores these, as under nohup, must not pass that on.
@@ -70,6 +71,22 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// awaitFile holds this process up, if there is a name, and says so in the file "awaiting".
+func awaitFile(name string) {
+	if name == "" {
+		return
+	}
+	appendLine("awaiting", name)
+	for !exists(name) {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// executeWill adds the will to the file "executed", with the number of processes that the guard still has below it.
+func executeWill(will []byte, survivors bool) {
+	appendLine("executed", fmt.Sprintf("%s, %d left, survivors: %t", will, len(new(tree).members()), survivors))
+}
+
 func durationFromEnv(name string, fallback time.Duration) time.Duration {
 	if d, err := time.ParseDuration(os.Getenv(name)); err == nil {
 		return d
@@ -81,13 +98,16 @@ func durationFromEnv(name string, fallback time.Duration) time.Duration {
 func holderMain() int {
 	note := func(text string) { appendLine("notes", text) }
 	_, signals := Catch(context.Background(), note)
+	defer signals.Stop()
 	lease := newFileLease(durationFromEnv("TTL", time.Hour))
 	path, err := Find(os.Args[1])
 	status := 0
 	if err == nil {
 		cmd := Command{Path: path, Args: os.Args[1:], Env: os.Environ(), Grace: durationFromEnv("GRACE", time.Hour), Margin: testMargin}
 		cmd.KeepBackground = os.Getenv("KEEP") != ""
+		cmd.Will = []byte(os.Getenv("WILL"))
 		status, err = Run(lease, cmd, signals)
+		awaitFile(os.Getenv("HOLDER_AWAITS"))
 	}
 	if err == nil {
 		return status

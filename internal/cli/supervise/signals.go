@@ -60,6 +60,7 @@ type Signals struct {
 	caught, suspensions chan os.Signal
 	note                func(string)
 	stopContext         func()
+	guard               *guardProcess // that of the last Run
 }
 
 // Catch is [UntilInterrupted] for a process that is about to hold a lease. The process also
@@ -79,12 +80,20 @@ func Catch(ctx context.Context, note func(string)) (context.Context, *Signals) {
 	return ctx, s
 }
 
-// Stop lets signals end this process again.
+// Stop dismisses the guard, and lets signals end this process again. Call it once the lease has been given up.
 func (s *Signals) Stop() {
+	s.dismissGuard()
 	s.stopContext()
 	signal.Stop(s.caught)
 	signal.Stop(s.suspensions)
 	close(s.suspensions)
+}
+
+func (s *Signals) dismissGuard() {
+	if s.guard != nil {
+		s.guard.dismiss()
+		s.guard = nil
+	}
 }
 
 func (s *Signals) refuseSuspension() {

@@ -3,8 +3,10 @@
 // Three processes take part. The holder calls [Run] and renews the lease. The guard is a second
 // copy of the same program, and the parent of the command. The guard knows when the lease ends,
 // so it stops the command even if the holder is killed or frozen; if the guard fails, the holder
-// does it. Each of the three has a process group of its own, so that a signal sent to a group
-// reaches the command once, and cannot take holder and guard out together.
+// does it. The guard of a killed holder then gives the lease up in the holder's place.
+//
+// Each of the three has a process group of its own, so that a signal sent to a group reaches the
+// command once, and cannot take holder and guard out together.
 //
 // The package touches processes, signals and the terminal. It knows nothing of the recorder.
 package supervise
@@ -49,6 +51,8 @@ type Command struct {
 	Margin time.Duration
 	// KeepBackground spares all that the command leaves behind when it exits by its own choice.
 	KeepBackground bool
+	// Will tells the guard how to give the lease up if the holder dies. See [Guard].
+	Will []byte
 }
 
 // The ways in which [Run] can end without a status of the command's own choosing.
@@ -67,8 +71,12 @@ var (
 // What a command leaves behind is stopped before Run returns. If the command exited by its own
 // choice, a daemon in a session of its own is spared.
 //
-// Run changes how this process treats signals and orphans, so the process should exit soon after.
+// The guard stays until [Signals.Stop] or the next Run, so that it can still execute the will if
+// this process dies before it has given the lease up.
+//
+// Run changes how this process treats signals and orphans, so the process should have no other work.
 func Run(lease Lease, cmd Command, signals *Signals) (status int, err error) {
+	signals.dismissGuard()
 	if sig, ok := signals.pendingEnd(); ok {
 		return signalStatus(sig), nil
 	}
@@ -81,19 +89,17 @@ func Run(lease Lease, cmd Command, signals *Signals) (status int, err error) {
 	if h.tree, err = adoptDescendants(); err != nil {
 		return 0, err
 	}
-	guard, link, err := startGuard(cmd.Env)
-	if err != nil {
+	if h.guard, err = startGuard(cmd); err != nil {
 		return 0, fmt.Errorf("start the guard process: %w", err)
 	}
-	defer link.close()
-	h.guard = guard
 	signal.Notify(signals.caught, syscall.SIGTTIN, syscall.SIGTTOU)
 
-	result := h.watch(link)
-	_, _ = guard.Wait() // its status adds nothing to its report, or to the lack of one
+	result := h.watch(h.guard.link)
 	if result == nil {
+		h.guard.dismiss()
 		return 0, h.takeOver()
 	}
+	signals.guard = h.guard
 	return result.outcome(cmd.Args[0])
 }
 
@@ -104,13 +110,15 @@ type holder struct {
 	signals  *Signals
 	terminal *terminal
 	tree     *tree
-	guard    *os.Process
+	guard    *guardProcess
 }
 
 // watch keeps the guard informed until it reports the result. It returns nil if the guard died.
 func (h *holder) watch(link *link[order, report]) *result {
 	told := h.lease.ValidUntil()
-	link.send(order{ValidUntil: instantOf(told), Start: &start{Command: h.cmd, HolderGroup: syscall.Getpgrp(), OuterGuard: outerGuard()}})
+	link.send(order{ValidUntil: instantOf(told), Start: &start{
+		Command: h.cmd, Holder: os.Getpid(), HolderGroup: syscall.Getpgrp(), OuterGuard: outerGuard(),
+	}})
 	poll := time.NewTicker(max(h.cmd.Margin/4, time.Millisecond))
 	defer poll.Stop()
 	lost := h.lease.Context().Done()
@@ -155,7 +163,7 @@ func (h *holder) takeOver() error {
 		if now := time.Now(); now.After(giveUp) && now.After(h.lease.ValidUntil()) {
 			return ErrSurvivors
 		}
-		h.tree.signal(syscall.SIGKILL, true)
+		h.tree.signal(syscall.SIGKILL)
 	}
 	if h.lease.Context().Err() != nil {
 		return ErrStopped
@@ -163,11 +171,25 @@ func (h *holder) takeOver() error {
 	return ErrGuardFailed
 }
 
+// guardProcess is the guard, as its holder sees it.
+type guardProcess struct {
+	*os.Process
+	link *link[order, report]
+}
+
+// dismiss ends a guard that has reported or died. The link closes last, since a live guard takes that for the
+// holder's death.
+func (g *guardProcess) dismiss() {
+	_ = g.Kill()
+	_, _ = g.Wait() // its status adds nothing to its report, or to the lack of one
+	g.link.close()
+}
+
 // startGuard starts this program again, under the guard's name.
-func startGuard(env []string) (*os.Process, *link[order, report], error) {
+func startGuard(cmd Command) (*guardProcess, error) {
 	self, err := executable()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// The guard inherits its end under the number that it has here. Moving it to 3, as os/exec
 	// would, takes that number from a command that was started with 3<file.
@@ -178,19 +200,22 @@ func startGuard(env []string) (*os.Process, *link[order, report], error) {
 	}
 	syscall.ForkLock.RUnlock()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	defer func() { _ = syscall.Close(ends[1]) }()
+	// Sent ahead, so that the guard finds the will even if this process dies while the guard is starting.
+	link := newLink[order, report](ends[0])
+	link.send(order{Will: cmd.Will})
 	guard, err := os.StartProcess(self, []string{guardName, strconv.Itoa(ends[1])}, &os.ProcAttr{
-		Env:   env,
+		Env:   cmd.Env,
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})
+	_ = syscall.Close(ends[1])
 	if err != nil {
-		_ = syscall.Close(ends[0])
-		return nil, nil, err
+		link.close()
+		return nil, err
 	}
-	return guard, newLink[order, report](ends[0]), nil
+	return &guardProcess{guard, link}, nil
 }
 
 // outerGuard returns this process's parent if that is a guard, and otherwise 0.

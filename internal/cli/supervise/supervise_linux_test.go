@@ -27,7 +27,10 @@ until [ -s forker.pid ]; do sleep 0.01; done
 echo $PPID >guard.pid
 wait`
 
-const stoppedInTime = "the command was stopped; lease valid: true\n"
+const (
+	stoppedInTime  = "the command was stopped; lease valid: true\n"
+	executedSafely = ", 0 left, survivors: false\n"
+)
 
 func TestStatus(t *testing.T) {
 	t.Parallel()
@@ -117,25 +120,72 @@ func TestCommandDoesNotStartOnASpentLease(t *testing.T) {
 
 func TestKilledHolder(t *testing.T) {
 	t.Parallel()
-	s := hold(t, stubborn)
+	s := hold(t, stubborn, "WILL=w", "KEEP=1")
 	s.pid("guard.pid")
 	s.kill(-s.cmd.Process.Pid, syscall.SIGKILL)
-	s.eventually("all are dead", func() bool { return len(s.processes()) == 0 })
+	s.awaitNoProcesses()
+	s.wantFile("executed", "w"+executedSafely)
+}
+
+func TestHolderKilledBeforeTheStart(t *testing.T) {
+	t.Parallel()
+	s := hold(t, "echo ran >ran", "WILL=w", "GUARD_AWAITS=go")
+	s.await("awaiting", "go")
+	s.kill(s.cmd.Process.Pid, syscall.SIGKILL)
+	s.wantStatus(-1)
+	s.write("go", "")
+	s.awaitNoProcesses()
+	s.wantFile("ran", "")
+	s.wantFile("executed", "w"+executedSafely)
+}
+
+func TestHolderKilledAfterTheEnd(t *testing.T) {
+	t.Parallel()
+	s := hold(t, "true", "WILL=w", "HOLDER_AWAITS=never")
+	s.await("awaiting", "never")
+	s.kill(s.cmd.Process.Pid, syscall.SIGKILL)
+	s.awaitNoProcesses()
+	s.wantFile("executed", "w"+executedSafely)
+}
+
+func TestLiveHolderKeepsItsWill(t *testing.T) {
+	t.Parallel()
+	s := hold(t, "true", "WILL=w")
+	s.wantStatus(0)
+	s.wantNoProcesses()
+	s.wantFile("executed", "")
+}
+
+func TestNestedGuardOutlivesTheKill(t *testing.T) {
+	t.Parallel()
+	const inner = `WILL=inner holder sh -c 'trap "" TERM; echo $$ >sh.pid; sleep 600' & until [ -s sh.pid ]; do sleep 0.01; done`
+	s := hold(t, inner+"; wait", "WILL=outer")
+	s.pid("sh.pid")
+	s.kill(s.cmd.Process.Pid, syscall.SIGKILL)
+	s.awaitNoProcesses()
+	s.wantFile("executed", "inner"+executedSafely+"outer"+executedSafely)
+
+	s = hold(t, inner, "GRACE=100ms") // as a leftover
+	s.wantStatus(0)
+	s.wantFile("executed", "inner"+executedSafely)
 }
 
 func TestFrozenHolder(t *testing.T) {
 	t.Parallel()
-	s := hold(t, stubborn, "TTL=4s")
-	s.pid("guard.pid")
+	s := hold(t, stubborn, "TTL=4s", "WILL=w")
+	guard := s.pid("guard.pid")
 	s.kill(-s.cmd.Process.Pid, syscall.SIGSTOP)
 	leaseEnd := time.Now().Add(4 * time.Second)
-	s.eventually("only the holder is left", func() bool { return slices.Equal(s.processes(), []int{s.cmd.Process.Pid}) })
+	s.eventually("only the holder and its guard are left", func() bool {
+		return !slices.ContainsFunc(s.processes(), func(pid int) bool { return pid != s.cmd.Process.Pid && pid != guard })
+	})
 	if late := time.Since(leaseEnd); late > 0 {
 		t.Errorf("the command outlived the lease by %v", late)
 	}
 	s.kill(s.cmd.Process.Pid, syscall.SIGCONT)
 	s.wantStatus(statusNoLock)
 	s.await("notes", ErrStopped.Error())
+	s.wantFile("executed", "")
 }
 
 func TestKilledGuard(t *testing.T) {
@@ -167,7 +217,7 @@ func TestKilledHolderAndGuard(t *testing.T) {
 	s.kill(s.cmd.Process.Pid, syscall.SIGSTOP)
 	s.kill(guard, syscall.SIGKILL)
 	s.kill(s.cmd.Process.Pid, syscall.SIGKILL)
-	s.eventually("the command is dead", func() bool { return len(s.processes()) == 0 })
+	s.awaitNoProcesses()
 }
 
 func TestSignalsArriveOnce(t *testing.T) {
@@ -268,8 +318,8 @@ func FuzzParseStat(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		parseStat(1, []byte(name))
-		got, ok := parseStat(9, []byte("9 ("+name+") S 8 7 6 0 -1 4194560\n"))
-		if want := (process{pid: 9, parent: 8, group: 7, session: 6}); !ok || got != want {
+		got, ok := parseStat(9, []byte("9 ("+name+") S 8 7 6"+strings.Repeat(" 0", 26)+" 5 0\n"))
+		if want := (process{pid: 9, parent: 8, group: 7, session: 6, name: name, ignored: 5}); !ok || got != want {
 			t.Errorf("got %+v, %t; want %+v", got, ok, want)
 		}
 	})

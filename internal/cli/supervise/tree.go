@@ -11,7 +11,17 @@ type tree struct {
 	group int
 	// spared are children that this process had before, such as the tee of 2> >(tee log).
 	spared map[int]bool
+	// reached says of each process that existed at a cancel whether a signal has told it to end.
+	reached map[int]bool
 }
+
+// audience is the part of a tree that a signal went to.
+type audience int
+
+const (
+	commandGroup audience = iota
+	wholeTree
+)
 
 func (t *tree) signalGroup(sig syscall.Signal) {
 	if t.group > 0 {

@@ -5,14 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// executable works even if the program's file was replaced during the wait for the lock.
-func executable() (string, error) { return "/proc/self/exe", nil }
+// selfLink works even if the program's file was replaced during the wait for the lock.
+const selfLink = "/proc/self/exe"
+
+func executable() (string, error) { return selfLink, nil }
 
 func commandAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
@@ -40,23 +45,64 @@ func hasChildren() bool {
 	return !errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
 }
 
-// signal sends sig once to each process, with or without those in the command's own group.
-func (t *tree) signal(sig syscall.Signal, groupToo bool) {
+// signal sends sig once to each process.
+func (t *tree) signal(sig syscall.Signal) {
 	if sig == syscall.SIGKILL {
 		t.signalGroup(sig) // reading /proc takes a while on a large machine
 	}
-	// Listed first, so that what a handler of TERM starts in order to clean up does not get it.
-	members := t.members()
-	if groupToo {
+	t.signalExcept(sig, t.members(), nil)
+}
+
+// killAllButGuards leaves the guards of nested holders alive, so that they can release their locks.
+func (t *tree) killAllButGuards() {
+	t.signalGroup(syscall.SIGKILL)
+	members, guards := t.members(), map[int]bool{}
+	for _, p := range members {
+		guards[p.pid] = p.isGuard()
+	}
+	t.signalExcept(syscall.SIGKILL, members, guards)
+}
+
+// markReached notes that an audience gets one of the signals. It does not reach a process that ignores them all.
+func (t *tree) markReached(to audience, signals ...syscall.Signal) {
+	if t.reached == nil {
+		t.reached = map[int]bool{}
+	}
+	for _, p := range t.members() {
+		addressed := to == wholeTree || p.group == t.group
+		t.reached[p.pid] = t.reached[p.pid] || addressed && slices.ContainsFunc(signals, p.heeds)
+	}
+}
+
+// terminate sends TERM to each process that has not been told to end, with or without the command's own group. It
+// leaves out what such a process has started since, in order to clean up, and what a nested holder will tell.
+func (t *tree) terminate(groupToo bool) {
+	members, nested, told, except := t.members(), map[int]bool{}, map[int]bool{}, map[int]bool{}
+	for _, p := range members { // parents come first
+		reached, known := t.reached[p.pid]
+		nested[p.pid] = nested[p.parent] || p.isGuard()
+		told[p.pid] = reached || !known && told[p.parent]
+		except[p.pid] = nested[p.pid] || told[p.pid] || !groupToo && p.group == t.group
+	}
+	t.signalExcept(syscall.SIGTERM, members, except)
+}
+
+// signalExcept signals whole groups where it can, because no fork escapes a group's signal.
+func (t *tree) signalExcept(sig syscall.Signal, members []process, except map[int]bool) {
+	split := map[int]bool{}
+	for _, p := range members {
+		split[p.group] = split[p.group] || except[p.pid]
+	}
+	if !split[t.group] {
 		t.signalGroup(sig)
 	}
 	session, _ := unix.Getsid(0)
-	signalled := map[int]bool{t.group: true}
+	signalled := map[int]bool{t.group: !split[t.group]}
 	for _, p := range members {
 		switch {
-		case signalled[p.group]:
-		case p.session != session && p.group > 1:
-			// All of another session descends from the command, and no fork escapes a group's signal.
+		case except[p.pid], signalled[p.group]:
+		case p.session != session && p.group > 1 && !split[p.group]:
+			// All of another session descends from the command.
 			signalled[p.group] = true
 			_ = syscall.Kill(-p.group, sig)
 		default:
@@ -102,7 +148,25 @@ func (t *tree) leftovers() (targets []int) {
 
 type process struct {
 	pid, parent, group, session int
+	name                        string
 	zombie                      bool
+	ignored                     uint64 // a bit for each signal
+}
+
+func (p process) heeds(sig syscall.Signal) bool { return p.ignored&(1<<(sig-1)) == 0 }
+
+// isGuard looks at the name first, since reading a command line waits for a process that hangs in a page fault.
+func (p process) isGuard() bool {
+	if p.name != filepath.Base(selfLink) {
+		return false
+	}
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/cmdline")
+	return bytes.HasPrefix(line, []byte(guardName+"\x00"))
+}
+
+func isGuard(pid int) bool {
+	p, ok := readProcess(pid)
+	return ok && p.isGuard()
 }
 
 // defunct reports whether all threads of a process have ended.
@@ -123,8 +187,7 @@ func (t *tree) members() []process {
 		if err != nil || t.spared[pid] {
 			continue
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may have gone
-		if p, ok := parseStat(pid, stat); ok {
+		if p, ok := readProcess(pid); ok {
 			children[p.parent] = append(children[p.parent], p)
 		}
 	}
@@ -138,11 +201,22 @@ func (t *tree) members() []process {
 	return found
 }
 
+func readProcess(pid int) (process, bool) {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // it may have gone
+	return parseStat(pid, stat)
+}
+
 // parseStat reads "pid (name) state parent group session ...". The name may hold any bytes.
 func parseStat(pid int, stat []byte) (process, bool) {
-	p := process{pid: pid}
+	const ignoredField = 30 // counted from the state
+	end := bytes.LastIndexByte(stat, ')')
+	_, name, _ := bytes.Cut(stat[:max(end, 0)], []byte("("))
+	p, rest := process{pid: pid, name: string(name)}, string(stat[end+1:])
 	var state string
-	_, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &p.parent, &p.group, &p.session)
+	_, err := fmt.Sscan(rest, &state, &p.parent, &p.group, &p.session)
 	p.zombie = state == "Z"
+	if fields := strings.Fields(rest); len(fields) > ignoredField {
+		p.ignored, _ = strconv.ParseUint(fields[ignoredField], 10, 64)
+	}
 	return p, err == nil
 }

@@ -15,11 +15,19 @@ func commandAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setp
 
 func adoptDescendants() (*tree, error) { return &tree{}, nil }
 
-func (t *tree) signal(sig syscall.Signal, groupToo bool) {
-	if groupToo {
-		t.signalGroup(sig)
+func (t *tree) signal(sig syscall.Signal) { t.signalGroup(sig) }
+
+func (t *tree) killAllButGuards() { t.signalGroup(syscall.SIGKILL) }
+
+func (t *tree) markReached(audience, ...syscall.Signal) { t.reached = map[int]bool{t.group: true} }
+
+func (t *tree) terminate(groupToo bool) {
+	if groupToo && !t.reached[t.group] {
+		t.signalGroup(syscall.SIGTERM)
 	}
 }
+
+func isGuard(int) bool { return false }
 
 func (t *tree) goneGiven(childless bool) bool { return childless && t.gone() }
 

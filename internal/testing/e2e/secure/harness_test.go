@@ -42,6 +42,7 @@ func TestSecureCluster(t *testing.T) {
 		"a stream ends with its credentials":           f.testExpiry,
 		"a hold outlives the certificate that took it": f.testRenewal,
 		"varroactl takes certificates and tokens":      f.testCLI,
+		"a guard releases as its killed holder":        f.testGuardCredentials,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
