@@ -17,16 +17,16 @@ import (
 )
 
 type fenceFlags struct {
-	token              number
-	lock               string
-	timeout, killAfter duration
-	keepBackground     bool
+	supervisionFlags
+	token   number
+	lock    string
+	timeout duration
 
 	locks []string // those that the token is known to be of
 }
 
 func (a *app) fenceCommand() *cobra.Command {
-	flags := fenceFlags{killAfter: duration{value: defaultKillAfter}}
+	var flags fenceFlags
 	cmd := &cobra.Command{
 		Use:   "fence FILE [--token N] -- COMMAND [ARG...]",
 		Short: "Run a command unless a higher token has been here",
@@ -69,8 +69,7 @@ The exit status is the command's, or:
 	cmd.Flags().Var(&flags.token, "token", "the fencing token (default: "+tokenVariable+")")
 	cmd.Flags().StringVar(&flags.lock, "lock", "", "take the token of this enclosing `lock`, as OWNER/NAME or NAME")
 	cmd.Flags().Var(&flags.timeout, "timeout", "how long to wait for lower tokens; 0 tries once (default: no end)")
-	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL, for what the command leaves behind")
-	cmd.Flags().BoolVar(&flags.keepBackground, "keep-background", false, keepBackgroundUsage)
+	flags.addTo(cmd)
 	return scopeAll(cmd)
 }
 
@@ -119,7 +118,7 @@ func (a *app) fencedLocks(token uint64, lock string) ([]string, error) {
 }
 
 func (a *app) runFenced(ctx context.Context, file string, argv []string, flags *fenceFlags) error {
-	path, err := supervise.Find(argv[0])
+	command, err := flags.command(argv)
 	if err != nil {
 		return err
 	}
@@ -140,10 +139,8 @@ func (a *app) runFenced(ctx context.Context, file string, argv []string, flags *
 	if _, err := unix.FcntlInt(pass.File().Fd(), unix.F_SETFD, 0); err != nil {
 		return errors.Join(err, pass.Close())
 	}
-	status, err := supervise.Run(supervise.Endless(), supervise.Command{
-		Path: path, Args: argv, Env: os.Environ(), Grace: flags.killAfter.value, Margin: time.Minute,
-		KeepBackground: flags.keepBackground,
-	}, signals)
+	command.Env, command.Margin = os.Environ(), time.Minute
+	status, err := supervise.Run(supervise.Endless(), command, signals)
 	if !errors.Is(err, supervise.ErrSurvivors) {
 		// Merely exiting would leave the pass to any daemon that the command has started.
 		if failed := pass.Close(); failed != nil {

@@ -60,6 +60,8 @@ func TestHealthyCluster(t *testing.T) {
 		"killed-cut-off":   testGuardThatCannotReleaseSaysSo,
 		"proxy":            testHTTPSProxyIsUsed,
 		"fence-paused":     testFenceNamesAPausedHolder,
+		"elect":            testElectionPassesOnAfterASignalAndAKill,
+		"deposed":          testDeposedLeaderCampaignsAgain,
 		"unconfirmed":      testUnconfirmedReleaseKeepsTheStatus,
 		"terminal":         testCommandUsesTheTerminal,
 		"deadlock":         testOppositeNestingIsADeadlock,

@@ -21,12 +21,31 @@ const lostReleaseTimeout = 2 * time.Second
 
 type runFlags struct {
 	acquireFlags
+	supervisionFlags
+}
+
+// supervisionFlags are the flags of each command that runs another under a guard.
+type supervisionFlags struct {
 	killAfter      duration
 	keepBackground bool
 }
 
+func (f *supervisionFlags) addTo(cmd *cobra.Command) {
+	f.killAfter.value = defaultKillAfter
+	cmd.Flags().Var(&f.killAfter, "kill-after",
+		"the longest time from a signal to KILL when the command, or what it leaves behind, is stopped")
+	cmd.Flags().BoolVar(&f.keepBackground, "keep-background", false,
+		"let what the command leaves running in the background outlive the lock")
+}
+
+// command finds the program to run.
+func (f *supervisionFlags) command(argv []string) (supervise.Command, error) {
+	path, err := supervise.Find(argv[0])
+	return supervise.Command{Path: path, Args: argv, Grace: f.killAfter.value, KeepBackground: f.keepBackground}, err
+}
+
 func (a *app) runCommand() *cobra.Command {
-	flags := runFlags{killAfter: duration{value: defaultKillAfter}}
+	var flags runFlags
 	cmd := &cobra.Command{
 		Use:   "run NAME[,NAME...] [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock",
@@ -59,13 +78,8 @@ The exit status is the command's, or:
 
   # Give the token to a resource that refuses late writers.
   varroactl --tenant payments locks run db -- sh -c './migrate --fence "$VARROA_LOCK_TOKEN"'`,
-		Args: cobra.ArbitraryArgs, // what they must be depends on --lock, which a variable may set
-		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-			if len(args) == 0 {
-				return nil, cobra.ShellCompDirectiveNoFileComp
-			}
-			return nil, cobra.ShellCompDirectiveDefault
-		},
+		Args:              cobra.ArbitraryArgs, // what they must be depends on --lock, which a variable may set
+		ValidArgsFunction: completeNameThenCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			names, argv, err := splitAtCommand(cmd, args, "NAME", len(flags.locks) > 0)
 			if err == nil {
@@ -79,12 +93,16 @@ The exit status is the command's, or:
 	}
 	flags.register(cmd,
 		"the `id` of the unit of work that holds the lock (default: that of the enclosing hold, or a new one)")
-	cmd.Flags().Var(&flags.killAfter, "kill-after", "the longest time from TERM to KILL; less if the lease ends sooner")
-	cmd.Flags().BoolVar(&flags.keepBackground, "keep-background", false, keepBackgroundUsage)
+	flags.addTo(cmd)
 	return asHolder(cmd)
 }
 
-const keepBackgroundUsage = "let what the command leaves running in the background outlive the lock"
+func completeNameThenCommand(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return nil, cobra.ShellCompDirectiveDefault
+}
 
 // splitAtCommand returns the one argument before "--", unless it is optional and absent, and the
 // command after it.
@@ -108,7 +126,7 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 	if err != nil {
 		return err
 	}
-	path, err := supervise.Find(argv[0])
+	command, err := flags.command(argv)
 	if err != nil {
 		return err
 	}
@@ -123,7 +141,19 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 	if err != nil {
 		return err
 	}
-	lease := flags.ttl.value
+	status, releasedEarly, err := a.runHolding(ctx, lock, flags.ttl.value, flags.mode(), command, signals)
+	if releasedEarly {
+		return commandOutcome(status, err)
+	}
+	return a.letGo(ctx, o, lock, status, err)
+}
+
+// runHolding runs the command for as long as the lock lasts, and returns what [supervise.Run] does. Releasing the lock
+// is left to the caller, unless the command asks for that early or this process is killed.
+func (a *app) runHolding(
+	ctx context.Context, lock *client.Lock, lease time.Duration, mode holdMode,
+	command supervise.Command, signals *supervise.Signals,
+) (status int, releasedEarly bool, err error) {
 	if lock.Reentered() {
 		lease = time.Until(lock.ValidUntil()) // the enclosing hold's, whatever --ttl says
 	}
@@ -132,21 +162,12 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 	if err != nil {
 		a.notes.addf("warning: the command cannot use \"locks release --enclosing\": %v", err)
 	}
-	status, err := supervise.Run(h, supervise.Command{
-		Path:  path,
-		Args:  argv,
-		Env:   a.commandEnv(os.Environ(), lock, flags.mode(), self),
-		Grace: flags.killAfter.value,
-		// The lock's context ends about twice this early, which leaves the first half for TERM.
-		Margin:         min(lease/10, 2*time.Second),
-		KeepBackground: flags.keepBackground,
-		Will:           a.will(lock),
-	}, signals)
+	command.Env, command.Will = a.commandEnv(os.Environ(), lock, mode, self), a.will(lock)
+	// The lock's context ends about twice this early, which leaves the first half for TERM.
+	command.Margin = min(lease/10, 2*time.Second)
+	status, err = supervise.Run(h, command, signals)
 	stopListening()
-	if h.releasedEarly() {
-		return commandOutcome(status, err)
-	}
-	return a.letGo(ctx, o, lock, status, err)
+	return status, h.releasedEarly(), err
 }
 
 // letGo releases the lock if that is safe, and decides how "locks run" ends.

@@ -43,7 +43,7 @@ func executeWill(text []byte, survivors bool) {
 	defer a.notes.flush()
 	a.inherit(asHolder(&cobra.Command{}))
 	if survivors {
-		a.notes.addf("the holder was killed, and %v, so %s stays held\nStop them, and then use: %s",
+		a.notes.addf("the holder was killed, and %v, so the guard did not release %s\nStop them, and then use: %s",
 			supervise.ErrSurvivors, w.Locks, a.releaseLine(w.Hold))
 		return
 	}
@@ -63,12 +63,16 @@ func holderSetting(name string) string {
 	return ""
 }
 
-func (a *app) releaseHold(hold client.Hold) (released bool, err error) {
+func (a *app) newClient() (*client.Client, error) {
 	cfg, err := a.clientConfig()
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	c, err := client.New(cfg)
+	return client.New(cfg)
+}
+
+func (a *app) releaseHold(hold client.Hold) (released bool, err error) {
+	c, err := a.newClient()
 	if err != nil {
 		return false, err
 	}

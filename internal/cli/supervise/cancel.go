@@ -79,6 +79,11 @@ func (c *cancels) deadline(p pendingSignal) instant {
 	return p.at.add(broadcastWindow)
 }
 
+// undecided reports whether a signal may yet turn out to be a broadcast.
+func (c *cancels) undecided() bool {
+	return slices.ContainsFunc(c.pending, func(p pendingSignal) bool { return !p.withheld })
+}
+
 // shorten cuts a pause that starts at t, so that it ends when a signal is due.
 func (c *cancels) shorten(pause time.Duration, t instant) time.Duration {
 	for _, p := range c.pending {
@@ -87,10 +92,15 @@ func (c *cancels) shorten(pause time.Duration, t instant) time.Duration {
 	return pause
 }
 
+func (g *guard) markReached(to audience, signals ...syscall.Signal) {
+	g.cancelledAt = now()
+	g.tree.markReached(to, signals...)
+}
+
 // signalled takes a signal that the guard itself got.
 func (g *guard) signalled(sig syscall.Signal) {
 	g.cancels.direct[sig] = now()
-	g.tree.markReached(wholeTree, sig)
+	g.markReached(wholeTree, sig)
 }
 
 // passCancels passes on the signals that are due.
@@ -101,12 +111,15 @@ func (g *guard) passCancels() {
 		g.tree.signalGroup(syscall.SIGCONT)
 	}
 	g.pass(pass)
+	if g.Command.StopOnSignal && len(g.cancels.caught) > 0 && !g.cancels.undecided() {
+		g.terminate(g.Command.Grace)
+	}
 }
 
 // pass signals the group, as a terminal would: a shell waits for its child before it acts on a signal.
 func (g *guard) pass(signals []syscall.Signal) {
 	for _, sig := range signals {
-		g.tree.markReached(commandGroup, sig)
+		g.markReached(commandGroup, sig)
 		g.tree.signalGroup(sig)
 		g.tree.signalGroup(syscall.SIGCONT)
 		g.groupHadTerm = g.groupHadTerm || sig == syscall.SIGTERM
@@ -118,6 +131,6 @@ func (g *guard) markTyped() {
 	typed := g.result.Status == signalStatus(syscall.SIGINT) || g.result.Status == signalStatus(syscall.SIGQUIT)
 	if typed && g.terminal.isWith(g.tree.group) {
 		// A shell's background job ignores both. A tool that is cleaning up may by now ignore one.
-		g.tree.markReached(commandGroup, syscall.SIGINT, syscall.SIGQUIT)
+		g.markReached(commandGroup, syscall.SIGINT, syscall.SIGQUIT)
 	}
 }

@@ -54,8 +54,13 @@ func TestTermToEveryProcessArrivesOnce(t *testing.T) {
 			t.Parallel()
 			s := hold(t, tool)
 			probe := s.pid("probe.pid")
-			for _, pid := range s.processes() {
-				s.kill(pid, syscall.SIGTERM)
+			all := s.processes()
+			for _, guards := range []bool{true, false} { // in this order, a pause of the test does no harm
+				for _, pid := range all {
+					if isGuard(pid) == guards {
+						s.kill(pid, syscall.SIGTERM)
+					}
+				}
 			}
 			s.await("notes", "not passed on")
 			time.Sleep(3 * broadcastWindow)
@@ -74,6 +79,18 @@ func TestLossAfterAReloadStillSendsTerm(t *testing.T) {
 	s.await("signals", "SIGHUP\n")
 	s.write("revoked", "")
 	s.await("signals", "SIGHUP\nSIGTERM\n")
+}
+
+func TestExitLongAfterAReloadStillSendsTerm(t *testing.T) {
+	t.Parallel()
+	s := hold(t, "trap : HUP; probe & until [ -e exit ]; do sleep 0.02; done", "GRACE=1s")
+	s.pid("probe.pid")
+	s.kill(s.cmd.Process.Pid, syscall.SIGHUP)
+	s.await("signals", "SIGHUP\n")
+	time.Sleep(time.Second)
+	s.write("exit", "")
+	s.wantStatus(0)
+	s.wantFile("signals", "SIGHUP\nSIGTERM\n")
 }
 
 func TestNoCancelIsLost(t *testing.T) {
@@ -98,7 +115,9 @@ func TestNoCancelIsLost(t *testing.T) {
 	want("to the holder alone", due(reported(longAgo), broadcastWindow), 1)
 	want("twice in a row", reported(longAgo).add(term, start), 2)
 
-	c := reported(start)
+	c := reported(longAgo)
+	want("before the guard's copy", due(c, broadcastWindow/2), 0)
+	c.direct[term] = start.add(broadcastWindow / 2)
 	want("a broadcast", due(c, broadcastDoubt-1), 0)
 	want("a broadcast that ended nothing", due(c, broadcastDoubt), 1)
 

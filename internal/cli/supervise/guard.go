@@ -98,6 +98,7 @@ type guard struct {
 	exitedAt     instant
 	diedOf       syscall.Signal
 	cancels      cancels
+	cancelledAt  instant // when a signal last reached the command
 	groupHadTerm bool
 	killAt       instant // set once TERM has gone out
 	giveUpAt     instant // set once KILL has gone out
@@ -238,6 +239,9 @@ func (g *guard) reap() (childless bool) {
 
 func (g *guard) commandExited(status int) {
 	g.exited, g.exitedAt, g.result.Status = true, now(), status
+	if g.exitedAt > g.cancelledAt.add(g.Command.Grace) {
+		clear(g.tree.reached) // it outlived that signal, so something else has ended it
+	}
 	g.markTyped()
 }
 

@@ -51,6 +51,8 @@ type Command struct {
 	Margin time.Duration
 	// KeepBackground spares all that the command leaves behind when it exits by its own choice.
 	KeepBackground bool
+	// StopOnSignal gives the command only Grace to exit after a signal that asks for its end.
+	StopOnSignal bool
 	// Will tells the guard how to give the lease up if the holder dies. See [Guard].
 	Will []byte
 }
