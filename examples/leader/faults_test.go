@@ -185,6 +185,7 @@ func (s *service) awaitEntry(above uint64) (found entry) {
 	s.t.Helper()
 	before := len(s.entries())
 	cluster.Eventually(s.t, func() error {
+		s.checkTerms()
 		if all := s.entries(); len(all) > before && all[len(all)-1].token > above {
 			found = all[len(all)-1]
 			return nil
