@@ -3,7 +3,6 @@ package raftstore
 import (
 	"errors"
 	"fmt"
-	"io"
 	"testing"
 	"testing/synctest"
 
@@ -92,13 +91,6 @@ func leaderLog(t *testing.T) (*logStore, slowDisk, chan error) {
 	log.mayOverlap = func() bool { return true }
 	return log, disk, log.faults.first
 }
-
-// nullFile keeps nothing.
-type nullFile struct{}
-
-func (nullFile) ReadAt([]byte, int64) (int, error)         { return 0, io.EOF }
-func (nullFile) WriteAt(data []byte, _ int64) (int, error) { return len(data), nil }
-func (nullFile) Sync() error                               { return nil }
 
 // blocked starts a call, and checks that it does not return by itself.
 func blocked(t *testing.T, call func() error) chan error {
