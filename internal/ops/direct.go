@@ -27,6 +27,7 @@ type session interface {
 	Acquire(ctx context.Context, name string, opts ...client.Option) (*client.Lock, error)
 	LocksAt(context.Context, client.LockFilter) (entries []*pb.LockEntry, revision uint64, err error)
 	Watch(ctx context.Context, filter client.LockFilter, after uint64) iter.Seq2[*pb.LockEvent, error]
+	Observe(ctx context.Context, name string, opts ...client.Option) iter.Seq2[client.Leader, error]
 	Close() error
 }
 

@@ -69,7 +69,7 @@ func (o Direct) onKnownRun(
 	}
 	// A script's last hold is near the top, and a typo should not cost a million rows.
 	const newest = 100_000
-	for hold, err := range All(ctx, o.ListHistory, HistoryQuery{}, newest) {
+	for hold, err := range All(ctx, o.ListHistory, HistoryQuery{HoldsOnly: true}, newest) {
 		switch {
 		// A script that may not read the history must still be able to end its run.
 		case errors.Is(err, client.ErrPermissionDenied), hold.Run == run && hold.Tenant == o.caller.Tenant:

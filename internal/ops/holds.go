@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,10 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // Hold names a hold in a result.
@@ -38,36 +43,103 @@ type Renewal struct {
 	TTL        time.Duration `json:"-"`
 }
 
-// RenewHold extends a hold by the lease that it was acquired with.
-func (o Direct) RenewHold(ctx context.Context, hold client.Hold) (renewal Renewal, err error) {
-	renewal.Hold = NewHold(hold)
-	for _, hold.Name = range PossibleNames(hold.Name) {
-		renewal.TTL, err = o.client.RenewHold(ctx, hold)
-		renewal.TTLSeconds = renewal.TTL.Seconds()
-		if !errors.Is(err, client.ErrLockLost) && !errors.Is(err, client.ErrInvalidName) {
-			break
+// RenewHold extends a hold, named by its token or its key, by the lease that it was acquired with. A lock with no
+// owner may be any tenant's.
+func (o Ops) RenewHold(ctx context.Context, hold client.Hold) (renewal Renewal, err error) {
+	err = onPossibleHolds(hold, func(named *pb.Hold) (bool, error) {
+		response, err := o.recorder.Renew(ctx, &pb.RenewRequest{Caller: o.caller, Holds: []*pb.Hold{named}})
+		if err != nil {
+			return false, err
 		}
-	}
+		if n := len(response.Renewals); n != 1 {
+			return false, refused(refusal.New(pb.Code_CODE_INTERNAL, "the recorder gave %d answers to one renew", n))
+		}
+		answer := response.Renewals[0]
+		ttl := time.Duration(answer.TtlMs) * time.Millisecond
+		renewal = Renewal{o.viewOf(cmp.Or(answer.Hold, named)), ttl.Seconds(), ttl}
+		return answer.Refusal == nil, refused(answer.Refusal)
+	})
 	return renewal, err
 }
 
-// HoldRelease says whether there was a hold to release.
+// HoldRelease says whether there was a hold to release. With no token, it was a wait that was given up.
 type HoldRelease struct {
 	Hold
-	Released bool `json:"released"`
+	Released bool     `json:"released" jsonschema:"false if nothing was left to release"`
+	Locks    []string `json:"locks" jsonschema:"all the locks that were freed, since those of one acquire end together"`
 }
 
-// ReleaseHold frees a hold, held or releasing.
-func (o Direct) ReleaseHold(ctx context.Context, hold client.Hold) (release HoldRelease, err error) {
-	release.Hold = NewHold(hold)
-	for _, hold.Name = range PossibleNames(hold.Name) {
-		release.Released, err = o.client.ReleaseHold(ctx, hold)
-		failed := err != nil && !errors.Is(err, client.ErrInvalidName)
-		if release.Released || failed {
+// ReleaseHold frees a hold, held or releasing, that is named as for [Ops.RenewHold]. By key, it also gives up a wait.
+func (o Ops) ReleaseHold(ctx context.Context, hold client.Hold) (release HoldRelease, err error) {
+	err = onPossibleHolds(hold, func(named *pb.Hold) (bool, error) {
+		freed, err := o.release(ctx, named)
+		if len(freed) > 0 || release.Lock == "" {
+			release = HoldRelease{o.viewOf(named), len(freed) > 0, view.Each(freed, view.LockName)}
+		}
+		return release.Released, err
+	})
+	return release, err
+}
+
+// release returns the locks that it has freed, and fills in the hold's owner and token.
+func (o Ops) release(ctx context.Context, hold *pb.Hold) (freed []*pb.LockName, err error) {
+	if hold.Key != "" {
+		response, err := o.recorder.Withdraw(ctx,
+			&pb.WithdrawRequest{Caller: o.caller, Run: hold.Run, RequestId: hold.Key, Lock: hold.Lock})
+		if err != nil {
+			return nil, err
+		}
+		freed, hold.Token = response.Locks, response.Token
+	} else {
+		response, err := o.recorder.Release(ctx, &pb.ReleaseRequest{Caller: o.caller, Key: o.newKey(), Hold: hold})
+		if !response.GetReleased() {
+			return nil, err
+		}
+		freed = orJust(response.Locks, o.owned(hold.Lock))
+	}
+	named := func(lock *pb.LockName) bool { return lock.Name == hold.Lock.Name }
+	if i := slices.IndexFunc(freed, named); i >= 0 && hold.Lock.Owner == "" {
+		hold.Lock = freed[i]
+	}
+	return freed, nil
+}
+
+// orJust stands in for the locks that an older node, or the answer to a repeated request, does not name.
+func orJust(locks []*pb.LockName, asked *pb.LockName) []*pb.LockName {
+	if len(locks) == 0 {
+		return []*pb.LockName{asked}
+	}
+	return locks
+}
+
+// onPossibleHolds tries an act on each of the [PossibleNames] until it finds the hold.
+func onPossibleHolds(hold client.Hold, act func(*pb.Hold) (found bool, err error)) (err error) {
+	for _, name := range PossibleNames(hold.Name) {
+		named := &pb.Hold{
+			Lock: &pb.LockName{Owner: hold.Owner, Name: name},
+			Run:  cmp.Or(hold.Run, hold.Key), Token: hold.Token, Key: hold.Key,
+		}
+		var found bool
+		if err = refused(limits.CheckRenewed(named)); err == nil {
+			found, err = act(named)
+		}
+		// A key of another lock is an invalid argument.
+		otherLock := errors.Is(err, client.ErrLockLost) || errors.Is(err, client.ErrInvalidName) ||
+			errors.Is(err, client.ErrInvalidArgument)
+		if found || err != nil && !otherLock {
 			break
 		}
 	}
-	return release, err
+	return err
+}
+
+// owned gives a lock with no owner the caller's tenant.
+func (o Ops) owned(lock *pb.LockName) *pb.LockName {
+	return &pb.LockName{Owner: cmp.Or(lock.GetOwner(), o.caller.GetTenant()), Name: lock.GetName()}
+}
+
+func (o Ops) viewOf(hold *pb.Hold) Hold {
+	return Hold{view.LockName(o.owned(hold.Lock)), hold.Run, hold.Token}
 }
 
 // ValidToken is the token of a current holder.

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -24,19 +25,23 @@ type Release struct {
 }
 
 // Released is the hold that a force release ended.
-type Released Hold
+type Released struct {
+	Hold
+	Locks []string `json:"locks" jsonschema:"all the locks that were freed, since those of one acquire end together"`
+}
 
 // ForceRelease frees a releasing lock whose holder cannot.
 func (o Ops) ForceRelease(ctx context.Context, in Release) (Released, error) {
 	if in.Run == "" && in.Token == 0 {
 		return Released{}, usage("say which hold to force, by its run or its token (in varroactl, --run or --token)")
 	}
-	released := Released{Run: in.Run}
+	released := Released{Hold: Hold{Run: in.Run}}
 	ref, err := in.onStored(func(lock *pb.LockName) (bool, error) {
 		response, err := o.recorder.ForceRelease(ctx, &pb.ForceReleaseRequest{
 			Caller: o.caller, Key: o.newKey(), Lock: lock,
 			Run: in.Run, Token: in.Token, HolderTenant: in.HolderTenant, Reason: in.Reason,
 		})
+		released.Locks = view.Each(orJust(response.GetLocks(), lock), view.LockName)
 		if released.Token = response.GetToken(); err == nil && in.Run == "" {
 			released.Run = o.runOfEnded(ctx, lock, released.Token)
 		}
@@ -48,7 +53,7 @@ func (o Ops) ForceRelease(ctx context.Context, in Release) (Released, error) {
 
 // runOfEnded returns the run of a hold that has just ended, or "" if the caller cannot read that.
 func (o Ops) runOfEnded(ctx context.Context, lock *pb.LockName, token uint64) string {
-	history, _ := o.ListHistory(ctx, HistoryQuery{LockScope: LockScope{lock.Owner, lock.Name}})
+	history, _ := o.ListHistory(ctx, HistoryQuery{LockScope: LockScope{lock.Owner, lock.Name}, HoldsOnly: true})
 	for _, hold := range history.Holds {
 		if hold.Token == token {
 			return hold.Run

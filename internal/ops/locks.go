@@ -52,13 +52,14 @@ func (o Ops) ListLocks(ctx context.Context, q LockQuery) (list LockList, err err
 	return list, err
 }
 
-// HistoryQuery selects holds that have ended.
+// HistoryQuery selects holds and waits that have ended.
 type HistoryQuery struct {
 	LockScope
+	HoldsOnly bool `json:"holdsOnly,omitempty" jsonschema:"leave out the waits that never got the lock"`
 	Page
 }
 
-// History is a page of ended holds, newest first.
+// History is a page of ended holds and waits, newest first.
 type History struct {
 	Holds []view.PastHold `json:"holds"`
 	More
@@ -67,10 +68,10 @@ type History struct {
 
 func (l History) rows() ([]view.PastHold, More) { return l.Holds, l.More }
 
-// ListHistory lists holds that have ended.
+// ListHistory lists holds that have ended, and waits that ended with no grant.
 func (o Ops) ListHistory(ctx context.Context, q HistoryQuery) (list History, err error) {
 	fetch := func(page *pb.Page) ([]*pb.LockEvent, string, error) {
-		request := &pb.ListHistoryRequest{Caller: o.caller, Page: page, Owner: q.Owner, Name: q.Name}
+		request := &pb.ListHistoryRequest{Caller: o.caller, Page: page, Owner: q.Owner, Name: q.Name, Waits: !q.HoldsOnly}
 		response, err := o.recorder.ListHistory(ctx, request)
 		list.Coverage = view.NewCoverage(response)
 		return response.GetEvents(), response.GetNextCursor(), err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -124,7 +125,7 @@ func (a api) lockLists(t *testing.T) {
 			t.Fatalf("a page has %d rows", len(page.Locks))
 		}
 	}
-	if len(paged) != 8 || !slices.Equal(paged, whole.Locks) {
+	if len(paged) != 8 || !reflect.DeepEqual(paged, whole.Locks) {
 		t.Errorf("the pages have %v, and the list has %v", paged, whole.Locks)
 	}
 	a.sre.get(t, "/locks?state=releasing").has("deploy-87", "release-212").lacks("staging-eu")
