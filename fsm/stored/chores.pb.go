@@ -215,6 +215,9 @@ type Task struct {
 	//	*Task_ExportSchedules
 	//	*Task_DropSchedules
 	//	*Task_Settle
+	//	*Task_WakeOwner
+	//	*Task_BreakDeadlocks
+	//	*Task_UnreserveRevoked
 	Kind          isTask_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -347,6 +350,33 @@ func (x *Task) GetSettle() *Ref {
 	return nil
 }
 
+func (x *Task) GetWakeOwner() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Task_WakeOwner); ok {
+			return x.WakeOwner
+		}
+	}
+	return ""
+}
+
+func (x *Task) GetBreakDeadlocks() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Task_BreakDeadlocks); ok {
+			return x.BreakDeadlocks
+		}
+	}
+	return ""
+}
+
+func (x *Task) GetUnreserveRevoked() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Task_UnreserveRevoked); ok {
+			return x.UnreserveRevoked
+		}
+	}
+	return ""
+}
+
 type isTask_Kind interface {
 	isTask_Kind()
 }
@@ -397,6 +427,21 @@ type Task_Settle struct {
 	Settle *Ref `protobuf:"bytes,10,opt,name=settle,proto3,oneof"`
 }
 
+type Task_WakeOwner struct {
+	// Let the queues of this owner's locks and pools move.
+	WakeOwner string `protobuf:"bytes,11,opt,name=wake_owner,json=wakeOwner,proto3,oneof"`
+}
+
+type Task_BreakDeadlocks struct {
+	// End the waits that a change of this owner's pools has deadlocked.
+	BreakDeadlocks string `protobuf:"bytes,12,opt,name=break_deadlocks,json=breakDeadlocks,proto3,oneof"`
+}
+
+type Task_UnreserveRevoked struct {
+	// End the reservations of this owner's locks that have lost their export.
+	UnreserveRevoked string `protobuf:"bytes,13,opt,name=unreserve_revoked,json=unreserveRevoked,proto3,oneof"`
+}
+
 func (*Task_FreeRun) isTask_Kind() {}
 
 func (*Task_InterruptClaims) isTask_Kind() {}
@@ -416,6 +461,12 @@ func (*Task_ExportSchedules) isTask_Kind() {}
 func (*Task_DropSchedules) isTask_Kind() {}
 
 func (*Task_Settle) isTask_Kind() {}
+
+func (*Task_WakeOwner) isTask_Kind() {}
+
+func (*Task_BreakDeadlocks) isTask_Kind() {}
+
+func (*Task_UnreserveRevoked) isTask_Kind() {}
 
 // FreeRun ends the claims of a completed run.
 type FreeRun struct {
@@ -757,7 +808,7 @@ const file_varroa_stored_v1_chores_proto_rawDesc = "" +
 	"\x05Freed\x12\x1a\n" +
 	"\x05first\x18\x01 \x03(\tB\x04ȴ(\x02R\x05first\x12\x1a\n" +
 	"\x05count\x18\x02 \x01(\rB\x04ȴ(\x02R\x05count\x12!\n" +
-	"\tof_others\x18\x03 \x01(\bB\x04ȴ(\x02R\bofOthers\"\xf6\x04\n" +
+	"\tof_others\x18\x03 \x01(\bB\x04ȴ(\x02R\bofOthers\"\x83\x06\n" +
 	"\x04Task\x12<\n" +
 	"\bfree_run\x18\x01 \x01(\v2\x19.varroa.stored.v1.FreeRunB\x04ȴ(\x02H\x00R\afreeRun\x12T\n" +
 	"\x10interrupt_claims\x18\x02 \x01(\v2!.varroa.stored.v1.InterruptClaimsB\x04ȴ(\x02H\x00R\x0finterruptClaims\x12K\n" +
@@ -771,7 +822,11 @@ const file_varroa_stored_v1_chores_proto_rawDesc = "" +
 	"\x10export_schedules\x18\b \x01(\v2!.varroa.stored.v1.ExportSchedulesB\x04ȴ(\x02H\x00R\x0fexportSchedules\x12-\n" +
 	"\x0edrop_schedules\x18\t \x01(\tB\x04ȴ(\x02H\x00R\rdropSchedules\x125\n" +
 	"\x06settle\x18\n" +
-	" \x01(\v2\x15.varroa.stored.v1.RefB\x04ȴ(\x02H\x00R\x06settleB\x06\n" +
+	" \x01(\v2\x15.varroa.stored.v1.RefB\x04ȴ(\x02H\x00R\x06settle\x12%\n" +
+	"\n" +
+	"wake_owner\x18\v \x01(\tB\x04ȴ(\x02H\x00R\twakeOwner\x12/\n" +
+	"\x0fbreak_deadlocks\x18\f \x01(\tB\x04ȴ(\x02H\x00R\x0ebreakDeadlocks\x123\n" +
+	"\x11unreserve_revoked\x18\r \x01(\tB\x04ȴ(\x02H\x00R\x10unreserveRevokedB\x06\n" +
 	"\x04kind\"\x94\x02\n" +
 	"\aFreeRun\x12\x16\n" +
 	"\x03run\x18\x01 \x01(\tB\x04ȴ(\x02R\x03run\x12\x1c\n" +
@@ -866,6 +921,9 @@ func file_varroa_stored_v1_chores_proto_init() {
 		(*Task_ExportSchedules)(nil),
 		(*Task_DropSchedules)(nil),
 		(*Task_Settle)(nil),
+		(*Task_WakeOwner)(nil),
+		(*Task_BreakDeadlocks)(nil),
+		(*Task_UnreserveRevoked)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

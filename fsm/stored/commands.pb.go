@@ -63,6 +63,7 @@ type Command struct {
 	//	*Command_Supersede
 	//	*Command_Tidy
 	//	*Command_SetValue
+	//	*Command_Unreserve
 	//	*Command_TriggerRun
 	//	*Command_ClaimRun
 	//	*Command_RecordRun
@@ -372,6 +373,15 @@ func (x *Command) GetSetValue() *SetValue {
 	return nil
 }
 
+func (x *Command) GetUnreserve() *Unreserve {
+	if x != nil {
+		if x, ok := x.Op.(*Command_Unreserve); ok {
+			return x.Unreserve
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetTriggerRun() *TriggerRun {
 	if x != nil {
 		if x, ok := x.Op.(*Command_TriggerRun); ok {
@@ -539,6 +549,10 @@ type Command_SetValue struct {
 	SetValue *SetValue `protobuf:"bytes,28,opt,name=set_value,json=setValue,proto3,oneof"`
 }
 
+type Command_Unreserve struct {
+	Unreserve *Unreserve `protobuf:"bytes,29,opt,name=unreserve,proto3,oneof"`
+}
+
 type Command_TriggerRun struct {
 	TriggerRun *TriggerRun `protobuf:"bytes,40,opt,name=trigger_run,json=triggerRun,proto3,oneof"`
 }
@@ -616,6 +630,8 @@ func (*Command_Supersede) isCommand_Op() {}
 func (*Command_Tidy) isCommand_Op() {}
 
 func (*Command_SetValue) isCommand_Op() {}
+
+func (*Command_Unreserve) isCommand_Op() {}
 
 func (*Command_TriggerRun) isCommand_Op() {}
 
@@ -1143,6 +1159,7 @@ type FreezeLock struct {
 	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
 	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	Until         int64                  `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
+	Force         bool                   `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1198,6 +1215,73 @@ func (x *FreezeLock) GetUntil() int64 {
 	return 0
 }
 
+func (x *FreezeLock) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type Unreserve struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Force         bool                   `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unreserve) Reset() {
+	*x = Unreserve{}
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unreserve) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unreserve) ProtoMessage() {}
+
+func (x *Unreserve) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unreserve.ProtoReflect.Descriptor instead.
+func (*Unreserve) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Unreserve) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *Unreserve) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *Unreserve) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Thaw struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
@@ -1207,7 +1291,7 @@ type Thaw struct {
 
 func (x *Thaw) Reset() {
 	*x = Thaw{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1303,7 @@ func (x *Thaw) String() string {
 func (*Thaw) ProtoMessage() {}
 
 func (x *Thaw) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1316,7 @@ func (x *Thaw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thaw.ProtoReflect.Descriptor instead.
 func (*Thaw) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Thaw) GetLock() *LockName {
@@ -1242,7 +1326,7 @@ func (x *Thaw) GetLock() *LockName {
 	return nil
 }
 
-// ThawDue ends a bounded number of the freezes whose time is up.
+// ThawDue ends a bounded number of the freezes and reservations whose time is up.
 type ThawDue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1251,7 +1335,7 @@ type ThawDue struct {
 
 func (x *ThawDue) Reset() {
 	*x = ThawDue{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1347,7 @@ func (x *ThawDue) String() string {
 func (*ThawDue) ProtoMessage() {}
 
 func (x *ThawDue) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1360,7 @@ func (x *ThawDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawDue.ProtoReflect.Descriptor instead.
 func (*ThawDue) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 type DropWaiter struct {
@@ -1291,7 +1375,7 @@ type DropWaiter struct {
 
 func (x *DropWaiter) Reset() {
 	*x = DropWaiter{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1387,7 @@ func (x *DropWaiter) String() string {
 func (*DropWaiter) ProtoMessage() {}
 
 func (x *DropWaiter) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1400,7 @@ func (x *DropWaiter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropWaiter.ProtoReflect.Descriptor instead.
 func (*DropWaiter) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DropWaiter) GetLock() *LockName {
@@ -1357,7 +1441,7 @@ type InterruptRun struct {
 
 func (x *InterruptRun) Reset() {
 	*x = InterruptRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1453,7 @@ func (x *InterruptRun) String() string {
 func (*InterruptRun) ProtoMessage() {}
 
 func (x *InterruptRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1466,7 @@ func (x *InterruptRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptRun.ProtoReflect.Descriptor instead.
 func (*InterruptRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InterruptRun) GetRun() string {
@@ -1412,7 +1496,7 @@ type EndRun struct {
 
 func (x *EndRun) Reset() {
 	*x = EndRun{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1508,7 @@ func (x *EndRun) String() string {
 func (*EndRun) ProtoMessage() {}
 
 func (x *EndRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1521,7 @@ func (x *EndRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndRun.ProtoReflect.Descriptor instead.
 func (*EndRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EndRun) GetRun() string {
@@ -1484,7 +1568,7 @@ type MarkLive struct {
 
 func (x *MarkLive) Reset() {
 	*x = MarkLive{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1580,7 @@ func (x *MarkLive) String() string {
 func (*MarkLive) ProtoMessage() {}
 
 func (x *MarkLive) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1593,7 @@ func (x *MarkLive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkLive.ProtoReflect.Descriptor instead.
 func (*MarkLive) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 // MarkSilent reports a minute without a heartbeat.
@@ -1523,7 +1607,7 @@ type MarkSilent struct {
 
 func (x *MarkSilent) Reset() {
 	*x = MarkSilent{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1619,7 @@ func (x *MarkSilent) String() string {
 func (*MarkSilent) ProtoMessage() {}
 
 func (x *MarkSilent) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1632,7 @@ func (x *MarkSilent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MarkSilent.ProtoReflect.Descriptor instead.
 func (*MarkSilent) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *MarkSilent) GetCell() string {
@@ -1578,7 +1662,7 @@ type ConfirmGone struct {
 
 func (x *ConfirmGone) Reset() {
 	*x = ConfirmGone{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1674,7 @@ func (x *ConfirmGone) String() string {
 func (*ConfirmGone) ProtoMessage() {}
 
 func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1687,7 @@ func (x *ConfirmGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmGone.ProtoReflect.Descriptor instead.
 func (*ConfirmGone) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ConfirmGone) GetCell() string {
@@ -1657,7 +1741,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +1753,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +1766,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Apply) GetObjects() []*Object {
@@ -1742,7 +1826,7 @@ type ApplyPart struct {
 
 func (x *ApplyPart) Reset() {
 	*x = ApplyPart{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1838,7 @@ func (x *ApplyPart) String() string {
 func (*ApplyPart) ProtoMessage() {}
 
 func (x *ApplyPart) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1851,7 @@ func (x *ApplyPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyPart.ProtoReflect.Descriptor instead.
 func (*ApplyPart) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ApplyPart) GetPositions() []uint32 {
@@ -1804,7 +1888,7 @@ type Delete struct {
 
 func (x *Delete) Reset() {
 	*x = Delete{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +1900,7 @@ func (x *Delete) String() string {
 func (*Delete) ProtoMessage() {}
 
 func (x *Delete) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +1913,7 @@ func (x *Delete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delete.ProtoReflect.Descriptor instead.
 func (*Delete) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Delete) GetKind() Kind {
@@ -1869,7 +1953,7 @@ type SetStatus struct {
 
 func (x *SetStatus) Reset() {
 	*x = SetStatus{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1881,7 +1965,7 @@ func (x *SetStatus) String() string {
 func (*SetStatus) ProtoMessage() {}
 
 func (x *SetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1894,7 +1978,7 @@ func (x *SetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetStatus.ProtoReflect.Descriptor instead.
 func (*SetStatus) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetStatus) GetUpdates() []*StatusUpdate {
@@ -1915,7 +1999,7 @@ type StatusUpdate struct {
 
 func (x *StatusUpdate) Reset() {
 	*x = StatusUpdate{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1927,7 +2011,7 @@ func (x *StatusUpdate) String() string {
 func (*StatusUpdate) ProtoMessage() {}
 
 func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1940,7 +2024,7 @@ func (x *StatusUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusUpdate.ProtoReflect.Descriptor instead.
 func (*StatusUpdate) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StatusUpdate) GetKind() Kind {
@@ -1983,7 +2067,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2079,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2092,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{22}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Open) GetMinToken() uint64 {
@@ -2055,7 +2139,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2151,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[23]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2164,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{23}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Resume) GetForce() bool {
@@ -2101,7 +2185,7 @@ type Supersede struct {
 
 func (x *Supersede) Reset() {
 	*x = Supersede{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2197,7 @@ func (x *Supersede) String() string {
 func (*Supersede) ProtoMessage() {}
 
 func (x *Supersede) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[24]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2210,7 @@ func (x *Supersede) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Supersede.ProtoReflect.Descriptor instead.
 func (*Supersede) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{24}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Supersede) GetSuccessor() string {
@@ -2150,7 +2234,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2162,7 +2246,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[25]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2175,7 +2259,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{25}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RaiseFormat) GetFormat() uint32 {
@@ -2209,7 +2293,7 @@ type Tidy struct {
 
 func (x *Tidy) Reset() {
 	*x = Tidy{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2221,7 +2305,7 @@ func (x *Tidy) String() string {
 func (*Tidy) ProtoMessage() {}
 
 func (x *Tidy) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[26]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2234,7 +2318,7 @@ func (x *Tidy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tidy.ProtoReflect.Descriptor instead.
 func (*Tidy) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{26}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Tidy) GetPayer() string {
@@ -2253,7 +2337,7 @@ type Prune struct {
 
 func (x *Prune) Reset() {
 	*x = Prune{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2265,7 +2349,7 @@ func (x *Prune) String() string {
 func (*Prune) ProtoMessage() {}
 
 func (x *Prune) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[27]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2278,7 +2362,7 @@ func (x *Prune) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prune.ProtoReflect.Descriptor instead.
 func (*Prune) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{27}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{28}
 }
 
 // Note writes an audit row for an act outside the state machine, such as a change of members.
@@ -2292,7 +2376,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2388,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_commands_proto_msgTypes[28]
+	mi := &file_varroa_stored_v1_commands_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2401,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{28}
+	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Note) GetAction() string {
@@ -2338,7 +2422,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xc6\x10\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\x89\x11\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -2374,7 +2458,8 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\fraise_format\x18\x19 \x01(\v2\x1d.varroa.stored.v1.RaiseFormatB\x04ȴ(\x02H\x00R\vraiseFormat\x12A\n" +
 	"\tsupersede\x18# \x01(\v2\x1b.varroa.stored.v1.SupersedeB\x04ȴ(\x02H\x00R\tsupersede\x122\n" +
 	"\x04tidy\x18\x1b \x01(\v2\x16.varroa.stored.v1.TidyB\x04ȴ(\x02H\x00R\x04tidy\x12?\n" +
-	"\tset_value\x18\x1c \x01(\v2\x1a.varroa.stored.v1.SetValueB\x04ȴ(\x02H\x00R\bsetValue\x12?\n" +
+	"\tset_value\x18\x1c \x01(\v2\x1a.varroa.stored.v1.SetValueB\x04ȴ(\x02H\x00R\bsetValue\x12A\n" +
+	"\tunreserve\x18\x1d \x01(\v2\x1b.varroa.stored.v1.UnreserveB\x04ȴ(\x02H\x00R\tunreserve\x12?\n" +
 	"\vtrigger_run\x18( \x01(\v2\x1c.varroa.stored.v1.TriggerRunH\x00R\n" +
 	"triggerRun\x129\n" +
 	"\tclaim_run\x18) \x01(\v2\x1a.varroa.stored.v1.ClaimRunH\x00R\bclaimRun\x12<\n" +
@@ -2426,12 +2511,17 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12)\n" +
 	"\rholder_tenant\x18\x04 \x01(\tB\x04ȴ(\x02R\fholderTenant\x12\x1a\n" +
-	"\x05token\x18\x05 \x01(\x04B\x04ȴ(\x02R\x05token\"j\n" +
+	"\x05token\x18\x05 \x01(\x04B\x04ȴ(\x02R\x05token\"\x8a\x01\n" +
 	"\n" +
 	"FreezeLock\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
-	"\x05until\x18\x03 \x01(\x03R\x05until\"6\n" +
+	"\x05until\x18\x03 \x01(\x03R\x05until\x12\x1e\n" +
+	"\x05force\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\x05force\"{\n" +
+	"\tUnreserve\x124\n" +
+	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameB\x04ȴ(\x02R\x04lock\x12\x1a\n" +
+	"\x05force\x18\x02 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1c\n" +
+	"\x06reason\x18\x03 \x01(\tB\x04ȴ(\x02R\x06reason\"6\n" +
 	"\x04Thaw\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\"\t\n" +
 	"\aThawDue\"\x91\x01\n" +
@@ -2523,7 +2613,7 @@ func file_varroa_stored_v1_commands_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_commands_proto_rawDescData
 }
 
-var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_varroa_stored_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*Command)(nil),           // 0: varroa.stored.v1.Command
 	(*Acquire)(nil),           // 1: varroa.stored.v1.Acquire
@@ -2534,98 +2624,101 @@ var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*Expire)(nil),            // 6: varroa.stored.v1.Expire
 	(*ForceRelease)(nil),      // 7: varroa.stored.v1.ForceRelease
 	(*FreezeLock)(nil),        // 8: varroa.stored.v1.FreezeLock
-	(*Thaw)(nil),              // 9: varroa.stored.v1.Thaw
-	(*ThawDue)(nil),           // 10: varroa.stored.v1.ThawDue
-	(*DropWaiter)(nil),        // 11: varroa.stored.v1.DropWaiter
-	(*InterruptRun)(nil),      // 12: varroa.stored.v1.InterruptRun
-	(*EndRun)(nil),            // 13: varroa.stored.v1.EndRun
-	(*MarkLive)(nil),          // 14: varroa.stored.v1.MarkLive
-	(*MarkSilent)(nil),        // 15: varroa.stored.v1.MarkSilent
-	(*ConfirmGone)(nil),       // 16: varroa.stored.v1.ConfirmGone
-	(*Apply)(nil),             // 17: varroa.stored.v1.Apply
-	(*ApplyPart)(nil),         // 18: varroa.stored.v1.ApplyPart
-	(*Delete)(nil),            // 19: varroa.stored.v1.Delete
-	(*SetStatus)(nil),         // 20: varroa.stored.v1.SetStatus
-	(*StatusUpdate)(nil),      // 21: varroa.stored.v1.StatusUpdate
-	(*Open)(nil),              // 22: varroa.stored.v1.Open
-	(*Resume)(nil),            // 23: varroa.stored.v1.Resume
-	(*Supersede)(nil),         // 24: varroa.stored.v1.Supersede
-	(*RaiseFormat)(nil),       // 25: varroa.stored.v1.RaiseFormat
-	(*Tidy)(nil),              // 26: varroa.stored.v1.Tidy
-	(*Prune)(nil),             // 27: varroa.stored.v1.Prune
-	(*Note)(nil),              // 28: varroa.stored.v1.Note
-	(*Caller)(nil),            // 29: varroa.stored.v1.Caller
-	(*TriggerRun)(nil),        // 30: varroa.stored.v1.TriggerRun
-	(*ClaimRun)(nil),          // 31: varroa.stored.v1.ClaimRun
-	(*RecordRun)(nil),         // 32: varroa.stored.v1.RecordRun
-	(*ReportRun)(nil),         // 33: varroa.stored.v1.ReportRun
-	(*SummarizeRun)(nil),      // 34: varroa.stored.v1.SummarizeRun
-	(*ExportSchedules)(nil),   // 35: varroa.stored.v1.ExportSchedules
-	(*InterruptInstance)(nil), // 36: varroa.stored.v1.InterruptInstance
-	(*LockName)(nil),          // 37: varroa.stored.v1.LockName
-	(*recorderv1.Terms)(nil),  // 38: varroa.recorder.v1.Terms
-	(RunResult)(0),            // 39: varroa.stored.v1.RunResult
-	(*Object)(nil),            // 40: varroa.stored.v1.Object
-	(Kind)(0),                 // 41: varroa.stored.v1.Kind
-	(*ObjectStatus)(nil),      // 42: varroa.stored.v1.ObjectStatus
+	(*Unreserve)(nil),         // 9: varroa.stored.v1.Unreserve
+	(*Thaw)(nil),              // 10: varroa.stored.v1.Thaw
+	(*ThawDue)(nil),           // 11: varroa.stored.v1.ThawDue
+	(*DropWaiter)(nil),        // 12: varroa.stored.v1.DropWaiter
+	(*InterruptRun)(nil),      // 13: varroa.stored.v1.InterruptRun
+	(*EndRun)(nil),            // 14: varroa.stored.v1.EndRun
+	(*MarkLive)(nil),          // 15: varroa.stored.v1.MarkLive
+	(*MarkSilent)(nil),        // 16: varroa.stored.v1.MarkSilent
+	(*ConfirmGone)(nil),       // 17: varroa.stored.v1.ConfirmGone
+	(*Apply)(nil),             // 18: varroa.stored.v1.Apply
+	(*ApplyPart)(nil),         // 19: varroa.stored.v1.ApplyPart
+	(*Delete)(nil),            // 20: varroa.stored.v1.Delete
+	(*SetStatus)(nil),         // 21: varroa.stored.v1.SetStatus
+	(*StatusUpdate)(nil),      // 22: varroa.stored.v1.StatusUpdate
+	(*Open)(nil),              // 23: varroa.stored.v1.Open
+	(*Resume)(nil),            // 24: varroa.stored.v1.Resume
+	(*Supersede)(nil),         // 25: varroa.stored.v1.Supersede
+	(*RaiseFormat)(nil),       // 26: varroa.stored.v1.RaiseFormat
+	(*Tidy)(nil),              // 27: varroa.stored.v1.Tidy
+	(*Prune)(nil),             // 28: varroa.stored.v1.Prune
+	(*Note)(nil),              // 29: varroa.stored.v1.Note
+	(*Caller)(nil),            // 30: varroa.stored.v1.Caller
+	(*TriggerRun)(nil),        // 31: varroa.stored.v1.TriggerRun
+	(*ClaimRun)(nil),          // 32: varroa.stored.v1.ClaimRun
+	(*RecordRun)(nil),         // 33: varroa.stored.v1.RecordRun
+	(*ReportRun)(nil),         // 34: varroa.stored.v1.ReportRun
+	(*SummarizeRun)(nil),      // 35: varroa.stored.v1.SummarizeRun
+	(*ExportSchedules)(nil),   // 36: varroa.stored.v1.ExportSchedules
+	(*InterruptInstance)(nil), // 37: varroa.stored.v1.InterruptInstance
+	(*LockName)(nil),          // 38: varroa.stored.v1.LockName
+	(*recorderv1.Terms)(nil),  // 39: varroa.recorder.v1.Terms
+	(RunResult)(0),            // 40: varroa.stored.v1.RunResult
+	(*Object)(nil),            // 41: varroa.stored.v1.Object
+	(Kind)(0),                 // 42: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil),      // 43: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
-	29, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
+	30, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
 	1,  // 1: varroa.stored.v1.Command.acquire:type_name -> varroa.stored.v1.Acquire
 	3,  // 2: varroa.stored.v1.Command.withdraw:type_name -> varroa.stored.v1.Withdraw
 	4,  // 3: varroa.stored.v1.Command.release:type_name -> varroa.stored.v1.Release
 	6,  // 4: varroa.stored.v1.Command.expire:type_name -> varroa.stored.v1.Expire
 	7,  // 5: varroa.stored.v1.Command.force_release:type_name -> varroa.stored.v1.ForceRelease
-	12, // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
-	13, // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
-	14, // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
-	15, // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
-	16, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
-	17, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
-	19, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
-	22, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
-	23, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
-	27, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
-	28, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
+	13, // 6: varroa.stored.v1.Command.interrupt_run:type_name -> varroa.stored.v1.InterruptRun
+	14, // 7: varroa.stored.v1.Command.end_run:type_name -> varroa.stored.v1.EndRun
+	15, // 8: varroa.stored.v1.Command.mark_live:type_name -> varroa.stored.v1.MarkLive
+	16, // 9: varroa.stored.v1.Command.mark_silent:type_name -> varroa.stored.v1.MarkSilent
+	17, // 10: varroa.stored.v1.Command.confirm_gone:type_name -> varroa.stored.v1.ConfirmGone
+	18, // 11: varroa.stored.v1.Command.apply:type_name -> varroa.stored.v1.Apply
+	20, // 12: varroa.stored.v1.Command.delete:type_name -> varroa.stored.v1.Delete
+	23, // 13: varroa.stored.v1.Command.open:type_name -> varroa.stored.v1.Open
+	24, // 14: varroa.stored.v1.Command.resume:type_name -> varroa.stored.v1.Resume
+	28, // 15: varroa.stored.v1.Command.prune:type_name -> varroa.stored.v1.Prune
+	29, // 16: varroa.stored.v1.Command.note:type_name -> varroa.stored.v1.Note
 	8,  // 17: varroa.stored.v1.Command.freeze:type_name -> varroa.stored.v1.FreezeLock
-	9,  // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
-	10, // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
-	11, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
-	20, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
-	25, // 22: varroa.stored.v1.Command.raise_format:type_name -> varroa.stored.v1.RaiseFormat
-	24, // 23: varroa.stored.v1.Command.supersede:type_name -> varroa.stored.v1.Supersede
-	26, // 24: varroa.stored.v1.Command.tidy:type_name -> varroa.stored.v1.Tidy
+	10, // 18: varroa.stored.v1.Command.thaw:type_name -> varroa.stored.v1.Thaw
+	11, // 19: varroa.stored.v1.Command.thaw_due:type_name -> varroa.stored.v1.ThawDue
+	12, // 20: varroa.stored.v1.Command.drop_waiter:type_name -> varroa.stored.v1.DropWaiter
+	21, // 21: varroa.stored.v1.Command.set_status:type_name -> varroa.stored.v1.SetStatus
+	26, // 22: varroa.stored.v1.Command.raise_format:type_name -> varroa.stored.v1.RaiseFormat
+	25, // 23: varroa.stored.v1.Command.supersede:type_name -> varroa.stored.v1.Supersede
+	27, // 24: varroa.stored.v1.Command.tidy:type_name -> varroa.stored.v1.Tidy
 	5,  // 25: varroa.stored.v1.Command.set_value:type_name -> varroa.stored.v1.SetValue
-	30, // 26: varroa.stored.v1.Command.trigger_run:type_name -> varroa.stored.v1.TriggerRun
-	31, // 27: varroa.stored.v1.Command.claim_run:type_name -> varroa.stored.v1.ClaimRun
-	32, // 28: varroa.stored.v1.Command.record_run:type_name -> varroa.stored.v1.RecordRun
-	33, // 29: varroa.stored.v1.Command.report_run:type_name -> varroa.stored.v1.ReportRun
-	34, // 30: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
-	35, // 31: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
-	36, // 32: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
-	37, // 33: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	2,  // 34: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	38, // 35: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
-	37, // 36: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	37, // 37: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	37, // 38: varroa.stored.v1.SetValue.lock:type_name -> varroa.stored.v1.LockName
-	37, // 39: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	37, // 40: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	37, // 41: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	37, // 42: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	39, // 43: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	40, // 44: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	18, // 45: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
-	41, // 46: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	21, // 47: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
-	41, // 48: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
-	42, // 49: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
-	40, // 50: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	9,  // 26: varroa.stored.v1.Command.unreserve:type_name -> varroa.stored.v1.Unreserve
+	31, // 27: varroa.stored.v1.Command.trigger_run:type_name -> varroa.stored.v1.TriggerRun
+	32, // 28: varroa.stored.v1.Command.claim_run:type_name -> varroa.stored.v1.ClaimRun
+	33, // 29: varroa.stored.v1.Command.record_run:type_name -> varroa.stored.v1.RecordRun
+	34, // 30: varroa.stored.v1.Command.report_run:type_name -> varroa.stored.v1.ReportRun
+	35, // 31: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
+	36, // 32: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
+	37, // 33: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
+	38, // 34: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 35: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	39, // 36: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
+	38, // 37: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	38, // 38: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	38, // 39: varroa.stored.v1.SetValue.lock:type_name -> varroa.stored.v1.LockName
+	38, // 40: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	38, // 41: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	38, // 42: varroa.stored.v1.Unreserve.lock:type_name -> varroa.stored.v1.LockName
+	38, // 43: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	38, // 44: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	40, // 45: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	41, // 46: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	19, // 47: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
+	42, // 48: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	22, // 49: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	42, // 50: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	43, // 51: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	41, // 52: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -2662,6 +2755,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_Supersede)(nil),
 		(*Command_Tidy)(nil),
 		(*Command_SetValue)(nil),
+		(*Command_Unreserve)(nil),
 		(*Command_TriggerRun)(nil),
 		(*Command_ClaimRun)(nil),
 		(*Command_RecordRun)(nil),
@@ -2676,7 +2770,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_commands_proto_rawDesc), len(file_varroa_stored_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

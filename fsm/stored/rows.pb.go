@@ -25,6 +25,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type LockKind int32
+
+const (
+	LockKind_LOCK_KIND_UNSPECIFIED LockKind = 0
+	LockKind_LOCK_KIND_POOL        LockKind = 1
+	LockKind_LOCK_KIND_PATTERN     LockKind = 2
+)
+
+// Enum value maps for LockKind.
+var (
+	LockKind_name = map[int32]string{
+		0: "LOCK_KIND_UNSPECIFIED",
+		1: "LOCK_KIND_POOL",
+		2: "LOCK_KIND_PATTERN",
+	}
+	LockKind_value = map[string]int32{
+		"LOCK_KIND_UNSPECIFIED": 0,
+		"LOCK_KIND_POOL":        1,
+		"LOCK_KIND_PATTERN":     2,
+	}
+)
+
+func (x LockKind) Enum() *LockKind {
+	p := new(LockKind)
+	*p = x
+	return p
+}
+
+func (x LockKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LockKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_varroa_stored_v1_rows_proto_enumTypes[0].Descriptor()
+}
+
+func (LockKind) Type() protoreflect.EnumType {
+	return &file_varroa_stored_v1_rows_proto_enumTypes[0]
+}
+
+func (x LockKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LockKind.Descriptor instead.
+func (LockKind) EnumDescriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{0}
+}
+
 type ClaimState int32
 
 const (
@@ -61,11 +110,11 @@ func (x ClaimState) String() string {
 }
 
 func (ClaimState) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[0].Descriptor()
+	return file_varroa_stored_v1_rows_proto_enumTypes[1].Descriptor()
 }
 
 func (ClaimState) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[0]
+	return &file_varroa_stored_v1_rows_proto_enumTypes[1]
 }
 
 func (x ClaimState) Number() protoreflect.EnumNumber {
@@ -74,7 +123,7 @@ func (x ClaimState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClaimState.Descriptor instead.
 func (ClaimState) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{0}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{1}
 }
 
 type Ending int32
@@ -90,21 +139,33 @@ const (
 	Ending_ENDING_REVOKED       Ending = 7
 	Ending_ENDING_DISPLACED     Ending = 8
 	Ending_ENDING_DROPPED       Ending = 9
+	Ending_ENDING_ASSIGNED      Ending = 10
+	Ending_ENDING_TOO_FEW       Ending = 11
+	Ending_ENDING_DEADLOCK      Ending = 12
+	Ending_ENDING_EXPIRED       Ending = 13
+	Ending_ENDING_EXTENDED      Ending = 14
+	Ending_ENDING_MAX_HOLD      Ending = 15
 )
 
 // Enum value maps for Ending.
 var (
 	Ending_name = map[int32]string{
-		0: "ENDING_UNSPECIFIED",
-		1: "ENDING_RELEASED",
-		2: "ENDING_WITHDRAWN",
-		3: "ENDING_LAPSED",
-		4: "ENDING_FORCED",
-		5: "ENDING_RUN_ENDED",
-		6: "ENDING_INSTANCE_GONE",
-		7: "ENDING_REVOKED",
-		8: "ENDING_DISPLACED",
-		9: "ENDING_DROPPED",
+		0:  "ENDING_UNSPECIFIED",
+		1:  "ENDING_RELEASED",
+		2:  "ENDING_WITHDRAWN",
+		3:  "ENDING_LAPSED",
+		4:  "ENDING_FORCED",
+		5:  "ENDING_RUN_ENDED",
+		6:  "ENDING_INSTANCE_GONE",
+		7:  "ENDING_REVOKED",
+		8:  "ENDING_DISPLACED",
+		9:  "ENDING_DROPPED",
+		10: "ENDING_ASSIGNED",
+		11: "ENDING_TOO_FEW",
+		12: "ENDING_DEADLOCK",
+		13: "ENDING_EXPIRED",
+		14: "ENDING_EXTENDED",
+		15: "ENDING_MAX_HOLD",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -117,6 +178,12 @@ var (
 		"ENDING_REVOKED":       7,
 		"ENDING_DISPLACED":     8,
 		"ENDING_DROPPED":       9,
+		"ENDING_ASSIGNED":      10,
+		"ENDING_TOO_FEW":       11,
+		"ENDING_DEADLOCK":      12,
+		"ENDING_EXPIRED":       13,
+		"ENDING_EXTENDED":      14,
+		"ENDING_MAX_HOLD":      15,
 	}
 )
 
@@ -131,11 +198,11 @@ func (x Ending) String() string {
 }
 
 func (Ending) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[1].Descriptor()
+	return file_varroa_stored_v1_rows_proto_enumTypes[2].Descriptor()
 }
 
 func (Ending) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[1]
+	return &file_varroa_stored_v1_rows_proto_enumTypes[2]
 }
 
 func (x Ending) Number() protoreflect.EnumNumber {
@@ -144,7 +211,7 @@ func (x Ending) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Ending.Descriptor instead.
 func (Ending) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{1}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{2}
 }
 
 type Change int32
@@ -183,11 +250,11 @@ func (x Change) String() string {
 }
 
 func (Change) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[2].Descriptor()
+	return file_varroa_stored_v1_rows_proto_enumTypes[3].Descriptor()
 }
 
 func (Change) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[2]
+	return &file_varroa_stored_v1_rows_proto_enumTypes[3]
 }
 
 func (x Change) Number() protoreflect.EnumNumber {
@@ -196,7 +263,7 @@ func (x Change) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change.Descriptor instead.
 func (Change) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{2}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{3}
 }
 
 type Kind int32
@@ -244,11 +311,11 @@ func (x Kind) String() string {
 }
 
 func (Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_stored_v1_rows_proto_enumTypes[3].Descriptor()
+	return file_varroa_stored_v1_rows_proto_enumTypes[4].Descriptor()
 }
 
 func (Kind) Type() protoreflect.EnumType {
-	return &file_varroa_stored_v1_rows_proto_enumTypes[3]
+	return &file_varroa_stored_v1_rows_proto_enumTypes[4]
 }
 
 func (x Kind) Number() protoreflect.EnumNumber {
@@ -257,7 +324,7 @@ func (x Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Kind.Descriptor instead.
 func (Kind) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{3}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{4}
 }
 
 // Counters is the one row of fleet-wide values.
@@ -482,6 +549,7 @@ type LockName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          LockKind               `protobuf:"varint,3,opt,name=kind,proto3,enum=varroa.stored.v1.LockKind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +596,13 @@ func (x *LockName) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *LockName) GetKind() LockKind {
+	if x != nil {
+		return x.Kind
+	}
+	return LockKind_LOCK_KIND_UNSPECIFIED
 }
 
 // Caller is who a command acts for. With neither a cell nor an identity it is an administrator.
@@ -642,7 +717,16 @@ type Claim struct {
 	// Absent when empty, so that the row keeps the bytes of format 1.
 	Terms *recorderv1.Terms `protobuf:"bytes,17,opt,name=terms,proto3" json:"terms,omitempty"`
 	// The locks whose values it has written, and which it therefore leads: a bit for each of its own.
-	Leads         uint32 `protobuf:"varint,18,opt,name=leads,proto3" json:"leads,omitempty"`
+	Leads uint32 `protobuf:"varint,18,opt,name=leads,proto3" json:"leads,omitempty"`
+	// The pool that it was asked from. While it waits, its one lock is that pool.
+	Pool string `protobuf:"bytes,19,opt,name=pool,proto3" json:"pool,omitempty"`
+	// If the user's scope has only some locks: the members that it may be given, while it waits.
+	Among []string `protobuf:"bytes,20,rep,name=among,proto3" json:"among,omitempty"`
+	// From its grant on: the end of a reservation or the limit of a hold, and when it is overdue. 0 is never.
+	Until  int64 `protobuf:"varint,21,opt,name=until,proto3" json:"until,omitempty"`
+	WarnAt int64 `protobuf:"varint,22,opt,name=warn_at,json=warnAt,proto3" json:"warn_at,omitempty"`
+	// What it is charged, if that does not follow from its present fields.
+	Weight        uint32 `protobuf:"varint,23,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,7 +887,43 @@ func (x *Claim) GetLeads() uint32 {
 	return 0
 }
 
-// Lock exists while it is held, awaited or frozen. Its key is owner, name.
+func (x *Claim) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Claim) GetAmong() []string {
+	if x != nil {
+		return x.Among
+	}
+	return nil
+}
+
+func (x *Claim) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *Claim) GetWarnAt() int64 {
+	if x != nil {
+		return x.WarnAt
+	}
+	return 0
+}
+
+func (x *Claim) GetWeight() uint32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+// Lock exists while it is held, reserved, awaited or frozen. Its key is owner, name. A pool's queue and
+// a pattern's freeze have such a row too, with a mark before the name.
 type Lock struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Holders []*Holder              `protobuf:"bytes,1,rep,name=holders,proto3" json:"holders,omitempty"`
@@ -816,9 +936,10 @@ type Lock struct {
 	HeldShared bool   `protobuf:"varint,5,opt,name=held_shared,json=heldShared,proto3" json:"held_shared,omitempty"`
 	HeldLimit  uint32 `protobuf:"varint,6,opt,name=held_limit,json=heldLimit,proto3" json:"held_limit,omitempty"`
 	// The limit that its counted holders and waiters agree on, and how many of them there are.
-	Limit         uint32  `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
-	Counted       uint32  `protobuf:"varint,8,opt,name=counted,proto3" json:"counted,omitempty"`
-	Freeze        *Freeze `protobuf:"bytes,9,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Limit         uint32       `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	Counted       uint32       `protobuf:"varint,8,opt,name=counted,proto3" json:"counted,omitempty"`
+	Freeze        *Freeze      `protobuf:"bytes,9,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Reservation   *Reservation `protobuf:"bytes,10,opt,name=reservation,proto3" json:"reservation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -916,6 +1037,128 @@ func (x *Lock) GetFreeze() *Freeze {
 	return nil
 }
 
+func (x *Lock) GetReservation() *Reservation {
+	if x != nil {
+		return x.Reservation
+	}
+	return nil
+}
+
+// Reservation keeps a lock for one person. Its claim is not among the lock's holders.
+type Reservation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The claim's key.
+	Claim  string `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
+	Person string `protobuf:"bytes,2,opt,name=person,proto3" json:"person,omitempty"`
+	// That person's waiters, in the queue's order.
+	Guests        []*Guest `protobuf:"bytes,3,rep,name=guests,proto3" json:"guests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reservation) Reset() {
+	*x = Reservation{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reservation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reservation) ProtoMessage() {}
+
+func (x *Reservation) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
+func (*Reservation) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Reservation) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+func (x *Reservation) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Reservation) GetGuests() []*Guest {
+	if x != nil {
+		return x.Guests
+	}
+	return nil
+}
+
+type Guest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Place         []byte                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	Claim         string                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Guest) Reset() {
+	*x = Guest{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Guest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Guest) ProtoMessage() {}
+
+func (x *Guest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Guest.ProtoReflect.Descriptor instead.
+func (*Guest) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Guest) GetPlace() []byte {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *Guest) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
 type Level struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Priority      int32                  `protobuf:"varint,1,opt,name=priority,proto3" json:"priority,omitempty"`
@@ -926,7 +1169,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1181,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1194,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Level) GetPriority() int32 {
@@ -975,14 +1218,16 @@ type Freeze struct {
 	// 0 for a freeze with no end.
 	Until int64 `protobuf:"varint,3,opt,name=until,proto3" json:"until,omitempty"`
 	// It counts in its owner's Share.
-	Counted       bool `protobuf:"varint,4,opt,name=counted,proto3" json:"counted,omitempty"`
+	Counted bool `protobuf:"varint,4,opt,name=counted,proto3" json:"counted,omitempty"`
+	// Who made it.
+	By            string `protobuf:"bytes,5,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1239,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1252,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Freeze) GetReason() string {
@@ -1038,6 +1283,13 @@ func (x *Freeze) GetCounted() bool {
 	return false
 }
 
+func (x *Freeze) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 // Place is a row of a queue.
 type Place struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1051,7 +1303,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1315,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1328,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Place) GetClaim() string {
@@ -1107,7 +1359,7 @@ type JournalPage struct {
 
 func (x *JournalPage) Reset() {
 	*x = JournalPage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1371,7 @@ func (x *JournalPage) String() string {
 func (*JournalPage) ProtoMessage() {}
 
 func (x *JournalPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1384,7 @@ func (x *JournalPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalPage.ProtoReflect.Descriptor instead.
 func (*JournalPage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JournalPage) GetRecords() []byte {
@@ -1167,7 +1419,7 @@ type Holder struct {
 
 func (x *Holder) Reset() {
 	*x = Holder{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1431,7 @@ func (x *Holder) String() string {
 func (*Holder) ProtoMessage() {}
 
 func (x *Holder) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1444,7 @@ func (x *Holder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holder.ProtoReflect.Descriptor instead.
 func (*Holder) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Holder) GetToken() uint64 {
@@ -1219,7 +1471,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1483,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1496,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Ref) GetKey() []byte {
@@ -1266,7 +1518,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1530,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1543,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Usage) GetCount() uint32 {
@@ -1321,7 +1573,7 @@ type EndingPage struct {
 
 func (x *EndingPage) Reset() {
 	*x = EndingPage{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1585,7 @@ func (x *EndingPage) String() string {
 func (*EndingPage) ProtoMessage() {}
 
 func (x *EndingPage) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1598,7 @@ func (x *EndingPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndingPage.ProtoReflect.Descriptor instead.
 func (*EndingPage) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EndingPage) GetRecords() []byte {
@@ -1383,14 +1635,16 @@ type Receipt struct {
 	// The holds that it did not free after all, because they failed a check when their turn came.
 	Kept uint32 `protobuf:"varint,23,opt,name=kept,proto3" json:"kept,omitempty"`
 	// For a part of an apply: where the objects of changes are in the whole.
-	Positions     []uint32 `protobuf:"varint,30,rep,packed,name=positions,proto3" json:"positions,omitempty"`
+	Positions []uint32 `protobuf:"varint,30,rep,packed,name=positions,proto3" json:"positions,omitempty"`
+	// Those of a reservation that it has ended.
+	Locks         []*LockName `protobuf:"bytes,24,rep,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1656,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1669,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Receipt) GetIndex() uint64 {
@@ -1502,6 +1756,13 @@ func (x *Receipt) GetPositions() []uint32 {
 	return nil
 }
 
+func (x *Receipt) GetLocks() []*LockName {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 // Instance has the key cell, instance. An instance with no row is silent too.
 type Instance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1519,7 +1780,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1792,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1805,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Instance) GetLive() bool {
@@ -1607,7 +1868,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1880,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[15]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1893,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{15}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Object) GetName() string {
@@ -1784,13 +2045,14 @@ type Team struct {
 	Profile        string                 `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	AgentNamespace string                 `protobuf:"bytes,3,opt,name=agent_namespace,json=agentNamespace,proto3" json:"agent_namespace,omitempty"`
 	Exports        []*Export              `protobuf:"bytes,4,rep,name=exports,proto3" json:"exports,omitempty"`
+	Locks          *LockRules             `protobuf:"bytes,5,opt,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +2064,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[16]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +2077,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{16}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -1846,6 +2108,13 @@ func (x *Team) GetExports() []*Export {
 	return nil
 }
 
+func (x *Team) GetLocks() *LockRules {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 type Export struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1857,7 +2126,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +2138,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +2151,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Export) GetJob() string {
@@ -1919,7 +2188,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2200,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2213,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -1994,7 +2263,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2275,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2288,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -2069,7 +2338,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2350,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2363,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -2164,7 +2433,7 @@ var File_varroa_stored_v1_rows_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\"\x90\x05\n" +
+	"\x1bvarroa/stored/v1/rows.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1cvarroa/stored/v1/rules.proto\"\x90\x05\n" +
 	"\bCounters\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\x12\x16\n" +
 	"\x06opened\x18\x02 \x01(\bR\x06opened\x12\x16\n" +
@@ -2188,10 +2457,11 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"role_bytes\x18\x14 \x01(\x03R\troleBytes\x12)\n" +
 	"\rlast_deletion\x18\x15 \x01(\x04B\x04ȴ(\x02R\flastDeletion\x12\x1c\n" +
 	"\x06budget\x18\x16 \x01(\rB\x04ȴ(\x02R\x06budget\x12\x1c\n" +
-	"\x06chores\x18\x17 \x01(\rB\x04ȴ(\x02R\x06chores\"4\n" +
+	"\x06chores\x18\x17 \x01(\rB\x04ȴ(\x02R\x06chores\"j\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xba\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x124\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x1a.varroa.stored.v1.LockKindB\x04ȴ(\x02R\x04kind\"\xba\x01\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x1a\n" +
@@ -2200,7 +2470,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x10\n" +
 	"\x03job\x18\x05 \x01(\tR\x03job\x126\n" +
-	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\xb3\x04\n" +
+	"\bidentity\x18\x06 \x01(\v2\x1a.varroa.stored.v1.IdentityR\bidentity\"\xc2\x05\n" +
 	"\x05Claim\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x120\n" +
@@ -2220,7 +2490,12 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x05asked\x18\x0f \x01(\x03R\x05asked\x12\x18\n" +
 	"\agranted\x18\x10 \x01(\x03R\agranted\x129\n" +
 	"\x05terms\x18\x11 \x01(\v2\x19.varroa.recorder.v1.TermsB\bȴ(\x02д(\x01R\x05terms\x12\x1a\n" +
-	"\x05leads\x18\x12 \x01(\rB\x04ȴ(\x02R\x05leads\"\xc8\x02\n" +
+	"\x05leads\x18\x12 \x01(\rB\x04ȴ(\x02R\x05leads\x12\x18\n" +
+	"\x04pool\x18\x13 \x01(\tB\x04ȴ(\x02R\x04pool\x12\x1a\n" +
+	"\x05among\x18\x14 \x03(\tB\x04ȴ(\x02R\x05among\x12\x1a\n" +
+	"\x05until\x18\x15 \x01(\x03B\x04ȴ(\x02R\x05until\x12\x1d\n" +
+	"\awarn_at\x18\x16 \x01(\x03B\x04ȴ(\x02R\x06warnAt\x12\x1c\n" +
+	"\x06weight\x18\x17 \x01(\rB\x04ȴ(\x02R\x06weight\"\x8f\x03\n" +
 	"\x04Lock\x122\n" +
 	"\aholders\x18\x01 \x03(\v2\x18.varroa.stored.v1.HolderR\aholders\x12\x18\n" +
 	"\awaiters\x18\x02 \x01(\rR\awaiters\x12\x1f\n" +
@@ -2233,15 +2508,25 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"held_limit\x18\x06 \x01(\rR\theldLimit\x12\x14\n" +
 	"\x05limit\x18\a \x01(\rR\x05limit\x12\x18\n" +
 	"\acounted\x18\b \x01(\rR\acounted\x120\n" +
-	"\x06freeze\x18\t \x01(\v2\x18.varroa.stored.v1.FreezeR\x06freeze\"=\n" +
+	"\x06freeze\x18\t \x01(\v2\x18.varroa.stored.v1.FreezeR\x06freeze\x12E\n" +
+	"\vreservation\x18\n" +
+	" \x01(\v2\x1d.varroa.stored.v1.ReservationB\x04ȴ(\x02R\vreservation\"~\n" +
+	"\vReservation\x12\x1a\n" +
+	"\x05claim\x18\x01 \x01(\tB\x04ȴ(\x02R\x05claim\x12\x1c\n" +
+	"\x06person\x18\x02 \x01(\tB\x04ȴ(\x02R\x06person\x125\n" +
+	"\x06guests\x18\x03 \x03(\v2\x17.varroa.stored.v1.GuestB\x04ȴ(\x02R\x06guests\"?\n" +
+	"\x05Guest\x12\x1a\n" +
+	"\x05place\x18\x01 \x01(\fB\x04ȴ(\x02R\x05place\x12\x1a\n" +
+	"\x05claim\x18\x02 \x01(\tB\x04ȴ(\x02R\x05claim\"=\n" +
 	"\x05Level\x12\x1a\n" +
 	"\bpriority\x18\x01 \x01(\x05R\bpriority\x12\x18\n" +
-	"\awaiters\x18\x02 \x01(\rR\awaiters\"l\n" +
+	"\awaiters\x18\x02 \x01(\rR\awaiters\"\x82\x01\n" +
 	"\x06Freeze\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x14\n" +
 	"\x05until\x18\x03 \x01(\x03R\x05until\x12\x1e\n" +
-	"\acounted\x18\x04 \x01(\bB\x04ȴ(\x02R\acounted\";\n" +
+	"\acounted\x18\x04 \x01(\bB\x04ȴ(\x02R\acounted\x12\x14\n" +
+	"\x02by\x18\x05 \x01(\tB\x04ȴ(\x02R\x02by\";\n" +
 	"\x05Place\x12\x14\n" +
 	"\x05claim\x18\x01 \x01(\tR\x05claim\x12\x1c\n" +
 	"\tsecondary\x18\x02 \x01(\bR\tsecondary\"Q\n" +
@@ -2260,7 +2545,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\n" +
 	"EndingPage\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\fR\arecords\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\"\xf9\x02\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\"\xb1\x03\n" +
 	"\aReceipt\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x16\n" +
@@ -2273,7 +2558,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x0eearlier_result\x18\x15 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\rearlierResult\x12\x1a\n" +
 	"\x05chore\x18\x16 \x01(\fB\x04ȴ(\x02R\x05chore\x12\x18\n" +
 	"\x04kept\x18\x17 \x01(\rB\x04ȴ(\x02R\x04kept\x12\"\n" +
-	"\tpositions\x18\x1e \x03(\rB\x04ȴ(\x02R\tpositions\"\x84\x01\n" +
+	"\tpositions\x18\x1e \x03(\rB\x04ȴ(\x02R\tpositions\x126\n" +
+	"\x05locks\x18\x18 \x03(\v2\x1a.varroa.stored.v1.LockNameB\x04ȴ(\x02R\x05locks\"\x84\x01\n" +
 	"\bInstance\x12\x12\n" +
 	"\x04live\x18\x01 \x01(\bR\x04live\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
@@ -2295,14 +2581,15 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x13varroa_role_binding\x18\r \x01(\v2#.varroa.stored.v1.VarroaRoleBindingH\x00R\x11varroaRoleBinding\x12B\n" +
 	"\fjenkins_role\x18\x0e \x01(\v2\x1d.varroa.stored.v1.JenkinsRoleH\x00R\vjenkinsRole\x12X\n" +
 	"\x14jenkins_role_binding\x18\x0f \x01(\v2$.varroa.stored.v1.JenkinsRoleBindingH\x00R\x12jenkinsRoleBindingB\x06\n" +
-	"\x04spec\"\x9d\x01\n" +
+	"\x04spec\"\xd6\x01\n" +
 	"\x04Team\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x01 \x03(\tR\n" +
 	"namespaces\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12'\n" +
 	"\x0fagent_namespace\x18\x03 \x01(\tR\x0eagentNamespace\x122\n" +
-	"\aexports\x18\x04 \x03(\v2\x18.varroa.stored.v1.ExportR\aexports\"J\n" +
+	"\aexports\x18\x04 \x03(\v2\x18.varroa.stored.v1.ExportR\aexports\x127\n" +
+	"\x05locks\x18\x05 \x01(\v2\x1b.varroa.stored.v1.LockRulesB\x04ȴ(\x02R\x05locks\"J\n" +
 	"\x06Export\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05locks\x18\x02 \x03(\tR\x05locks\x12\x18\n" +
@@ -2330,13 +2617,17 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x03run\x18\x06 \x01(\tR\x03run\x12\x14\n" +
 	"\x05token\x18\a \x01(\x04R\x05token\x12\x16\n" +
 	"\x06reason\x18\b \x01(\tR\x06reason\x12\x16\n" +
-	"\x06owners\x18\t \x03(\tR\x06owners*s\n" +
+	"\x06owners\x18\t \x03(\tR\x06owners*P\n" +
+	"\bLockKind\x12\x19\n" +
+	"\x15LOCK_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eLOCK_KIND_POOL\x10\x01\x12\x15\n" +
+	"\x11LOCK_KIND_PATTERN\x10\x02*s\n" +
 	"\n" +
 	"ClaimState\x12\x1b\n" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10CLAIM_STATE_HELD\x10\x01\x12\x17\n" +
 	"\x13CLAIM_STATE_WAITING\x10\x02\x12\x19\n" +
-	"\x15CLAIM_STATE_RELEASING\x10\x03*\xdf\x01\n" +
+	"\x15CLAIM_STATE_RELEASING\x10\x03*\xdb\x02\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -2347,7 +2638,14 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x14ENDING_INSTANCE_GONE\x10\x06\x12\x12\n" +
 	"\x0eENDING_REVOKED\x10\a\x12\x14\n" +
 	"\x10ENDING_DISPLACED\x10\b\x12\x12\n" +
-	"\x0eENDING_DROPPED\x10\t*a\n" +
+	"\x0eENDING_DROPPED\x10\t\x12\x13\n" +
+	"\x0fENDING_ASSIGNED\x10\n" +
+	"\x12\x12\n" +
+	"\x0eENDING_TOO_FEW\x10\v\x12\x13\n" +
+	"\x0fENDING_DEADLOCK\x10\f\x12\x12\n" +
+	"\x0eENDING_EXPIRED\x10\r\x12\x13\n" +
+	"\x0fENDING_EXTENDED\x10\x0e\x12\x13\n" +
+	"\x0fENDING_MAX_HOLD\x10\x0f*a\n" +
 	"\x06Change\x12\x16\n" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +
@@ -2374,70 +2672,79 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 	return file_varroa_stored_v1_rows_proto_rawDescData
 }
 
-var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
-	(ClaimState)(0),            // 0: varroa.stored.v1.ClaimState
-	(Ending)(0),                // 1: varroa.stored.v1.Ending
-	(Change)(0),                // 2: varroa.stored.v1.Change
-	(Kind)(0),                  // 3: varroa.stored.v1.Kind
-	(*Counters)(nil),           // 4: varroa.stored.v1.Counters
-	(*LockName)(nil),           // 5: varroa.stored.v1.LockName
-	(*Caller)(nil),             // 6: varroa.stored.v1.Caller
-	(*Claim)(nil),              // 7: varroa.stored.v1.Claim
-	(*Lock)(nil),               // 8: varroa.stored.v1.Lock
-	(*Level)(nil),              // 9: varroa.stored.v1.Level
-	(*Freeze)(nil),             // 10: varroa.stored.v1.Freeze
-	(*Place)(nil),              // 11: varroa.stored.v1.Place
-	(*JournalPage)(nil),        // 12: varroa.stored.v1.JournalPage
-	(*Holder)(nil),             // 13: varroa.stored.v1.Holder
-	(*Ref)(nil),                // 14: varroa.stored.v1.Ref
-	(*Usage)(nil),              // 15: varroa.stored.v1.Usage
-	(*EndingPage)(nil),         // 16: varroa.stored.v1.EndingPage
-	(*Receipt)(nil),            // 17: varroa.stored.v1.Receipt
-	(*Instance)(nil),           // 18: varroa.stored.v1.Instance
-	(*Object)(nil),             // 19: varroa.stored.v1.Object
-	(*Team)(nil),               // 20: varroa.stored.v1.Team
-	(*Export)(nil),             // 21: varroa.stored.v1.Export
-	(*Placement)(nil),          // 22: varroa.stored.v1.Placement
-	(*TenantSlot)(nil),         // 23: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),              // 24: varroa.stored.v1.Audit
-	(*Identity)(nil),           // 25: varroa.stored.v1.Identity
-	(*recorderv1.Terms)(nil),   // 26: varroa.recorder.v1.Terms
-	(RunResult)(0),             // 27: varroa.stored.v1.RunResult
-	(*Label)(nil),              // 28: varroa.stored.v1.Label
-	(*ObjectStatus)(nil),       // 29: varroa.stored.v1.ObjectStatus
-	(*VarroaRole)(nil),         // 30: varroa.stored.v1.VarroaRole
-	(*VarroaRoleBinding)(nil),  // 31: varroa.stored.v1.VarroaRoleBinding
-	(*JenkinsRole)(nil),        // 32: varroa.stored.v1.JenkinsRole
-	(*JenkinsRoleBinding)(nil), // 33: varroa.stored.v1.JenkinsRoleBinding
+	(LockKind)(0),              // 0: varroa.stored.v1.LockKind
+	(ClaimState)(0),            // 1: varroa.stored.v1.ClaimState
+	(Ending)(0),                // 2: varroa.stored.v1.Ending
+	(Change)(0),                // 3: varroa.stored.v1.Change
+	(Kind)(0),                  // 4: varroa.stored.v1.Kind
+	(*Counters)(nil),           // 5: varroa.stored.v1.Counters
+	(*LockName)(nil),           // 6: varroa.stored.v1.LockName
+	(*Caller)(nil),             // 7: varroa.stored.v1.Caller
+	(*Claim)(nil),              // 8: varroa.stored.v1.Claim
+	(*Lock)(nil),               // 9: varroa.stored.v1.Lock
+	(*Reservation)(nil),        // 10: varroa.stored.v1.Reservation
+	(*Guest)(nil),              // 11: varroa.stored.v1.Guest
+	(*Level)(nil),              // 12: varroa.stored.v1.Level
+	(*Freeze)(nil),             // 13: varroa.stored.v1.Freeze
+	(*Place)(nil),              // 14: varroa.stored.v1.Place
+	(*JournalPage)(nil),        // 15: varroa.stored.v1.JournalPage
+	(*Holder)(nil),             // 16: varroa.stored.v1.Holder
+	(*Ref)(nil),                // 17: varroa.stored.v1.Ref
+	(*Usage)(nil),              // 18: varroa.stored.v1.Usage
+	(*EndingPage)(nil),         // 19: varroa.stored.v1.EndingPage
+	(*Receipt)(nil),            // 20: varroa.stored.v1.Receipt
+	(*Instance)(nil),           // 21: varroa.stored.v1.Instance
+	(*Object)(nil),             // 22: varroa.stored.v1.Object
+	(*Team)(nil),               // 23: varroa.stored.v1.Team
+	(*Export)(nil),             // 24: varroa.stored.v1.Export
+	(*Placement)(nil),          // 25: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),         // 26: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),              // 27: varroa.stored.v1.Audit
+	(*Identity)(nil),           // 28: varroa.stored.v1.Identity
+	(*recorderv1.Terms)(nil),   // 29: varroa.recorder.v1.Terms
+	(RunResult)(0),             // 30: varroa.stored.v1.RunResult
+	(*Label)(nil),              // 31: varroa.stored.v1.Label
+	(*ObjectStatus)(nil),       // 32: varroa.stored.v1.ObjectStatus
+	(*VarroaRole)(nil),         // 33: varroa.stored.v1.VarroaRole
+	(*VarroaRoleBinding)(nil),  // 34: varroa.stored.v1.VarroaRoleBinding
+	(*JenkinsRole)(nil),        // 35: varroa.stored.v1.JenkinsRole
+	(*JenkinsRoleBinding)(nil), // 36: varroa.stored.v1.JenkinsRoleBinding
+	(*LockRules)(nil),          // 37: varroa.stored.v1.LockRules
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
-	25, // 0: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
-	6,  // 1: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
-	5,  // 2: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
-	0,  // 3: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	26, // 4: varroa.stored.v1.Claim.terms:type_name -> varroa.recorder.v1.Terms
-	13, // 5: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
-	9,  // 6: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
-	10, // 7: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
-	2,  // 8: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	27, // 9: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
-	28, // 10: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	29, // 11: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
-	20, // 12: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	22, // 13: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	30, // 14: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
-	31, // 15: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
-	32, // 16: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
-	33, // 17: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
-	21, // 18: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	23, // 19: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	0,  // 0: varroa.stored.v1.LockName.kind:type_name -> varroa.stored.v1.LockKind
+	28, // 1: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
+	7,  // 2: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
+	6,  // 3: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
+	1,  // 4: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
+	29, // 5: varroa.stored.v1.Claim.terms:type_name -> varroa.recorder.v1.Terms
+	16, // 6: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
+	12, // 7: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
+	13, // 8: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
+	10, // 9: varroa.stored.v1.Lock.reservation:type_name -> varroa.stored.v1.Reservation
+	11, // 10: varroa.stored.v1.Reservation.guests:type_name -> varroa.stored.v1.Guest
+	3,  // 11: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
+	30, // 12: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
+	6,  // 13: varroa.stored.v1.Receipt.locks:type_name -> varroa.stored.v1.LockName
+	31, // 14: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	32, // 15: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
+	23, // 16: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	25, // 17: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	33, // 18: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
+	34, // 19: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
+	35, // 20: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
+	36, // 21: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
+	24, // 22: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	37, // 23: varroa.stored.v1.Team.locks:type_name -> varroa.stored.v1.LockRules
+	26, // 24: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_rows_proto_init() }
@@ -2447,7 +2754,8 @@ func file_varroa_stored_v1_rows_proto_init() {
 	}
 	file_varroa_stored_v1_pipelines_proto_init()
 	file_varroa_stored_v1_roles_proto_init()
-	file_varroa_stored_v1_rows_proto_msgTypes[15].OneofWrappers = []any{
+	file_varroa_stored_v1_rules_proto_init()
+	file_varroa_stored_v1_rows_proto_msgTypes[17].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
 		(*Object_VarroaRole)(nil),
@@ -2460,8 +2768,8 @@ func file_varroa_stored_v1_rows_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   21,
+			NumEnums:      5,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

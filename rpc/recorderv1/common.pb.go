@@ -238,21 +238,39 @@ const (
 	Ending_ENDING_DISPLACED Ending = 8
 	// An operator dropped the waiter.
 	Ending_ENDING_DROPPED Ending = 9
+	// A wait for a pool was granted members. Their own events follow.
+	Ending_ENDING_ASSIGNED Ending = 10
+	// The pool has changed, and has too few members for the waiter.
+	Ending_ENDING_TOO_FEW Ending = 11
+	// The pool has changed, and the wait could never end.
+	Ending_ENDING_DEADLOCK Ending = 12
+	// The reservation's time was up.
+	Ending_ENDING_EXPIRED Ending = 13
+	// The request did no more than extend a reservation.
+	Ending_ENDING_EXTENDED Ending = 14
+	// Only in the refusal of a renew: the hold is at the limit of its length.
+	Ending_ENDING_MAX_HOLD Ending = 15
 )
 
 // Enum value maps for Ending.
 var (
 	Ending_name = map[int32]string{
-		0: "ENDING_UNSPECIFIED",
-		1: "ENDING_RELEASED",
-		2: "ENDING_WITHDRAWN",
-		3: "ENDING_LAPSED",
-		4: "ENDING_FORCED",
-		5: "ENDING_RUN_ENDED",
-		6: "ENDING_INSTANCE_GONE",
-		7: "ENDING_REVOKED",
-		8: "ENDING_DISPLACED",
-		9: "ENDING_DROPPED",
+		0:  "ENDING_UNSPECIFIED",
+		1:  "ENDING_RELEASED",
+		2:  "ENDING_WITHDRAWN",
+		3:  "ENDING_LAPSED",
+		4:  "ENDING_FORCED",
+		5:  "ENDING_RUN_ENDED",
+		6:  "ENDING_INSTANCE_GONE",
+		7:  "ENDING_REVOKED",
+		8:  "ENDING_DISPLACED",
+		9:  "ENDING_DROPPED",
+		10: "ENDING_ASSIGNED",
+		11: "ENDING_TOO_FEW",
+		12: "ENDING_DEADLOCK",
+		13: "ENDING_EXPIRED",
+		14: "ENDING_EXTENDED",
+		15: "ENDING_MAX_HOLD",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -265,6 +283,12 @@ var (
 		"ENDING_REVOKED":       7,
 		"ENDING_DISPLACED":     8,
 		"ENDING_DROPPED":       9,
+		"ENDING_ASSIGNED":      10,
+		"ENDING_TOO_FEW":       11,
+		"ENDING_DEADLOCK":      12,
+		"ENDING_EXPIRED":       13,
+		"ENDING_EXTENDED":      14,
+		"ENDING_MAX_HOLD":      15,
 	}
 )
 
@@ -715,7 +739,7 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\rCODE_TOO_SLOW\x10\x14\x12\x11\n" +
 	"\rCODE_CONFLICT\x10\x15\x12\x17\n" +
 	"\x13CODE_NOT_CONFIGURED\x10\x16\x12\x18\n" +
-	"\x14CODE_UPGRADE_PENDING\x10\x17*\xdf\x01\n" +
+	"\x14CODE_UPGRADE_PENDING\x10\x17*\xdb\x02\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -726,7 +750,14 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x14ENDING_INSTANCE_GONE\x10\x06\x12\x12\n" +
 	"\x0eENDING_REVOKED\x10\a\x12\x14\n" +
 	"\x10ENDING_DISPLACED\x10\b\x12\x12\n" +
-	"\x0eENDING_DROPPED\x10\tB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x0eENDING_DROPPED\x10\t\x12\x13\n" +
+	"\x0fENDING_ASSIGNED\x10\n" +
+	"\x12\x12\n" +
+	"\x0eENDING_TOO_FEW\x10\v\x12\x13\n" +
+	"\x0fENDING_DEADLOCK\x10\f\x12\x12\n" +
+	"\x0eENDING_EXPIRED\x10\r\x12\x13\n" +
+	"\x0fENDING_EXTENDED\x10\x0e\x12\x13\n" +
+	"\x0fENDING_MAX_HOLD\x10\x0fB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_common_proto_rawDescOnce sync.Once

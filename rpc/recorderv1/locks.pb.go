@@ -22,6 +22,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// LockKind says what a LockName stands for.
+type LockKind int32
+
+const (
+	// One lock.
+	LockKind_LOCK_KIND_UNSPECIFIED LockKind = 0
+	// A pool: in an acquire, in DropWaiter, and in the entries of its waiters.
+	LockKind_LOCK_KIND_POOL LockKind = 1
+	// Every lock that the name matches as a glob: in Freeze, in Thaw, and in the entry of that freeze.
+	LockKind_LOCK_KIND_PATTERN LockKind = 2
+)
+
+// Enum value maps for LockKind.
+var (
+	LockKind_name = map[int32]string{
+		0: "LOCK_KIND_UNSPECIFIED",
+		1: "LOCK_KIND_POOL",
+		2: "LOCK_KIND_PATTERN",
+	}
+	LockKind_value = map[string]int32{
+		"LOCK_KIND_UNSPECIFIED": 0,
+		"LOCK_KIND_POOL":        1,
+		"LOCK_KIND_PATTERN":     2,
+	}
+)
+
+func (x LockKind) Enum() *LockKind {
+	p := new(LockKind)
+	*p = x
+	return p
+}
+
+func (x LockKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LockKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_varroa_recorder_v1_locks_proto_enumTypes[0].Descriptor()
+}
+
+func (LockKind) Type() protoreflect.EnumType {
+	return &file_varroa_recorder_v1_locks_proto_enumTypes[0]
+}
+
+func (x LockKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LockKind.Descriptor instead.
+func (LockKind) EnumDescriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{0}
+}
+
 // LockState is the state of one run's claim on a lock.
 type LockState int32
 
@@ -35,6 +88,8 @@ const (
 	LockState_LOCK_STATE_RELEASING LockState = 3
 	// Not a claim, but an operator's freeze: no one new gets the lock.
 	LockState_LOCK_STATE_FROZEN LockState = 4
+	// A person keeps the lock until a set time. Only that person's acquires are granted.
+	LockState_LOCK_STATE_RESERVED LockState = 5
 )
 
 // Enum value maps for LockState.
@@ -45,6 +100,7 @@ var (
 		2: "LOCK_STATE_WAITING",
 		3: "LOCK_STATE_RELEASING",
 		4: "LOCK_STATE_FROZEN",
+		5: "LOCK_STATE_RESERVED",
 	}
 	LockState_value = map[string]int32{
 		"LOCK_STATE_UNSPECIFIED": 0,
@@ -52,6 +108,7 @@ var (
 		"LOCK_STATE_WAITING":     2,
 		"LOCK_STATE_RELEASING":   3,
 		"LOCK_STATE_FROZEN":      4,
+		"LOCK_STATE_RESERVED":    5,
 	}
 )
 
@@ -66,11 +123,11 @@ func (x LockState) String() string {
 }
 
 func (LockState) Descriptor() protoreflect.EnumDescriptor {
-	return file_varroa_recorder_v1_locks_proto_enumTypes[0].Descriptor()
+	return file_varroa_recorder_v1_locks_proto_enumTypes[1].Descriptor()
 }
 
 func (LockState) Type() protoreflect.EnumType {
-	return &file_varroa_recorder_v1_locks_proto_enumTypes[0]
+	return &file_varroa_recorder_v1_locks_proto_enumTypes[1]
 }
 
 func (x LockState) Number() protoreflect.EnumNumber {
@@ -79,7 +136,7 @@ func (x LockState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LockState.Descriptor instead.
 func (LockState) EnumDescriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{0}
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{1}
 }
 
 // LockName names a lock within its owner's namespace.
@@ -88,7 +145,8 @@ type LockName struct {
 	// The owning tenant. Empty means the caller's tenant.
 	Owner string `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The bare name: 1 to 253 bytes of UTF-8, with no slash or control character.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name          string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Kind          LockKind `protobuf:"varint,3,opt,name=kind,proto3,enum=varroa.recorder.v1.LockKind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +193,13 @@ func (x *LockName) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *LockName) GetKind() LockKind {
+	if x != nil {
+		return x.Kind
+	}
+	return LockKind_LOCK_KIND_UNSPECIFIED
 }
 
 type AcquireRequest struct {
@@ -361,7 +426,12 @@ type AcquireResponse struct {
 	TtlMs uint32 `protobuf:"varint,6,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	// With WAITING: the lock is on offer, and not yet the caller's. Send the request again at once, with
 	// this number in "accepts".
-	Offer         uint64 `protobuf:"varint,7,opt,name=offer,proto3" json:"offer,omitempty"`
+	Offer uint64 `protobuf:"varint,7,opt,name=offer,proto3" json:"offer,omitempty"`
+	// With HELD: those of the locks that are members of a pool, without their descriptions. For an acquire
+	// of a pool they are what was granted, and any of them names the hold.
+	Members []*PoolMember `protobuf:"bytes,8,rep,name=members,proto3" json:"members,omitempty"`
+	// With HELD: when the reservation ends, or the limit of the hold, if it has one.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +513,20 @@ func (x *AcquireResponse) GetOffer() uint64 {
 		return x.Offer
 	}
 	return 0
+}
+
+func (x *AcquireResponse) GetMembers() []*PoolMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *AcquireResponse) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
 }
 
 // Hold identifies a granted lock.
@@ -617,7 +701,8 @@ func (x *RenewResponse) GetRenewals() []*Renewal {
 // Renewal is the outcome of renewing one hold.
 type Renewal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set if the hold was not renewed.
+	// Set if the hold was not renewed. THROTTLED with the ending MAX_HOLD means that the present lease
+	// still runs, and is the last.
 	Refusal *Refusal `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// The lease, which runs at least this long from when the request was sent.
 	TtlMs uint32 `protobuf:"varint,2,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
@@ -951,7 +1036,7 @@ type ListLocksRequest struct {
 	Page   *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
 	// If set, only this tenant's locks.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	// If set, only locks of this bare name.
+	// If set, only locks and pools of this bare name, and the freezes of patterns that match it.
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	// If set, only locks that have an entry in this state, with all their entries.
 	State LockState `protobuf:"varint,5,opt,name=state,proto3,enum=varroa.recorder.v1.LockState" json:"state,omitempty"`
@@ -1120,7 +1205,7 @@ type LockEntry struct {
 	Priority int32                  `protobuf:"varint,15,opt,name=priority,proto3" json:"priority,omitempty"`
 	// The holder's note, or the reason for a freeze.
 	Note string `protobuf:"bytes,16,opt,name=note,proto3" json:"note,omitempty"`
-	// When a freeze ends by itself, if it does.
+	// When a freeze or a reservation ends by itself, or the limit of a hold, if there is one.
 	Until *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=until,proto3" json:"until,omitempty"`
 	// The terms of the acquire, if it had any.
 	Terms *Terms `protobuf:"bytes,18,opt,name=terms,proto3" json:"terms,omitempty"`
@@ -1128,7 +1213,11 @@ type LockEntry struct {
 	Also []*LockName `protobuf:"bytes,19,rep,name=also,proto3" json:"also,omitempty"`
 	// The caller only imports the lock, and may not read this hold. Its run, cell, job, note and terms are
 	// left out. Such entries come only where an owner or a name was asked for.
-	Redacted      bool `protobuf:"varint,20,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	Redacted bool `protobuf:"varint,20,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	// When a hold becomes overdue by its owner's policy, if it does.
+	WarnAt *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=warn_at,json=warnAt,proto3" json:"warn_at,omitempty"`
+	// The pool that a hold or a reservation was asked from. Not in events.
+	Pool          string `protobuf:"bytes,22,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1301,6 +1390,20 @@ func (x *LockEntry) GetRedacted() bool {
 		return x.Redacted
 	}
 	return false
+}
+
+func (x *LockEntry) GetWarnAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WarnAt
+	}
+	return nil
+}
+
+func (x *LockEntry) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
 }
 
 type ForceReleaseRequest struct {
@@ -1558,7 +1661,9 @@ type FreezeRequest struct {
 	// Why, for waiters and the audit log; 1 to 1,024 bytes.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	// If set, the freeze ends then, by the leader's clock.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	// Replace a freeze that someone else has made.
+	Force         bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1626,6 +1731,13 @@ func (x *FreezeRequest) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *FreezeRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type FreezeResponse struct {
@@ -1769,6 +1881,129 @@ func (x *ThawResponse) GetThawed() bool {
 	return false
 }
 
+type UnreserveRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key    *RequestKey            `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Lock   *LockName              `protobuf:"bytes,3,opt,name=lock,proto3" json:"lock,omitempty"`
+	// End someone else's reservation. That takes the permission to force a release, and is audited.
+	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	// Why, for the history and the audit log; up to 1,024 bytes.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnreserveRequest) Reset() {
+	*x = UnreserveRequest{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnreserveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnreserveRequest) ProtoMessage() {}
+
+func (x *UnreserveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnreserveRequest.ProtoReflect.Descriptor instead.
+func (*UnreserveRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *UnreserveRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *UnreserveRequest) GetKey() *RequestKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *UnreserveRequest) GetLock() *LockName {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *UnreserveRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *UnreserveRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type UnreserveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All the locks of the reservation. There are none if the lock was not reserved.
+	Locks         []*LockName `protobuf:"bytes,1,rep,name=locks,proto3" json:"locks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnreserveResponse) Reset() {
+	*x = UnreserveResponse{}
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnreserveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnreserveResponse) ProtoMessage() {}
+
+func (x *UnreserveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnreserveResponse.ProtoReflect.Descriptor instead.
+func (*UnreserveResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *UnreserveResponse) GetLocks() []*LockName {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
 type DropWaiterRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1785,7 +2020,7 @@ type DropWaiterRequest struct {
 
 func (x *DropWaiterRequest) Reset() {
 	*x = DropWaiterRequest{}
-	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +2032,7 @@ func (x *DropWaiterRequest) String() string {
 func (*DropWaiterRequest) ProtoMessage() {}
 
 func (x *DropWaiterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[22]
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +2045,7 @@ func (x *DropWaiterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropWaiterRequest.ProtoReflect.Descriptor instead.
 func (*DropWaiterRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{22}
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DropWaiterRequest) GetCaller() *Caller {
@@ -1865,7 +2100,7 @@ type DropWaiterResponse struct {
 
 func (x *DropWaiterResponse) Reset() {
 	*x = DropWaiterResponse{}
-	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2112,7 @@ func (x *DropWaiterResponse) String() string {
 func (*DropWaiterResponse) ProtoMessage() {}
 
 func (x *DropWaiterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[23]
+	mi := &file_varroa_recorder_v1_locks_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2125,7 @@ func (x *DropWaiterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropWaiterResponse.ProtoReflect.Descriptor instead.
 func (*DropWaiterResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{23}
+	return file_varroa_recorder_v1_locks_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DropWaiterResponse) GetDropped() uint32 {
@@ -1904,10 +2139,11 @@ var File_varroa_recorder_v1_locks_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\"4\n" +
+	"\x1evarroa/recorder/v1/locks.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/rules.proto\x1a\x1evarroa/recorder/v1/terms.proto\"l\n" +
 	"\bLockName\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xce\x05\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x126\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x1c.varroa.recorder.v1.LockKindB\x04ȴ(\x02R\x04kind\"\xce\x05\n" +
 	"\x0eAcquireRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -1930,7 +2166,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\vwants_offer\x18\x12 \x01(\bB\bȴ(\x02д(\x01R\n" +
 	"wantsOffer\x12\"\n" +
 	"\aaccepts\x18\x13 \x01(\x04B\bȴ(\x02д(\x01R\aacceptsB\x11\n" +
-	"\x0f_known_position\"\xdd\x01\n" +
+	"\x0f_known_position\"\xc9\x02\n" +
 	"\x0fAcquireResponse\x123\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x1a\n" +
@@ -1938,7 +2174,9 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\ablocker\x18\x04 \x01(\tR\ablocker\x12\x1c\n" +
 	"\treentered\x18\x05 \x01(\bR\treentered\x12\x15\n" +
 	"\x06ttl_ms\x18\x06 \x01(\rR\x05ttlMs\x12\x14\n" +
-	"\x05offer\x18\a \x01(\x04R\x05offer\"|\n" +
+	"\x05offer\x18\a \x01(\x04R\x05offer\x128\n" +
+	"\amembers\x18\b \x03(\v2\x1e.varroa.recorder.v1.PoolMemberR\amembers\x120\n" +
+	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"|\n" +
 	"\x04Hold\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x14\n" +
@@ -1983,7 +2221,7 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\aentries\x18\x01 \x03(\v2\x1d.varroa.recorder.v1.LockEntryR\aentries\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
 	"nextCursor\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\"\x8e\x05\n" +
+	"\brevision\x18\x03 \x01(\x04R\brevision\"\xd7\x05\n" +
 	"\tLockEntry\x120\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x123\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1d.varroa.recorder.v1.LockStateR\x05state\x12\x16\n" +
@@ -2005,7 +2243,9 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x05until\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12/\n" +
 	"\x05terms\x18\x12 \x01(\v2\x19.varroa.recorder.v1.TermsR\x05terms\x120\n" +
 	"\x04also\x18\x13 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x04also\x12\x1a\n" +
-	"\bredacted\x18\x14 \x01(\bR\bredacted\"\x9e\x02\n" +
+	"\bredacted\x18\x14 \x01(\bR\bredacted\x123\n" +
+	"\awarn_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x06warnAt\x12\x12\n" +
+	"\x04pool\x18\x16 \x01(\tR\x04pool\"\x9e\x02\n" +
 	"\x13ForceReleaseRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -2021,20 +2261,29 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x04lock\x18\x02 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x14\n" +
 	"\x05token\x18\x03 \x01(\x04R\x05token\"\x17\n" +
-	"\x15ValidateTokenResponse\"\xf1\x01\n" +
+	"\x15ValidateTokenResponse\"\x91\x02\n" +
 	"\rFreezeRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
 	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x120\n" +
-	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x10\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1e\n" +
+	"\x05force\x18\x06 \x01(\bB\bȴ(\x02д(\x01R\x05force\"\x10\n" +
 	"\x0eFreezeResponse\"\xa5\x01\n" +
 	"\vThawRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
 	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\"&\n" +
 	"\fThawResponse\x12\x16\n" +
-	"\x06thawed\x18\x01 \x01(\bR\x06thawed\"\x80\x02\n" +
+	"\x06thawed\x18\x01 \x01(\bR\x06thawed\"\xf6\x01\n" +
+	"\x10UnreserveRequest\x128\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerB\x04ȴ(\x02R\x06caller\x126\n" +
+	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyB\x04ȴ(\x02R\x03key\x126\n" +
+	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameB\x04ȴ(\x02R\x04lock\x12\x1a\n" +
+	"\x05force\x18\x04 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1c\n" +
+	"\x06reason\x18\x05 \x01(\tB\x04ȴ(\x02R\x06reason\"G\n" +
+	"\x11UnreserveResponse\x122\n" +
+	"\x05locks\x18\x01 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x05locks\"\x80\x02\n" +
 	"\x11DropWaiterRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
@@ -2043,13 +2292,18 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12)\n" +
 	"\rholder_tenant\x18\x06 \x01(\tB\x04ȴ(\x02R\fholderTenant\".\n" +
 	"\x12DropWaiterResponse\x12\x18\n" +
-	"\adropped\x18\x01 \x01(\rR\adropped*\x85\x01\n" +
+	"\adropped\x18\x01 \x01(\rR\adropped*P\n" +
+	"\bLockKind\x12\x19\n" +
+	"\x15LOCK_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eLOCK_KIND_POOL\x10\x01\x12\x15\n" +
+	"\x11LOCK_KIND_PATTERN\x10\x02*\x9e\x01\n" +
 	"\tLockState\x12\x1a\n" +
 	"\x16LOCK_STATE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fLOCK_STATE_HELD\x10\x01\x12\x16\n" +
 	"\x12LOCK_STATE_WAITING\x10\x02\x12\x18\n" +
 	"\x14LOCK_STATE_RELEASING\x10\x03\x12\x15\n" +
-	"\x11LOCK_STATE_FROZEN\x10\x04B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x11LOCK_STATE_FROZEN\x10\x04\x12\x17\n" +
+	"\x13LOCK_STATE_RESERVED\x10\x05B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_locks_proto_rawDescOnce sync.Once
@@ -2063,95 +2317,107 @@ func file_varroa_recorder_v1_locks_proto_rawDescGZIP() []byte {
 	return file_varroa_recorder_v1_locks_proto_rawDescData
 }
 
-var file_varroa_recorder_v1_locks_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_varroa_recorder_v1_locks_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_varroa_recorder_v1_locks_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_varroa_recorder_v1_locks_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_varroa_recorder_v1_locks_proto_goTypes = []any{
-	(LockState)(0),                // 0: varroa.recorder.v1.LockState
-	(*LockName)(nil),              // 1: varroa.recorder.v1.LockName
-	(*AcquireRequest)(nil),        // 2: varroa.recorder.v1.AcquireRequest
-	(*AcquireResponse)(nil),       // 3: varroa.recorder.v1.AcquireResponse
-	(*Hold)(nil),                  // 4: varroa.recorder.v1.Hold
-	(*RenewRequest)(nil),          // 5: varroa.recorder.v1.RenewRequest
-	(*RenewResponse)(nil),         // 6: varroa.recorder.v1.RenewResponse
-	(*Renewal)(nil),               // 7: varroa.recorder.v1.Renewal
-	(*ReleaseRequest)(nil),        // 8: varroa.recorder.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 9: varroa.recorder.v1.ReleaseResponse
-	(*WithdrawRequest)(nil),       // 10: varroa.recorder.v1.WithdrawRequest
-	(*WithdrawResponse)(nil),      // 11: varroa.recorder.v1.WithdrawResponse
-	(*ListLocksRequest)(nil),      // 12: varroa.recorder.v1.ListLocksRequest
-	(*ListLocksResponse)(nil),     // 13: varroa.recorder.v1.ListLocksResponse
-	(*LockEntry)(nil),             // 14: varroa.recorder.v1.LockEntry
-	(*ForceReleaseRequest)(nil),   // 15: varroa.recorder.v1.ForceReleaseRequest
-	(*ForceReleaseResponse)(nil),  // 16: varroa.recorder.v1.ForceReleaseResponse
-	(*ValidateTokenRequest)(nil),  // 17: varroa.recorder.v1.ValidateTokenRequest
-	(*ValidateTokenResponse)(nil), // 18: varroa.recorder.v1.ValidateTokenResponse
-	(*FreezeRequest)(nil),         // 19: varroa.recorder.v1.FreezeRequest
-	(*FreezeResponse)(nil),        // 20: varroa.recorder.v1.FreezeResponse
-	(*ThawRequest)(nil),           // 21: varroa.recorder.v1.ThawRequest
-	(*ThawResponse)(nil),          // 22: varroa.recorder.v1.ThawResponse
-	(*DropWaiterRequest)(nil),     // 23: varroa.recorder.v1.DropWaiterRequest
-	(*DropWaiterResponse)(nil),    // 24: varroa.recorder.v1.DropWaiterResponse
-	(*Caller)(nil),                // 25: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),            // 26: varroa.recorder.v1.RequestKey
-	(*Terms)(nil),                 // 27: varroa.recorder.v1.Terms
-	(*Refusal)(nil),               // 28: varroa.recorder.v1.Refusal
-	(Ending)(0),                   // 29: varroa.recorder.v1.Ending
-	(*Page)(nil),                  // 30: varroa.recorder.v1.Page
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(LockKind)(0),                 // 0: varroa.recorder.v1.LockKind
+	(LockState)(0),                // 1: varroa.recorder.v1.LockState
+	(*LockName)(nil),              // 2: varroa.recorder.v1.LockName
+	(*AcquireRequest)(nil),        // 3: varroa.recorder.v1.AcquireRequest
+	(*AcquireResponse)(nil),       // 4: varroa.recorder.v1.AcquireResponse
+	(*Hold)(nil),                  // 5: varroa.recorder.v1.Hold
+	(*RenewRequest)(nil),          // 6: varroa.recorder.v1.RenewRequest
+	(*RenewResponse)(nil),         // 7: varroa.recorder.v1.RenewResponse
+	(*Renewal)(nil),               // 8: varroa.recorder.v1.Renewal
+	(*ReleaseRequest)(nil),        // 9: varroa.recorder.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 10: varroa.recorder.v1.ReleaseResponse
+	(*WithdrawRequest)(nil),       // 11: varroa.recorder.v1.WithdrawRequest
+	(*WithdrawResponse)(nil),      // 12: varroa.recorder.v1.WithdrawResponse
+	(*ListLocksRequest)(nil),      // 13: varroa.recorder.v1.ListLocksRequest
+	(*ListLocksResponse)(nil),     // 14: varroa.recorder.v1.ListLocksResponse
+	(*LockEntry)(nil),             // 15: varroa.recorder.v1.LockEntry
+	(*ForceReleaseRequest)(nil),   // 16: varroa.recorder.v1.ForceReleaseRequest
+	(*ForceReleaseResponse)(nil),  // 17: varroa.recorder.v1.ForceReleaseResponse
+	(*ValidateTokenRequest)(nil),  // 18: varroa.recorder.v1.ValidateTokenRequest
+	(*ValidateTokenResponse)(nil), // 19: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeRequest)(nil),         // 20: varroa.recorder.v1.FreezeRequest
+	(*FreezeResponse)(nil),        // 21: varroa.recorder.v1.FreezeResponse
+	(*ThawRequest)(nil),           // 22: varroa.recorder.v1.ThawRequest
+	(*ThawResponse)(nil),          // 23: varroa.recorder.v1.ThawResponse
+	(*UnreserveRequest)(nil),      // 24: varroa.recorder.v1.UnreserveRequest
+	(*UnreserveResponse)(nil),     // 25: varroa.recorder.v1.UnreserveResponse
+	(*DropWaiterRequest)(nil),     // 26: varroa.recorder.v1.DropWaiterRequest
+	(*DropWaiterResponse)(nil),    // 27: varroa.recorder.v1.DropWaiterResponse
+	(*Caller)(nil),                // 28: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),            // 29: varroa.recorder.v1.RequestKey
+	(*Terms)(nil),                 // 30: varroa.recorder.v1.Terms
+	(*PoolMember)(nil),            // 31: varroa.recorder.v1.PoolMember
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Refusal)(nil),               // 33: varroa.recorder.v1.Refusal
+	(Ending)(0),                   // 34: varroa.recorder.v1.Ending
+	(*Page)(nil),                  // 35: varroa.recorder.v1.Page
 }
 var file_varroa_recorder_v1_locks_proto_depIdxs = []int32{
-	25, // 0: varroa.recorder.v1.AcquireRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 1: varroa.recorder.v1.AcquireRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 2: varroa.recorder.v1.AcquireRequest.lock:type_name -> varroa.recorder.v1.LockName
-	1,  // 3: varroa.recorder.v1.AcquireRequest.also:type_name -> varroa.recorder.v1.LockName
-	4,  // 4: varroa.recorder.v1.AcquireRequest.within:type_name -> varroa.recorder.v1.Hold
-	27, // 5: varroa.recorder.v1.AcquireRequest.terms:type_name -> varroa.recorder.v1.Terms
-	0,  // 6: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
-	1,  // 7: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 8: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
-	4,  // 9: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
-	7,  // 10: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
-	28, // 11: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
-	4,  // 12: varroa.recorder.v1.Renewal.hold:type_name -> varroa.recorder.v1.Hold
-	25, // 13: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 14: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	4,  // 15: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
-	1,  // 16: varroa.recorder.v1.ReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
-	25, // 17: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	1,  // 18: varroa.recorder.v1.WithdrawRequest.lock:type_name -> varroa.recorder.v1.LockName
-	29, // 19: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
-	1,  // 20: varroa.recorder.v1.WithdrawResponse.locks:type_name -> varroa.recorder.v1.LockName
-	25, // 21: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 22: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 23: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
-	14, // 24: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
-	1,  // 25: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
-	0,  // 26: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
-	31, // 27: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
-	31, // 28: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
-	27, // 29: varroa.recorder.v1.LockEntry.terms:type_name -> varroa.recorder.v1.Terms
-	1,  // 30: varroa.recorder.v1.LockEntry.also:type_name -> varroa.recorder.v1.LockName
-	25, // 31: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 32: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 33: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
-	1,  // 34: varroa.recorder.v1.ForceReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
-	25, // 35: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
-	1,  // 36: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 37: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 38: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 39: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
-	31, // 40: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
-	25, // 41: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 42: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 43: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
-	25, // 44: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 45: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 46: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	0,  // 0: varroa.recorder.v1.LockName.kind:type_name -> varroa.recorder.v1.LockKind
+	28, // 1: varroa.recorder.v1.AcquireRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 2: varroa.recorder.v1.AcquireRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 3: varroa.recorder.v1.AcquireRequest.lock:type_name -> varroa.recorder.v1.LockName
+	2,  // 4: varroa.recorder.v1.AcquireRequest.also:type_name -> varroa.recorder.v1.LockName
+	5,  // 5: varroa.recorder.v1.AcquireRequest.within:type_name -> varroa.recorder.v1.Hold
+	30, // 6: varroa.recorder.v1.AcquireRequest.terms:type_name -> varroa.recorder.v1.Terms
+	1,  // 7: varroa.recorder.v1.AcquireResponse.state:type_name -> varroa.recorder.v1.LockState
+	31, // 8: varroa.recorder.v1.AcquireResponse.members:type_name -> varroa.recorder.v1.PoolMember
+	32, // 9: varroa.recorder.v1.AcquireResponse.until:type_name -> google.protobuf.Timestamp
+	2,  // 10: varroa.recorder.v1.Hold.lock:type_name -> varroa.recorder.v1.LockName
+	28, // 11: varroa.recorder.v1.RenewRequest.caller:type_name -> varroa.recorder.v1.Caller
+	5,  // 12: varroa.recorder.v1.RenewRequest.holds:type_name -> varroa.recorder.v1.Hold
+	8,  // 13: varroa.recorder.v1.RenewResponse.renewals:type_name -> varroa.recorder.v1.Renewal
+	33, // 14: varroa.recorder.v1.Renewal.refusal:type_name -> varroa.recorder.v1.Refusal
+	5,  // 15: varroa.recorder.v1.Renewal.hold:type_name -> varroa.recorder.v1.Hold
+	28, // 16: varroa.recorder.v1.ReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 17: varroa.recorder.v1.ReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	5,  // 18: varroa.recorder.v1.ReleaseRequest.hold:type_name -> varroa.recorder.v1.Hold
+	2,  // 19: varroa.recorder.v1.ReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
+	28, // 20: varroa.recorder.v1.WithdrawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	2,  // 21: varroa.recorder.v1.WithdrawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	34, // 22: varroa.recorder.v1.WithdrawResponse.ending:type_name -> varroa.recorder.v1.Ending
+	2,  // 23: varroa.recorder.v1.WithdrawResponse.locks:type_name -> varroa.recorder.v1.LockName
+	28, // 24: varroa.recorder.v1.ListLocksRequest.caller:type_name -> varroa.recorder.v1.Caller
+	35, // 25: varroa.recorder.v1.ListLocksRequest.page:type_name -> varroa.recorder.v1.Page
+	1,  // 26: varroa.recorder.v1.ListLocksRequest.state:type_name -> varroa.recorder.v1.LockState
+	15, // 27: varroa.recorder.v1.ListLocksResponse.entries:type_name -> varroa.recorder.v1.LockEntry
+	2,  // 28: varroa.recorder.v1.LockEntry.lock:type_name -> varroa.recorder.v1.LockName
+	1,  // 29: varroa.recorder.v1.LockEntry.state:type_name -> varroa.recorder.v1.LockState
+	32, // 30: varroa.recorder.v1.LockEntry.since:type_name -> google.protobuf.Timestamp
+	32, // 31: varroa.recorder.v1.LockEntry.until:type_name -> google.protobuf.Timestamp
+	30, // 32: varroa.recorder.v1.LockEntry.terms:type_name -> varroa.recorder.v1.Terms
+	2,  // 33: varroa.recorder.v1.LockEntry.also:type_name -> varroa.recorder.v1.LockName
+	32, // 34: varroa.recorder.v1.LockEntry.warn_at:type_name -> google.protobuf.Timestamp
+	28, // 35: varroa.recorder.v1.ForceReleaseRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 36: varroa.recorder.v1.ForceReleaseRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 37: varroa.recorder.v1.ForceReleaseRequest.lock:type_name -> varroa.recorder.v1.LockName
+	2,  // 38: varroa.recorder.v1.ForceReleaseResponse.locks:type_name -> varroa.recorder.v1.LockName
+	28, // 39: varroa.recorder.v1.ValidateTokenRequest.caller:type_name -> varroa.recorder.v1.Caller
+	2,  // 40: varroa.recorder.v1.ValidateTokenRequest.lock:type_name -> varroa.recorder.v1.LockName
+	28, // 41: varroa.recorder.v1.FreezeRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 42: varroa.recorder.v1.FreezeRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 43: varroa.recorder.v1.FreezeRequest.lock:type_name -> varroa.recorder.v1.LockName
+	32, // 44: varroa.recorder.v1.FreezeRequest.until:type_name -> google.protobuf.Timestamp
+	28, // 45: varroa.recorder.v1.ThawRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 46: varroa.recorder.v1.ThawRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 47: varroa.recorder.v1.ThawRequest.lock:type_name -> varroa.recorder.v1.LockName
+	28, // 48: varroa.recorder.v1.UnreserveRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 49: varroa.recorder.v1.UnreserveRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 50: varroa.recorder.v1.UnreserveRequest.lock:type_name -> varroa.recorder.v1.LockName
+	2,  // 51: varroa.recorder.v1.UnreserveResponse.locks:type_name -> varroa.recorder.v1.LockName
+	28, // 52: varroa.recorder.v1.DropWaiterRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 53: varroa.recorder.v1.DropWaiterRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 54: varroa.recorder.v1.DropWaiterRequest.lock:type_name -> varroa.recorder.v1.LockName
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_locks_proto_init() }
@@ -2161,6 +2427,7 @@ func file_varroa_recorder_v1_locks_proto_init() {
 	}
 	file_varroa_recorder_v1_common_proto_init()
 	file_varroa_recorder_v1_format_proto_init()
+	file_varroa_recorder_v1_rules_proto_init()
 	file_varroa_recorder_v1_terms_proto_init()
 	file_varroa_recorder_v1_locks_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
@@ -2168,8 +2435,8 @@ func file_varroa_recorder_v1_locks_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_locks_proto_rawDesc), len(file_varroa_recorder_v1_locks_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   24,
+			NumEnums:      2,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

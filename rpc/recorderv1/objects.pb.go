@@ -344,6 +344,7 @@ type TeamSpec struct {
 	Profile        string                 `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	AgentNamespace string                 `protobuf:"bytes,3,opt,name=agent_namespace,json=agentNamespace,proto3" json:"agent_namespace,omitempty"`
 	Exports        []*Export              `protobuf:"bytes,4,rep,name=exports,proto3" json:"exports,omitempty"`
+	Locks          *LockRules             `protobuf:"bytes,5,opt,name=locks,proto3" json:"locks,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -402,6 +403,13 @@ func (x *TeamSpec) GetAgentNamespace() string {
 func (x *TeamSpec) GetExports() []*Export {
 	if x != nil {
 		return x.Exports
+	}
+	return nil
+}
+
+func (x *TeamSpec) GetLocks() *LockRules {
+	if x != nil {
+		return x.Locks
 	}
 	return nil
 }
@@ -1425,7 +1433,7 @@ var File_varroa_recorder_v1_objects_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\n" +
-	" varroa/recorder/v1/objects.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/roles.proto\"\x88\x06\n" +
+	" varroa/recorder/v1/objects.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/roles.proto\x1a\x1evarroa/recorder/v1/rules.proto\"\x88\x06\n" +
 	"\x06Object\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12>\n" +
 	"\x06labels\x18\x02 \x03(\v2&.varroa.recorder.v1.Object.LabelsEntryR\x06labels\x12\x18\n" +
@@ -1444,14 +1452,15 @@ const file_varroa_recorder_v1_objects_proto_rawDesc = "" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
-	"\x04spec\"\xa3\x01\n" +
+	"\x04spec\"\xde\x01\n" +
 	"\bTeamSpec\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x01 \x03(\tR\n" +
 	"namespaces\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12'\n" +
 	"\x0fagent_namespace\x18\x03 \x01(\tR\x0eagentNamespace\x124\n" +
-	"\aexports\x18\x04 \x03(\v2\x1a.varroa.recorder.v1.ExportR\aexports\"J\n" +
+	"\aexports\x18\x04 \x03(\v2\x1a.varroa.recorder.v1.ExportR\aexports\x129\n" +
+	"\x05locks\x18\x05 \x01(\v2\x1d.varroa.recorder.v1.LockRulesB\x04ȴ(\x02R\x05locks\"J\n" +
 	"\x06Export\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x14\n" +
 	"\x05locks\x18\x02 \x03(\tR\x05locks\x12\x18\n" +
@@ -1576,10 +1585,11 @@ var file_varroa_recorder_v1_objects_proto_goTypes = []any{
 	(*VarroaRoleBindingSpec)(nil),  // 24: varroa.recorder.v1.VarroaRoleBindingSpec
 	(*JenkinsRoleSpec)(nil),        // 25: varroa.recorder.v1.JenkinsRoleSpec
 	(*JenkinsRoleBindingSpec)(nil), // 26: varroa.recorder.v1.JenkinsRoleBindingSpec
-	(*Caller)(nil),                 // 27: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),             // 28: varroa.recorder.v1.RequestKey
-	(*Page)(nil),                   // 29: varroa.recorder.v1.Page
-	(*Identity)(nil),               // 30: varroa.recorder.v1.Identity
+	(*LockRules)(nil),              // 27: varroa.recorder.v1.LockRules
+	(*Caller)(nil),                 // 28: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),             // 29: varroa.recorder.v1.RequestKey
+	(*Page)(nil),                   // 30: varroa.recorder.v1.Page
+	(*Identity)(nil),               // 31: varroa.recorder.v1.Identity
 }
 var file_varroa_recorder_v1_objects_proto_depIdxs = []int32{
 	20, // 0: varroa.recorder.v1.Object.labels:type_name -> varroa.recorder.v1.Object.LabelsEntry
@@ -1592,31 +1602,32 @@ var file_varroa_recorder_v1_objects_proto_depIdxs = []int32{
 	25, // 7: varroa.recorder.v1.Object.jenkins_role:type_name -> varroa.recorder.v1.JenkinsRoleSpec
 	26, // 8: varroa.recorder.v1.Object.jenkins_role_binding:type_name -> varroa.recorder.v1.JenkinsRoleBindingSpec
 	4,  // 9: varroa.recorder.v1.TeamSpec.exports:type_name -> varroa.recorder.v1.Export
-	6,  // 10: varroa.recorder.v1.PlacementSpec.tenants:type_name -> varroa.recorder.v1.TenantSlot
-	27, // 11: varroa.recorder.v1.ApplyRequest.caller:type_name -> varroa.recorder.v1.Caller
-	28, // 12: varroa.recorder.v1.ApplyRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	2,  // 13: varroa.recorder.v1.ApplyRequest.objects:type_name -> varroa.recorder.v1.Object
-	1,  // 14: varroa.recorder.v1.ApplyResponse.changes:type_name -> varroa.recorder.v1.Change
-	27, // 15: varroa.recorder.v1.ListObjectsRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 16: varroa.recorder.v1.ListObjectsRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 17: varroa.recorder.v1.ListObjectsRequest.kind:type_name -> varroa.recorder.v1.Kind
-	2,  // 18: varroa.recorder.v1.ListObjectsResponse.objects:type_name -> varroa.recorder.v1.Object
-	27, // 19: varroa.recorder.v1.DeleteObjectRequest.caller:type_name -> varroa.recorder.v1.Caller
-	28, // 20: varroa.recorder.v1.DeleteObjectRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	0,  // 21: varroa.recorder.v1.DeleteObjectRequest.kind:type_name -> varroa.recorder.v1.Kind
-	27, // 22: varroa.recorder.v1.SetStatusRequest.caller:type_name -> varroa.recorder.v1.Caller
-	28, // 23: varroa.recorder.v1.SetStatusRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	14, // 24: varroa.recorder.v1.SetStatusRequest.updates:type_name -> varroa.recorder.v1.StatusUpdate
-	0,  // 25: varroa.recorder.v1.StatusUpdate.kind:type_name -> varroa.recorder.v1.Kind
-	22, // 26: varroa.recorder.v1.StatusUpdate.status:type_name -> varroa.recorder.v1.ObjectStatus
-	27, // 27: varroa.recorder.v1.WhoAmIRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 28: varroa.recorder.v1.WhoAmIResponse.identity:type_name -> varroa.recorder.v1.Identity
-	27, // 29: varroa.recorder.v1.CheckGrantRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	27, // 10: varroa.recorder.v1.TeamSpec.locks:type_name -> varroa.recorder.v1.LockRules
+	6,  // 11: varroa.recorder.v1.PlacementSpec.tenants:type_name -> varroa.recorder.v1.TenantSlot
+	28, // 12: varroa.recorder.v1.ApplyRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 13: varroa.recorder.v1.ApplyRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 14: varroa.recorder.v1.ApplyRequest.objects:type_name -> varroa.recorder.v1.Object
+	1,  // 15: varroa.recorder.v1.ApplyResponse.changes:type_name -> varroa.recorder.v1.Change
+	28, // 16: varroa.recorder.v1.ListObjectsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	30, // 17: varroa.recorder.v1.ListObjectsRequest.page:type_name -> varroa.recorder.v1.Page
+	0,  // 18: varroa.recorder.v1.ListObjectsRequest.kind:type_name -> varroa.recorder.v1.Kind
+	2,  // 19: varroa.recorder.v1.ListObjectsResponse.objects:type_name -> varroa.recorder.v1.Object
+	28, // 20: varroa.recorder.v1.DeleteObjectRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 21: varroa.recorder.v1.DeleteObjectRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	0,  // 22: varroa.recorder.v1.DeleteObjectRequest.kind:type_name -> varroa.recorder.v1.Kind
+	28, // 23: varroa.recorder.v1.SetStatusRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 24: varroa.recorder.v1.SetStatusRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	14, // 25: varroa.recorder.v1.SetStatusRequest.updates:type_name -> varroa.recorder.v1.StatusUpdate
+	0,  // 26: varroa.recorder.v1.StatusUpdate.kind:type_name -> varroa.recorder.v1.Kind
+	22, // 27: varroa.recorder.v1.StatusUpdate.status:type_name -> varroa.recorder.v1.ObjectStatus
+	28, // 28: varroa.recorder.v1.WhoAmIRequest.caller:type_name -> varroa.recorder.v1.Caller
+	31, // 29: varroa.recorder.v1.WhoAmIResponse.identity:type_name -> varroa.recorder.v1.Identity
+	28, // 30: varroa.recorder.v1.CheckGrantRequest.caller:type_name -> varroa.recorder.v1.Caller
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_objects_proto_init() }
@@ -1627,6 +1638,7 @@ func file_varroa_recorder_v1_objects_proto_init() {
 	file_varroa_recorder_v1_common_proto_init()
 	file_varroa_recorder_v1_format_proto_init()
 	file_varroa_recorder_v1_roles_proto_init()
+	file_varroa_recorder_v1_rules_proto_init()
 	file_varroa_recorder_v1_objects_proto_msgTypes[0].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),

@@ -24,7 +24,7 @@ var File_varroa_recorder_v1_recorder_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\n" +
-	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/cells.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto\x1a\x1fvarroa/recorder/v1/values.proto2\x87 \n" +
+	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/cells.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1evarroa/recorder/v1/pools.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto\x1a\x1fvarroa/recorder/v1/values.proto2\xbb!\n" +
 	"\x0fRecorderService\x12R\n" +
 	"\aAcquire\x12\".varroa.recorder.v1.AcquireRequest\x1a#.varroa.recorder.v1.AcquireResponse\x12L\n" +
 	"\x05Renew\x12 .varroa.recorder.v1.RenewRequest\x1a!.varroa.recorder.v1.RenewResponse\x12R\n" +
@@ -36,7 +36,9 @@ const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\x06Freeze\x12!.varroa.recorder.v1.FreezeRequest\x1a\".varroa.recorder.v1.FreezeResponse\x12I\n" +
 	"\x04Thaw\x12\x1f.varroa.recorder.v1.ThawRequest\x1a .varroa.recorder.v1.ThawResponse\x12[\n" +
 	"\n" +
-	"DropWaiter\x12%.varroa.recorder.v1.DropWaiterRequest\x1a&.varroa.recorder.v1.DropWaiterResponse\x12U\n" +
+	"DropWaiter\x12%.varroa.recorder.v1.DropWaiterRequest\x1a&.varroa.recorder.v1.DropWaiterResponse\x12X\n" +
+	"\tUnreserve\x12$.varroa.recorder.v1.UnreserveRequest\x1a%.varroa.recorder.v1.UnreserveResponse\x12X\n" +
+	"\tListPools\x12$.varroa.recorder.v1.ListPoolsRequest\x1a%.varroa.recorder.v1.ListPoolsResponse\x12U\n" +
 	"\bSetValue\x12#.varroa.recorder.v1.SetValueRequest\x1a$.varroa.recorder.v1.SetValueResponse\x12U\n" +
 	"\bGetValue\x12#.varroa.recorder.v1.GetValueRequest\x1a$.varroa.recorder.v1.GetValueResponse\x12[\n" +
 	"\n" +
@@ -88,86 +90,90 @@ var file_varroa_recorder_v1_recorder_proto_goTypes = []any{
 	(*FreezeRequest)(nil),           // 7: varroa.recorder.v1.FreezeRequest
 	(*ThawRequest)(nil),             // 8: varroa.recorder.v1.ThawRequest
 	(*DropWaiterRequest)(nil),       // 9: varroa.recorder.v1.DropWaiterRequest
-	(*SetValueRequest)(nil),         // 10: varroa.recorder.v1.SetValueRequest
-	(*GetValueRequest)(nil),         // 11: varroa.recorder.v1.GetValueRequest
-	(*ListValuesRequest)(nil),       // 12: varroa.recorder.v1.ListValuesRequest
-	(*ListHistoryRequest)(nil),      // 13: varroa.recorder.v1.ListHistoryRequest
-	(*WatchRequest)(nil),            // 14: varroa.recorder.v1.WatchRequest
-	(*InterruptRunRequest)(nil),     // 15: varroa.recorder.v1.InterruptRunRequest
-	(*EndRunRequest)(nil),           // 16: varroa.recorder.v1.EndRunRequest
-	(*HeartbeatRequest)(nil),        // 17: varroa.recorder.v1.HeartbeatRequest
-	(*ConfirmGoneRequest)(nil),      // 18: varroa.recorder.v1.ConfirmGoneRequest
-	(*TriggerRunRequest)(nil),       // 19: varroa.recorder.v1.TriggerRunRequest
-	(*GetRunRequest)(nil),           // 20: varroa.recorder.v1.GetRunRequest
-	(*ListDownstreamRequest)(nil),   // 21: varroa.recorder.v1.ListDownstreamRequest
-	(*ListRunsRequest)(nil),         // 22: varroa.recorder.v1.ListRunsRequest
-	(*LastSuccessfulRequest)(nil),   // 23: varroa.recorder.v1.LastSuccessfulRequest
-	(*GetJobRequest)(nil),           // 24: varroa.recorder.v1.GetJobRequest
-	(*ListJobsRequest)(nil),         // 25: varroa.recorder.v1.ListJobsRequest
-	(*SummarizeRunRequest)(nil),     // 26: varroa.recorder.v1.SummarizeRunRequest
-	(*SignDownloadRequest)(nil),     // 27: varroa.recorder.v1.SignDownloadRequest
-	(*GetCellRequest)(nil),          // 28: varroa.recorder.v1.GetCellRequest
-	(*PollTriggersRequest)(nil),     // 29: varroa.recorder.v1.PollTriggersRequest
-	(*ClaimRunRequest)(nil),         // 30: varroa.recorder.v1.ClaimRunRequest
-	(*RecordRunRequest)(nil),        // 31: varroa.recorder.v1.RecordRunRequest
-	(*ReportRunRequest)(nil),        // 32: varroa.recorder.v1.ReportRunRequest
-	(*ListCellRunsRequest)(nil),     // 33: varroa.recorder.v1.ListCellRunsRequest
-	(*ExportSchedulesRequest)(nil),  // 34: varroa.recorder.v1.ExportSchedulesRequest
-	(*SignUploadRequest)(nil),       // 35: varroa.recorder.v1.SignUploadRequest
-	(*ListInstancesRequest)(nil),    // 36: varroa.recorder.v1.ListInstancesRequest
-	(*ApplyRequest)(nil),            // 37: varroa.recorder.v1.ApplyRequest
-	(*ListObjectsRequest)(nil),      // 38: varroa.recorder.v1.ListObjectsRequest
-	(*DeleteObjectRequest)(nil),     // 39: varroa.recorder.v1.DeleteObjectRequest
-	(*SetStatusRequest)(nil),        // 40: varroa.recorder.v1.SetStatusRequest
-	(*WhoAmIRequest)(nil),           // 41: varroa.recorder.v1.WhoAmIRequest
-	(*CheckGrantRequest)(nil),       // 42: varroa.recorder.v1.CheckGrantRequest
-	(*ListAuditRequest)(nil),        // 43: varroa.recorder.v1.ListAuditRequest
-	(*SessionRequest)(nil),          // 44: varroa.recorder.v1.SessionRequest
-	(*AcquireResponse)(nil),         // 45: varroa.recorder.v1.AcquireResponse
-	(*RenewResponse)(nil),           // 46: varroa.recorder.v1.RenewResponse
-	(*ReleaseResponse)(nil),         // 47: varroa.recorder.v1.ReleaseResponse
-	(*WithdrawResponse)(nil),        // 48: varroa.recorder.v1.WithdrawResponse
-	(*ListLocksResponse)(nil),       // 49: varroa.recorder.v1.ListLocksResponse
-	(*ForceReleaseResponse)(nil),    // 50: varroa.recorder.v1.ForceReleaseResponse
-	(*ValidateTokenResponse)(nil),   // 51: varroa.recorder.v1.ValidateTokenResponse
-	(*FreezeResponse)(nil),          // 52: varroa.recorder.v1.FreezeResponse
-	(*ThawResponse)(nil),            // 53: varroa.recorder.v1.ThawResponse
-	(*DropWaiterResponse)(nil),      // 54: varroa.recorder.v1.DropWaiterResponse
-	(*SetValueResponse)(nil),        // 55: varroa.recorder.v1.SetValueResponse
-	(*GetValueResponse)(nil),        // 56: varroa.recorder.v1.GetValueResponse
-	(*ListValuesResponse)(nil),      // 57: varroa.recorder.v1.ListValuesResponse
-	(*ListHistoryResponse)(nil),     // 58: varroa.recorder.v1.ListHistoryResponse
-	(*WatchResponse)(nil),           // 59: varroa.recorder.v1.WatchResponse
-	(*InterruptRunResponse)(nil),    // 60: varroa.recorder.v1.InterruptRunResponse
-	(*EndRunResponse)(nil),          // 61: varroa.recorder.v1.EndRunResponse
-	(*HeartbeatResponse)(nil),       // 62: varroa.recorder.v1.HeartbeatResponse
-	(*ConfirmGoneResponse)(nil),     // 63: varroa.recorder.v1.ConfirmGoneResponse
-	(*TriggerRunResponse)(nil),      // 64: varroa.recorder.v1.TriggerRunResponse
-	(*GetRunResponse)(nil),          // 65: varroa.recorder.v1.GetRunResponse
-	(*ListDownstreamResponse)(nil),  // 66: varroa.recorder.v1.ListDownstreamResponse
-	(*ListRunsResponse)(nil),        // 67: varroa.recorder.v1.ListRunsResponse
-	(*LastSuccessfulResponse)(nil),  // 68: varroa.recorder.v1.LastSuccessfulResponse
-	(*GetJobResponse)(nil),          // 69: varroa.recorder.v1.GetJobResponse
-	(*ListJobsResponse)(nil),        // 70: varroa.recorder.v1.ListJobsResponse
-	(*SummarizeRunResponse)(nil),    // 71: varroa.recorder.v1.SummarizeRunResponse
-	(*SignDownloadResponse)(nil),    // 72: varroa.recorder.v1.SignDownloadResponse
-	(*GetCellResponse)(nil),         // 73: varroa.recorder.v1.GetCellResponse
-	(*PollTriggersResponse)(nil),    // 74: varroa.recorder.v1.PollTriggersResponse
-	(*ClaimRunResponse)(nil),        // 75: varroa.recorder.v1.ClaimRunResponse
-	(*RecordRunResponse)(nil),       // 76: varroa.recorder.v1.RecordRunResponse
-	(*ReportRunResponse)(nil),       // 77: varroa.recorder.v1.ReportRunResponse
-	(*ListCellRunsResponse)(nil),    // 78: varroa.recorder.v1.ListCellRunsResponse
-	(*ExportSchedulesResponse)(nil), // 79: varroa.recorder.v1.ExportSchedulesResponse
-	(*SignUploadResponse)(nil),      // 80: varroa.recorder.v1.SignUploadResponse
-	(*ListInstancesResponse)(nil),   // 81: varroa.recorder.v1.ListInstancesResponse
-	(*ApplyResponse)(nil),           // 82: varroa.recorder.v1.ApplyResponse
-	(*ListObjectsResponse)(nil),     // 83: varroa.recorder.v1.ListObjectsResponse
-	(*DeleteObjectResponse)(nil),    // 84: varroa.recorder.v1.DeleteObjectResponse
-	(*SetStatusResponse)(nil),       // 85: varroa.recorder.v1.SetStatusResponse
-	(*WhoAmIResponse)(nil),          // 86: varroa.recorder.v1.WhoAmIResponse
-	(*CheckGrantResponse)(nil),      // 87: varroa.recorder.v1.CheckGrantResponse
-	(*ListAuditResponse)(nil),       // 88: varroa.recorder.v1.ListAuditResponse
-	(*SessionResponse)(nil),         // 89: varroa.recorder.v1.SessionResponse
+	(*UnreserveRequest)(nil),        // 10: varroa.recorder.v1.UnreserveRequest
+	(*ListPoolsRequest)(nil),        // 11: varroa.recorder.v1.ListPoolsRequest
+	(*SetValueRequest)(nil),         // 12: varroa.recorder.v1.SetValueRequest
+	(*GetValueRequest)(nil),         // 13: varroa.recorder.v1.GetValueRequest
+	(*ListValuesRequest)(nil),       // 14: varroa.recorder.v1.ListValuesRequest
+	(*ListHistoryRequest)(nil),      // 15: varroa.recorder.v1.ListHistoryRequest
+	(*WatchRequest)(nil),            // 16: varroa.recorder.v1.WatchRequest
+	(*InterruptRunRequest)(nil),     // 17: varroa.recorder.v1.InterruptRunRequest
+	(*EndRunRequest)(nil),           // 18: varroa.recorder.v1.EndRunRequest
+	(*HeartbeatRequest)(nil),        // 19: varroa.recorder.v1.HeartbeatRequest
+	(*ConfirmGoneRequest)(nil),      // 20: varroa.recorder.v1.ConfirmGoneRequest
+	(*TriggerRunRequest)(nil),       // 21: varroa.recorder.v1.TriggerRunRequest
+	(*GetRunRequest)(nil),           // 22: varroa.recorder.v1.GetRunRequest
+	(*ListDownstreamRequest)(nil),   // 23: varroa.recorder.v1.ListDownstreamRequest
+	(*ListRunsRequest)(nil),         // 24: varroa.recorder.v1.ListRunsRequest
+	(*LastSuccessfulRequest)(nil),   // 25: varroa.recorder.v1.LastSuccessfulRequest
+	(*GetJobRequest)(nil),           // 26: varroa.recorder.v1.GetJobRequest
+	(*ListJobsRequest)(nil),         // 27: varroa.recorder.v1.ListJobsRequest
+	(*SummarizeRunRequest)(nil),     // 28: varroa.recorder.v1.SummarizeRunRequest
+	(*SignDownloadRequest)(nil),     // 29: varroa.recorder.v1.SignDownloadRequest
+	(*GetCellRequest)(nil),          // 30: varroa.recorder.v1.GetCellRequest
+	(*PollTriggersRequest)(nil),     // 31: varroa.recorder.v1.PollTriggersRequest
+	(*ClaimRunRequest)(nil),         // 32: varroa.recorder.v1.ClaimRunRequest
+	(*RecordRunRequest)(nil),        // 33: varroa.recorder.v1.RecordRunRequest
+	(*ReportRunRequest)(nil),        // 34: varroa.recorder.v1.ReportRunRequest
+	(*ListCellRunsRequest)(nil),     // 35: varroa.recorder.v1.ListCellRunsRequest
+	(*ExportSchedulesRequest)(nil),  // 36: varroa.recorder.v1.ExportSchedulesRequest
+	(*SignUploadRequest)(nil),       // 37: varroa.recorder.v1.SignUploadRequest
+	(*ListInstancesRequest)(nil),    // 38: varroa.recorder.v1.ListInstancesRequest
+	(*ApplyRequest)(nil),            // 39: varroa.recorder.v1.ApplyRequest
+	(*ListObjectsRequest)(nil),      // 40: varroa.recorder.v1.ListObjectsRequest
+	(*DeleteObjectRequest)(nil),     // 41: varroa.recorder.v1.DeleteObjectRequest
+	(*SetStatusRequest)(nil),        // 42: varroa.recorder.v1.SetStatusRequest
+	(*WhoAmIRequest)(nil),           // 43: varroa.recorder.v1.WhoAmIRequest
+	(*CheckGrantRequest)(nil),       // 44: varroa.recorder.v1.CheckGrantRequest
+	(*ListAuditRequest)(nil),        // 45: varroa.recorder.v1.ListAuditRequest
+	(*SessionRequest)(nil),          // 46: varroa.recorder.v1.SessionRequest
+	(*AcquireResponse)(nil),         // 47: varroa.recorder.v1.AcquireResponse
+	(*RenewResponse)(nil),           // 48: varroa.recorder.v1.RenewResponse
+	(*ReleaseResponse)(nil),         // 49: varroa.recorder.v1.ReleaseResponse
+	(*WithdrawResponse)(nil),        // 50: varroa.recorder.v1.WithdrawResponse
+	(*ListLocksResponse)(nil),       // 51: varroa.recorder.v1.ListLocksResponse
+	(*ForceReleaseResponse)(nil),    // 52: varroa.recorder.v1.ForceReleaseResponse
+	(*ValidateTokenResponse)(nil),   // 53: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeResponse)(nil),          // 54: varroa.recorder.v1.FreezeResponse
+	(*ThawResponse)(nil),            // 55: varroa.recorder.v1.ThawResponse
+	(*DropWaiterResponse)(nil),      // 56: varroa.recorder.v1.DropWaiterResponse
+	(*UnreserveResponse)(nil),       // 57: varroa.recorder.v1.UnreserveResponse
+	(*ListPoolsResponse)(nil),       // 58: varroa.recorder.v1.ListPoolsResponse
+	(*SetValueResponse)(nil),        // 59: varroa.recorder.v1.SetValueResponse
+	(*GetValueResponse)(nil),        // 60: varroa.recorder.v1.GetValueResponse
+	(*ListValuesResponse)(nil),      // 61: varroa.recorder.v1.ListValuesResponse
+	(*ListHistoryResponse)(nil),     // 62: varroa.recorder.v1.ListHistoryResponse
+	(*WatchResponse)(nil),           // 63: varroa.recorder.v1.WatchResponse
+	(*InterruptRunResponse)(nil),    // 64: varroa.recorder.v1.InterruptRunResponse
+	(*EndRunResponse)(nil),          // 65: varroa.recorder.v1.EndRunResponse
+	(*HeartbeatResponse)(nil),       // 66: varroa.recorder.v1.HeartbeatResponse
+	(*ConfirmGoneResponse)(nil),     // 67: varroa.recorder.v1.ConfirmGoneResponse
+	(*TriggerRunResponse)(nil),      // 68: varroa.recorder.v1.TriggerRunResponse
+	(*GetRunResponse)(nil),          // 69: varroa.recorder.v1.GetRunResponse
+	(*ListDownstreamResponse)(nil),  // 70: varroa.recorder.v1.ListDownstreamResponse
+	(*ListRunsResponse)(nil),        // 71: varroa.recorder.v1.ListRunsResponse
+	(*LastSuccessfulResponse)(nil),  // 72: varroa.recorder.v1.LastSuccessfulResponse
+	(*GetJobResponse)(nil),          // 73: varroa.recorder.v1.GetJobResponse
+	(*ListJobsResponse)(nil),        // 74: varroa.recorder.v1.ListJobsResponse
+	(*SummarizeRunResponse)(nil),    // 75: varroa.recorder.v1.SummarizeRunResponse
+	(*SignDownloadResponse)(nil),    // 76: varroa.recorder.v1.SignDownloadResponse
+	(*GetCellResponse)(nil),         // 77: varroa.recorder.v1.GetCellResponse
+	(*PollTriggersResponse)(nil),    // 78: varroa.recorder.v1.PollTriggersResponse
+	(*ClaimRunResponse)(nil),        // 79: varroa.recorder.v1.ClaimRunResponse
+	(*RecordRunResponse)(nil),       // 80: varroa.recorder.v1.RecordRunResponse
+	(*ReportRunResponse)(nil),       // 81: varroa.recorder.v1.ReportRunResponse
+	(*ListCellRunsResponse)(nil),    // 82: varroa.recorder.v1.ListCellRunsResponse
+	(*ExportSchedulesResponse)(nil), // 83: varroa.recorder.v1.ExportSchedulesResponse
+	(*SignUploadResponse)(nil),      // 84: varroa.recorder.v1.SignUploadResponse
+	(*ListInstancesResponse)(nil),   // 85: varroa.recorder.v1.ListInstancesResponse
+	(*ApplyResponse)(nil),           // 86: varroa.recorder.v1.ApplyResponse
+	(*ListObjectsResponse)(nil),     // 87: varroa.recorder.v1.ListObjectsResponse
+	(*DeleteObjectResponse)(nil),    // 88: varroa.recorder.v1.DeleteObjectResponse
+	(*SetStatusResponse)(nil),       // 89: varroa.recorder.v1.SetStatusResponse
+	(*WhoAmIResponse)(nil),          // 90: varroa.recorder.v1.WhoAmIResponse
+	(*CheckGrantResponse)(nil),      // 91: varroa.recorder.v1.CheckGrantResponse
+	(*ListAuditResponse)(nil),       // 92: varroa.recorder.v1.ListAuditResponse
+	(*SessionResponse)(nil),         // 93: varroa.recorder.v1.SessionResponse
 }
 var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.RecorderService.Acquire:input_type -> varroa.recorder.v1.AcquireRequest
@@ -180,88 +186,92 @@ var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	7,  // 7: varroa.recorder.v1.RecorderService.Freeze:input_type -> varroa.recorder.v1.FreezeRequest
 	8,  // 8: varroa.recorder.v1.RecorderService.Thaw:input_type -> varroa.recorder.v1.ThawRequest
 	9,  // 9: varroa.recorder.v1.RecorderService.DropWaiter:input_type -> varroa.recorder.v1.DropWaiterRequest
-	10, // 10: varroa.recorder.v1.RecorderService.SetValue:input_type -> varroa.recorder.v1.SetValueRequest
-	11, // 11: varroa.recorder.v1.RecorderService.GetValue:input_type -> varroa.recorder.v1.GetValueRequest
-	12, // 12: varroa.recorder.v1.RecorderService.ListValues:input_type -> varroa.recorder.v1.ListValuesRequest
-	13, // 13: varroa.recorder.v1.RecorderService.ListHistory:input_type -> varroa.recorder.v1.ListHistoryRequest
-	14, // 14: varroa.recorder.v1.RecorderService.Watch:input_type -> varroa.recorder.v1.WatchRequest
-	15, // 15: varroa.recorder.v1.RecorderService.InterruptRun:input_type -> varroa.recorder.v1.InterruptRunRequest
-	16, // 16: varroa.recorder.v1.RecorderService.EndRun:input_type -> varroa.recorder.v1.EndRunRequest
-	17, // 17: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
-	18, // 18: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
-	19, // 19: varroa.recorder.v1.RecorderService.TriggerRun:input_type -> varroa.recorder.v1.TriggerRunRequest
-	20, // 20: varroa.recorder.v1.RecorderService.GetRun:input_type -> varroa.recorder.v1.GetRunRequest
-	21, // 21: varroa.recorder.v1.RecorderService.ListDownstream:input_type -> varroa.recorder.v1.ListDownstreamRequest
-	22, // 22: varroa.recorder.v1.RecorderService.ListRuns:input_type -> varroa.recorder.v1.ListRunsRequest
-	23, // 23: varroa.recorder.v1.RecorderService.LastSuccessful:input_type -> varroa.recorder.v1.LastSuccessfulRequest
-	24, // 24: varroa.recorder.v1.RecorderService.GetJob:input_type -> varroa.recorder.v1.GetJobRequest
-	25, // 25: varroa.recorder.v1.RecorderService.ListJobs:input_type -> varroa.recorder.v1.ListJobsRequest
-	26, // 26: varroa.recorder.v1.RecorderService.SummarizeRun:input_type -> varroa.recorder.v1.SummarizeRunRequest
-	27, // 27: varroa.recorder.v1.RecorderService.SignDownload:input_type -> varroa.recorder.v1.SignDownloadRequest
-	28, // 28: varroa.recorder.v1.RecorderService.GetCell:input_type -> varroa.recorder.v1.GetCellRequest
-	29, // 29: varroa.recorder.v1.RecorderService.PollTriggers:input_type -> varroa.recorder.v1.PollTriggersRequest
-	30, // 30: varroa.recorder.v1.RecorderService.ClaimRun:input_type -> varroa.recorder.v1.ClaimRunRequest
-	31, // 31: varroa.recorder.v1.RecorderService.RecordRun:input_type -> varroa.recorder.v1.RecordRunRequest
-	32, // 32: varroa.recorder.v1.RecorderService.ReportRun:input_type -> varroa.recorder.v1.ReportRunRequest
-	33, // 33: varroa.recorder.v1.RecorderService.ListCellRuns:input_type -> varroa.recorder.v1.ListCellRunsRequest
-	34, // 34: varroa.recorder.v1.RecorderService.ExportSchedules:input_type -> varroa.recorder.v1.ExportSchedulesRequest
-	35, // 35: varroa.recorder.v1.RecorderService.SignUpload:input_type -> varroa.recorder.v1.SignUploadRequest
-	36, // 36: varroa.recorder.v1.RecorderService.ListInstances:input_type -> varroa.recorder.v1.ListInstancesRequest
-	37, // 37: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
-	38, // 38: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
-	39, // 39: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
-	40, // 40: varroa.recorder.v1.RecorderService.SetStatus:input_type -> varroa.recorder.v1.SetStatusRequest
-	41, // 41: varroa.recorder.v1.RecorderService.WhoAmI:input_type -> varroa.recorder.v1.WhoAmIRequest
-	42, // 42: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
-	43, // 43: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
-	44, // 44: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
-	45, // 45: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
-	46, // 46: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
-	47, // 47: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
-	48, // 48: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
-	49, // 49: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
-	50, // 50: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
-	51, // 51: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
-	52, // 52: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
-	53, // 53: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
-	54, // 54: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
-	55, // 55: varroa.recorder.v1.RecorderService.SetValue:output_type -> varroa.recorder.v1.SetValueResponse
-	56, // 56: varroa.recorder.v1.RecorderService.GetValue:output_type -> varroa.recorder.v1.GetValueResponse
-	57, // 57: varroa.recorder.v1.RecorderService.ListValues:output_type -> varroa.recorder.v1.ListValuesResponse
-	58, // 58: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
-	59, // 59: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
-	60, // 60: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
-	61, // 61: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
-	62, // 62: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
-	63, // 63: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
-	64, // 64: varroa.recorder.v1.RecorderService.TriggerRun:output_type -> varroa.recorder.v1.TriggerRunResponse
-	65, // 65: varroa.recorder.v1.RecorderService.GetRun:output_type -> varroa.recorder.v1.GetRunResponse
-	66, // 66: varroa.recorder.v1.RecorderService.ListDownstream:output_type -> varroa.recorder.v1.ListDownstreamResponse
-	67, // 67: varroa.recorder.v1.RecorderService.ListRuns:output_type -> varroa.recorder.v1.ListRunsResponse
-	68, // 68: varroa.recorder.v1.RecorderService.LastSuccessful:output_type -> varroa.recorder.v1.LastSuccessfulResponse
-	69, // 69: varroa.recorder.v1.RecorderService.GetJob:output_type -> varroa.recorder.v1.GetJobResponse
-	70, // 70: varroa.recorder.v1.RecorderService.ListJobs:output_type -> varroa.recorder.v1.ListJobsResponse
-	71, // 71: varroa.recorder.v1.RecorderService.SummarizeRun:output_type -> varroa.recorder.v1.SummarizeRunResponse
-	72, // 72: varroa.recorder.v1.RecorderService.SignDownload:output_type -> varroa.recorder.v1.SignDownloadResponse
-	73, // 73: varroa.recorder.v1.RecorderService.GetCell:output_type -> varroa.recorder.v1.GetCellResponse
-	74, // 74: varroa.recorder.v1.RecorderService.PollTriggers:output_type -> varroa.recorder.v1.PollTriggersResponse
-	75, // 75: varroa.recorder.v1.RecorderService.ClaimRun:output_type -> varroa.recorder.v1.ClaimRunResponse
-	76, // 76: varroa.recorder.v1.RecorderService.RecordRun:output_type -> varroa.recorder.v1.RecordRunResponse
-	77, // 77: varroa.recorder.v1.RecorderService.ReportRun:output_type -> varroa.recorder.v1.ReportRunResponse
-	78, // 78: varroa.recorder.v1.RecorderService.ListCellRuns:output_type -> varroa.recorder.v1.ListCellRunsResponse
-	79, // 79: varroa.recorder.v1.RecorderService.ExportSchedules:output_type -> varroa.recorder.v1.ExportSchedulesResponse
-	80, // 80: varroa.recorder.v1.RecorderService.SignUpload:output_type -> varroa.recorder.v1.SignUploadResponse
-	81, // 81: varroa.recorder.v1.RecorderService.ListInstances:output_type -> varroa.recorder.v1.ListInstancesResponse
-	82, // 82: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
-	83, // 83: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
-	84, // 84: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
-	85, // 85: varroa.recorder.v1.RecorderService.SetStatus:output_type -> varroa.recorder.v1.SetStatusResponse
-	86, // 86: varroa.recorder.v1.RecorderService.WhoAmI:output_type -> varroa.recorder.v1.WhoAmIResponse
-	87, // 87: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
-	88, // 88: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
-	89, // 89: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
-	45, // [45:90] is the sub-list for method output_type
-	0,  // [0:45] is the sub-list for method input_type
+	10, // 10: varroa.recorder.v1.RecorderService.Unreserve:input_type -> varroa.recorder.v1.UnreserveRequest
+	11, // 11: varroa.recorder.v1.RecorderService.ListPools:input_type -> varroa.recorder.v1.ListPoolsRequest
+	12, // 12: varroa.recorder.v1.RecorderService.SetValue:input_type -> varroa.recorder.v1.SetValueRequest
+	13, // 13: varroa.recorder.v1.RecorderService.GetValue:input_type -> varroa.recorder.v1.GetValueRequest
+	14, // 14: varroa.recorder.v1.RecorderService.ListValues:input_type -> varroa.recorder.v1.ListValuesRequest
+	15, // 15: varroa.recorder.v1.RecorderService.ListHistory:input_type -> varroa.recorder.v1.ListHistoryRequest
+	16, // 16: varroa.recorder.v1.RecorderService.Watch:input_type -> varroa.recorder.v1.WatchRequest
+	17, // 17: varroa.recorder.v1.RecorderService.InterruptRun:input_type -> varroa.recorder.v1.InterruptRunRequest
+	18, // 18: varroa.recorder.v1.RecorderService.EndRun:input_type -> varroa.recorder.v1.EndRunRequest
+	19, // 19: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
+	20, // 20: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
+	21, // 21: varroa.recorder.v1.RecorderService.TriggerRun:input_type -> varroa.recorder.v1.TriggerRunRequest
+	22, // 22: varroa.recorder.v1.RecorderService.GetRun:input_type -> varroa.recorder.v1.GetRunRequest
+	23, // 23: varroa.recorder.v1.RecorderService.ListDownstream:input_type -> varroa.recorder.v1.ListDownstreamRequest
+	24, // 24: varroa.recorder.v1.RecorderService.ListRuns:input_type -> varroa.recorder.v1.ListRunsRequest
+	25, // 25: varroa.recorder.v1.RecorderService.LastSuccessful:input_type -> varroa.recorder.v1.LastSuccessfulRequest
+	26, // 26: varroa.recorder.v1.RecorderService.GetJob:input_type -> varroa.recorder.v1.GetJobRequest
+	27, // 27: varroa.recorder.v1.RecorderService.ListJobs:input_type -> varroa.recorder.v1.ListJobsRequest
+	28, // 28: varroa.recorder.v1.RecorderService.SummarizeRun:input_type -> varroa.recorder.v1.SummarizeRunRequest
+	29, // 29: varroa.recorder.v1.RecorderService.SignDownload:input_type -> varroa.recorder.v1.SignDownloadRequest
+	30, // 30: varroa.recorder.v1.RecorderService.GetCell:input_type -> varroa.recorder.v1.GetCellRequest
+	31, // 31: varroa.recorder.v1.RecorderService.PollTriggers:input_type -> varroa.recorder.v1.PollTriggersRequest
+	32, // 32: varroa.recorder.v1.RecorderService.ClaimRun:input_type -> varroa.recorder.v1.ClaimRunRequest
+	33, // 33: varroa.recorder.v1.RecorderService.RecordRun:input_type -> varroa.recorder.v1.RecordRunRequest
+	34, // 34: varroa.recorder.v1.RecorderService.ReportRun:input_type -> varroa.recorder.v1.ReportRunRequest
+	35, // 35: varroa.recorder.v1.RecorderService.ListCellRuns:input_type -> varroa.recorder.v1.ListCellRunsRequest
+	36, // 36: varroa.recorder.v1.RecorderService.ExportSchedules:input_type -> varroa.recorder.v1.ExportSchedulesRequest
+	37, // 37: varroa.recorder.v1.RecorderService.SignUpload:input_type -> varroa.recorder.v1.SignUploadRequest
+	38, // 38: varroa.recorder.v1.RecorderService.ListInstances:input_type -> varroa.recorder.v1.ListInstancesRequest
+	39, // 39: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
+	40, // 40: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
+	41, // 41: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
+	42, // 42: varroa.recorder.v1.RecorderService.SetStatus:input_type -> varroa.recorder.v1.SetStatusRequest
+	43, // 43: varroa.recorder.v1.RecorderService.WhoAmI:input_type -> varroa.recorder.v1.WhoAmIRequest
+	44, // 44: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
+	45, // 45: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
+	46, // 46: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
+	47, // 47: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
+	48, // 48: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
+	49, // 49: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
+	50, // 50: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
+	51, // 51: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
+	52, // 52: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
+	53, // 53: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
+	54, // 54: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
+	55, // 55: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
+	56, // 56: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
+	57, // 57: varroa.recorder.v1.RecorderService.Unreserve:output_type -> varroa.recorder.v1.UnreserveResponse
+	58, // 58: varroa.recorder.v1.RecorderService.ListPools:output_type -> varroa.recorder.v1.ListPoolsResponse
+	59, // 59: varroa.recorder.v1.RecorderService.SetValue:output_type -> varroa.recorder.v1.SetValueResponse
+	60, // 60: varroa.recorder.v1.RecorderService.GetValue:output_type -> varroa.recorder.v1.GetValueResponse
+	61, // 61: varroa.recorder.v1.RecorderService.ListValues:output_type -> varroa.recorder.v1.ListValuesResponse
+	62, // 62: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
+	63, // 63: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
+	64, // 64: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
+	65, // 65: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
+	66, // 66: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
+	67, // 67: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
+	68, // 68: varroa.recorder.v1.RecorderService.TriggerRun:output_type -> varroa.recorder.v1.TriggerRunResponse
+	69, // 69: varroa.recorder.v1.RecorderService.GetRun:output_type -> varroa.recorder.v1.GetRunResponse
+	70, // 70: varroa.recorder.v1.RecorderService.ListDownstream:output_type -> varroa.recorder.v1.ListDownstreamResponse
+	71, // 71: varroa.recorder.v1.RecorderService.ListRuns:output_type -> varroa.recorder.v1.ListRunsResponse
+	72, // 72: varroa.recorder.v1.RecorderService.LastSuccessful:output_type -> varroa.recorder.v1.LastSuccessfulResponse
+	73, // 73: varroa.recorder.v1.RecorderService.GetJob:output_type -> varroa.recorder.v1.GetJobResponse
+	74, // 74: varroa.recorder.v1.RecorderService.ListJobs:output_type -> varroa.recorder.v1.ListJobsResponse
+	75, // 75: varroa.recorder.v1.RecorderService.SummarizeRun:output_type -> varroa.recorder.v1.SummarizeRunResponse
+	76, // 76: varroa.recorder.v1.RecorderService.SignDownload:output_type -> varroa.recorder.v1.SignDownloadResponse
+	77, // 77: varroa.recorder.v1.RecorderService.GetCell:output_type -> varroa.recorder.v1.GetCellResponse
+	78, // 78: varroa.recorder.v1.RecorderService.PollTriggers:output_type -> varroa.recorder.v1.PollTriggersResponse
+	79, // 79: varroa.recorder.v1.RecorderService.ClaimRun:output_type -> varroa.recorder.v1.ClaimRunResponse
+	80, // 80: varroa.recorder.v1.RecorderService.RecordRun:output_type -> varroa.recorder.v1.RecordRunResponse
+	81, // 81: varroa.recorder.v1.RecorderService.ReportRun:output_type -> varroa.recorder.v1.ReportRunResponse
+	82, // 82: varroa.recorder.v1.RecorderService.ListCellRuns:output_type -> varroa.recorder.v1.ListCellRunsResponse
+	83, // 83: varroa.recorder.v1.RecorderService.ExportSchedules:output_type -> varroa.recorder.v1.ExportSchedulesResponse
+	84, // 84: varroa.recorder.v1.RecorderService.SignUpload:output_type -> varroa.recorder.v1.SignUploadResponse
+	85, // 85: varroa.recorder.v1.RecorderService.ListInstances:output_type -> varroa.recorder.v1.ListInstancesResponse
+	86, // 86: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
+	87, // 87: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
+	88, // 88: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
+	89, // 89: varroa.recorder.v1.RecorderService.SetStatus:output_type -> varroa.recorder.v1.SetStatusResponse
+	90, // 90: varroa.recorder.v1.RecorderService.WhoAmI:output_type -> varroa.recorder.v1.WhoAmIResponse
+	91, // 91: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
+	92, // 92: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
+	93, // 93: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
+	47, // [47:94] is the sub-list for method output_type
+	0,  // [0:47] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -278,6 +288,7 @@ func file_varroa_recorder_v1_recorder_proto_init() {
 	file_varroa_recorder_v1_locks_proto_init()
 	file_varroa_recorder_v1_objects_proto_init()
 	file_varroa_recorder_v1_pipelines_proto_init()
+	file_varroa_recorder_v1_pools_proto_init()
 	file_varroa_recorder_v1_runs_proto_init()
 	file_varroa_recorder_v1_session_proto_init()
 	file_varroa_recorder_v1_values_proto_init()

@@ -29,6 +29,8 @@ const (
 	RecorderService_Freeze_FullMethodName          = "/varroa.recorder.v1.RecorderService/Freeze"
 	RecorderService_Thaw_FullMethodName            = "/varroa.recorder.v1.RecorderService/Thaw"
 	RecorderService_DropWaiter_FullMethodName      = "/varroa.recorder.v1.RecorderService/DropWaiter"
+	RecorderService_Unreserve_FullMethodName       = "/varroa.recorder.v1.RecorderService/Unreserve"
+	RecorderService_ListPools_FullMethodName       = "/varroa.recorder.v1.RecorderService/ListPools"
 	RecorderService_SetValue_FullMethodName        = "/varroa.recorder.v1.RecorderService/SetValue"
 	RecorderService_GetValue_FullMethodName        = "/varroa.recorder.v1.RecorderService/GetValue"
 	RecorderService_ListValues_FullMethodName      = "/varroa.recorder.v1.RecorderService/ListValues"
@@ -94,6 +96,10 @@ type RecorderServiceClient interface {
 	Thaw(ctx context.Context, in *ThawRequest, opts ...grpc.CallOption) (*ThawResponse, error)
 	// DropWaiter takes a run out of a lock's queue. It is audited.
 	DropWaiter(ctx context.Context, in *DropWaiterRequest, opts ...grpc.CallOption) (*DropWaiterResponse, error)
+	// Unreserve ends a reservation. A hold that was let in meanwhile goes on.
+	Unreserve(ctx context.Context, in *UnreserveRequest, opts ...grpc.CallOption) (*UnreserveResponse, error)
+	// ListPools lists pools, with the state of each member.
+	ListPools(ctx context.Context, in *ListPoolsRequest, opts ...grpc.CallOption) (*ListPoolsResponse, error)
 	// SetValue writes a lock's value. Anyone but its exclusive holder gets LOCK_LOST.
 	SetValue(ctx context.Context, in *SetValueRequest, opts ...grpc.CallOption) (*SetValueResponse, error)
 	// GetValue reads a lock's value, and tells whether the lock has a leader.
@@ -270,6 +276,26 @@ func (c *recorderServiceClient) DropWaiter(ctx context.Context, in *DropWaiterRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DropWaiterResponse)
 	err := c.cc.Invoke(ctx, RecorderService_DropWaiter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) Unreserve(ctx context.Context, in *UnreserveRequest, opts ...grpc.CallOption) (*UnreserveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnreserveResponse)
+	err := c.cc.Invoke(ctx, RecorderService_Unreserve_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListPools(ctx context.Context, in *ListPoolsRequest, opts ...grpc.CallOption) (*ListPoolsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPoolsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListPools_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -666,6 +692,10 @@ type RecorderServiceServer interface {
 	Thaw(context.Context, *ThawRequest) (*ThawResponse, error)
 	// DropWaiter takes a run out of a lock's queue. It is audited.
 	DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error)
+	// Unreserve ends a reservation. A hold that was let in meanwhile goes on.
+	Unreserve(context.Context, *UnreserveRequest) (*UnreserveResponse, error)
+	// ListPools lists pools, with the state of each member.
+	ListPools(context.Context, *ListPoolsRequest) (*ListPoolsResponse, error)
 	// SetValue writes a lock's value. Anyone but its exclusive holder gets LOCK_LOST.
 	SetValue(context.Context, *SetValueRequest) (*SetValueResponse, error)
 	// GetValue reads a lock's value, and tells whether the lock has a leader.
@@ -777,6 +807,12 @@ func (UnimplementedRecorderServiceServer) Thaw(context.Context, *ThawRequest) (*
 }
 func (UnimplementedRecorderServiceServer) DropWaiter(context.Context, *DropWaiterRequest) (*DropWaiterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropWaiter not implemented")
+}
+func (UnimplementedRecorderServiceServer) Unreserve(context.Context, *UnreserveRequest) (*UnreserveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unreserve not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListPools(context.Context, *ListPoolsRequest) (*ListPoolsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPools not implemented")
 }
 func (UnimplementedRecorderServiceServer) SetValue(context.Context, *SetValueRequest) (*SetValueResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetValue not implemented")
@@ -1080,6 +1116,42 @@ func _RecorderService_DropWaiter_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RecorderServiceServer).DropWaiter(ctx, req.(*DropWaiterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_Unreserve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnreserveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).Unreserve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_Unreserve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).Unreserve(ctx, req.(*UnreserveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListPools_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPoolsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListPools(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListPools_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListPools(ctx, req.(*ListPoolsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1742,6 +1814,14 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropWaiter",
 			Handler:    _RecorderService_DropWaiter_Handler,
+		},
+		{
+			MethodName: "Unreserve",
+			Handler:    _RecorderService_Unreserve_Handler,
+		},
+		{
+			MethodName: "ListPools",
+			Handler:    _RecorderService_ListPools_Handler,
 		},
 		{
 			MethodName: "SetValue",

@@ -130,6 +130,7 @@ type Call struct {
 	//	*Call_Renew
 	//	*Call_Withdraw
 	//	*Call_CheckGrant
+	//	*Call_StrictAcquire
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -215,6 +216,15 @@ func (x *Call) GetCheckGrant() *CheckGrantRequest {
 	return nil
 }
 
+func (x *Call) GetStrictAcquire() *AcquireRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Call_StrictAcquire); ok {
+			return x.StrictAcquire
+		}
+	}
+	return nil
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -235,6 +245,11 @@ type Call_CheckGrant struct {
 	CheckGrant *CheckGrantRequest `protobuf:"bytes,5,opt,name=check_grant,json=checkGrant,proto3,oneof"`
 }
 
+type Call_StrictAcquire struct {
+	// An acquire that has a field which an older node must not pass over. That node refuses the call.
+	StrictAcquire *AcquireRequest `protobuf:"bytes,6,opt,name=strict_acquire,json=strictAcquire,proto3,oneof"`
+}
+
 func (*Call_Acquire) isCall_Request() {}
 
 func (*Call_Renew) isCall_Request() {}
@@ -242,6 +257,8 @@ func (*Call_Renew) isCall_Request() {}
 func (*Call_Withdraw) isCall_Request() {}
 
 func (*Call_CheckGrant) isCall_Request() {}
+
+func (*Call_StrictAcquire) isCall_Request() {}
 
 // SessionResponse is a batch of replies, in no fixed order, or news of the node.
 type SessionResponse struct {
@@ -512,16 +529,17 @@ var File_varroa_recorder_v1_session_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_session_proto_rawDesc = "" +
 	"\n" +
-	" varroa/recorder/v1/session.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\"@\n" +
+	" varroa/recorder/v1/session.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\"@\n" +
 	"\x0eSessionRequest\x12.\n" +
-	"\x05calls\x18\x01 \x03(\v2\x18.varroa.recorder.v1.CallR\x05calls\"\xa8\x02\n" +
+	"\x05calls\x18\x01 \x03(\v2\x18.varroa.recorder.v1.CallR\x05calls\"\xfb\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12>\n" +
 	"\aacquire\x18\x02 \x01(\v2\".varroa.recorder.v1.AcquireRequestH\x00R\aacquire\x128\n" +
 	"\x05renew\x18\x03 \x01(\v2 .varroa.recorder.v1.RenewRequestH\x00R\x05renew\x12A\n" +
 	"\bwithdraw\x18\x04 \x01(\v2#.varroa.recorder.v1.WithdrawRequestH\x00R\bwithdraw\x12H\n" +
 	"\vcheck_grant\x18\x05 \x01(\v2%.varroa.recorder.v1.CheckGrantRequestH\x00R\n" +
-	"checkGrantB\t\n" +
+	"checkGrant\x12Q\n" +
+	"\x0estrict_acquire\x18\x06 \x01(\v2\".varroa.recorder.v1.AcquireRequestB\x04ȴ(\x02H\x00R\rstrictAcquireB\t\n" +
 	"\arequest\"{\n" +
 	"\x0fSessionResponse\x123\n" +
 	"\areplies\x18\x01 \x03(\v2\x19.varroa.recorder.v1.ReplyR\areplies\x123\n" +
@@ -584,19 +602,20 @@ var file_varroa_recorder_v1_session_proto_depIdxs = []int32{
 	7,  // 2: varroa.recorder.v1.Call.renew:type_name -> varroa.recorder.v1.RenewRequest
 	8,  // 3: varroa.recorder.v1.Call.withdraw:type_name -> varroa.recorder.v1.WithdrawRequest
 	9,  // 4: varroa.recorder.v1.Call.check_grant:type_name -> varroa.recorder.v1.CheckGrantRequest
-	4,  // 5: varroa.recorder.v1.SessionResponse.replies:type_name -> varroa.recorder.v1.Reply
-	5,  // 6: varroa.recorder.v1.SessionResponse.state:type_name -> varroa.recorder.v1.NodeState
-	10, // 7: varroa.recorder.v1.Reply.acquire:type_name -> varroa.recorder.v1.AcquireResponse
-	11, // 8: varroa.recorder.v1.Reply.renew:type_name -> varroa.recorder.v1.RenewResponse
-	12, // 9: varroa.recorder.v1.Reply.withdraw:type_name -> varroa.recorder.v1.WithdrawResponse
-	13, // 10: varroa.recorder.v1.Reply.check_grant:type_name -> varroa.recorder.v1.CheckGrantResponse
-	14, // 11: varroa.recorder.v1.Reply.refusal:type_name -> varroa.recorder.v1.Refusal
-	0,  // 12: varroa.recorder.v1.NodeState.reach:type_name -> varroa.recorder.v1.Reach
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 5: varroa.recorder.v1.Call.strict_acquire:type_name -> varroa.recorder.v1.AcquireRequest
+	4,  // 6: varroa.recorder.v1.SessionResponse.replies:type_name -> varroa.recorder.v1.Reply
+	5,  // 7: varroa.recorder.v1.SessionResponse.state:type_name -> varroa.recorder.v1.NodeState
+	10, // 8: varroa.recorder.v1.Reply.acquire:type_name -> varroa.recorder.v1.AcquireResponse
+	11, // 9: varroa.recorder.v1.Reply.renew:type_name -> varroa.recorder.v1.RenewResponse
+	12, // 10: varroa.recorder.v1.Reply.withdraw:type_name -> varroa.recorder.v1.WithdrawResponse
+	13, // 11: varroa.recorder.v1.Reply.check_grant:type_name -> varroa.recorder.v1.CheckGrantResponse
+	14, // 12: varroa.recorder.v1.Reply.refusal:type_name -> varroa.recorder.v1.Refusal
+	0,  // 13: varroa.recorder.v1.NodeState.reach:type_name -> varroa.recorder.v1.Reach
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_session_proto_init() }
@@ -605,6 +624,7 @@ func file_varroa_recorder_v1_session_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_format_proto_init()
 	file_varroa_recorder_v1_locks_proto_init()
 	file_varroa_recorder_v1_objects_proto_init()
 	file_varroa_recorder_v1_session_proto_msgTypes[1].OneofWrappers = []any{
@@ -612,6 +632,7 @@ func file_varroa_recorder_v1_session_proto_init() {
 		(*Call_Renew)(nil),
 		(*Call_Withdraw)(nil),
 		(*Call_CheckGrant)(nil),
+		(*Call_StrictAcquire)(nil),
 	}
 	file_varroa_recorder_v1_session_proto_msgTypes[3].OneofWrappers = []any{
 		(*Reply_Acquire)(nil),

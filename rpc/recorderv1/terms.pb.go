@@ -31,8 +31,18 @@ type Terms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A running process renews the hold, and releases it when its work has stopped. Until the lease
 	// lapses, which clears this, only that client may end the run without force.
-	Attended      bool           `protobuf:"varint,1,opt,name=attended,proto3" json:"attended,omitempty"`
-	Holder        *HolderDetails `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	Attended bool           `protobuf:"varint,1,opt,name=attended,proto3" json:"attended,omitempty"`
+	Holder   *HolderDetails `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// For a pool: how many members, from 1 to 16. 0 means 1.
+	Quantity uint32 `protobuf:"varint,3,opt,name=quantity,proto3" json:"quantity,omitempty"`
+	// For a pool: what a member's labels must meet. It has up to 8 requirements with commas between them,
+	// each KEY=VALUE, KEY!=VALUE, KEY or !KEY.
+	Selector string `protobuf:"bytes,4,opt,name=selector,proto3" json:"selector,omitempty"`
+	// No renew extends the hold past this, or past the owner's maxHold if that is shorter. At least 1 s.
+	MaxHoldMs uint64 `protobuf:"varint,5,opt,name=max_hold_ms,json=maxHoldMs,proto3" json:"max_hold_ms,omitempty"`
+	// Ask for a reservation of this length, from 1 s to 30 days, in place of a hold. Once granted it needs
+	// no renew. If the caller has reserved the locks already, this sets their end anew.
+	ReserveMs     uint64 `protobuf:"varint,6,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -79,6 +89,34 @@ func (x *Terms) GetHolder() *HolderDetails {
 		return x.Holder
 	}
 	return nil
+}
+
+func (x *Terms) GetQuantity() uint32 {
+	if x != nil {
+		return x.Quantity
+	}
+	return 0
+}
+
+func (x *Terms) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *Terms) GetMaxHoldMs() uint64 {
+	if x != nil {
+		return x.MaxHoldMs
+	}
+	return 0
+}
+
+func (x *Terms) GetReserveMs() uint64 {
+	if x != nil {
+		return x.ReserveMs
+	}
+	return 0
 }
 
 // HolderDetails tells people whose hold or wait it is. All but the user is the caller's own text, and
@@ -166,10 +204,15 @@ var File_varroa_recorder_v1_terms_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_terms_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"r\n" +
+	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"\x81\x02\n" +
 	"\x05Terms\x12$\n" +
 	"\battended\x18\x01 \x01(\bB\bȴ(\x02д(\x01R\battended\x12C\n" +
-	"\x06holder\x18\x02 \x01(\v2!.varroa.recorder.v1.HolderDetailsB\bȴ(\x02д(\x01R\x06holder\"\xa1\x01\n" +
+	"\x06holder\x18\x02 \x01(\v2!.varroa.recorder.v1.HolderDetailsB\bȴ(\x02д(\x01R\x06holder\x12 \n" +
+	"\bquantity\x18\x03 \x01(\rB\x04ȴ(\x02R\bquantity\x12 \n" +
+	"\bselector\x18\x04 \x01(\tB\x04ȴ(\x02R\bselector\x12$\n" +
+	"\vmax_hold_ms\x18\x05 \x01(\x04B\x04ȴ(\x02R\tmaxHoldMs\x12#\n" +
+	"\n" +
+	"reserve_ms\x18\x06 \x01(\x04B\x04ȴ(\x02R\treserveMs\"\xa1\x01\n" +
 	"\rHolderDetails\x12\x1c\n" +
 	"\x04user\x18\x01 \x01(\tB\bȴ(\x02д(\x01R\x04user\x12\x1c\n" +
 	"\x04host\x18\x02 \x01(\tB\bȴ(\x02д(\x01R\x04host\x12\x1a\n" +
