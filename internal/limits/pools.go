@@ -14,6 +14,9 @@ const (
 	// MemberGlobs bounds a Team's members times the bytes of the lock globs with wildcards in its exports and
 	// policies. That is the work of matching them all, which each change of the Team takes.
 	MemberGlobs = 4 << 20
+	// PolicySteps bounds the search for a lock that two policies contradict each other about. Most pairs of globs
+	// take one step.
+	PolicySteps = 2 << 20
 )
 
 // Bounds of what callers ask for.

@@ -10,6 +10,7 @@ const (
 	forTheFleet   = "for the whole fleet, remove the scope field altogether"
 	forAllCells   = "for every controller of the fleet, write allControllers: true as the whole scope"
 	forAllJenkins = "for all of Jenkins, write jenkinsScope: {type: Global}"
+	forNoLimit    = "for no limit, remove the field"
 )
 
 // narrowing lists, by struct, the fields whose absence is the widest choice, each with how to ask for that on
@@ -33,6 +34,9 @@ var narrowing = map[reflect.Type]map[string]string{
 	reflect.TypeFor[controllerScope](): {"namespaces": forAllCells, "controllerSelector": forAllCells},
 	reflect.TypeFor[jenkinsScope]():    {"type": forAllJenkins, "folder": forAllJenkins, "pattern": forAllJenkins},
 	reflect.TypeFor[placementSpec]():   {"instance": "to admit any instance of the cell, remove the field"},
+	reflect.TypeFor[policy](): {
+		"modes": forNoLimit, "maxPriority": forNoLimit, "freeOnExpiry": forNoLimit, "warnAfter": forNoLimit, "maxHold": forNoLimit,
+	},
 	reflect.TypeFor[tenantSlot](): {
 		"slots":   "for a cell that builds all of the tenant's jobs, write slots: 1",
 		"slot":    "for the first slot, write slot: 0",

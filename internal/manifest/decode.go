@@ -34,6 +34,9 @@ func decodeValue(n *yaml.Node, v reflect.Value) *parseError {
 	if !slices.Contains([]string{boolTag, intTag, floatTag, textTag, timeTag, mergeTag, listTag, mapTag}, n.Tag) {
 		return errorAt(n.Line, "the tag %.64q is not supported; put text that starts with ! in quotes", n.Tag)
 	}
+	if v.Type() == reflect.TypeFor[duration]() {
+		return decodeDuration(n, v)
+	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
@@ -48,7 +51,7 @@ func decodeValue(n *yaml.Node, v reflect.Value) *parseError {
 		return decodeString(n, v)
 	case reflect.Bool:
 		return decodeBool(n, v)
-	case reflect.Uint32, reflect.Uint64:
+	case reflect.Int32, reflect.Uint32, reflect.Uint64:
 		return decodeNumber(n, v)
 	default:
 		panic("manifest: no decoder for " + v.Type().String())
@@ -194,14 +197,27 @@ func decodeNumber(n *yaml.Node, v reflect.Value) *parseError {
 		return mismatch(n, "a whole number, without quotes")
 	}
 	digits := strings.TrimPrefix(strings.ReplaceAll(n.Value, "_", ""), "+")
+	least, most, sign := int64(0), uint64(math.MaxUint64)>>(64-v.Type().Bits()), int64(1)
+	if v.CanInt() {
+		most /= 2
+		least = -int64(most) - 1
+	}
+	limit := most
+	if rest, negative := strings.CutPrefix(digits, "-"); negative {
+		digits, sign, limit = rest, -1, uint64(-least)
+	}
 	number, ok := wholeNumber(digits)
-	if !ok || v.OverflowUint(number) {
-		return mismatch(n, fmt.Sprintf("a whole number from 0 to %d", uint64(math.MaxUint64)>>(64-v.Type().Bits())))
+	if !ok || number > limit {
+		return mismatch(n, fmt.Sprintf("a whole number from %d to %d", least, most))
 	}
 	if octal, err := strconv.ParseUint(digits, 0, 64); err == nil && octal != number {
 		return errorAt(n.Line, "%s is %d to some YAML readers and %d to others; drop the leading zero", clip(n.Value), octal, number)
 	}
-	v.SetUint(number)
+	if v.CanInt() {
+		v.SetInt(sign * int64(number))
+	} else {
+		v.SetUint(number)
+	}
 	return nil
 }
 

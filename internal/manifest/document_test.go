@@ -64,6 +64,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add(text)
 	}
 	f.Add(rolesText(f))
+	f.Add(poolsText(f))
 	for _, c := range refusals() {
 		f.Add(c[0])
 	}

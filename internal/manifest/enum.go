@@ -18,6 +18,7 @@ type (
 	scopeType     string
 	propagation   string
 	hiveState     string
+	lockMode      string
 )
 
 func (subjectKind) words() []string   { return []string{"", "User", "Group"} }
@@ -26,6 +27,7 @@ func (roleType) words() []string      { return []string{"", "Global", "Item", "A
 func (scopeType) words() []string     { return []string{"", "Global", "Folder", "Pattern"} }
 func (propagation) words() []string   { return []string{"", "None", "Children", "Subtree"} }
 func (hiveState) words() []string     { return []string{"", "federated", "skipped", "failed"} }
+func (lockMode) words() []string      { return []string{"", "exclusive", "shared", "counted"} }
 
 type enumText interface {
 	~string

@@ -5,6 +5,7 @@ import pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 type teamSpec struct {
 	Namespaces []string  `json:"namespaces,omitempty" yaml:"namespaces,omitempty"`
 	Pipelines  pipelines `json:"pipelines,omitzero" yaml:"pipelines,omitempty"`
+	Locks      lockRules `json:"locks,omitzero" yaml:"locks,omitempty"`
 }
 
 type pipelines struct {
@@ -22,6 +23,7 @@ type export struct {
 func (s *teamSpec) load(o *pb.Object) {
 	team := o.GetTeam()
 	s.Namespaces = team.GetNamespaces()
+	s.Locks = loadLockRules(team.GetLocks())
 	s.Pipelines = pipelines{Profile: team.GetProfile(), AgentNamespace: team.GetAgentNamespace()}
 	for _, e := range team.GetExports() {
 		s.Pipelines.Exports = append(s.Pipelines.Exports, export{Job: e.GetJob(), Locks: e.GetLocks(), Callers: e.GetCallers()})
@@ -33,5 +35,6 @@ func (s *teamSpec) store(o *pb.Object) {
 	for _, e := range s.Pipelines.Exports {
 		team.Exports = append(team.Exports, &pb.Export{Job: e.Job, Locks: e.Locks, Callers: e.Callers})
 	}
+	team.Locks = s.Locks.store()
 	o.Spec = &pb.Object_Team{Team: team}
 }
