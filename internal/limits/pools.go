@@ -17,6 +17,9 @@ const (
 	// PolicySteps bounds the search for a lock that two policies contradict each other about. Most pairs of globs
 	// take one step.
 	PolicySteps = 2 << 20
+	// ApplySteps bounds the checks of all the pools and policies of one apply, where a few bytes can stand for
+	// thousands of members.
+	ApplySteps = 32 << 20
 )
 
 // Bounds of what callers ask for.

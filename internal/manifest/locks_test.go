@@ -196,3 +196,14 @@ func TestPoolsAgainstGlobs(t *testing.T) {
 		}
 	}
 }
+
+func TestTheWorkOfOneApplyIsBounded(t *testing.T) {
+	var text string
+	for i := range 8 {
+		text += "---\n" + named(fmt.Sprint("t", i)) + "spec: {locks: {pools: [" + repeated(4, "{name: p#, size: 1000}") +
+			"], policies: [{locks: ['" + strings.Repeat("g", 1000) + "*']}]}}\n"
+	}
+	if _, err := load(text); !strings.Contains(fmt.Sprint(err), "than one apply can check") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -87,7 +87,7 @@ func policyField(i int, field string) string { return fmt.Sprintf("%s[%d].%s", p
 
 // checkPoliciesAgree refuses valid policies that contradict each other. Where one is only stricter than another,
 // as for "*" and "deploy-*", both apply.
-func checkPoliciesAgree(policies []*pb.LockPolicy) *FieldError {
+func checkPoliciesAgree(policies []*pb.LockPolicy, steps *int) *FieldError {
 	c := comparison{policies: policies, search: glob.Search{Longest: limits.Name, Steps: limits.PolicySteps}}
 	for _, policy := range policies {
 		c.modes = append(c.modes, modesOf(policy))
@@ -102,6 +102,7 @@ func checkPoliciesAgree(policies []*pb.LockPolicy) *FieldError {
 			}
 		}
 	}
+	*steps += limits.PolicySteps - c.search.Steps
 	return nil
 }
 

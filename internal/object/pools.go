@@ -16,10 +16,14 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-const poolsPath = "spec.locks.pools"
+const (
+	poolsPath = "spec.locks.pools"
+	// stepsPerMember is the work of checking a member, in the steps of a search among globs.
+	stepsPerMember = 64
+)
 
-// checkLockRules checks a Team's pools and policies. Each step bounds the work of the next.
-func checkLockRules(spec *pb.TeamSpec) *FieldError {
+// checkLockRules checks a Team's pools and policies. Each check bounds the work of the next.
+func checkLockRules(spec *pb.TeamSpec, steps *int) *FieldError {
 	pools, policies := spec.GetLocks().GetPools(), spec.GetLocks().GetPolicies()
 	if len(pools) > limits.Pools {
 		return flawed(poolsPath, "there are %d pools; the limit is %d", len(pools), limits.Pools)
@@ -31,11 +35,13 @@ func checkLockRules(spec *pb.TeamSpec) *FieldError {
 	if flaw := cmp.Or(each(poolsPath, pools, roster.add), each(policiesPath, policies, checkPolicy)); flaw != nil {
 		return flaw
 	}
-	if members, bytes := len(roster.poolOf), wildcardBytes(spec); members*bytes > limits.MemberGlobs {
+	members, bytes := len(roster.poolOf), wildcardBytes(spec)
+	*steps += members * (stepsPerMember + bytes)
+	if members*bytes > limits.MemberGlobs {
 		return flawed(poolsPath, "the pools have %d members, and the lock globs with wildcards in exports and policies "+
 			"have %d bytes; the limit for their product is %d, so use fewer or shorter globs", members, bytes, limits.MemberGlobs)
 	}
-	return cmp.Or(checkPoliciesAgree(policies), checkMembersCanBeTaken(pools, policies))
+	return cmp.Or(checkPoliciesAgree(policies, steps), checkMembersCanBeTaken(pools, policies))
 }
 
 func wildcardBytes(spec *pb.TeamSpec) (total int) {

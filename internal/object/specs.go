@@ -15,7 +15,6 @@ func checkTeam(spec *pb.TeamSpec) *FieldError {
 		at("spec.pipelines.profile", limits.CheckOptional("profile", spec.GetProfile(), limits.Name)),
 		at("spec.pipelines.agentNamespace", limits.CheckOptional("namespace", spec.GetAgentNamespace(), limits.Name)),
 		each("spec.pipelines.exports", spec.GetExports(), checkExport),
-		checkLockRules(spec),
 	)
 }
 

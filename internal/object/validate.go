@@ -95,8 +95,15 @@ func Describe(o *pb.Object) string {
 
 // Validate checks all that can be known from o alone. The error names the object, wraps a
 // *FieldError, and is the same each time for the same object.
-func Validate(o *pb.Object) error {
-	if flaw := check(o); flaw != nil {
+func Validate(o *pb.Object) error { return validate(o, new(int)) }
+
+// validate adds to steps the work that is not in proportion to the object's size.
+func validate(o *pb.Object, steps *int) error {
+	flaw := check(o)
+	if rules := o.GetTeam().GetLocks(); flaw == nil && rules != nil {
+		flaw = checkLockRules(o.GetTeam(), steps)
+	}
+	if flaw != nil {
 		return fmt.Errorf("%s: %w", Describe(o), flaw)
 	}
 	return nil
@@ -151,10 +158,13 @@ func ValidateAll(objects []*pb.Object) error {
 		return errors.New("there are no objects to apply")
 	}
 	seen := make(map[string]int)
-	total := 0
+	total, steps := 0, 0
 	for i, o := range objects {
-		if err := Validate(o); err != nil {
+		if err := validate(o, &steps); err != nil {
 			return err
+		}
+		if steps > limits.ApplySteps {
+			return errors.New("the Teams have more pool members and policies than one apply can check; apply them in parts")
 		}
 		id := Describe(o) // which has the whole of a valid name
 		if first, twice := seen[id]; twice {

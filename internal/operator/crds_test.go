@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"encoding"
 	"maps"
 	"os"
 	"reflect"
@@ -27,7 +28,7 @@ const (
 // enums has the protobuf enum of each of manifest's.
 var enums = map[string]protoreflect.Enum{
 	"subjectKind": pb.SubjectKind(0), "labelOperator": pb.LabelOperator(0), "roleType": pb.JenkinsRoleType(0),
-	"scopeType": pb.JenkinsScopeType(0), "propagation": pb.Propagation(0),
+	"scopeType": pb.JenkinsScopeType(0), "propagation": pb.Propagation(0), "lockMode": pb.LockMode(0),
 }
 
 func readYAML(t testing.TB, path string, into any) {
@@ -65,8 +66,11 @@ func compareSchema(t *testing.T, path string, schema apiextensions.JSONSchemaPro
 	}
 	want := map[reflect.Kind]string{
 		reflect.Struct: "object", reflect.Map: "object", reflect.Slice: "array", reflect.String: "string", reflect.Bool: "boolean",
-		reflect.Int64: "integer", reflect.Uint32: "integer", reflect.Uint64: "integer",
+		reflect.Int32: "integer", reflect.Int64: "integer", reflect.Uint32: "integer", reflect.Uint64: "integer",
 	}[goType.Kind()]
+	if goType.Kind() != reflect.Struct && goType.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		want = "string"
+	}
 	switch {
 	case schema.Type == "" && strings.HasSuffix(path, ".federation"), goType == reflect.TypeFor[metav1.Time]():
 	case schema.Type != want:
@@ -96,6 +100,9 @@ func compareSchema(t *testing.T, path string, schema apiextensions.JSONSchemaPro
 			for i := 1; i < values.Len(); i++ {
 				words = append(words, camelCase(strings.TrimPrefix(string(values.Get(i).Name()), prefix)))
 			}
+		}
+		if goType.Name() == "lockMode" { // spelt as in the list of locks
+			words = strings.Fields(strings.ToLower(strings.Join(words, " ")))
 		}
 		if !slices.Equal(got, words) {
 			t.Errorf("%s allows %q, want %q", path, got, words)

@@ -59,6 +59,10 @@ func slippedLimits(t *testing.T, r rig) {
 		{kind: jenkinsRoles, spec: "{roletype: Item, permissions: [hudson.model.Item.Read]}"},
 		{kind: placements, spec: "{instance: null}"},
 		{kind: placements, spec: "{tenants: [{name: a, stanby: true}]}"},
+		{kind: teams, spec: "{locks: {policy: [{locks: [a], maxHold: 1h}]}}"},
+		{kind: teams, spec: "{locks: {policies: [{locks: [a], maxhold: 1h}]}}"},
+		{kind: teams, spec: "{locks: {policies: [{locks: [a], freeOnExpiry: null}]}}"},
+		{kind: teams, spec: "{locks: {policies: [{locks: [a], modes: []}]}}", empty: true},
 	}
 	for way, command := range map[string][]string{"create": {"create"}, "apply": {"apply"}, "ssa": {"apply", "--server-side"}} {
 		var documents []string
@@ -232,6 +236,11 @@ func heldBack(t *testing.T, r rig) {
 	r.operator.Start()
 	r.core.put(bindings, "too-new", "{roleRef: admin, scope: {tenants: [{name: a, locks: [b]}]}}")
 	r.awaitReady(bindings, "too-new", "False UpgradePending", "UPGRADE_PENDING")
+	r.core.put(teams, "pooled", "{locks: {pools: [{name: p, size: 2}]}}")
+	r.awaitReady(teams, "pooled", "False UpgradePending", "UPGRADE_PENDING")
+	r.expectHeld(teams, "pooled", false)
+	r.core.put(teams, "pooled", "{locks: {pools: []}}")
+	r.awaitReady(teams, "pooled", "True Applied", "")
 	_, remove := r.runningPod("lost", "a")
 	remove()
 	r.awaitLog(`msg="waiting to confirm an instance gone" cell=lost`)

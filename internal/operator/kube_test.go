@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/varroa-fleet/recorder/internal/manifest"
 	"github.com/varroa-fleet/recorder/internal/object"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -25,7 +27,8 @@ func TestOperator(t *testing.T) {
 		name string
 		tell func(*testing.T, rig)
 	}{
-		{"built-in roles", builtInRoles}, {"examples", examples}, {"refusals", refusals}, {"ownership", ownership},
+		{"built-in roles", builtInRoles}, {"examples", examples}, {"lock rules", lockRules},
+		{"refusals", refusals}, {"ownership", ownership},
 		{"copies", copies}, {"skips", skips}, {"collisions", collisions}, {"refused writes", refusedWrites},
 		{"stale bindings", staleBindings}, {"stale roles", staleRoles}, {"invalid edits", invalidEdits},
 		{"joining and leaving", joiningAndLeaving}, {"pods", pods}, {"a stopped hive", stoppedHive},
@@ -63,7 +66,7 @@ func builtInRoles(t *testing.T, r rig) {
 }
 
 func examples(t *testing.T, r rig) {
-	files := []string{"testdata/examples.yaml", "../../examples/fleet.yaml", "../../examples/rbac.yaml"}
+	files := []string{"testdata/examples.yaml", "../../examples/fleet.yaml", "../../examples/rbac.yaml", "../../examples/pools.yaml"}
 	r.core.MustKubectl("", "apply", "-f", strings.Join(files, ","))
 	applied := time.Now()
 	want, err := manifest.Load(files, nil)
@@ -116,6 +119,35 @@ func refusals(t *testing.T, r rig) {
 	r.awaitReady(placements, "rewound", "True Applied", "")
 	held, err := r.admin.Object(t.Context(), placements, "rewound")
 	r.must(errors.Join(err, expect(held.GetPlacement().GetGeneration(), 6)))
+}
+
+func lockRules(t *testing.T, r rig) {
+	expectPolicy := func(want *pb.LockPolicy) {
+		t.Helper()
+		r.awaitReady(teams, "ruled", "True Applied", "")
+		held, err := r.admin.Object(t.Context(), teams, "ruled")
+		r.must(err)
+		if got := held.GetTeam().GetLocks(); !proto.Equal(got, &pb.LockRules{Policies: []*pb.LockPolicy{want}}) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	// Each edit differs from the last only in whether a zero is there.
+	for _, c := range []struct {
+		fields string
+		want   *pb.LockPolicy
+	}{
+		{"", &pb.LockPolicy{}},
+		{"maxPriority: 0", &pb.LockPolicy{MaxPriority: new(int32)}},
+		{"maxPriority: 0, freeOnExpiry: false", &pb.LockPolicy{MaxPriority: new(int32), FreeOnExpiry: new(bool)}},
+		{"freeOnExpiry: false", &pb.LockPolicy{FreeOnExpiry: new(bool)}},
+	} {
+		r.core.MustKubectl(manifestOf(teams, "ruled", "{locks: {policies: [{locks: [a], "+c.fields+"}]}}"), "apply", "-f", "-")
+		c.want.Locks = []string{"a"}
+		expectPolicy(c.want)
+	}
+	r.core.put(teams, "ruled", "{locks: {pools: [{name: p, members: [{name: a}, {name: a}]}]}}")
+	r.awaitReady(teams, "ruled", "False InvalidArgument", "spec.locks.pools[0].members[1].name")
+	r.core.remove(teams, "ruled")
 }
 
 func emptyTeam(name string) *pb.Object {

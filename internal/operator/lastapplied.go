@@ -35,7 +35,7 @@ func decodeApplied(u *unstructured.Unstructured) (*pb.Object, error) {
 		return nil, fmt.Errorf("in the manifest that was last applied: %w", err)
 	}
 	if !sameLimits(stored, written) {
-		return nil, errors.New("the manifest that was last applied has a limit that this object lacks; " +
+		return nil, errors.New("the manifest that was last applied has a limit or a pool that this object lacks; " +
 			"upgrade the CRDs if they are old, and apply the manifest as it should be")
 	}
 	return stored, nil
@@ -69,12 +69,17 @@ func restoreValue(live, applied any) any {
 	return live
 }
 
-// sameLimits reports whether two versions of an object agree on their scopes, if they have any.
+// sameLimits reports whether two versions of an object agree on their scopes or policies, if they have any.
 func sameLimits(a, b *pb.Object) bool {
 	limits := func(o *pb.Object) *pb.Object {
 		if v := o.GetVarroaRoleBinding(); v != nil {
 			spec := &pb.VarroaRoleBindingSpec{Controllers: v.Controllers, Tenants: v.Tenants}
 			return &pb.Object{Spec: &pb.Object_VarroaRoleBinding{VarroaRoleBinding: spec}}
+		}
+		if rules := o.GetTeam().GetLocks(); rules != nil {
+			// Pools count only by being there, since an outdated CRD prunes all of them or none.
+			spec := &pb.TeamSpec{Locks: &pb.LockRules{Policies: rules.Policies}}
+			return &pb.Object{Spec: &pb.Object_Team{Team: spec}}
 		}
 		j := o.GetJenkinsRoleBinding()
 		spec := &pb.JenkinsRoleBindingSpec{Controllers: j.GetControllers(), JenkinsScope: j.GetJenkinsScope()}

@@ -34,3 +34,29 @@ func TestALimitThatWasLostOnTheWayIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestLockRulesThatWereLostOnTheWayAreRefused(t *testing.T) {
+	team := func(spec string) string {
+		return `{"apiVersion": "varroa.dev/v1alpha1", "kind": "Team", "metadata": {"name": "a"}, "spec": {` + spec + `}}`
+	}
+	policy := func(fields string) string { return `"locks": {"policies": [{"locks": ["a"]` + fields + `}]}` }
+	pool := func(fields string) string {
+		return `"locks": {"pools": [{"name": "p", "members": [{"name": "a"` + fields + `}]}]}`
+	}
+	for name, c := range map[string]struct{ applied, live, want string }{
+		"as it was written":       {policy(`, "maxPriority": 0`), policy(`, "maxPriority": 0`), ""},
+		"a lost limit of 0":       {policy(`, "maxPriority": 0`), policy(""), "upgrade the CRDs"},
+		"a blank limit":           {policy(`, "maxHold": null`), policy(""), "policies[0].maxHold"},
+		"pools, under an old CRD": {pool(""), "", "upgrade the CRDs"},
+		"a label patched away":    {pool(`, "labels": {"b": "c"}`), pool(""), ""},
+	} {
+		var u unstructured.Unstructured
+		if err := u.UnmarshalJSON([]byte(team(c.live))); err != nil {
+			t.Fatal(err)
+		}
+		u.SetAnnotations(map[string]string{corev1.LastAppliedConfigAnnotation: team(c.applied)})
+		if _, err := decodeApplied(&u); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+}
