@@ -101,7 +101,7 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 	completeFlag(root, "output", formats()...)
 
 	root.AddCommand(
-		a.locksCommand(), a.fenceCommand(), a.electCommand(),
+		a.locksCommand(), a.poolsCommand(), a.fenceCommand(), a.electCommand(),
 		a.grantsCommand(), a.runsCommand(), a.jobsCommand(), a.cellsCommand(),
 		a.applyCommand(), a.getCommand(), a.deleteCommand(),
 		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.whoamiCommand(), a.versionCommand(),

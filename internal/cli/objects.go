@@ -33,6 +33,11 @@ been deleted since, a change is refused with CONFLICT.`,
 			if err != nil {
 				return fmt.Errorf("%w: %w", client.ErrInvalidArgument, err)
 			}
+			if !force {
+				if err := a.checkImportsEraseNothing(ctx, o, objects); err != nil {
+					return err
+				}
+			}
 			applied, err := o.Apply(ctx, objects, force)
 			rows := [][]string{{"KIND", "NAME", "CHANGE"}}
 			for _, v := range applied.Objects {
@@ -44,7 +49,7 @@ been deleted since, a change is refused with CONFLICT.`,
 	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a `file`, a directory, or - for stdin; may be repeated")
 	must(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
 	require(cmd, "filename")
-	return withForce(cmd, &force, "overwrite an object even if its resourceVersion is stale")
+	return withForce(cmd, &force, "overwrite an object even if its resourceVersion is stale, or with a bare import of pools")
 }
 
 func (a *app) getCommand() *cobra.Command {

@@ -1,9 +1,13 @@
 package manifest
 
 import (
+	"io"
+	"iter"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/varroa-fleet/recorder/internal/limits"
 )
 
 // Value is a part of a YAML file that is no manifest. It lends such a file the same encodings,
@@ -24,6 +28,43 @@ func Values(path string, data []byte) ([]Value, error) {
 		}
 	}
 	return values, err
+}
+
+// ReadValues is Values for a file that it reads, or for stdin if the path is "-".
+func ReadValues(path string, stdin io.Reader) ([]Value, error) {
+	data, err := readInput(path, stdin, limits.Apply+1)
+	if err != nil {
+		return nil, err
+	}
+	return Values(path, data)
+}
+
+// Embedded returns the documents of a text that holds a file, as a ConfigMap's data does.
+func (v Value) Embedded() ([]Value, error) {
+	text, _ := v.Text()
+	return Values(v.at.source+", the text of "+v.path, []byte(text))
+}
+
+// Text returns a scalar as it was written, be it a number or a boolean. A null is empty.
+func (v Value) Text() (text string, isScalar bool) {
+	if isNull(v.node) {
+		return "", true
+	}
+	return v.node.Value, v.node.Kind == yaml.ScalarNode
+}
+
+// Fields yields the fields of a mapping, and nothing for any other value.
+func (v Value) Fields() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		if !v.IsMapping() {
+			return
+		}
+		for _, e := range entries(v.node) {
+			if !yield(e.key, v.child(e.value, "."+e.key)) {
+				return
+			}
+		}
+	}
 }
 
 // IsMapping reports whether the value has fields.
