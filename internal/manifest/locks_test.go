@@ -123,6 +123,7 @@ func TestPoliciesAreRefused(t *testing.T) {
 	for _, c := range [][2]string{
 		{"{maxHold: 1h}", "[0].locks: name at least one lock"},
 		{"{locks: [a/b]}", `[0].locks[0]: the glob "a/b" has a slash`},
+		{"{locks: ['a, b']}", `[0].locks[0]: the glob "a, b" has a comma`},
 		{"{locks: [a], modes: [Shared]}", `[0].modes[0]: unknown value "Shared" (did you mean "shared"?)`},
 		{"{locks: [a], modes: ['']}", "[0].modes[0]: it is missing or unknown"},
 		{"{locks: [a], modes: []}", "[0].modes: it is empty, which would set no limit"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/object/glob"
@@ -17,7 +18,7 @@ func checkPolicy(policy *pb.LockPolicy) *FieldError {
 		return flawed(".locks", `name at least one lock or glob, or "*" for all of the Team's locks`)
 	}
 	flaw := cmp.Or(
-		each(".locks", policy.GetLocks(), checkLockGlob),
+		each(".locks", policy.GetLocks(), checkPolicyGlob),
 		each(".modes", policy.GetModes(), checkMode),
 		checkHoldTime(".maxHold", policy.GetMaxHoldMs()),
 		checkHoldTime(".warnAfter", policy.GetWarnAfterMs()),
@@ -26,6 +27,14 @@ func checkPolicy(policy *pb.LockPolicy) *FieldError {
 		return flawed(".warnAfter", "it must be below maxHold, or no hold would last long enough to be reported")
 	}
 	return flaw
+}
+
+// checkPolicyGlob takes a comma for two names in one item, of which the policy would quietly protect neither.
+func checkPolicyGlob(pattern string) *FieldError {
+	if flaw := checkLockGlob(pattern); flaw != nil || !strings.Contains(pattern, ",") {
+		return flaw
+	}
+	return flawed("", "the glob %q has a comma; make each an item of the list, or write ? for a comma in a name", pattern)
 }
 
 func checkMode(mode pb.LockMode) *FieldError {
