@@ -31,7 +31,7 @@ func TestLibrary(t *testing.T) {
 		t.Parallel()
 		examples(newCell(t, jvm, fleet.WorldOf(t, "platform", "payments")))
 	})
-	for _, cases := range []map[string]func(*cell){buildCases, lockCases, watchdogCases, copyCases, ruleCases} {
+	for _, cases := range []map[string]func(*cell){buildCases, lockCases, valueCases, watchdogCases, copyCases, ruleCases} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -49,6 +49,15 @@ var lockCases = map[string]func(*cell){
 		c.ExpectLock(c.Payments, "a", "held other")
 	},
 
+	"holds and waits name their build and its agent": func(c *cell) {
+		c.start(`withEnv(['NODE_NAME=rig 7+é']) { varroa.lock('a') { input 'held' } }`).logs("input: held")
+		c.start(`withEnv(['NODE_NAME=' + 'x' * 100000]) { varroa.lock('a') {} }`).
+			logs("waiting for a: ").logs("host rig 7+é").logs("job https://jenkins.example/1/")
+		waiter := c.Locks(c.Payments, "a")[1].Terms.GetHolder()
+		equal(c.t, "the waiter's link", waiter.GetLink(), "https://jenkins.example/2/")
+		equal(c.t, "the waiter's host", waiter.GetHost(), client.LocalHolder().Host)
+	},
+
 	"varroa.lock is right in each branch, and null outside": func(c *cell) {
 		b := c.start(`
 def show = { where -> echo "$where: ${varroa.lock.name} ${varroa.lock.tenant} ${varroa.lock.token} ${env.VARROA_LOCK_TOKEN}" }

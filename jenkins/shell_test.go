@@ -24,10 +24,13 @@ func TestTheManualsShellJob(t *testing.T) {
 	_, script, _ := strings.Cut(string(manual), "```sh\n# mite")
 	script, _, _ = strings.Cut("# mite"+script, "```")
 
+	_, values, _ := strings.Cut(string(manual), "```sh\nmite lock/value")
+	values, _, _ = strings.Cut("mite lock/value"+values, "```")
+
 	w, dir := mitetest.StartFleet(t).WorldOf(t, "platform", "payments"), t.TempDir()
 	deployed := filepath.Join(dir, "deployed")
 	mitetest.Check(t, os.WriteFile(filepath.Join(dir, "deploy.sh"), fmt.Appendf(nil, "#!/bin/sh\necho $2 $(cat $3) >'%s'\n", deployed), 0o700))
-	quoted, err := json.Marshal(fmt.Sprintf("PATH='%s':$PATH\n%s", dir, script))
+	quoted, err := json.Marshal(fmt.Sprintf("PATH='%s':$PATH\n%s{\n%s} | tail -n 1 >>'%s'", dir, script, values, deployed))
 	mitetest.Check(t, err)
 	items := filepath.Join(dir, "items.yaml")
 	mitetest.Check(t, os.WriteFile(items, fmt.Appendf(nil, `
@@ -47,5 +50,5 @@ func TestTheManualsShellJob(t *testing.T) {
 	equal(t, "the outcome", fmt.Sprint(run.Result, " ", run.Summary), "RUN_RESULT_SUCCESS deployed 1.4.0")
 	seen, err := os.ReadFile(deployed)
 	mitetest.Check(t, err)
-	equal(t, "what was deployed", string(seen), fmt.Sprintln(earlier+1, "the release"))
+	equal(t, "what was deployed", string(seen), fmt.Sprintln(earlier+1, "the release")+"1.4.0\n")
 }

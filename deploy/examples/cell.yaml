@@ -61,6 +61,9 @@ spec:
             - --log-format=json
           env:
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            # Lists of locks show these as the pod of each build's holds.
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
           volumeMounts:

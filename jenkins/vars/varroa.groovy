@@ -3,6 +3,7 @@ import com.cloudbees.groovy.cps.NonCPS
 import dev.varroa.Builds
 import dev.varroa.CurrentLock
 import dev.varroa.FleetLock
+import dev.varroa.LockValues
 import dev.varroa.RunHandle
 import dev.varroa.Step
 import groovy.transform.Field
@@ -29,6 +30,22 @@ def lock(String name, Closure block) {
 @NonCPS
 CurrentLock getLock() {
     return new CurrentLock(CurrentLock.holds(env.VARROA_MITE_HOLDS))
+}
+
+String lockValue(Map options) {
+    return new LockValues(begin('varroa.lockValue')).read(options)
+}
+
+String lockValue(String name) {
+    return lockValue([name: name])
+}
+
+void setLockValue(Map options) {
+    new LockValues(begin('varroa.setLockValue')).write(options)
+}
+
+void setLockValue(String name, value) {
+    setLockValue([name: name, value: value])
 }
 
 void summary(text) {

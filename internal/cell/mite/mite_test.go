@@ -2,6 +2,7 @@ package mite_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -99,6 +100,35 @@ func TestCommand(t *testing.T) {
 			t.Errorf("got %d %s", status, body)
 		}
 		w.ExpectLock(w.Payments, "a", "held "+run.Id)
+	})
+
+	t.Run("an exec build's holds name its pod and its log", func(t *testing.T) {
+		w, dir := fleet.World(t), t.TempDir()
+		items := filepath.Join(dir, "items.yaml")
+		job := fmt.Sprintf("- {name: %s/deploy, exec: {command: [%q, --endpoints, %q, locks, run, direct, --, sleep, '600']}}",
+			w.Payments, cluster.Binary(t, "varroactl"), fleet.Endpoints()[0])
+		mitetest.Check(t, os.WriteFile(items, []byte(job), 0o600))
+		w.Mite.Exec([]string{"POD_NAME=cell-0", "POD_NAMESPACE=ci", "BUILD_URL=https://ci.example/started-the-mite"},
+			"--driver", "exec", "--items", items, "--state-dir", filepath.Join(dir, "state"))
+		run, err := w.Client(client.Config{Tenant: w.Payments}).Trigger(t.Context(), client.Trigger{Job: "deploy"})
+		mitetest.Check(t, err)
+		cluster.Eventually(t, func() error {
+			if len(w.Locks(w.Payments, "direct")) == 0 {
+				return errors.New("varroactl has not taken its lock")
+			}
+			return nil
+		})
+		build := http.Header{"Authorization": {"Bearer " + w.Mite.Token()}, "Varroa-Run": {run.Id}}
+		if status, body := post(t, w, "/v1/lock", build, `{"requestId":"1","name":"by-mite"}`); status != http.StatusOK {
+			t.Fatal(body)
+		}
+		log := "file://" + filepath.Join(dir, "state", "runs", run.Id, "log")
+		for name, hasPID := range map[string]bool{"direct": true, "by-mite": false} {
+			h := w.Locks(w.Payments, name)[0].Terms.GetHolder()
+			if h.GetPod() != "ci/cell-0" || h.GetLink() != log || (h.GetPid() != 0) != hasPID {
+				t.Errorf("the holder of %s is %v", name, h)
+			}
+		}
 	})
 
 	t.Run("mistakes are named", func(t *testing.T) {

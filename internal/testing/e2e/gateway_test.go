@@ -2,13 +2,16 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/auth/pki"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -116,4 +119,21 @@ func TestGatewaySpeaksOnlyForTheCellWhoseCertificateItSaw(t *testing.T) {
 	f.refused(impostor.Heartbeat(f.ctx), client.ErrPermissionDenied, "may not speak for cell")
 	f.refused(f.via(client.Config{Cell: cell, TLS: f.PKI.Admin().TLS()}, address).Heartbeat(f.ctx), client.ErrUnauthenticated, "only cells")
 	f.refused(f.via(client.Config{Cell: cell, TLS: f.PKI.Anonymous().TLS()}, address).Heartbeat(f.ctx), client.ErrUnauthenticated)
+}
+
+func TestHolderDetailsAndTheLargestValuePassAGateway(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, cluster.NewSecure(t, 1).StartAll())
+	_, address := f.gateway()
+	mite := f.mite(f.placeCell().Cell, address)
+	build := "job=" + f.tenant + "/deploy&number=1&started=1&url=https://ci.example/1/"
+	token := mite.call(build, "lock", `{"requestId": "l", "name": "x"}`)().Token
+	if holder := f.Locks(f.tenant, "x")[0].Terms.GetHolder(); holder.GetLink() != "https://ci.example/1/" {
+		t.Errorf("the holder is %v", holder)
+	}
+	escaped := strings.Repeat(`\u0001`, limits.Value)
+	mite.call(build, "lock/value", fmt.Sprintf(`{"requestId": "v", "name": "x", "token": %d, "value": "%s"}`, token, escaped))()
+	if got := mite.call(build, "lock/value?name=x", "")().Value; got != strings.Repeat("\x01", limits.Value) {
+		t.Errorf("the value came back changed, with %d bytes", len(got))
+	}
 }

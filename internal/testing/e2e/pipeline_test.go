@@ -45,19 +45,23 @@ func (s *sidecar) start(f *fleet) {
 }
 
 type miteAnswer struct {
-	RunID, Result string
-	Token         uint64
+	RunID, Result, Value string
+	Token                uint64
 }
 
 // call repeats a request in the background, as the mite's manual says to, and returns what waits
-// for the answer.
+// for the answer. With no body it is a GET.
 func (s *sidecar) call(build, path, body string) (await func() miteAnswer) {
 	f := s.f
 	token, err := os.ReadFile(s.tokenFile)
 	f.ok(err)
 	status, text, done := 0, []byte(nil), make(chan struct{})
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
 	once := func() (int, []byte) {
-		request, _ := http.NewRequestWithContext(f.ctx, http.MethodPost, "http://"+s.address+"/v1/"+path, strings.NewReader(body))
+		request, _ := http.NewRequestWithContext(f.ctx, method, "http://"+s.address+"/v1/"+path, strings.NewReader(body))
 		request.Header = http.Header{"Authorization": {"Bearer " + strings.TrimSpace(string(token))}, "Varroa-Build": {build}}
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {

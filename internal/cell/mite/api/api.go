@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cell/budget"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
@@ -41,11 +42,14 @@ type server struct {
 	callers callers
 	copies  copies
 	backlog backlog
+	// host and pod are where the cell runs.
+	host, pod string
 }
 
 // New returns the API. Copies and releases can outlast their requests, and stop when ctx ends.
 func New(ctx context.Context, cfg Config) http.Handler {
-	s := &server{Config: cfg, life: ctx, started: time.Now(), room: newRoom(maxCalls)}
+	local := client.LocalHolder()
+	s := &server{Config: cfg, life: ctx, started: time.Now(), room: newRoom(maxCalls), host: local.Host, pod: local.Pod}
 	s.callers.known, s.copies.jobs, s.backlog.pending = map[builds.Build]caller{}, map[copyOrder]*copyJob{}, map[string]bool{}
 	mux := http.NewServeMux()
 	for _, r := range s.routes() {

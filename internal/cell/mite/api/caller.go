@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -25,7 +26,7 @@ const (
 )
 
 // caller is the run that makes a call.
-type caller struct{ run, tenant, job string }
+type caller struct{ run, tenant, job, url string }
 
 // scoped keeps the request ids of two runs apart, however plain they are.
 func (w caller) scoped(requestID string) string { return w.run + "/" + requestID }
@@ -80,7 +81,7 @@ func (s *server) identify(c *call, checks ...*pb.Refusal) (caller, *pb.Refusal) 
 	if r != nil {
 		return caller{}, r
 	}
-	w := caller{run: run.Id, tenant: run.Tenant, job: run.Job}
+	w := caller{run: run.Id, tenant: run.Tenant, job: run.Job, url: cmp.Or(build.URL, run.Url)}
 	s.callers.keep(build, w)
 	return w, c.place.chargeTo(share.Tenant(w.tenant))
 }
@@ -101,7 +102,8 @@ func parseBuild(runID, header string) (builds.Build, *pb.Refusal) {
 	if r != nil {
 		return build, r
 	}
-	build.FullName, build.URL, build.Upstream = values.Get("job"), values.Get("url"), values.Get("upstream")
+	build.FullName, build.Upstream = values.Get("job"), values.Get("upstream")
+	build.URL = lineOrNothing(values.Get("url"), limits.Text)
 	build.Number, _ = strconv.ParseUint(values.Get("number"), 10, 64)
 	build.StartedMs, _ = strconv.ParseInt(values.Get("started"), 10, 64)
 	if build.Number < 1 || build.Number >= limits.Token || build.StartedMs < 1 || build.StartedMs >= limits.Token {
@@ -111,7 +113,6 @@ func parseBuild(runID, header string) (builds.Build, *pb.Refusal) {
 		limits.CheckJob(build.FullName),
 		limits.CheckOptional("run id", runID, limits.Name),
 		limits.CheckOptional("upstream run id", build.Upstream, limits.Name),
-		limits.CheckOptional("build's URL", build.URL, limits.Text),
 	)
 }
 

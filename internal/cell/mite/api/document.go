@@ -35,6 +35,10 @@ var OpenAPI = sync.OnceValue(func() []byte {
 		Description: "A build that may have no run yet, encoded as a form: `job` (its full name on the cell), `number`, " +
 			"`started` (milliseconds since 1970), and optionally `url` and `upstream` (a run id). " +
 			"For example: job=payments%2Fdeploy&number=12&started=1767225600000",
+	}, {
+		Name: agentHeader, In: "header", Schema: text,
+		Description: "The percent-encoded name of the agent that the build is on. " +
+			"A hold or a wait shows it as its host. It is ignored if it is not one line of up to 253 bytes.",
 	}}
 	for _, r := range new(server).routes() {
 		op := openapi.Operation{

@@ -44,7 +44,9 @@ func TestAPI(t *testing.T) {
 	fleet := mitetest.StartFleet(t)
 	all, ran := 0, 0
 	t.Run("cases", func(t *testing.T) {
-		for _, cases := range []map[string]func(*testing.T, *mitetest.World){callerCases, runCases, lockCases, artifactCases, budgetCases} {
+		for _, cases := range []map[string]func(*testing.T, *mitetest.World){
+			callerCases, runCases, lockCases, holderCases, valueCases, artifactCases, budgetCases,
+		} {
 			for name, run := range cases {
 				all++
 				t.Run(name, func(t *testing.T) {
@@ -119,7 +121,7 @@ type answer struct {
 
 	view.Run
 	Error, Code, Message, Ending string
-	Name, Path, SHA256           string
+	Name, Path, SHA256, Value    string
 	Token, Size                  uint64
 	Position, LeaseMs            int
 	Reentered                    bool

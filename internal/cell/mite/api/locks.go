@@ -95,6 +95,8 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 		Limit:        body.Limit,
 		Priority:     body.Priority,
 		Note:         body.Note,
+		Terms:        &pb.Terms{Holder: s.holderDetails(c, w)},
+		WantsOffer:   true,
 		// The mite cannot tell a first request from a repeat, and most are repeats. A new request
 		// pays one read for this, and each repeat is spared a write.
 		Queued: true,
@@ -110,6 +112,12 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 	}
 	answer, r := keyed(s, body.RequestID, func(key *pb.RequestKey) (*pb.AcquireResponse, error) {
 		req.Key, req.ParkMs = key, parkMs(until)
+		answer, err := s.Cell.Recorder.Acquire(c.ctx, req)
+		if answer.GetOffer() == 0 {
+			return answer, err
+		}
+		// If the build has hung up or the mite is cut off, this never arrives, and the grant lapses by itself.
+		req.Accepts, req.ParkMs = answer.Offer, 0
 		return s.Cell.Recorder.Acquire(c.ctx, req)
 	})
 	switch {
@@ -159,12 +167,17 @@ func (s *server) renew(c *call, body *hold) (reply, *pb.Refusal) {
 	if r != nil {
 		return reply{}, r
 	}
-	response, err := s.Cell.Recorder.Renew(c.ctx, &pb.RenewRequest{Caller: s.as(w), Holds: []*pb.Hold{body.of(w)}})
-	if err != nil {
-		return reply{}, refusal.From(err)
-	}
-	if r := response.Renewals[0].Refusal; r != nil {
+	leaseMs, r := s.renewHold(c, w, body.of(w))
+	if r != nil {
 		return reply{}, r
 	}
-	return done(renewed{response.Renewals[0].TtlMs})
+	return done(renewed{leaseMs})
+}
+
+func (s *server) renewHold(c *call, w caller, hold *pb.Hold) (leaseMs uint32, r *pb.Refusal) {
+	response, err := s.Cell.Recorder.Renew(c.ctx, &pb.RenewRequest{Caller: s.as(w), Holds: []*pb.Hold{hold}})
+	if err != nil {
+		return 0, refusal.From(err)
+	}
+	return response.Renewals[0].TtlMs, response.Renewals[0].Refusal
 }

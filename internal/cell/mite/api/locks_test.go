@@ -13,6 +13,7 @@ import (
 
 const (
 	peekA    = `{"requestId":"1","name":"a","waitMs":0}`
+	takeProd = `{"requestId":"1","tenant":"platform","name":"deploy-prod"}`
 	release1 = `{"requestId":"1"}`
 )
 
@@ -70,6 +71,45 @@ var lockCases = map[string]func(*testing.T, *mitetest.World){
 		b.post("/v1/lock", request)
 		w.AwaitLock(w.Payments, "a", "held other")
 		b.post("/v1/lock", request).is(409, `"ending":"lapsed"`)
+	},
+
+	"a grant that never reaches the mite frees itself": func(t *testing.T, w *mitetest.World) {
+		release := w.Hold(w.Payments, "a")
+		b := start(t, w)
+		run := b.run()
+		inBackground(func() answer { return b.post("/v1/lock", `{"requestId":"1","name":"a","leaseMs":2000}`) })
+		w.AwaitLock(w.Payments, "a", "held other", "waiting "+run)
+		w.Mite.Silence()
+		release()
+		w.AwaitLock(w.Payments, "a")
+	},
+
+	"a grant that the build never asks about frees itself": func(t *testing.T, w *mitetest.World) {
+		release := w.Hold(w.Payments, "a")
+		start(t, w).post("/v1/lock", `{"requestId":"1","name":"a","waitMs":0,"leaseMs":1000}`).is(202)
+		release()
+		w.AwaitLock(w.Payments, "a")
+	},
+
+	"a grant that the build was sent blocks the lock until the run ends": func(t *testing.T, w *mitetest.World) {
+		release := w.Hold(w.Payments, "a")
+		b := start(t, w)
+		run := b.run()
+		woken := inBackground(func() answer { return b.post("/v1/lock", `{"requestId":"1","name":"a","leaseMs":3000}`) })
+		w.AwaitLock(w.Payments, "a", "held other", "waiting "+run)
+		release()
+		(<-woken).is(200)
+		w.AwaitLock(w.Payments, "a", "releasing "+run)
+		b.post("/v1/report", `{"state":"completed","result":"FAILURE"}`).is(200)
+		w.AwaitLock(w.Payments, "a")
+	},
+
+	"a renew with no tenant finds only the run's own hold": func(t *testing.T, w *mitetest.World) {
+		b := start(t, w)
+		token := b.post("/v1/lock", takeProd).is(200).Token
+		const renew = `{"name":"deploy-prod","token":%d}`
+		b.post("/v1/lock/renew", renew, token).is(200)
+		b.sibling(2).post("/v1/lock/renew", renew, token).fails(409, "varroa.lock: LOCK_LOST: ")
 	},
 
 	"a refusal frees nothing, and a release always works": func(t *testing.T, w *mitetest.World) {

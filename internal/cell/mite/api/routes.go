@@ -80,7 +80,7 @@ func (s *server) routes() []route {
 		method: http.MethodPost, path: "/v1/lock/renew", step: "varroa.lock", class: upkeep, handle: withBody(s.renew),
 		id: "renewLock", summary: "Extend a hold's lease", body: reflect.TypeFor[hold](),
 		description: "Stop the work on any failure but UNAVAILABLE, NOT_READY and THROTTLED, " +
-			"and before the lease runs out.",
+			"and before the lease runs out. With no `tenant`, the token finds the hold, whoever owns the lock.",
 		done: answers[renewed]("The lease runs at least this long from when the request was sent."),
 	}, {
 		method: http.MethodPost, path: "/v1/lock/release", step: "varroa.lock", class: upkeep, handle: withBody(s.release),
@@ -88,6 +88,15 @@ func (s *server) routes() []route {
 		description: "A repeat changes nothing, and the request's id is used up. " +
 			"After UNAVAILABLE the mite keeps trying for 10 minutes.",
 		body: reflect.TypeFor[releaseRequest](), done: answers[released]("Nothing is left of the request."),
+	}, {
+		method: http.MethodGet, path: "/v1/lock/value", step: "varroa.lockValue", handle: s.getValue,
+		id: "lockValue", summary: "Read a lock's value", parameters: reflect.TypeFor[lockName](),
+		done: answers[lockValue]("The value, as of every write that was acknowledged before this call."),
+	}, {
+		method: http.MethodPost, path: "/v1/lock/value", step: "varroa.setLockValue", handle: withBody(s.setValue),
+		id: "setLockValue", summary: "Set the value of a lock that the calling run holds",
+		description: "Anyone but the present exclusive holder gets LOCK_LOST. The call also renews the hold.",
+		body:        reflect.TypeFor[setValueRequest](), done: answers[recorded]("It is written."),
 	}, {
 		method: http.MethodPost, path: "/v1/summary", step: "varroa.summary", handle: withBody(s.summary),
 		id: "summary", summary: "Attach one line of text to the calling run", body: reflect.TypeFor[summaryRequest](),

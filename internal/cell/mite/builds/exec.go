@@ -118,7 +118,9 @@ func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.F
 		return false
 	}
 	d.log.Info("starting a build", "run", t.id, "job", t.fullName, "log", folder.Log())
-	env := slices.Concat(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") }), variables, []string{
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") })
+	// varroactl and the Go client link their holds to BUILD_URL. A parameter of that name comes later, and so wins.
+	env := slices.Concat(inherited, []string{"BUILD_URL=" + log.String()}, variables, []string{
 		"PWD=" + folder.Workspace(), "VARROA_RUN_ID=" + t.id, "VARROA_TENANT=" + t.tenant, "VARROA_JOB=" + run.Job, "VARROA_JOB_NAME=" + t.fullName,
 		"VARROA_BUILD_NUMBER=" + strconv.FormatUint(run.BuildNumber, 10), "VARROA_MITE_URL=" + d.api.URL, "VARROA_MITE_TOKEN_FILE=" + d.api.TokenFile,
 	})

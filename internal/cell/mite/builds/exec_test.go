@@ -67,12 +67,15 @@ func TestExecResults(t *testing.T) {
 }
 
 func TestExecGivesVariablesAndKeepsTheLog(t *testing.T) {
-	f := execFixture(t, `{name: deep, items: [{name: env, definition: {script: 'env; echo complaint >&2'}, exec: {parameters: {version: "0", color: red}}}]}`)
+	f := execFixture(t, `{name: deep, items: [{name: env, definition: {script: 'env; echo complaint >&2'}, exec: {parameters: {version: "0", color: red}}}]}`,
+		`{name: own, definition: {script: 'test "$BUILD_URL" = mine'}}`)
 	f.start("a")
 	id := f.trigger("deep/env", "version=1.4 $(exit 1) `x` 'q'")
-	log, err := os.ReadFile(strings.TrimPrefix(f.ends(id, "SUCCESS", "").Url, "file://"))
+	url := f.ends(id, "SUCCESS", "").Url
+	log, err := os.ReadFile(strings.TrimPrefix(url, "file://"))
 	f.must(err)
 	for _, want := range []string{
+		"BUILD_URL=" + url,
 		"VARROA_RUN_ID=" + id, "VARROA_TENANT=" + f.name, "VARROA_JOB=deep/env", "VARROA_JOB_NAME=" + f.name + "/deep/env", "VARROA_BUILD_NUMBER=1",
 		"VARROA_MITE_URL=http://mite.test", "VARROA_MITE_TOKEN_FILE=/token", "version=1.4 $(exit 1) `x` 'q'", "color=red", "complaint",
 	} {
@@ -80,6 +83,7 @@ func TestExecGivesVariablesAndKeepsTheLog(t *testing.T) {
 			t.Errorf("the log lacks the line %s", want)
 		}
 	}
+	f.ends(f.trigger("own", "BUILD_URL=mine"), "SUCCESS", "")
 }
 
 func TestArtifactsWithoutTheS3Tier(t *testing.T) {

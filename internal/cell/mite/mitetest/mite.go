@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/varroa-fleet/recorder/client"
@@ -35,7 +36,28 @@ type Mite struct {
 
 	mu    sync.Mutex
 	cut   bool
-	conns []net.Conn
+	conns []*link
+}
+
+// link is a connection to the recorder that can fall silent, as when a network drops all packets.
+type link struct {
+	net.Conn
+	silent atomic.Bool
+}
+
+func (l *link) Read(p []byte) (int, error) {
+	for {
+		if n, err := l.Conn.Read(p); err != nil || !l.silent.Load() {
+			return n, err
+		}
+	}
+}
+
+func (l *link) Write(p []byte) (int, error) {
+	if l.silent.Load() {
+		return len(p), nil
+	}
+	return l.Conn.Write(p)
 }
 
 func newMite(t *testing.T, cell, endpoint string) *Mite {
@@ -119,6 +141,16 @@ func (m *Mite) Cut(cut bool) {
 	}
 }
 
+// Silence cuts the mite's way to the recorder, and neither end is told.
+func (m *Mite) Silence() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cut = true
+	for _, conn := range m.conns {
+		conn.silent.Store(true)
+	}
+}
+
 func (m *Mite) dial(ctx context.Context, address string) (net.Conn, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -126,8 +158,10 @@ func (m *Mite) dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, errors.New("the way is cut")
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err == nil {
-		m.conns = append(m.conns, conn)
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	l := &link{Conn: conn}
+	m.conns = append(m.conns, l)
+	return l, nil
 }

@@ -35,11 +35,12 @@ class FleetLock implements Serializable {
         ])
         List enclosing = CurrentLock.holds(step.script.env.VARROA_MITE_HOLDS)
         request = requestFor(options, enclosing)
-        label = options.tenant ? "${options.tenant}/${options.name}" : options.name
+        request.agent = step.script.env.NODE_NAME
+        label = Options.label(options)
         try {
             acquire(options.timeout)
             Map hold = grant.hold
-            List variables = CurrentLock.variables(enclosing, grant.name, grant.tenant, hold)
+            List variables = CurrentLock.variables(enclosing, grant.name, grant.tenant, hold, options.also ?: [])
             if (grant.reentered) {
                 over = true // the enclosing block watches and releases
                 return step.script.withEnv(variables) { return block() }

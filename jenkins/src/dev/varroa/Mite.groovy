@@ -33,8 +33,12 @@ class Mite {
             if (runId != null) {
                 connection.setRequestProperty('Varroa-Run', runId)
             }
-            if (!(call in ['last-successful', 'refresh', 'artifact'])) {
-                byte[] body = JsonOutput.toJson(arguments).getBytes('UTF-8')
+            // As a header, which any mite may ignore. One that is too long for the mite's server would fail the call.
+            if (arguments.agent && arguments.agent.toString().length() <= 253) {
+                connection.setRequestProperty('Varroa-Agent', escape(arguments.agent))
+            }
+            if (!(call in ['last-successful', 'refresh', 'artifact', 'value'])) {
+                byte[] body = JsonOutput.toJson(arguments.findAll { it.key != 'agent' }).getBytes('UTF-8')
                 connection.setRequestMethod('POST')
                 connection.setRequestProperty('Content-Type', 'application/json')
                 connection.setDoOutput(true)
@@ -56,11 +60,14 @@ class Mite {
 
     @NonCPS
     private static String route(String call, Map arguments) {
-        if (call in ['build', 'lock', 'lock/renew', 'lock/release', 'summary']) {
+        if (call in ['build', 'lock', 'lock/renew', 'lock/release', 'lock/value', 'summary']) {
             return '/v1/' + call
         }
         if (call == 'last-successful') {
             return '/v1/last-successful?tenant=' + escape(arguments.tenant) + '&job=' + escape(arguments.job)
+        }
+        if (call == 'value') {
+            return '/v1/lock/value?tenant=' + escape(arguments.tenant) + '&name=' + escape(arguments.name)
         }
         if (call == 'refresh') {
             return '/v1/runs/' + escape(arguments.run)

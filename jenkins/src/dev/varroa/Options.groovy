@@ -25,6 +25,12 @@ class Options {
         return plain
     }
 
+    /** Names the lock of some options, for a message. */
+    @NonCPS
+    static String label(Map options) {
+        return options.tenant ? options.tenant + '/' + options.name : options.name
+    }
+
     // Build parameters are text, so a flag or a number may come as text too.
     @NonCPS
     private static Object convert(String name, String kind, Object value) {
