@@ -103,7 +103,8 @@ func (a *app) elect(ctx context.Context, name string, argv []string, flags *elec
 	for err = supervise.ErrStopped; errors.Is(err, supervise.ErrStopped) && campaign.Err() == nil; {
 		// The guard may stop the command just before the lease is renewed after all. Lead takes that for a resignation.
 		err = c.Lead(campaign, lock.name, flags.value, serve,
-			client.Owner(lock.owner), client.TTL(flags.ttl.value), client.Priority(int(flags.priority)), client.Note(flags.note),
+			client.Owner(lock.owner), client.TTL(flags.ttl.value),
+			client.Priority(int(flags.priority)), client.Note(flags.note),
 			client.OnWait(func(w client.Wait) { a.notes.add(a.describeWait(lock.String(), w)) }))
 	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, supervise.ErrStopped) {

@@ -27,7 +27,8 @@ func (a *app) will(lock *client.Lock) []byte {
 	if lock.Reentered() {
 		return nil
 	}
-	text, err := json.Marshal(will{ownHold(lock), strings.Join(locksOfToken(lock.Holds(), lock.Token()), ", "), a.requestTimeout.value})
+	locks := strings.Join(locksOfToken(lock.Holds(), lock.Token()), ", ")
+	text, err := json.Marshal(will{ownHold(lock), locks, a.requestTimeout.value})
 	must(err)
 	return text
 }

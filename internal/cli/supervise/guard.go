@@ -73,7 +73,7 @@ func Guard(execute func(will []byte, survivors bool)) int {
 		g.link.send(report{Result: &g.result})
 	}
 	// A live holder dismisses the guard by killing it, so only the holder's death ends this.
-	for range g.link.received { //nolint:revive // late orders mean nothing
+	for range g.link.received { // late orders mean nothing
 	}
 	if will != nil {
 		signal.Ignore(syscall.SIGTTOU) // it may write to the terminal from the background
