@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,32 +18,39 @@ import (
 func (a *app) acquireCommand() *cobra.Command {
 	var flags acquireFlags
 	cmd := &cobra.Command{
-		Use:   "acquire NAME[,NAME...] --run ID",
+		Use:   "acquire [OWNER/]NAME[,...] (--run ID | --key K)",
 		Short: "Take a lock and exit, leaving it held",
 		Long: `Take a lock, print its token and exit. Nothing renews the hold: use "locks renew"
 within each lease, and "locks release" at the end. Where the work is one command,
 "locks run" does all of that, and stops the work if the lock is lost.
 
 Inside "locks run" the run is inherited. A lock that is held further out is
-re-entered, and releasing it changes nothing.`,
-		Example: `  token=$(varroactl --tenant payments locks acquire db --run build-7 --ttl 10m -o json | jq .token)`,
-		Args:    arguments("[NAME]"),
+re-entered, and releasing it changes nothing.
+
+With --key, a repeat of the command gets the same hold, or the same place in the
+queue, and "locks renew" and "locks release" take the key in place of the token.
+A key serves once. Callers that must exclude each other need different keys.`,
+		Example: `  token=$(varroactl --tenant payments locks acquire db --run build-7 --ttl 10m -o json | jq .token)
+  varroactl --tenant payments locks acquire platform/deploy-prod --key "$BUILD_TAG" --ttl 10m`,
+		Args: arguments("[NAME]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			flags.run = cmp.Or(flags.run, flags.key) // as for a renew or a release, wherever those run
 			wanted, err := a.newClaim(args, &flags)
 			if err != nil {
 				return err
 			}
 			if wanted.run == "" {
-				return usagef("--run is missing; give it, or set %s", variable(cmd, cmd.Flag("run")))
+				return usagef("--run is missing; give it or --key, or set %s", variable(cmd, cmd.Flag("run")))
 			}
 			wanted.detached = true
 			ctx, signals := supervise.Catch(cmd.Context(), a.notes.add)
 			err = a.connected(func(_ context.Context, o ops.Direct, _ []string) error {
+				defer a.remarkOnNamesakes(ctx, o, wanted)()
 				lock, err := a.acquire(ctx, o, wanted)
 				if err != nil {
 					return err
 				}
-				return a.handOver(ctx, lock)
+				return a.handOver(ctx, lock, wanted.key != "")
 			})(cmd, args)
 			// After a success they stay caught: dying of one now would report a failure, and keep the lock.
 			if err != nil {
@@ -51,7 +59,11 @@ re-entered, and releasing it changes nothing.`,
 			return err
 		},
 	}
-	flags.register(cmd, "the `id` of the unit of work that will hold the lock (default: that of the enclosing hold)")
+	flags.register(cmd,
+		"the `id` of the unit of work that will hold the lock (default: the key, or the run of the enclosing hold)")
+	cmd.Flags().StringVar(&flags.key, "key", "", "`text` that names this acquire, so that it can be repeated")
+	scope(cmd, "key")
+	refuseEmpty(cmd, "key")
 	return asHolder(cmd)
 }
 
@@ -86,8 +98,9 @@ func newGrantView(lock *client.Lock) grantView {
 	return grant
 }
 
-// handOver prints the hold. If that fails, nobody knows the token, so it releases the lock.
-func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
+// handOver prints the hold. If that fails, nobody knows the token, so it releases the lock. A hold with a key
+// stays, since an earlier acquire with that key may be at work under it.
+func (a *app) handOver(ctx context.Context, lock *client.Lock, keyed bool) error {
 	grant, rows := newGrantView(lock), [][]string{{"LOCK", "RUN", "TOKEN"}}
 	for _, l := range grant.Locks {
 		if rows = append(rows, []string{l.Lock, grant.Run, figure(l.Token)}); l.Reentered {
@@ -108,7 +121,12 @@ func (a *app) handOver(ctx context.Context, lock *client.Lock) error {
 			err = context.Cause(lock.Context())
 		}
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+	case keyed:
+		a.notes.addf("%s was granted; repeat this command to get its token, or use: %s",
+			grant.Lock, a.releaseLine(ownHold(lock)))
+	default:
 		if failed := lock.Release(context.WithoutCancel(ctx)); failed != nil && !errors.Is(failed, client.ErrLockLost) {
 			a.noteUnreleased(ownHold(lock), failed)
 		}
@@ -122,9 +140,21 @@ func (a *app) noteUnreleased(hold client.Hold, why error) {
 		fullName(hold.Owner, hold.Name), why, a.releaseLine(hold))
 }
 
+// releaseLine returns the command that frees a hold, for the user to paste.
 func (a *app) releaseLine(own client.Hold) string {
-	return fmt.Sprintf("varroactl locks release --tenant=%s --owner=%s --run=%s --token=%d -- %s",
-		shellWord(a.tenant), shellWord(own.Owner), shellWord(own.Run), own.Token, shellWord(own.Name))
+	caller := "--tenant=" + shellWord(a.tenant)
+	if a.cell != "" {
+		caller += " --cell=" + shellWord(a.cell)
+	}
+	if a.instance != "" {
+		caller += " --instance=" + shellWord(a.instance)
+	}
+	which := fmt.Sprintf("--token=%d", own.Token)
+	if own.Token == 0 {
+		which = "--key=" + shellWord(own.Key)
+	}
+	return fmt.Sprintf("varroactl locks release %s --owner=%s --run=%s %s -- %s",
+		caller, shellWord(own.Owner), shellWord(own.Run), which, shellWord(own.Name))
 }
 
 // shellWord quotes text for a command line that the user may paste.

@@ -24,7 +24,7 @@ const ownerUsage = "the `tenant` that owns the lock (default: the caller's)"
 type acquireFlags struct {
 	set *pflag.FlagSet
 
-	owner, run, job, note                string
+	owner, run, job, note, key           string
 	locks                                []string
 	generation, limit                    number
 	priority                             signedNumber
@@ -61,48 +61,60 @@ type claim struct {
 	// detached means that the hold outlasts this process.
 	detached bool
 	*acquireFlags
-	names  []lockName
-	within []client.Hold
+	names []lockName
+	// ownerless has the names that are the tenant's only because no owner was given.
+	ownerless []string
+	within    []client.Hold
 }
 
 // newClaim takes the NAME argument, if there is one.
 func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
-	c, owner := &claim{acquireFlags: f}, cmp.Or(strings.TrimSpace(f.owner), a.tenant)
-	var given []lockName
-	for _, list := range args {
-		for _, name := range ops.SplitNames(list) {
-			given = append(given, lockName{owner, name})
-		}
-	}
-	for _, text := range f.locks {
-		lock, err := parseLock(text)
-		if err != nil {
-			return nil, fmt.Errorf("--lock: %w", err)
-		}
-		given = append(given, lockName{cmp.Or(lock.owner, owner), lock.name})
+	c := &claim{acquireFlags: f}
+	given, err := a.givenLocks(args, f)
+	if err != nil {
+		return nil, err
 	}
 	for _, lock := range given {
-		lock, err := lock.typed(f.exact)
-		if err != nil {
+		if lock, err = lock.typed(f.exact); err != nil {
 			return nil, err
 		}
-		c.add(lock)
+		c.add(lock, a.tenant)
 	}
 	if len(c.names) == 0 {
 		return nil, usagef("NAME is missing; give it, or --lock")
 	}
-	err := a.needTenant()
+	err = a.needTenant()
 	if err == nil && !f.outside {
 		c.within, err = a.enclosingHolds()
 		a.skipGivenUp(c)
 	}
 	for _, outer := range c.within {
-		if f.owner == "" && outer.Owner != owner && slices.Contains(c.names, lockName{owner, outer.Name}) {
+		if outer.Owner != a.tenant && slices.Contains(c.ownerless, outer.Name) {
 			a.notes.addf("this takes %s, not the enclosing %s; give --owner to say which is meant",
-				fullName(owner, outer.Name), fullName(outer.Owner, outer.Name))
+				fullName(a.tenant, outer.Name), fullName(outer.Owner, outer.Name))
 		}
 	}
 	return c, err
+}
+
+// givenLocks returns the locks of the NAME argument and of --lock, with the owners that the user gave.
+func (a *app) givenLocks(args []string, f *acquireFlags) (given []lockName, err error) {
+	if len(args) > 0 {
+		if given, err = a.parseLocks(args[0], f.owner); err != nil {
+			return nil, err
+		}
+	}
+	for _, text := range f.locks {
+		if text == "" {
+			return nil, usagef("--lock is empty")
+		}
+		lock, err := a.parseLock(text, "") // this flag is how a lock of another owner than --owner is added
+		if err != nil {
+			return nil, fmt.Errorf("--lock: %w", err)
+		}
+		given = append(given, lockName{cmp.Or(lock.owner, strings.TrimSpace(f.owner)), lock.name})
+	}
+	return given, nil
 }
 
 // skipGivenUp leaves out the enclosing holds that were released early, and keeps the run that they would pass on.
@@ -115,9 +127,14 @@ func (a *app) skipGivenUp(c *claim) {
 	c.within = slices.DeleteFunc(c.within, a.wasGivenUp)
 }
 
-func (c *claim) add(lock lockName) {
-	if !slices.Contains(c.names, lock) {
-		c.names = append(c.names, lock)
+func (c *claim) add(given lockName, tenant string) {
+	lock := lockName{cmp.Or(given.owner, tenant), given.name}
+	if slices.Contains(c.names, lock) {
+		return
+	}
+	c.names = append(c.names, lock)
+	if given.owner == "" {
+		c.ownerless = append(c.ownerless, lock.name)
 	}
 }
 
@@ -128,11 +145,15 @@ func (c *claim) nestedIn(tenant string) bool {
 
 func (c *claim) String() string { return strings.Join(view.Each(c.names, lockName.String), ", ") }
 
+func (c *claim) keyedHold() client.Hold {
+	return client.Hold{Owner: c.names[0].owner, Name: c.names[0].name, Run: c.run, Key: c.key}
+}
+
 func (c *claim) options() []client.Option {
 	options := []client.Option{
 		client.Owner(c.names[0].owner), client.Run(c.run), client.TTL(c.ttl.value),
 		client.Job(c.job), client.Generation(uint64(c.generation)),
-		client.Priority(int(c.priority)), client.Note(c.note), client.Within(c.within...),
+		client.Priority(int(c.priority)), client.Note(c.note), client.Within(c.within...), client.Key(c.key),
 	}
 	for _, lock := range c.names[1:] {
 		options = append(options, client.Also(lock.owner, lock.name))
@@ -162,7 +183,13 @@ func (a *app) acquire(ctx context.Context, o ops.Direct, wanted *claim) (*client
 		waited = true
 		a.notes.add(a.describeWait(wanted.String(), w))
 	}))...)
-	switch {
+	switch leftover, mayRemain := errors.AsType[*client.Leftover](err); {
+	case mayRemain:
+		a.notes.addf("warning: %s may have been granted, and would then block others\n"+
+			"Once the recorder answers, free it with: %s", wanted, a.releaseLine(leftover.Hold))
+	case errors.Is(err, client.ErrTimeout) && waited && wanted.key != "":
+		a.notes.addf("the place in the queue is kept for %s; repeat this command to go on waiting, or leave with: %s",
+			wanted.ttl.value, a.releaseLine(wanted.keyedHold()))
 	case err == nil && waited:
 		a.notes.addf("acquired %s with token %d", wanted, lock.Token())
 	case errors.Is(err, client.ErrLockLost) && wanted.nestedIn(a.tenant):

@@ -44,12 +44,12 @@ type app struct {
 	getenv           func(string) string
 	defaultEndpoints string
 
-	endpoints              string
-	tenant, cell, instance string
-	insecure               bool
-	credentials            credentials
-	requestTimeout         duration
-	format                 format
+	endpoints                 string
+	tenant, cell, instance    string
+	insecure, noHolderDetails bool
+	credentials               credentials
+	requestTimeout            duration
+	format                    format
 
 	args    []string // the command line, without the program's name
 	fromEnv []string // the command's own flags that variables have set
@@ -96,12 +96,14 @@ with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`
 	flags.StringVar(&a.instance, "instance", "", "call as the instance of the cell with this `uid`")
 	a.credentials.addFlags(root)
 	flags.BoolVar(&a.insecure, "insecure", false, "allow plain text to addresses other than loopback")
+	flags.BoolVar(&a.noHolderDetails, "no-holder-details", false,
+		"do not tell the recorder the host, pod, pid and CI job of a lock's holder")
 	flags.Var(&a.requestTimeout, "request-timeout", "how long to keep trying a call; not the wait for a lock")
 	flags.VarP(&a.format, "output", "o", "table, json or yaml")
 	completeFlag(root, "output", formats()...)
 
 	root.AddCommand(
-		a.locksCommand(), a.fenceCommand(), a.electCommand(),
+		a.locksCommand(), a.fenceCommand(), a.electCommand(), a.leaderCommand(),
 		a.grantsCommand(), a.runsCommand(), a.jobsCommand(), a.cellsCommand(),
 		a.applyCommand(), a.getCommand(), a.deleteCommand(),
 		a.rbacCommand(), a.auditCommand(), a.clusterCommand(), a.backupCommand(), a.whoamiCommand(), a.versionCommand(),
@@ -169,6 +171,7 @@ func (a *app) clientConfig() (client.Config, error) {
 	cfg := client.Config{
 		Endpoints: strings.Split(cmp.Or(a.endpoints, a.defaultEndpoints), ","),
 		Tenant:    a.tenant, Cell: a.cell, Instance: a.instance, Insecure: a.insecure, CallTimeout: a.requestTimeout.value,
+		NoHolderDetails: a.noHolderDetails,
 	}
 	if cfg.CallTimeout == 0 {
 		return cfg, usagef("--request-timeout must be more than 0")

@@ -82,11 +82,6 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 	case client.ErrUnauthenticated:
 		return "Check --tls-ca, and either --tls-cert with --tls-key, or --token-file or " + bearerVariable + ". " +
 			"Each flag also has a variable."
-	case client.ErrInvalidName:
-		if cmd.Flags().Lookup("owner") != nil && strings.Contains(cmd.Flags().Arg(0), "/") {
-			return "For OWNER/NAME, write: NAME --owner OWNER."
-		}
-		return ""
 	case client.ErrCrossTenant:
 		if cmd.Name() == "end" || cmd.Name() == "interrupt" {
 			return "" // no export would help, and the refusal says what does

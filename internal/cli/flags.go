@@ -45,10 +45,10 @@ func scopeAll(cmd *cobra.Command) *cobra.Command {
 // require makes flags mandatory. A variable will do.
 func require(cmd *cobra.Command, names ...string) { annotate(cmd, requiredFlag, names) }
 
-// requireUnless lets another flag stand in for mandatory ones.
-func requireUnless(cmd *cobra.Command, other string, names ...string) {
+// requireUnless lets other flags stand in for mandatory ones. If they have variables, their names must sort first.
+func requireUnless(cmd *cobra.Command, others []string, names ...string) {
 	for _, name := range names {
-		must(cmd.Flags().SetAnnotation(name, waivedFlag, []string{other}))
+		must(cmd.Flags().SetAnnotation(name, waivedFlag, others))
 	}
 }
 
@@ -88,7 +88,7 @@ func (a *app) applyEnv(cmd *cobra.Command) error {
 			}
 		}
 		waived := slices.ContainsFunc(f.Annotations[waivedFlag], func(other string) bool {
-			return cmd.Flag(other).Value.String() == "true"
+			return cmd.Flag(other).Value.String() != cmd.Flag(other).DefValue
 		})
 		switch required := f.Annotations[requiredFlag] != nil && !waived; {
 		case required && !f.Changed:

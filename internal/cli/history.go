@@ -14,13 +14,15 @@ import (
 func (a *app) historyCommand() *cobra.Command {
 	var owner string
 	var last number
-	var exact bool
+	var exact, holdsOnly bool
 	cmd := &cobra.Command{
-		Use:   "history NAME|OWNER/NAME",
-		Short: "List the ended holds of a lock, newest first",
-		Long: `List who held a lock, with which token, how long each waited and held, and how it
-ended. A bare NAME with no --owner and no tenant means that name under any owner.
-A remark says so if newer holds may have pushed some out.`,
+		Use:   "history [OWNER/]NAME",
+		Short: "List the ended holds and waits of a lock, newest first",
+		Long: `List who held a lock, with which token, how long each waited, held and was releasing,
+and how it ended. A wait that never got the lock has no token.
+
+A bare NAME with no --owner and no tenant means that name under any owner. A remark
+says so if newer holds may have pushed some out.`,
 		Example: `  varroactl locks history platform/deploy-prod --last 10`,
 		Args:    arguments("NAME"),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
@@ -31,7 +33,7 @@ A remark says so if newer holds may have pushed some out.`,
 			if err != nil {
 				return err
 			}
-			query := ops.HistoryQuery{LockScope: ops.LockScope{Owner: lock.owner, Name: lock.name}}
+			query := ops.HistoryQuery{LockScope: ops.LockScope{Owner: lock.owner, Name: lock.name}, HoldsOnly: holdsOnly}
 			var reach historyReach
 			list := func(ctx context.Context, q ops.HistoryQuery) (ops.History, error) {
 				page, err := o.ListHistory(ctx, q)
@@ -39,12 +41,9 @@ A remark says so if newer holds may have pushed some out.`,
 				return page, err
 			}
 			err = printList(a, listing[view.PastHold]{
-				key:    "holds",
-				header: "ENDED LOCK TENANT RUN TOKEN MODE WAITED HELD ENDING NOTE",
-				row: func(v view.PastHold) []string {
-					return []string{timeCell(&v.Ended), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms),
-						span(v.WaitedSeconds), span(v.HeldSeconds), v.Ending, v.Note}
-				},
+				key:     "holds",
+				header:  "ENDED LOCK TENANT RUN TOKEN MODE WAITED HELD RELEASING ENDING HOLDER LINK NOTE",
+				row:     historyCells,
 				trailer: func() any { return reach.Coverage },
 			}, reach.follow(ops.All(ctx, list, query, uint64(last))))
 			if text := reach.remark(uint64(last), a.format == formatTable); err == nil && text != "" {
@@ -53,8 +52,23 @@ A remark says so if newer holds may have pushed some out.`,
 			return err
 		}),
 	}
-	cmd.Flags().Var(&last, "last", "only this many of the newest holds (default: all)")
+	cmd.Flags().Var(&last, "last", "only this many of the newest rows (default: all)")
+	cmd.Flags().BoolVar(&holdsOnly, "holds-only", false, "leave out the waits that never got the lock")
 	return withOwner(withExact(cmd, &exact), &owner, "the `tenant` that owns the lock (default: the caller's, or any)")
+}
+
+func historyCells(v view.PastHold) []string {
+	var held, releasing string
+	if v.Granted {
+		held = span(v.HeldSeconds)
+	}
+	if v.ReleasingSeconds > 0 {
+		releasing = span(v.ReleasingSeconds)
+	}
+	return []string{
+		timeCell(&v.Ended), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms), span(v.WaitedSeconds), held,
+		releasing, v.Ending, holderCell(v.Holder), v.Holder.Link, withEnder(v.Note, v.Outcome),
+	}
 }
 
 // historyReach is how far back a listing of the history has come, and from when that is complete.

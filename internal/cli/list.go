@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -28,11 +29,55 @@ func priorityCell(v view.Terms) string {
 	return strconv.Itoa(int(v.Priority))
 }
 
+// holderCell is one word, such as alice@build-3[4711]. A pod says more than its host does.
+func holderCell(h view.Holder) string {
+	place := cmp.Or(h.Pod, h.Host)
+	if h.PID != 0 {
+		place += fmt.Sprintf("[%d]", h.PID)
+	}
+	if h.User == "" || place == "" {
+		return h.User + place
+	}
+	return h.User + "@" + place
+}
+
+// withAside adds to a note what has no column of its own.
+func withAside(note, format string, args ...any) string {
+	return strings.TrimSpace(note + " (" + fmt.Sprintf(format, args...) + ")")
+}
+
 func noteCell(v view.Lock) string {
-	if v.Until != nil {
-		return fmt.Sprintf("%s (until %s)", v.Note, v.Until.Format(time.RFC3339))
+	switch {
+	case v.Redacted:
+		return "held by a run of " + v.Tenant
+	case v.Until != nil:
+		return withAside(v.Note, "until %s", v.Until.Format(time.RFC3339))
+	case len(v.Also) > 0:
+		return withAside(v.Note, "with %s", strings.Join(v.Also, ", "))
 	}
 	return v.Note
+}
+
+// withEnder adds to a note who ended the hold or the wait, and why.
+func withEnder(note string, v view.Outcome) string {
+	switch {
+	case v.EndedBy != "" && v.Reason != "":
+		return withAside(note, "by %s: %s", v.EndedBy, v.Reason)
+	case v.EndedBy != "":
+		return withAside(note, "by %s", v.EndedBy)
+	case v.Reason != "":
+		return withAside(note, "%s", v.Reason)
+	}
+	return note
+}
+
+// noLocksFound is the remark for an empty list, which does not mean that every lock is free.
+func noLocksFound(filter client.LockFilter) string {
+	const none = "no holds or waits found among the locks that you may read"
+	if filter == (client.LockFilter{}) {
+		return none + "; those that are exported to you need --owner or --name"
+	}
+	return none
 }
 
 func (a *app) listLocksCommand() *cobra.Command {
@@ -43,35 +88,39 @@ func (a *app) listLocksCommand() *cobra.Command {
 		Aliases: []string{"ls"},
 		Short:   "List holders, waiters and freezes",
 		Long: `List each lock's freeze, its holders, and then its queue. A lock that is free is not
-listed. With --watch each change follows as it happens, until Ctrl-C.`,
+listed. With --watch each change follows as it happens, until Ctrl-C.
+
+With --owner or --name, the list also shows whether a lock that is only exported to
+you is frozen, and which tenants hold it.`,
 		Example: `  varroactl locks list --owner platform
   varroactl locks list --watch
   varroactl locks list -o json | jq '.locks[] | select(.state == "releasing")'`,
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
-			lock, err := lockName{strings.TrimSpace(filter.Owner), filter.Name}.typed(exact)
+			lock, err := a.parseTypedLock(filter.Name, filter.Owner, exact)
 			if err != nil {
 				return err
 			}
 			filter.Owner, filter.Name = lock.owner, lock.name
 			if watch {
-				return a.watchLocks(ctx, o, filter)
+				return untilInterrupted(ctx, func(ctx context.Context) error { return a.followLocks(ctx, o, filter) })
 			}
 			return printList(a, listing[view.Lock]{
 				key:    "locks",
-				header: "LOCK STATE TENANT RUN TOKEN POSITION CELL AGE MODE PRIORITY NOTE",
+				header: "LOCK STATE TENANT RUN TOKEN POSITION CELL AGE MODE PRIORITY HOLDER LINK NOTE",
 				row: func(v view.Lock) []string {
 					return []string{
 						v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell,
-						age(v.Since, time.Now()), modeCell(v.Terms), priorityCell(v.Terms), noteCell(v),
+						age(v.Since, time.Now()), modeCell(v.Terms), priorityCell(v.Terms),
+						holderCell(v.Holder), v.Holder.Link, noteCell(v),
 					}
 				},
-				none: "no holds or waits found",
+				none: noLocksFound(filter),
 			}, ops.All(ctx, o.ListLocks, ops.LockQuery{LockScope: ops.LockScope(filter)}, 0))
 		}),
 	}
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only locks that this `tenant` owns")
-	cmd.Flags().StringVar(&filter.Name, "name", "", "only locks with this bare `name`")
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "go on to print each change; JSON is then one object a line")
+	cmd.Flags().StringVar(&filter.Name, "name", "", "only locks with this `name`, or the one lock OWNER/NAME")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, watchUsage)
 	refuseEmpty(cmd, "owner", "name")
 	return scopeAll(withExact(cmd, &exact))
 }

@@ -14,41 +14,53 @@ import (
 func (a *app) locksCommand() *cobra.Command {
 	return group("locks", "Take, release, inspect and freeze fleet locks",
 		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(), a.validateCommand(),
-		a.listLocksCommand(), a.historyCommand(), a.forceReleaseCommand(), a.freezeCommand(), a.thawCommand(), a.dropCommand())
+		a.listLocksCommand(), a.historyCommand(), a.forceReleaseCommand(), a.freezeCommand(), a.thawCommand(), a.dropCommand(),
+		a.valueCommand())
 }
 
 // holdFlags name a hold that an earlier "locks acquire" took.
 type holdFlags struct {
-	owner, run string
-	token      number
+	owner, run, key string
+	token           number
 }
 
 func (f *holdFlags) register(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&f.owner, "owner", "", ownerUsage)
-	cmd.Flags().StringVar(&f.run, "run", "", "the `id` of the run that holds the lock")
+	cmd.Flags().StringVar(&f.owner, "owner", "", "the `tenant` that owns the lock (default: whichever has the hold)")
+	cmd.Flags().StringVar(&f.run, "run", "", "the `id` of the run that holds the lock (default: the key)")
 	cmd.Flags().Var(&f.token, "token", "the hold's fencing token")
+	cmd.Flags().StringVar(&f.key, "key", "", "the `text` that the acquire had as its key, in place of --token")
 	require(cmd, "run", "token")
-	refuseEmpty(cmd, "owner")
-	scope(cmd, "token")
+	requireUnless(cmd, []string{"key"}, "run", "token")
+	refuseEmpty(cmd, "owner", "run", "key")
+	scope(cmd, "token", "key")
 	return asHolder(cmd)
 }
 
-func (f *holdFlags) hold(a *app, name string) client.Hold {
-	owner := cmp.Or(strings.TrimSpace(f.owner), a.ownerOfToken(name, f.token), a.tenant)
-	return client.Hold{Owner: owner, Name: name, Run: f.run, Token: uint64(f.token)}
+// hold leaves the owner empty unless it is known. The recorder then finds the hold by its token or its key.
+func (f *holdFlags) hold(a *app, text string) (client.Hold, error) {
+	lock, err := a.parseHeld(text, f.owner)
+	if err == nil && f.key != "" && f.token != 0 {
+		err = usagef("give --token or --key, not both")
+	}
+	owner := cmp.Or(lock.owner, a.ownerOfToken(lock.name, f.token))
+	return client.Hold{Owner: owner, Name: lock.name, Run: f.run, Token: uint64(f.token), Key: f.key}, err
 }
 
 func (a *app) renewCommand() *cobra.Command {
 	var flags holdFlags
 	return flags.register(&cobra.Command{
-		Use:   "renew NAME --run ID --token N",
+		Use:   "renew [OWNER/]NAME (--run ID --token N | --key K)",
 		Short: "Extend the lease of a hold",
 		Long: `Extend a hold by the lease that it was acquired with. The answer LOCK_LOST means
 that the work under the lock must stop.`,
 		Example: `  varroactl --tenant payments locks renew db --run build-7 --token "$token"`,
 		Args:    arguments("NAME"),
 		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) error {
-			r, err := o.RenewHold(ctx, flags.hold(a, args[0]))
+			hold, err := flags.hold(a, args[0])
+			if err != nil {
+				return err
+			}
+			r, err := o.RenewHold(ctx, hold)
 			return a.report(r, err, sentence("%s renewed for %s", r.Lock, r.TTL))
 		}),
 	})
@@ -58,7 +70,7 @@ func (a *app) validateCommand() *cobra.Command {
 	var owner string
 	var token number
 	cmd := &cobra.Command{
-		Use:   "validate NAME|OWNER/NAME --token N",
+		Use:   "validate [OWNER/]NAME --token N",
 		Short: "Ask whether a token is still a holder's",
 		Long: `Exit with 0 if the token is that of a current holder of the lock, and otherwise with 1.
 The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
@@ -70,7 +82,7 @@ The answer can be outdated when it arrives; "varroactl fence" cannot be raced.`,
 				return err
 			}
 			if lock.owner == "" {
-				return usagef("%q has no owner; give OWNER/NAME, --owner or --tenant", args[0])
+				return errNoOwner(args[0])
 			}
 			valid, err := o.ValidateToken(ctx, lock.owner, lock.name, uint64(token))
 			return a.report(valid, err, sentence("token %d holds %s", token, valid.Lock))
@@ -90,7 +102,8 @@ func (a *app) forceReleaseCommand() *cobra.Command {
 		Use:   "force-release OWNER/NAME (--run ID | --token N) --reason TEXT",
 		Short: "Free a releasing lock whose holder cannot",
 		Long: `Free a lock that is releasing. First make sure that the holder's work has stopped:
-the next waiter starts at once. The audit log keeps who did it and why.
+the next waiter starts at once. The locks of one acquire are freed together. The audit
+log keeps who did it and why.
 
 A --run that fits several holds is refused. --token names exactly one, and is refused
 with CONFLICT once that hold has ended.`,
@@ -106,8 +119,8 @@ with CONFLICT once that hold has ended.`,
 			return a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
 				in.Lock = args[0]
 				r, err := o.ForceRelease(ctx, in)
-				return a.report(r, err,
-					sentence("%s released by force from run %s (token %d)", r.Lock, tableCell(r.Run), r.Token))
+				return a.report(r, err, sentence("%s released by force from run %s (token %d)",
+					strings.Join(r.Locks, ", "), tableCell(r.Run), r.Token))
 			})(cmd, args)
 		},
 	}

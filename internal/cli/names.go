@@ -33,21 +33,75 @@ func (l lockName) typed(exact bool) (lockName, error) {
 	return lockName{l.owner, name}, err
 }
 
-// parseLock reads OWNER/NAME or NAME.
-func parseLock(text string) (lockName, error) {
-	if text != "" && !strings.Contains(text, "/") {
-		return lockName{name: text}, nil
+// parseLock reads OWNER/NAME, or NAME with the owner from --owner, which may be empty. The two must not clash, though
+// the name wins over the flag's variable.
+func (a *app) parseLock(text, owner string) (lockName, error) {
+	owner = strings.TrimSpace(owner)
+	if !strings.Contains(text, "/") {
+		return lockName{owner, text}, nil
 	}
-	lock, err := ops.SplitLock(text)
-	return lockName{strings.TrimSpace(lock.GetOwner()), lock.GetName()}, withStatus(statusUsage, err)
-}
-
-// parseOwnedLock gives a bare name the owner from --owner, or else the tenant, if there is one.
-func (a *app) parseOwnedLock(text, owner string) (lockName, error) {
-	lock, err := parseLock(text)
-	if owner = strings.TrimSpace(owner); err == nil && lock.owner != "" && owner != "" && owner != lock.owner && !slices.Contains(a.fromEnv, "owner") {
+	split, err := ops.SplitLock(text)
+	lock := lockName{strings.TrimSpace(split.GetOwner()), split.GetName()}
+	switch {
+	case err != nil:
+	case lock.owner == "":
+		err = usagef("the owner in %q is blank", text)
+	case owner != "" && owner != lock.owner && !slices.Contains(a.fromEnv, "owner"):
 		err = usagef("%q and --owner %q name different owners; drop one", text, owner)
 	}
-	lock.owner = cmp.Or(lock.owner, owner, a.tenant)
+	return lock, withStatus(statusUsage, err)
+}
+
+// parseTypedLock is parseLock, and then [lockName.typed].
+func (a *app) parseTypedLock(text, owner string, exact bool) (lockName, error) {
+	lock, err := a.parseLock(text, owner)
+	if err != nil {
+		return lock, err
+	}
+	return lock.typed(exact)
+}
+
+// parseOwnedLock is parseLock with the tenant, if there is one, as the last default.
+func (a *app) parseOwnedLock(text, owner string) (lockName, error) {
+	if text == "" {
+		return lockName{}, usagef("NAME is empty")
+	}
+	lock, err := a.parseLock(text, owner)
+	lock.owner = cmp.Or(lock.owner, a.tenant)
 	return lock, err
+}
+
+// parseLocks is parseLock for each part of a list with commas.
+func (a *app) parseLocks(list, owner string) (locks []lockName, err error) {
+	for _, text := range ops.SplitNames(list) {
+		lock, err := a.parseLock(text, owner)
+		if err != nil {
+			return nil, err
+		}
+		locks = append(locks, lock)
+	}
+	return locks, nil
+}
+
+// parseHeld reads the name of a hold: one of its locks, or the list that took them. A list comes back with bare names,
+// for [ops.PossibleNames], and with an owner only if all have the same.
+func (a *app) parseHeld(text, owner string) (lockName, error) {
+	if owners := text[:strings.LastIndexByte(text, '/')+1]; !strings.Contains(owners, ",") {
+		return a.parseLock(text, owner)
+	}
+	locks, err := a.parseLocks(text, owner)
+	if err != nil {
+		return lockName{}, err
+	}
+	held := locks[0]
+	for _, lock := range locks[1:] {
+		if held.name += "," + lock.name; lock.owner != held.owner {
+			held.owner = ""
+		}
+	}
+	return held, nil
+}
+
+func errNoOwner(name string) error {
+	return usagef("%q has no owner; give OWNER/NAME, --owner or --tenant", name)
 }

@@ -30,6 +30,7 @@ const (
 	outerTenant    = "VARROA_LOCK_OUTER_TENANT"
 	outerCell      = "VARROA_LOCK_OUTER_CELL"
 	outerInstance  = "VARROA_LOCK_OUTER_INSTANCE"
+	outerNoDetails = "VARROA_LOCK_OUTER_NO_HOLDER_DETAILS"
 )
 
 const outsideAdvice = "If this is not part of the enclosing \"locks run\", as in a daemon that it started, use --outside."
@@ -142,6 +143,7 @@ func (a *app) commandEnv(env []string, lock *client.Lock, mode holdMode, self co
 		{outerTenant, a.tenant},
 		{outerCell, a.cell},
 		{outerInstance, a.instance},
+		{outerNoDetails, strconv.FormatBool(a.noHolderDetails)},
 	}, a.credentials.passed()...) {
 		prefix := set[0] + "="
 		env = append(slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, prefix) }), prefix+set[1])
@@ -161,6 +163,9 @@ func asHolder(cmd *cobra.Command) *cobra.Command {
 // text and credentials were meant for those endpoints only, and the cell for that tenant only.
 func (a *app) inherit(cmd *cobra.Command) {
 	given := cmd.Flags().Changed
+	if !given("no-holder-details") {
+		a.noHolderDetails = a.getenv(outerNoDetails) == "true"
+	}
 	if !given("endpoints") {
 		a.endpoints = a.getenv(outerEndpoints)
 	}

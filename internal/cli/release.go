@@ -24,11 +24,12 @@ func (a *app) releaseCommand() *cobra.Command {
 	var flags holdFlags
 	var enclosing, outside bool
 	cmd := &cobra.Command{
-		Use:   "release NAME (--run ID --token N | --enclosing)",
+		Use:   "release [OWNER/]NAME (--run ID --token N | --key K | --enclosing)",
 		Short: "Release a hold",
 		Long: `Release a hold, held or releasing. A repeated or late release changes nothing, and
 succeeds. So does the release of a re-entry: the hold of an enclosing "locks run"
-stays until its command ends.
+stays until its command ends. The locks of one acquire are released together.
+With --key, an acquire that is still waiting leaves the queue.
 
 With --enclosing, that "locks run" gives its lock up early. Its command runs on, and
 keeps its exit status.`,
@@ -40,10 +41,13 @@ keeps its exit status.`,
 			if err != nil && !outside {
 				return err
 			}
-			if enclosing {
-				return a.releaseEnclosing(within, args[0], &flags)
+			hold, err := flags.hold(a, args[0])
+			if err != nil {
+				return err
 			}
-			hold := flags.hold(a, args[0])
+			if enclosing {
+				return a.releaseEnclosing(within, hold)
+			}
 			meant := func(h client.Hold) bool {
 				return h.Token == hold.Token && h.Owner == hold.Owner && slices.Contains(ops.PossibleNames(hold.Name), h.Name)
 			}
@@ -53,14 +57,13 @@ keeps its exit status.`,
 				}
 				// Behind its back, "locks run" would take this for a loss.
 				if a.askHolders(question{Token: hold.Token, Release: true}, 2*a.requestTimeout.value).Changed {
-					r := ops.HoldRelease{Hold: ops.NewHold(within[i]), Released: true}
-					return a.print(r, sentence("%s released", r.Lock))
+					r := enclosingRelease(within, within[i], true)
+					return a.print(r, releaseSentence(r, hold))
 				}
 			}
 			return a.asTenant(func(ctx context.Context, o ops.Direct, _ []string) error {
 				r, err := o.ReleaseHold(ctx, hold)
-				return a.report(r, err, either(r.Released, sentence("%s released", r.Lock),
-					sentence("%s has no hold of run %s with token %d; nothing changed", r.Lock, r.Run, r.Token)))
+				return a.report(r, err, releaseSentence(r, hold))
 			})(cmd, args)
 		},
 	}
@@ -68,19 +71,41 @@ keeps its exit status.`,
 	cmd.Flags().BoolVar(&enclosing, "enclosing", false, `make the enclosing "locks run" give the lock up now`)
 	cmd.Flags().BoolVar(&outside, "outside", false, `release the hold even if its token is an enclosing "locks run"'s`)
 	cmd.MarkFlagsMutuallyExclusive("enclosing", "outside")
-	requireUnless(cmd, "enclosing", "run", "token")
+	cmd.MarkFlagsMutuallyExclusive("enclosing", "key")
+	requireUnless(cmd, []string{"enclosing", "key"}, "run", "token")
 	noVariable(cmd, "enclosing", "outside")
 	return cmd
 }
 
+func releaseSentence(r ops.HoldRelease, asked client.Hold) prose {
+	switch locks := strings.Join(r.Locks, ", "); {
+	case r.Released && r.Token == 0:
+		return sentence("run %s no longer waits for %s", r.Run, locks)
+	case r.Released:
+		return sentence("%s released", locks)
+	case asked.Key != "":
+		return sentence("run %s has no hold or wait with key %s; nothing changed", r.Run, asked.Key)
+	}
+	return sentence("%s has no hold of run %s with token %d; nothing changed", r.Lock, r.Run, r.Token)
+}
+
+// enclosingRelease describes the release of one of the enclosing holds.
+func enclosingRelease(within []client.Hold, hold client.Hold, released bool) ops.HoldRelease {
+	r := ops.HoldRelease{Hold: ops.NewHold(hold), Released: released, Locks: []string{}}
+	if released {
+		r.Locks = locksOfToken(within, hold.Token)
+	}
+	return r
+}
+
 func (a *app) reportReentry(hold client.Hold, otherwise string) error {
-	r := releaseView{ops.HoldRelease{Hold: ops.NewHold(hold)}, true}
+	r := releaseView{enclosingRelease(nil, hold, false), true}
 	a.notes.addf(`%s stays held for the "locks run" that took it; %s`, r.Lock, otherwise)
 	return a.print(r, sentence("%s was re-entered; nothing changed", r.Lock))
 }
 
-func (a *app) releaseEnclosing(within []client.Hold, name string, flags *holdFlags) error {
-	hold, err := findEnclosing(within, name, flags)
+func (a *app) releaseEnclosing(within []client.Hold, asked client.Hold) error {
+	hold, err := findEnclosing(within, asked)
 	if err != nil {
 		return err
 	}
@@ -90,8 +115,8 @@ func (a *app) releaseEnclosing(within []client.Hold, name string, flags *holdFla
 	case answer.State == holdReentered:
 		return a.reportReentry(hold, "only its own command can give it up early")
 	case answer.State == holdGivenUp:
-		r := ops.HoldRelease{Hold: ops.NewHold(hold), Released: answer.Changed}
-		return a.print(r, either(r.Released, sentence("%s released; the command runs on", r.Lock),
+		r := enclosingRelease(within, hold, answer.Changed)
+		return a.print(r, either(r.Released, sentence("%s released; the command runs on", strings.Join(r.Locks, ", ")),
 			sentence("%s was released before; nothing changed", r.Lock)))
 	default:
 		return fmt.Errorf(`the "locks run" that took %s does not answer, so the release is not confirmed; `+
@@ -100,14 +125,14 @@ func (a *app) releaseEnclosing(within []client.Hold, name string, flags *holdFla
 }
 
 // findEnclosing returns the hold that a name means. A hold is released whole, so the name has to list all its locks.
-func findEnclosing(within []client.Hold, name string, flags *holdFlags) (client.Hold, error) {
+func findEnclosing(within []client.Hold, asked client.Hold) (client.Hold, error) {
 	if len(within) == 0 {
 		return client.Hold{}, usagef(`--enclosing works only inside "locks run"; elsewhere, give --run and --token`)
 	}
-	owner, typed := strings.TrimSpace(flags.owner), ops.PossibleNames(name)
+	name, typed := asked.Name, ops.PossibleNames(asked.Name)
 	var found []client.Hold
 	for _, hold := range within {
-		other := owner != "" && owner != hold.Owner || flags.token != 0 && uint64(flags.token) != hold.Token
+		other := asked.Owner != "" && asked.Owner != hold.Owner || asked.Token != 0 && asked.Token != hold.Token
 		named := slices.Contains(typed, hold.Name) || name == strings.Join(namesOfToken(within, hold.Token), ",")
 		if named && !other {
 			found = append(found, hold)

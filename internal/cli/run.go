@@ -47,7 +47,7 @@ func (f *supervisionFlags) command(argv []string) (supervise.Command, error) {
 func (a *app) runCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
-		Use:   "run NAME[,NAME...] [flags] -- COMMAND [ARG...]",
+		Use:   "run [OWNER/]NAME[,...] [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock",
 		Long: `Wait for a lock, run a command while renewing it, and release it afterwards.
 
@@ -137,6 +137,7 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 		return err
 	}
 	defer func() { _ = o.Close() }()
+	defer a.remarkOnNamesakes(waitCtx, o, wanted)()
 	lock, err := a.acquire(waitCtx, o, wanted)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -16,12 +17,14 @@ import (
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
-// watchLocks prints the list and then each change. A signal is how it is meant to end.
-func (a *app) watchLocks(ctx context.Context, o ops.Direct, filter client.LockFilter) error {
+const watchUsage = "go on to print each change; JSON is then one object a line"
+
+// untilInterrupted runs a watch, for which a signal is the normal end.
+func untilInterrupted(ctx context.Context, follow func(context.Context) error) error {
 	ctx, stop := supervise.UntilInterrupted(ctx)
 	defer stop()
 	ended := make(chan error, 1)
-	go func() { ended <- a.followLocks(ctx, o, filter) }() // a full pipe must not outlast Ctrl-C
+	go func() { ended <- follow(ctx) }() // a full pipe must not outlast Ctrl-C
 	select {
 	case err := <-ended:
 		if ctx.Err() == nil {
@@ -32,13 +35,14 @@ func (a *app) watchLocks(ctx context.Context, o ops.Direct, filter client.LockFi
 	return nil
 }
 
+// followLocks prints the list and then each change.
 func (a *app) followLocks(ctx context.Context, o ops.Direct, filter client.LockFilter) error {
 	entries, revision, err := o.LocksAt(ctx, filter)
 	if err != nil {
 		return err
 	}
 	if len(entries) == 0 && a.format == formatTable {
-		a.notes.add("no holds or waits found; watching")
+		a.notes.add(noLocksFound(filter) + "; watching")
 	}
 	out := newEventTable()
 	listed := make([]view.LockEvent, len(entries))
@@ -47,7 +51,7 @@ func (a *app) followLocks(ctx context.Context, o ops.Direct, filter client.LockF
 		out.fit(eventCells(listed[i]))
 	}
 	for _, v := range listed {
-		if err := a.printEvent(out, v); err != nil {
+		if err := a.printChange(v, out.row(v)); err != nil {
 			return err
 		}
 	}
@@ -55,18 +59,19 @@ func (a *app) followLocks(ctx context.Context, o ops.Direct, filter client.LockF
 		if err != nil {
 			return err
 		}
-		if err := a.printEvent(out, view.NewLockEvent(event)); err != nil {
+		v := view.NewLockEvent(event)
+		if err := a.printChange(v, out.row(v)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// printEvent makes one unbuffered write, so that a reader gets each event whole and at once.
-func (a *app) printEvent(out *eventTable, v view.LockEvent) error {
+// printChange makes one unbuffered write, so that a reader gets each change whole and at once.
+func (a *app) printChange(v any, forPeople prose) error {
 	var text bytes.Buffer
 	if a.format == formatTable {
-		out.write(&text, eventCells(v))
+		_ = forPeople(&text) // into memory
 	} else if encoded, err := encode(a.format, v, ""); err != nil {
 		return printFailure(err)
 	} else if a.format == formatYAML {
@@ -82,8 +87,22 @@ func (a *app) printEvent(out *eventTable, v view.LockEvent) error {
 func eventCells(v view.LockEvent) []string {
 	return []string{
 		v.Since.Format(time.RFC3339), v.Event, v.Lock.Lock, cmp.Or(v.Ending, v.State), v.Tenant, v.Run,
-		figure(v.Token), modeCell(v.Terms), priorityCell(v.Terms), noteCell(v.Lock),
+		figure(v.Token), modeCell(v.Terms), priorityCell(v.Terms), holderCell(v.Holder), v.Holder.Link, eventNote(v),
 	}
+}
+
+func eventNote(v view.LockEvent) string {
+	switch {
+	case v.Value == nil:
+		return withEnder(noteCell(v.Lock), v.Outcome)
+	case *v.Value == "":
+		return "value deleted"
+	}
+	const longest = 60
+	if runes := []rune(*v.Value); len(runes) > longest {
+		return "value: " + string(runes[:longest]) + "..."
+	}
+	return "value: " + *v.Value
 }
 
 // eventTable aligns rows that it cannot see in advance. Its columns only ever widen.
@@ -94,8 +113,8 @@ type eventTable struct {
 
 func newEventTable() *eventTable {
 	return &eventTable{
-		header: []string{"TIME", "EVENT", "LOCK", "STATE", "TENANT", "RUN", "TOKEN", "MODE", "PRIORITY", "NOTE"},
-		widths: []int{20, 9, 4, 9, 6, 3, 16, 9, 8, 4},
+		header: strings.Fields("TIME EVENT LOCK STATE TENANT RUN TOKEN MODE PRIORITY HOLDER LINK NOTE"),
+		widths: []int{20, 9, 4, 9, 6, 3, 16, 9, 8, 6, 4, 4},
 	}
 }
 
@@ -105,15 +124,23 @@ func (t *eventTable) fit(row []string) {
 	}
 }
 
-func (t *eventTable) write(w *bytes.Buffer, row []string) {
+// row writes an event, and before the first the header.
+func (t *eventTable) row(v view.LockEvent) prose {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, t.format(eventCells(v)))
+		return err
+	}
+}
+
+func (t *eventTable) format(row []string) (text string) {
 	t.fit(row)
 	if header := t.header; header != nil {
 		t.header = nil
-		t.write(w, header)
+		text = t.format(header)
 	}
 	var line strings.Builder
 	for i, cell := range row {
 		fmt.Fprintf(&line, "%-*s  ", t.widths[i], tableCell(cell))
 	}
-	w.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	return text + strings.TrimRight(line.String(), " ") + "\n"
 }

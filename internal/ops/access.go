@@ -51,6 +51,14 @@ func (o Direct) CheckGrant(ctx context.Context, grant client.Grant) (Granted, er
 	return Granted{true, tenant, cmp.Or(grant.Owner, tenant), grant.Lock, grant.Job}, o.client.CheckGrant(ctx, grant)
 }
 
+// Namesakes returns a few of the other tenants that export a lock of exactly this name to the caller's.
+func (o Ops) Namesakes(ctx context.Context, name string) (owners []string, err error) {
+	response, err := o.recorder.CheckGrant(ctx, &pb.CheckGrantRequest{
+		Caller: o.caller, Target: &pb.CheckGrantRequest_Lock{Lock: name}, Namesakes: true,
+	})
+	return response.GetNamesakes(), err
+}
+
 // Controller names a cell's Jenkins, and the user that its mite acts as there.
 type Controller struct{ Cell, MiteUser string }
 
