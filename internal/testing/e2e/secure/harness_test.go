@@ -34,15 +34,16 @@ func TestSecureCluster(t *testing.T) {
 	leader := f.Leader()
 	f.places = map[string]*cluster.Node{"leader": leader, "follower": f.Others(leader)[0]}
 	for name, test := range map[string]func(*testing.T){
-		"bad credentials get nowhere":                  f.testBadCredentials,
-		"a caller is what its credentials say":         f.testIdentities,
-		"only nodes reach Raft":                        f.testRaftPort,
-		"HTTP is HTTPS":                                f.testHTTP,
-		"a client checks the server":                   f.testServerChecks,
-		"a stream ends with its credentials":           f.testExpiry,
-		"a hold outlives the certificate that took it": f.testRenewal,
-		"varroactl takes certificates and tokens":      f.testCLI,
-		"a guard releases as its killed holder":        f.testGuardCredentials,
+		"bad credentials get nowhere":                    f.testBadCredentials,
+		"a caller is what its credentials say":           f.testIdentities,
+		"only nodes reach Raft":                          f.testRaftPort,
+		"HTTP is HTTPS":                                  f.testHTTP,
+		"a client checks the server":                     f.testServerChecks,
+		"a stream ends with its credentials":             f.testExpiry,
+		"a hold outlives the certificate that took it":   f.testRenewal,
+		"varroactl takes certificates and tokens":        f.testCLI,
+		"varroactl shows an importer what is in its way": f.testImporterSight,
+		"a guard releases as its killed holder":          f.testGuardCredentials,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
