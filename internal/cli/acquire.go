@@ -29,7 +29,8 @@ re-entered, and releasing it changes nothing.
 
 With --key, a repeat of the command gets the same hold, or the same place in the
 queue, and "locks renew" and "locks release" take the key in place of the token.
-A key serves once. Callers that must exclude each other need different keys.`,
+A key serves once. Callers that must exclude each other need different keys.
+The run then defaults to the key, and is not inherited.`,
 		Example: `  token=$(varroactl --tenant payments locks acquire db --run build-7 --ttl 10m -o json | jq .token)
   varroactl --tenant payments locks acquire platform/deploy-prod --key "$BUILD_TAG" --ttl 10m`,
 		Args: arguments("[NAME]"),

@@ -184,10 +184,13 @@ func (a *app) acquire(ctx context.Context, o ops.Direct, wanted *claim) (*client
 		a.notes.add(a.describeWait(wanted.String(), w))
 	}))...)
 	switch leftover, mayRemain := errors.AsType[*client.Leftover](err); {
+	case mayRemain && wanted.key != "":
+		a.notes.addf("warning: %s may have been granted; repeat this command to find out\n"+
+			"If no work runs under that key, free it with: %s", wanted, a.releaseLine(leftover.Hold))
 	case mayRemain:
 		a.notes.addf("warning: %s may have been granted, and would then block others\n"+
 			"Once the recorder answers, free it with: %s", wanted, a.releaseLine(leftover.Hold))
-	case errors.Is(err, client.ErrTimeout) && waited && wanted.key != "":
+	case waited && wanted.key != "" && (errors.Is(err, client.ErrTimeout) || errors.Is(err, context.Canceled)):
 		a.notes.addf("the place in the queue is kept for %s; repeat this command to go on waiting, or leave with: %s",
 			wanted.ttl.value, a.releaseLine(wanted.keyedHold()))
 	case err == nil && waited:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"strings"
 	"syscall"
 
@@ -25,6 +26,18 @@ func testAcquireThatIsCutOffPrintsWhatFreesIt(u *user) {
 		u.start("locks run other -- sh -c", advised).wantExit(0)
 		u.wantClaims("")
 	}
+}
+
+func testKeyedAcquireThatCannotPrintKeepsTheHold(u *user) {
+	const acquire = "locks acquire db --key k --ttl 1h"
+	u.start(acquire).wantExit(0)
+	readOnly, err := os.Open(os.DevNull)
+	u.check(err)
+	defer readOnly.Close()
+	repeat := u.prepare(acquire)
+	repeat.Stdout = readOnly
+	repeat.start().wantExit(1, "was granted")
+	u.wantClaims("k held")
 }
 
 func testTakingOnesOwnLockOfAnExportedNameIsRemarkedOn(u *user) {

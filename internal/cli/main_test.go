@@ -65,6 +65,7 @@ func TestHealthyCluster(t *testing.T) {
 		"unconfirmed":      testUnconfirmedReleaseKeepsTheStatus,
 		"terminal":         testCommandUsesTheTerminal,
 		"leftover":         testAcquireThatIsCutOffPrintsWhatFreesIt,
+		"unprintable-key":  testKeyedAcquireThatCannotPrintKeepsTheHold,
 		"namesake":         testTakingOnesOwnLockOfAnExportedNameIsRemarkedOn,
 		"leader":           testLeaderWatchPrintsEachChange,
 		"value-on-screen":  testValueStaysTextOnATerminal,
