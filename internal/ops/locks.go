@@ -93,14 +93,24 @@ type Events struct {
 	Revision uint64           `json:"revision" jsonschema:"where to go on"`
 }
 
+// answerPatience is how long a call that waits may go on after its wait, as during an election.
+const answerPatience = 10 * time.Second
+
+func parseWait(seconds uint32) (time.Duration, error) {
+	wait := time.Duration(seconds) * time.Second
+	if wait > limits.Park {
+		return 0, invalid("a wait of %d seconds is past the limit of %s", seconds, limits.Park)
+	}
+	return wait, nil
+}
+
 // NextEvents returns the next changes, as soon as there are any or the wait is over.
 func (o Ops) NextEvents(ctx context.Context, q EventQuery) (Events, error) {
-	wait := time.Duration(q.Wait) * time.Second
-	if wait > limits.Park {
-		return Events{}, invalid("a wait of %d seconds is past the limit of %s", q.Wait, limits.Park)
+	wait, err := parseWait(q.Wait)
+	if err != nil {
+		return Events{}, err
 	}
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, wait+patience)
+	ctx, cancel := context.WithTimeout(ctx, wait+answerPatience)
 	defer cancel()
 	stream, err := o.recorder.Watch(ctx, &pb.WatchRequest{Caller: o.caller, Owner: q.Owner, Name: q.Name, After: q.After})
 	if err != nil {

@@ -25,9 +25,14 @@ type route struct {
 	parameters, body, result reflect.Type
 	// notFound is the status of NOT_FOUND, if that is not 404.
 	notFound int
+	// unfinished describes the answer 202, for a route whose result is a [waiter].
+	unfinished string
 	// call reads the input from the request and its body, and calls the operation. The result is for JSON.
 	call func(req *http.Request, body []byte) (any, error)
 }
+
+// waiter is a result that may say that the work is not done.
+type waiter interface{ Waiting() bool }
 
 type operation[In, Out any] func(ops.Ops, context.Context, In) (Out, error)
 
@@ -42,7 +47,10 @@ func newRoute[In, Out any](
 		}
 		return op(opsOf(req.Context()), req.Context(), in)
 	}
-	return route{method, path, id, summary, reflect.TypeFor[In](), nil, reflect.TypeFor[Out](), 0, call}
+	return route{
+		method: method, path: path, id: id, summary: summary,
+		parameters: reflect.TypeFor[In](), result: reflect.TypeFor[Out](), call: call,
+	}
 }
 
 // get makes the route of an operation whose input is the path and the query.
@@ -53,7 +61,10 @@ func get[In, Out any](path, id, summary string, op operation[In, Out]) route {
 
 // post makes the route of an operation whose input is the body.
 func post[In, Out any](path, id, summary string, op operation[In, Out]) route {
-	read := func(_ *http.Request, body []byte) (In, *pb.Refusal) { return strictjson.Decode[In](body) }
+	read := func(_ *http.Request, body []byte) (In, *pb.Refusal) {
+		in, r := strictjson.Decode[In](body)
+		return in, refusal.First(r, strictjson.CheckSurrogates(body))
+	}
 	rt := newRoute(http.MethodPost, path, id, summary, op, read)
 	rt.parameters, rt.body = reflect.TypeFor[ops.None](), reflect.TypeFor[In]()
 	return rt
@@ -95,7 +106,10 @@ func (rt route) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		}
 	}
 	result, err := rt.call(req, body)
+	progress, mayWait := result.(waiter)
 	switch r := ops.RefusalOf(err); {
+	case r == nil && mayWait && progress.Waiting():
+		answer(w, http.StatusAccepted, result)
 	case r == nil:
 		answer(w, http.StatusOK, result)
 	case r.Code == pb.Code_CODE_NOT_FOUND && rt.notFound != 0:

@@ -30,7 +30,7 @@ func must[T any](value T, err error) T {
 type contract struct {
 	document *openapi3.T
 	mux      *http.ServeMux
-	// succeeded has the ids of the operations that have answered 200.
+	// succeeded has the ids of the operations that have answered 200 or 202.
 	succeeded sync.Map
 }
 
@@ -75,7 +75,7 @@ func (k *contract) check(t *testing.T, req *http.Request, sent string, got reply
 	err := openapi3filter.ValidateResponse(t.Context(), &openapi3filter.ResponseValidationInput{
 		RequestValidationInput: input, Status: got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body)),
 	})
-	if got.status == http.StatusOK {
+	if got.status == http.StatusOK || got.status == http.StatusAccepted {
 		k.succeeded.Store(input.Route.Operation.OperationID, true)
 		err = cmp.Or(err, openapi3filter.ValidateRequest(t.Context(), input))
 	}

@@ -30,6 +30,9 @@ func describe(routes []route) *openapi.Document {
 				"default": d.Response("Refused", refused),
 			},
 		}
+		if rt.unfinished != "" {
+			op.Responses["202"] = d.Response(rt.unfinished, rt.result)
+		}
 		if rt.body != nil {
 			op.Body = d.Request(rt.body)
 			op.Responses["409"] = d.Response("Refused because of the present state; the code says how. "+

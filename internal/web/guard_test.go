@@ -64,6 +64,8 @@ func refusesOtherSites(t *testing.T, f *webtest.Fleet, c caller) {
 	c.with("Sec-Fetch-Site", "cross-site").do(t, "POST", "/locks/freeze", freeze).want(http.StatusForbidden, "another site")
 	c.with("Sec-Fetch-Site", "same-site").do(t, "DELETE", "/rolebindings/search-readers", "").want(http.StatusForbidden, "another site")
 	c.with("Origin", "https://elsewhere.example").do(t, "POST", "/locks/freeze", freeze).want(http.StatusForbidden, "another site")
+	c.with("Sec-Fetch-Site", "cross-site").do(t, "POST", "/holds", `{"lock":"search/forged","key":"k"}`).
+		want(http.StatusForbidden, "another site")
 	for _, media := range []string{"text/plain", "application/x-www-form-urlencoded", "multipart/form-data; boundary=x", ""} {
 		c.with("Content-Type", media).do(t, "POST", "/locks/freeze", freeze).want(http.StatusUnsupportedMediaType)
 	}

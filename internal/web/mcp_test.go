@@ -62,6 +62,7 @@ func TestMCP(t *testing.T) {
 			if strings.Contains(seen, "payments") || strings.Contains(seen, "platform/") || strings.Contains(seen, f.Integration) {
 				t.Errorf("the reader saw another tenant:\n%s", seen)
 			}
+			a.call("get_fleet_lock_value", `{"lock":"payments/`+transport+`"}`, true, "PERMISSION_DENIED: ")
 			a.call("run_pipeline", `{"tenant":"search","job":"rebuild"}`, true, "PERMISSION_DENIED: ")
 			a.call("release_fleet_lock", `{"lock":"payments/x","run":"r","reason":"why"}`, true, "PERMISSION_DENIED: ")
 		})
@@ -106,7 +107,15 @@ func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
 	a.call("run_pipeline", `{"as":"payments","tenant":"platform","job":"private"}`, true, "CROSS_TENANT: cross-tenant triggers go through Varroa.")
 
 	c := f.Client(client.Config{Tenant: "payments"})
-	token := string(must(json.Marshal(must(c.Acquire(t.Context(), transport, client.Run(transport), client.Detached())).Token())))
+	held := must(c.Acquire(t.Context(), transport, client.Run(transport), client.Detached()))
+	token := string(must(json.Marshal(held.Token())))
+	lock := `{"lock":"payments/` + transport + `"}`
+	if err := c.SetValue(t.Context(), client.Hold{Name: transport, Token: held.Token()}, "10.0.0.7:80"); err != nil {
+		t.Fatal(err)
+	}
+	a.call("get_fleet_lock_value", lock, false, `"value":"10.0.0.7:80"`)
+	a.call("get_fleet_lock_leader", lock, false, `"value":"10.0.0.7:80"`, `"token":`+token)
+	a.call("list_fleet_lock_values", `{"owner":"payments"}`, false, `"lock":"payments/`+transport+`"`, `"size":11`)
 	release := `{"lock":"payments/` + transport + `","run":"` + transport + `","reason":"the pod is gone"}`
 	a.call("release_fleet_lock", release, true, "NOT_RELEASING: ")
 	must(c.InterruptRun(t.Context(), transport))

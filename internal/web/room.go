@@ -11,6 +11,7 @@ import (
 const (
 	maxCalls     = 512
 	maxLongPolls = 512
+	maxAcquires  = 512
 	// A manifest can take a hundred times its size while it is read.
 	maxLargeManifests = 16
 	largeManifest     = 16 << 10
@@ -18,13 +19,14 @@ const (
 
 // room bounds the authenticated requests in progress. Each kind has a pool of its own, and each user a share of each.
 type room struct {
-	calls, longPolls, largeManifests *share.Pool
+	calls, longPolls, acquires, largeManifests *share.Pool
 }
 
 func newRoom() room {
 	return room{
 		calls:          share.NewPool(maxCalls, "HTTP calls at once on this node"),
 		longPolls:      share.NewPool(maxLongPolls, "HTTP long polls on this node"),
+		acquires:       share.NewPool(maxAcquires, "HTTP acquires at once on this node"),
 		largeManifests: share.NewPool(maxLargeManifests, "large PUTs at once on this node"),
 	}
 }
@@ -34,6 +36,9 @@ func (r room) poolOf(req *http.Request) *share.Pool {
 	switch {
 	case req.URL.Path == apiRoot+eventsPath:
 		return r.longPolls
+	case req.URL.Path == apiRoot+holdsPath:
+		// Those that wait must leave room for the renew and the release that they wait for.
+		return r.acquires
 	case req.Method == http.MethodPut && large:
 		return r.largeManifests
 	}

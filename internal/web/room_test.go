@@ -27,7 +27,10 @@ func TestOneCallerCannotGetAnotherRefused(t *testing.T) {
 		for _, pool := range []struct {
 			method, path string
 			size         int
-		}{{"GET", "/locks/events?after=0&wait=30", maxLongPolls}, {"PUT", "/roles/a", maxLargeManifests}, {"GET", "/locks", maxCalls}} {
+		}{
+			{"GET", "/locks/events?after=0&wait=30", maxLongPolls}, {"POST", "/holds", maxAcquires},
+			{"PUT", "/roles/a", maxLargeManifests}, {"POST", "/holds/release", maxCalls},
+		} {
 			got := 0
 			for got <= pool.size && admitted("127.0.0.1", pool.method, pool.path) {
 				got++

@@ -8,23 +8,37 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// eventsPath is the one call that waits.
-const eventsPath = "/locks/events"
+// These are the calls that wait.
+const (
+	eventsPath = "/locks/events"
+	holdsPath  = "/holds"
+)
 
 // routes is the whole API. Both the handlers and the OpenAPI document are made from it.
 func routes() []route {
 	release := post("/locks/release", "releaseLock", "Free a releasing lock by force; a refusal is a 409 with its code", ops.Ops.ForceRelease)
 	// Here NOT_FOUND means that another run holds the lock: a conflict with its state like the others.
 	release.notFound = http.StatusConflict
+	take := post(holdsPath, "takeHold", "Take one or more locks, or wait in their queue", ops.Ops.TakeHold)
+	take.unfinished = "Still waiting; send the same request again"
 	return slices.Concat(
 		[]route{
 			get("/locks", "listLocks", "List each lock's freeze, holders and queue", ops.Ops.ListLocks),
-			get("/locks/history", "listLockHistory", "List the holds that have ended, newest first", ops.Ops.ListHistory),
+			get("/locks/history", "listLockHistory", "List the holds and waits that have ended, newest first", ops.Ops.ListHistory),
 			get(eventsPath, "nextLockEvents", "Wait for the next changes of locks", ops.Ops.NextEvents),
 			release,
 			post("/locks/freeze", "freezeLock", "Let a lock's holders finish, and no one new in", ops.Ops.Freeze),
 			post("/locks/thaw", "thawLock", "End a freeze", ops.Ops.Thaw),
 			post("/locks/drop", "dropWaiter", "Take a run out of a lock's queue", ops.Ops.DropWaiter),
+			get("/locks/grant", "checkLockGrant", "Check that a tenant may take a lock", ops.Ops.CheckLockGrant),
+
+			take,
+			post("/holds/renew", "renewHold", "Extend a hold's lease", ops.Ops.RenewTaken),
+			post("/holds/release", "releaseHold", "Release a hold; by key, also give up a wait", ops.Ops.ReleaseTaken),
+			get("/locks/values", "listValues", "List the locks that have a value", ops.Ops.ListValues),
+			get("/locks/value", "getValue", "Read a lock's value", ops.Ops.GetValueAs),
+			post("/locks/value", "setValue", "Write a lock's value, as its exclusive holder", ops.Ops.SetValueAs),
+			get("/locks/leader", "getLeader", "Read the leader of the election on a lock", ops.Ops.LeaderAs),
 
 			get("/runs", "listRuns", "List runs, newest first", ops.Ops.ListRuns),
 			post("/runs", "triggerRun", "Start a build", ops.Ops.TriggerRun),

@@ -42,10 +42,13 @@ func Decode[T any](body []byte) (target T, r *pb.Refusal) {
 	}
 	// Each field is decoded on its own, so that every error can name its field.
 	for _, f := range fields {
-		value, given := members[f.Key]
-		if given {
+		switch value, given := members[f.Key]; {
+		case string(value) == "null" && !f.Optional:
+			// It would decode as an empty text, which for a lock's value means to delete it.
+			r = refusal.Invalid("the field %s must be %s, not null", f.Key, describe(f.Type))
+		case given:
 			r = decodeField(f.Key, value, reflect.ValueOf(&target).Elem().FieldByIndex(f.Index))
-		} else if !f.Optional {
+		case !f.Optional:
 			r = refusal.Invalid("the field %s is required", f.Key)
 		}
 		if r != nil {
@@ -130,6 +133,8 @@ func describe(t reflect.Type) string {
 		return "a JSON string"
 	case reflect.Bool:
 		return "true or false"
+	case reflect.Float64:
+		return "a number"
 	case reflect.Slice:
 		return "a list"
 	case reflect.Map, reflect.Struct:
