@@ -31,7 +31,7 @@ func (d dashboard) outdatedDialog(t *testing.T, b tab) {
 	d.For(t).ExpectLock(lock.Owner, lock.Name, "releasing build-7")
 
 	b.press("dialog", "Cancel")
-	b.await(`[aria-label="Holders and queue"]`, strconv.FormatUint(newer.Token, 10))
+	b.await(claimsCard, strconv.FormatUint(newer.Token, 10))
 	b.press(".stuck", "Force release platform/staging-dialog")
 	b.keys("this one is gone too\r")
 	b.await("body", "Released platform/staging-dialog", "This lock is free")
@@ -50,7 +50,7 @@ func TestBrowserInFormat1(t *testing.T) {
 	b.visit("/locks/platform/staging-queue")
 	b.press("main", "Drop single from platform/staging-queue")
 	b.keys("superseded\r")
-	b.await(`[aria-label="Holders and queue"]`, "twin", "!single")
+	b.await(claimsCard, "twin", "!single")
 	b.press("main", "Drop twin from platform/staging-queue")
 	b.keys("superseded\r")
 	b.await("dialog", "UPGRADE_PENDING")

@@ -30,6 +30,10 @@ func TestBrowser(t *testing.T) {
 	t.Run("outdated dialogs", func(t *testing.T) { d.outdatedDialog(t, d.operator(t)) })
 	t.Run("two tenants' runs of one id", d.twinWaiters)
 	t.Run("an odd name", d.oddName)
+	t.Run("holders and values", d.holdersAndValues)
+	t.Run("several locks of one acquire", d.severalLocks)
+	t.Run("an importer", d.importer)
+	t.Run("a hostile holder", d.hostileHolder)
 	t.Run("bindings", d.bindings)
 	t.Run("a binding's limits", d.limitedBinding)
 	t.Run("a binding of controllers", d.controllerBinding)
@@ -45,11 +49,16 @@ func (d dashboard) operator(t *testing.T) tab {
 	return b
 }
 
-// rest calls the REST API as an operator other than the one at the browser, and returns the body of its 200 answer.
+// rest calls the REST API as an operator other than the one at the browser, and returns the body of its success.
 func (d dashboard) rest(t *testing.T, method, path, body string) string {
 	t.Helper()
+	return d.restAs(t, "rival", method, path, body)
+}
+
+func (d dashboard) restAs(t *testing.T, user, method, path, body string) string {
+	t.Helper()
 	req := must(http.NewRequestWithContext(t.Context(), method, d.URL(0)+"/api/v1"+path, strings.NewReader(body)))
-	req.Header.Set("Authorization", "Bearer "+d.Issuer.Token("rival", "sre"))
+	req.Header.Set("Authorization", "Bearer "+d.Issuer.Token(user, "sre"))
 	req.Header.Set("Content-Type", "application/json")
 	response, err := d.PKI.Anonymous().HTTP().Do(req)
 	if err != nil {
@@ -57,7 +66,7 @@ func (d dashboard) rest(t *testing.T, method, path, body string) string {
 	}
 	defer func() { _ = response.Body.Close() }()
 	answer := string(must(io.ReadAll(response.Body)))
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
 		t.Fatalf("%s %s answers %s: %s", method, path, response.Status, answer)
 	}
 	return answer

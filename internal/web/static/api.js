@@ -10,7 +10,8 @@ export const now = () => Date.now() + skew;
 export class Refusal extends Error {
   constructor(status, code, message) {
     super(message);
-    Object.assign(this, { status, code });
+    this.status = status;
+    this.code = code;
   }
 
   get temporary() {

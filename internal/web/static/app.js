@@ -67,7 +67,9 @@ function route() {
     if (!(problem instanceof URIError)) throw problem;
     page = noPage();
   }
-  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  for (const link of document.querySelectorAll(".top nav a")) {
+    link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
+  }
   show(page, Object.fromEntries(new URLSearchParams(search)));
 }
 
@@ -90,7 +92,7 @@ function show(page, query) {
       clearTimeout(typing);
       typing = setTimeout(() => {
         if (!filters.isConnected) return;
-        const values = Object.fromEntries([...new FormData(filters)].map(([name, value]) => [name, value.trim()]));
+        const values = Object.fromEntries([...new FormData(filters)].map(([name, value]) => [name, String(value).trim()]));
         history.replaceState(null, "", location.hash.split("?")[0] + queryOf(values));
         follow(page, body, values);
       }, 200);
@@ -146,20 +148,24 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   main.focus({ preventScroll: true });
 });
-addEventListener("signedout", (event) => {
+addEventListener("signedout", (/** @type {CustomEvent} */ event) => {
   document.body.classList.add("is-signed-out");
   show(signInPage(event.detail), {});
 });
 addEventListener("keydown", (event) => {
+  /** @type {HTMLElement | null} */
   const filter = main.querySelector(".filters input");
-  if (event.key === "/" && filter && !event.target.closest("input, textarea, select, dialog")) {
+  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+  if (event.key === "/" && filter && !typing) {
     event.preventDefault();
     filter.focus();
   }
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(() => {
-  for (const time of document.querySelectorAll("time[data-age]")) update(time, span((now() - Date.parse(time.dateTime)) / 1000));
+  for (const time of document.querySelectorAll("time[data-age]")) {
+    update(time, span((now() - Date.parse(time.getAttribute("datetime"))) / 1000));
+  }
   showFreshness();
 }, 1000);
 

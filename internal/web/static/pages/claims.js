@@ -1,10 +1,12 @@
 // What the list of locks and a lock's own page share: its rows, and what can be done to them.
 
-import { can, get, now, Refusal } from "../api.js";
+import { get, now, Refusal } from "../api.js";
 import { ask, send } from "../dialog.js";
 import { h } from "../dom.js";
 import { command, count, moment } from "../format.js";
 import { age, badge, button, choice, facts, field, jobHref, lockHref, muted, runName, textBox } from "../parts.js";
+import { holderLine } from "./holder.js";
+import { canOn } from "./imports.js";
 
 /** Returns when a lock changes, or after a few seconds. */
 export const lockChanged = (scope, revision, signal) => get("/locks/events", { ...scope, after: revision, wait: 5 }, signal);
@@ -22,6 +24,8 @@ export const inState = (rows, ...states) => rows.filter((r) => states.includes(r
  * @property {string} tenant
  * @property {string} run
  * @property {number} token 0 for a wait
+ * @property {string[]} [also] the other locks of the same acquire
+ * @property {boolean} [redacted] the user only imports the lock, and is not told the run
  */
 
 /**
@@ -39,10 +43,31 @@ export function stateBadge(r) {
 
 export function claimant(r) {
   if (r.state === "frozen") return muted(r.until ? `Until ${moment(r.until)}` : "Until it is thawed");
+  if (r.redacted) return muted(r.state === "held" ? "by a run of " : "held by a run of ", h("span.name", r.tenant));
   const terms = [r.cell, r.mode === "shared" && "shared", r.limit && `one of ${r.limit}`, r.priority && `priority ${r.priority}`].filter(Boolean);
   return h("div", runName(r.run),
-    h("small", r.job ? h("a.muted", { href: jobHref(r.tenant, r.job) }, `${r.tenant}/${r.job}`) : r.tenant, terms.map((term) => ` · ${term}`)));
+    h("small", r.job ? h("a.muted", { href: jobHref(r.tenant, r.job) }, `${r.tenant}/${r.job}`) : r.tenant, terms.map((term) => ` · ${term}`)),
+    holderLine(r.holder),
+    r.also?.length > 0 && h("small", "with ", r.also.map((lock, i) => [i > 0 && ", ", h("bdi", lock)])));
 }
+
+/**
+ * Tells a row from the others of its lock. A redacted one has no run.
+ * @param {Claim} r
+ */
+export const rowKey = (r) => `${r.state} ${r.tenant} ${r.run} ${r.token}`;
+
+/**
+ * The locks of one acquire end together, so an act on one of them frees them all.
+ * @param {Claim} r
+ */
+const locksOf = (r) => [r.lock, ...(r.also ?? [])];
+
+/** @param {Claim} r */
+const lockFacts = (r) => ({ [r.also?.length ? "Locks" : "Lock"]: locksOf(r).map((lock) => h("div", lock)) });
+
+/** @param {string[]} locks */
+const listed = (locks) => new Intl.ListFormat("en").format(locks);
 
 export const token = (r) => r.token > 0 && h("span.mono.nowrap.muted", r.token);
 export const note = (r) => r.note && h("span.prose", r.note);
@@ -54,11 +79,12 @@ const reasonField = (hint) => field("Reason", textBox("reason", "", { required: 
  * @param {"/locks/release" | "/locks/drop"} route
  * @param {Claim} shown
  * @param {string} reason
+ * @returns {Promise<{locks?: string[]}>} the answer
  */
 async function actOn(route, shown, reason) {
   const byRun = { lock: shown.lock, exact: true, run: shown.run, reason };
   try {
-    await send("POST", route, { ...byRun, holderTenant: shown.tenant, token: shown.token || undefined });
+    return await send("POST", route, { ...byRun, holderTenant: shown.tenant, token: shown.token || undefined });
   } catch (problem) {
     if (problem.code !== "UPGRADE_PENDING") throw problem;
     // A cluster of format 1 knows a claim only by its run, and its locks must be freed all the same.
@@ -67,7 +93,7 @@ async function actOn(route, shown, reason) {
     if (first?.tenant !== shown.tenant || first.token !== shown.token) {
       throw new Refusal(409, "CONFLICT", `${shown.lock} has changed since this dialog opened`);
     }
-    await send("POST", route, byRun);
+    return send("POST", route, byRun);
   }
 }
 
@@ -91,15 +117,19 @@ function forceRelease(r) {
   ask({
     title: "Force release",
     body: [
-      facts({ Lock: r.lock, Run: h("span.mono", r.run), Token: token(r), Tenant: r.tenant, Cell: r.cell }),
+      facts({
+        ...lockFacts(r), Run: h("span.mono", r.run), Token: token(r), Tenant: r.tenant, Cell: r.cell,
+        Holder: holderLine(r.holder),
+      }),
+      r.also.length > 0 && h("p", h("strong", `This frees ${locksOf(r).length} locks,`), " which were taken together."),
       h("p", "First make sure that this run's work has stopped. The next waiter starts at once, and two deployments could overlap."),
       reasonField("The audit log keeps it, with your name."),
     ],
     verb: "Force release",
     kind: "danger",
     act: async ({ reason }) => {
-      await actOn("/locks/release", r, reason);
-      return `Released ${r.lock} from run ${r.run}.`;
+      const { locks } = await actOn("/locks/release", r, reason);
+      return `Released ${listed([...new Set([...locksOf(r), ...locks])])} from run ${r.run}.`;
     },
   });
 }
@@ -137,44 +167,46 @@ function drop(r) {
   ask({
     title: "Drop a waiter",
     body: [
-      facts({ Lock: r.lock, Run: h("span.mono", r.run), Tenant: r.tenant }),
-      h("p", "The run loses its place, and its wait fails."),
+      facts({ ...lockFacts(r), Run: h("span.mono", r.run), Tenant: r.tenant, Holder: holderLine(r.holder) }),
+      h("p", `The run loses its place${r.also.length ? ` in ${locksOf(r).length} queues` : ""}, and its wait fails.`),
       reasonField("The audit log keeps it."),
     ],
     verb: "Drop",
     kind: "danger",
     act: async ({ reason }) => {
       await actOn("/locks/drop", r, reason);
-      return `Dropped run ${r.run} from the queue of ${r.lock}.`;
+      return `Dropped run ${r.run} from the ${r.also.length ? "queues" : "queue"} of ${listed(locksOf(r))}.`;
     },
   });
 }
 
-const releaseButton = (r, kind) => can("fleetlocks:release") && button("Force release", () => forceRelease(r), kind, r.lock);
+const releaseButton = (r, kind) => canOn("fleetlocks:release", r) && button("Force release", () => forceRelease(r), kind, r.lock);
 
 /** The one thing that can be done to a row. */
 export function action(r, mayFreeze) {
   if (r.state === "releasing") return releaseButton(r, "small");
-  if (r.state === "waiting") return can("fleetlocks:release") && button("Drop", () => drop(r), "small", `${r.run} from ${r.lock}`);
-  if (!can("fleetlocks:freeze")) return null;
+  if (r.state === "waiting") return canOn("fleetlocks:release", r) && button("Drop", () => drop(r), "small", `${r.run} from ${r.lock}`);
+  if (!canOn("fleetlocks:freeze", r)) return null;
   if (r.state === "frozen") return button("Thaw", () => thaw(r), "small", r.lock);
   return mayFreeze && button("Freeze", () => freeze(r.lock), "small", r.lock);
 }
 
 /** Says what a releasing hold blocks, and what would free it. */
-export function stuck(r, rows, { cutShort, commands }) {
+export function stuck(r, rows, { cutShort, commands = false }) {
   const waiters = inState(rows, "waiting").length;
-  const way = (text, line) => h("li", text, commands && line && h("code.command", line));
+  const way = (text, line) => h("li", text, commands && !r.redacted && line && h("code.command", line));
   return h("section.stuck", { key: `${r.lock} ${r.token}`, "aria-label": `${r.lock} is releasing` },
     h("div",
       h("h2", lockLink(r), " has been releasing for ", age(r.since)),
-      h("p", "Run ", runName(r.run), ` of ${r.tenant} lost its lease or was interrupted, and its work may still be running. `,
-        waiters > 0 && h("strong.nowrap", cutShort && "At least ", `${count(waiters, "run")} ${waiters === 1 ? "is" : "are"} waiting.`))),
+      h("p", r.redacted ? "A run" : ["Run ", runName(r.run)],
+        ` of ${r.tenant} lost its lease or was interrupted, and its work may still be running. `,
+        waiters > 0 && h("strong.nowrap", cutShort && "At least ", `${count(waiters, "run")} ${waiters === 1 ? "is" : "are"} waiting.`)),
+      holderLine(r.holder)),
     h("div",
       h("h3", "What would free it"),
       h("ul",
         way("The run ends, or releases the lock.", command("varroactl runs end", r.run, { tenant: r.tenant, result: "ABORTED" })),
         r.instance && way(`Its pod on ${r.cell} is confirmed gone.`, command("varroactl cells confirm-gone", r.cell, { instance: r.instance })),
-        way(can("fleetlocks:release") ? "You force it, once the work has stopped." : "An operator forces it, once the work has stopped."))),
+        way(canOn("fleetlocks:release", r) ? "You force it, once the work has stopped." : "An operator forces it, once the work has stopped."))),
     releaseButton(r, "danger"));
 }

@@ -2,7 +2,8 @@ import { can, get } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { age, button, card, choice, empty, field, head, lockHref, notice, pager, row, textBox } from "../parts.js";
-import { action, byLock, claimant, freeze, inState, lockChanged, lockLink, note, stateBadge, stuck, token } from "./claims.js";
+import { action, byLock, claimant, freeze, inState, lockChanged, lockLink, note, rowKey, stateBadge, stuck, token } from "./claims.js";
+import { learnOwners } from "./imports.js";
 import { timelineCard } from "./timeline.js";
 
 // The page asks for, and draws, this much however many locks there are.
@@ -20,7 +21,11 @@ export const locksPage = () => ({
     field("Owner", textBox("owner", query.owner, { placeholder: "Any" })),
     field("State", choice("state", query.state, [["", "Any"], ["releasing", "Releasing"], ["waiting", "With a queue"], ["held", "Held"], ["frozen", "Frozen"]])),
   ],
-  load: ({ owner, contains, state, cursor }, signal) => get("/locks", { owner, contains, state, cursor, limit: pageRows }, signal),
+  load: async ({ owner, contains, state, cursor }, signal) => {
+    const list = await get("/locks", { owner, contains, state, cursor, limit: pageRows }, signal);
+    await learnOwners(list.locks, signal);
+    return list;
+  },
   changed: ({ revision }, { owner }, signal) => lockChanged({ owner }, revision, signal),
   extras: {
     // A releasing lock must show whichever page it is on.
@@ -57,7 +62,7 @@ function groups(locks, cutShort) {
     return h("tbody", { key: first.lock, class: inState(rows, "releasing").length > 0 && "releasing" },
       rows.slice(0, rowsOfLock).map((r) => row(columns,
         [r === first && lockLink(r), stateBadge(r), claimant(r), token(r), age(r.since), note(r), action(r, r === first)],
-        { key: `${r.state} ${r.tenant} ${r.run}`, class: r.state })),
+        { key: rowKey(r), class: r.state })),
       hidden > 0 && h("tr", h("td"), h("td", { colspan: columns.length - 1 }, h("a", { href: lockHref(first) }, `and ${goesOn ? "at least " : ""}${hidden} more`))));
   });
 }
@@ -65,7 +70,8 @@ function groups(locks, cutShort) {
 function nothing({ owner, contains, state, cursor }, more) {
   if (more) return empty("No match so far", "There are more locks to search. Go to the next page, or name an owner.");
   if (owner || contains || state || cursor) {
-    return empty("No lock matches", "A free lock is not listed, and capitals matter. ", h("a", { href: "#/locks" }, "Clear the filters."));
+    return empty("No lock matches", "A free lock is not listed, and capitals matter. ",
+      !owner && "To see a lock that another tenant exports to yours, name its owner. ", h("a", { href: "#/locks" }, "Clear the filters."));
   }
   return empty("Every lock that you may see is free", "A lock shows here as soon as a run takes it:",
     h("code.command", "varroactl --tenant demo locks run hello -- sleep 60"));

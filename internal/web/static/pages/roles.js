@@ -65,6 +65,11 @@ export const expression = (e) => `${e.key} ${e.operator} ${e.values?.join(", ") 
 const limitsOf = ({ name, jobs, locks }) => (jobs || locks) &&
   h("small", `${name}: `, jobs ? ["jobs ", some(jobs)] : "all jobs", "; ", locks ? ["locks ", some(locks)] : "all locks");
 
+/**
+ * @param {{tenants?: TenantScope[], namespaces?: string[], allControllers?: boolean,
+ *   controllerSelector?: {matchLabels?: Record<string, string>, matchExpressions?: object[]}}} [given]
+ * @param {string} [everything] what to say of a scope that sets no limit
+ */
 function scope({ tenants, namespaces, controllerSelector: selector, allControllers } = {}, everything) {
   const labels = [...Object.entries(selector?.matchLabels ?? {}).map((pair) => pair.join("=")), ...(selector?.matchExpressions ?? []).map(expression)];
   const parts = [
@@ -80,6 +85,7 @@ function hives(b) {
   return counts.length ? h("span.pair", counts.map(([tone, n, state]) => badge(tone, `${n} ${state}`))) : muted("None");
 }
 
+/** @param {{type?: string, folder?: string, propagate?: string, pattern?: string}} [jenkinsScope] */
 const objects = ({ type, folder, propagate, pattern } = {}) =>
   ({ Folder: [folder, propagate && muted(` (${propagate})`)], Pattern: h("code", pattern) })[type] ?? "Global";
 

@@ -17,7 +17,7 @@ export function timelineCard(rows, history, laneOf, labelOf) {
   ].filter((bar) => laneOf(bar.claim) && bar.to > end - windows.at(-1));
 
   // The lanes that changed last come first, after those that are stuck.
-  const rank = (bar) => (bar.kind === "releasing" ? end : bar.to === end ? bar.from : bar.to);
+  const rank = (bar) => (bar.claim.state === "releasing" ? end : bar.to === end ? bar.from : bar.to);
   const latest = (lane) => Math.max(...lane.map(rank));
   const lanes = [...Map.groupBy(bars, (bar) => laneOf(bar.claim))].sort(([, a], [, b]) => latest(b) - latest(a)).slice(0, maxLanes);
   if (!lanes.length) {
@@ -47,8 +47,12 @@ const kinds = { held: "Held", past: "Ended", waiting: "Waiting", releasing: "Rel
 function barsOfPast(claim) {
   const to = Date.parse(claim.ended);
   const granted = to - claim.heldSeconds * 1000;
-  const hold = { claim, kind: "past", from: granted, to };
-  return claim.waitedSeconds > 0 ? [hold, { claim, kind: "waiting", from: granted - claim.waitedSeconds * 1000, to: granted }] : [hold];
+  const lapsed = to - claim.releasingSeconds * 1000;
+  return [
+    lapsed < to && { claim, kind: "releasing", from: lapsed, to },
+    claim.granted && { claim, kind: "past", from: granted, to: lapsed },
+    claim.waitedSeconds > 0 && { claim, kind: "waiting", from: granted - claim.waitedSeconds * 1000, to: granted },
+  ].filter(Boolean);
 }
 
 const describe = ({ claim, kind, from, to }) => `${claim.run || claim.lock} ${kind === "past" ? "held" : kind} for ${exactSpan((to - from) / 1000)}`;
