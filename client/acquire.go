@@ -9,6 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -82,6 +83,9 @@ func (c *Client) acquire(ctx context.Context, name string, o *options) (*Lock, e
 	a := &acquisition{options: o, client: c, caller: c.caller}
 	owner := cmp.Or(o.owner, c.caller.Tenant)
 	a.names = []*pb.LockName{{Owner: owner, Name: name}}
+	if o.pool {
+		a.names[0].Kind = pb.LockKind_LOCK_KIND_POOL
+	}
 	for _, also := range o.also {
 		also := &pb.LockName{Owner: cmp.Or(also.Owner, owner), Name: also.Name}
 		if !slices.ContainsFunc(a.names, Hold{Owner: also.Owner, Name: also.Name}.on) {
@@ -127,6 +131,10 @@ func (a *acquisition) check() *pb.Refusal {
 	switch {
 	case a.counted && (a.limit < 1 || a.limit > limits.Holders):
 		return refusal.Invalid("a lock's limit must be from 1 to %d holders, not %d", limits.Holders, a.limit)
+	case a.pool && (a.quantity < 1 || a.quantity > limits.Locks):
+		return refusal.Invalid("the quantity must be from 1 to %d members, not %d", limits.Locks, a.quantity)
+	case a.maxHold < 0:
+		return refusal.Invalid("the longest hold is negative")
 	case a.priority != int(int32(a.priority)):
 		return refusal.Invalid("the priority %d does not fit in 32 bits", a.priority)
 	}
@@ -184,15 +192,21 @@ func (a *acquisition) park() time.Duration {
 }
 
 func (a *acquisition) terms() *pb.Terms {
-	if a.holder == nil && !a.detached {
+	ofPool := a.pool || a.selector != ""
+	if a.holder == nil && !a.detached && !ofPool && a.maxHold == 0 {
 		return a.client.attended
 	}
 	holder := *cmp.Or(a.holder, &a.client.holder)
-	if a.holder == nil {
+	if a.holder == nil && a.detached {
 		holder.PID = 0 // this process will be gone
 	}
-	return &pb.Terms{Attended: !a.detached, Holder: holder.message()}
+	return &pb.Terms{
+		Attended: !a.detached, Holder: holder.message(), Quantity: uint32(a.quantity), Selector: a.selector,
+		MaxHoldMs: wholeMillis(a.maxHold), ReserveMs: wholeMillis(a.reserveFor),
+	}
 }
+
+func wholeMillis(d time.Duration) uint64 { return uint64((d + time.Millisecond - 1).Milliseconds()) }
 
 func (a *acquisition) request() *pb.AcquireRequest {
 	req := &pb.AcquireRequest{
@@ -206,7 +220,7 @@ func (a *acquisition) request() *pb.AcquireRequest {
 		Note:         a.note,
 		Within:       a.enclosingHolds(),
 		Run:          a.run,
-		TtlMs:        uint32((a.ttl + time.Millisecond - 1).Milliseconds()),
+		TtlMs:        uint32(wholeMillis(a.ttl)),
 		FreeOnExpiry: a.freeOnExpiry,
 		NoQueue:      a.once,
 		Queued:       a.queued,
@@ -308,7 +322,9 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 	if a.offer != 0 {
 		sent, a.offer = a.offered, 0
 	}
-	reply, r := via.exchange(ctx, &pb.Call{Request: &pb.Call_Acquire{Acquire: req}})
+	call := wire.AcquireCall(req)
+	reply, r := via.exchange(ctx, call)
+	r = wire.StrictRefusal(ctx, via.conn, call, r)
 	if r == nil || r.Code == pb.Code_CODE_UNAVAILABLE || r.ClaimRemains {
 		a.inDoubt = true
 	}
@@ -328,7 +344,7 @@ func (a *acquisition) ask(ctx, parent context.Context, via *route) (*Lock, *pb.R
 		a.report(Wait{Position: int(answer.GetPosition()), Reason: answer.GetBlocker()})
 		return nil, nil
 	}
-	if time.Since(sent) > leaseOf(answer)/2 {
+	if time.Since(sent) > leaseOf(answer)/2 && a.reserveFor == 0 {
 		// Too little of the lease is sure. Asking again renews it, or tells that it has lapsed.
 		return nil, nil
 	}

@@ -63,8 +63,8 @@ func (c *Client) Lead(
 }
 
 func (o *options) checkElection() *pb.Refusal {
-	if o.shared || o.counted || len(o.also) > 0 || len(o.within) > 0 || o.detached || o.requestID != "" {
-		return refusal.Invalid("a leader holds one lock, alone; leave out Shared, Limit, Also, Within, Detached and Key")
+	if o.shared || o.counted || o.pool || len(o.also) > 0 || len(o.within) > 0 || o.detached || o.requestID != "" {
+		return refusal.Invalid("a leader holds one lock, alone; leave out Shared, Limit, FromPool, Also, Within, Detached and Key")
 	}
 	return nil
 }

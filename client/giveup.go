@@ -48,6 +48,7 @@ func (a *acquisition) giveUp(ctx context.Context, r *pb.Refusal) error {
 	}
 	return fmt.Errorf("%w; %w", err, &Leftover{Hold{
 		Tenant: a.caller.Tenant, Owner: a.names[0].Owner, Name: a.names[0].Name, Run: a.run, Key: a.key.Id,
+		Pool: a.pool,
 	}})
 }
 

@@ -21,27 +21,42 @@ type Hold struct {
 	// Key is that of the acquire, if it had one. It may stand in for the token in a renew or a release. The run then
 	// defaults to it.
 	Key string
+	// Pool means that Name is the pool that the hold was asked from. It is for a renew or a release.
+	Pool bool
 }
 
 func (h Hold) message() *pb.Hold {
-	return &pb.Hold{Lock: &pb.LockName{Owner: h.Owner, Name: h.Name}, Run: cmp.Or(h.Run, h.Key), Token: h.Token, Key: h.Key}
+	lock := &pb.LockName{Owner: h.Owner, Name: h.Name}
+	if h.Pool {
+		lock.Kind = pb.LockKind_LOCK_KIND_POOL
+	}
+	return &pb.Hold{Lock: lock, Run: cmp.Or(h.Run, h.Key), Token: h.Token, Key: h.Key}
 }
 
-// RenewHold extends a hold's lease once. It returns the lease, which counts from before the call.
+// RenewHold extends a hold's lease once. It returns the lease, which counts from before the call. Near the limit
+// of a hold it fails with [ErrThrottled]: the lease from before still runs, and is the last.
 func (c *Client) RenewHold(ctx context.Context, hold Hold) (time.Duration, error) {
 	message := hold.message()
 	if r := limits.CheckRenewed(message); r != nil {
 		return 0, newError(r)
 	}
 	var ttl time.Duration
+	var last *pb.Refusal
 	err := c.callOnSession(ctx, func(ctx context.Context, via *route) *pb.Refusal {
 		renewals, r := c.renew(ctx, via, []*pb.Hold{message})
 		if r != nil {
 			return r
 		}
 		ttl = time.Duration(renewals[0].TtlMs) * time.Millisecond
-		return renewals[0].Refusal
+		if r = renewals[0].Refusal; r.GetEnding() == pb.Ending_ENDING_MAX_HOLD {
+			last = r
+			return nil // asking again would not help
+		}
+		return r
 	})
+	if last != nil {
+		return 0, newError(last)
+	}
 	return ttl, err
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -17,8 +19,10 @@ var ErrReleased = errors.New("the lock was released")
 
 // Lock is a hold on a fleet lock. The client renews it until it is released or lost.
 type Lock struct {
-	client *Client
-	names  []*pb.LockName
+	client  *Client
+	names   []*pb.LockName
+	members []*pb.PoolMember
+	until   *timestamppb.Timestamp
 	// hold is what is renewed: the acquire's own hold, or the enclosing one that it re-entered.
 	hold *pb.Hold
 	// withdrawal is nil for a re-entry.
@@ -32,6 +36,8 @@ type Lock struct {
 	mu        sync.Mutex
 	confirmed time.Time // when the last successful renew, or the acquire, was sent
 	expiry    *time.Timer
+	// lastLease says why no renew will succeed, once the hold is near its limit.
+	lastLease string
 
 	// The renewer's mutex guards these.
 	renewAt   time.Time
@@ -43,8 +49,17 @@ func leaseOf(answer *pb.AcquireResponse) time.Duration {
 }
 
 func newLock(parent context.Context, a *acquisition, answer *pb.AcquireResponse, sent time.Time) *Lock {
+	if a.pool {
+		owner := a.names[0].Owner
+		a.names = nil
+		for _, member := range answer.Members {
+			a.names = append(a.names, &pb.LockName{Owner: owner, Name: member.Name})
+		}
+	}
 	l := &Lock{
 		client:    a.client,
+		members:   answer.Members,
+		until:     answer.Until,
 		names:     a.names,
 		hold:      &pb.Hold{Lock: a.names[0], Run: a.run, Token: answer.Token},
 		outer:     a.scope,
@@ -121,7 +136,9 @@ func (l *Lock) Renew(ctx context.Context) error {
 		if r == nil {
 			r = renewals[0].Refusal
 		}
-		l.renewed(sent, r)
+		if l.renewed(sent, r); r.GetEnding() == pb.Ending_ENDING_MAX_HOLD && temporary(r) {
+			return nil // it is still held, though for no longer than before
+		}
 		return r
 	})
 	if l.ctx.Err() != nil {
@@ -162,9 +179,13 @@ func (l *Lock) timeLeft() time.Duration {
 // checkLease ends the hold if its time is up.
 func (l *Lock) checkLease() {
 	l.mu.Lock()
-	over := l.timeLeft() <= 0
+	over, lastLease := l.timeLeft() <= 0, l.lastLease
 	l.mu.Unlock()
-	if over && l.ctx.Err() == nil {
+	switch {
+	case !over || l.ctx.Err() != nil:
+	case lastLease != "":
+		l.stop(l.lost(lastLease))
+	default:
 		l.stop(l.lost("the recorder did not confirm its lease in time", ErrUnavailable))
 	}
 	for _, outer := range l.reliesOn {
@@ -186,6 +207,10 @@ func (l *Lock) renewed(sent time.Time, r *pb.Refusal) {
 		}
 	case r.Code == pb.Code_CODE_LOCK_LOST:
 		l.stop(newError(r))
+	case r.Ending == pb.Ending_ENDING_MAX_HOLD:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.lastLease = r.Message
 	case !temporary(r):
 		cause := newError(r)
 		l.stop(l.lost(cause.Error(), cause))
@@ -199,7 +224,9 @@ func (l *Lock) lost(why string, causes ...error) error {
 func describe(names []*pb.LockName) string {
 	words := make([]string, len(names))
 	for i, name := range names {
-		words[i] = name.Owner + "/" + name.Name
+		if words[i] = name.Owner + "/" + name.Name; name.Kind == pb.LockKind_LOCK_KIND_POOL {
+			words[i] = "pool " + words[i]
+		}
 	}
 	return strings.Join(words, ", ")
 }

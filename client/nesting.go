@@ -34,7 +34,9 @@ func (e enclosing) released() bool {
 	return e.lock != nil && errors.Is(context.Cause(e.lock.ctx), ErrReleased)
 }
 
-func (h Hold) on(lock *pb.LockName) bool { return h.Owner == lock.Owner && h.Name == lock.Name }
+func (h Hold) on(lock *pb.LockName) bool {
+	return h.Owner == lock.Owner && h.Name == lock.Name && lock.Kind == pb.LockKind_LOCK_KIND_UNSPECIFIED
+}
 
 // nest finds the holds that the acquire runs inside, outermost first, and its run.
 func (a *acquisition) nest(ctx context.Context) *pb.Refusal {

@@ -28,6 +28,11 @@ type options struct {
 	detached        bool
 	requestID       string
 	holder          *HolderDetails
+	pool            bool
+	quantity        int
+	selector        string
+	maxHold         time.Duration
+	reserveFor      time.Duration
 }
 
 func newOptions(opts []Option) *options {
@@ -72,6 +77,18 @@ func HeldBy(holder HolderDetails) Option { return func(o *options) { o.holder = 
 func Also(owner, name string) Option {
 	return func(o *options) { o.also = append(o.also, &pb.LockName{Owner: owner, Name: name}) }
 }
+
+// FromPool takes the name of the acquire as that of a pool, and asks for so many of its members, from 1 to 16. They
+// are granted together, under one token. [Lock.Members] tells which they are.
+func FromPool(quantity int) Option { return func(o *options) { o.pool, o.quantity = true, quantity } }
+
+// Selector narrows [FromPool] to the members whose labels meet it. It has up to 8 requirements with commas between
+// them, each KEY=VALUE, KEY!=VALUE, KEY or !KEY.
+func Selector(text string) Option { return func(o *options) { o.selector = text } }
+
+// MaxHold limits how long the hold may last, to 1 s or more. The owner's policy may set a shorter limit. The lock's
+// context ends in time, as for any loss, which may be up to one lease before the limit.
+func MaxHold(limit time.Duration) Option { return func(o *options) { o.maxHold = limit } }
 
 // Shared holds the lock together with other shared holders. A waiting exclusive acquire keeps later
 // shared ones out.

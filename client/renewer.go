@@ -132,7 +132,7 @@ func (r *renewer) renewBatch(locks []*Lock) {
 		l.renewed(sent, refused)
 		// While l is out of the schedule, nothing else reads renewAt.
 		l.renewAt = sent.Add(l.ttl / 3)
-		if refused != nil {
+		if refused != nil && refused.Ending != pb.Ending_ENDING_MAX_HOLD {
 			l.renewAt = time.Now().Add(renewRetry)
 		}
 		r.add(l)

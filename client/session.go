@@ -182,9 +182,9 @@ func (r *route) end() {
 // it may still be in the outbox.
 func (r *route) exchange(ctx context.Context, call *pb.Call) (*pb.Reply, *pb.Refusal) {
 	replies, _ := replyChannels.Get().(chan *pb.Reply)
-	deadline := time.Now().Add(attemptTimeout + time.Duration(call.GetAcquire().GetParkMs())*time.Millisecond)
+	deadline := time.Now().Add(attemptTimeout + time.Duration(wire.AcquireOf(call).GetParkMs())*time.Millisecond)
 	r.mu.Lock()
-	acquire := call.GetAcquire() != nil
+	acquire := wire.AcquireOf(call) != nil
 	if r.ctx.Err() != nil || acquire && r.router.interrupted.Load() {
 		r.mu.Unlock()
 		return nil, refusal.Unavailable("%s no longer reaches the leader", r.address)

@@ -44,8 +44,8 @@ func (r *replica) settle(index uint64, cmd *stored.Command) (final Result, entri
 func TestACommandGivesTheSameStateForAnyBudget(t *testing.T) {
 	t.Parallel()
 	continued := map[string]int{}
-	for seed := range uint64(6) {
-		g := &generator{Rand: rand.New(rand.NewPCG(seed, 4)), r: newBudgeted(t, 0)}
+	for seed := range uint64(9) {
+		g := &generator{Rand: rand.New(rand.NewPCG(seed, 4)), r: newBudgeted(t, 0), pools: seed >= 6}
 		others := []*replica{newBudgeted(t, 1), newBudgeted(t, uint32(3+2*seed))}
 		for len(g.sent) < 500 {
 			g.r.clock = g.r.clock.Add(pick(g.Rand, time.Millisecond, time.Second, 10*24*time.Hour))
@@ -77,9 +77,9 @@ func TestACommandGivesTheSameStateForAnyBudget(t *testing.T) {
 func TestNothingIsGrantedOrRenewedAgainstWhatIsBeingTidied(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
-	for seed := range uint64(10) {
+	for seed := range uint64(14) {
 		budget := uint32(1 + seed%3)
-		g := &generator{Rand: rand.New(rand.NewPCG(seed, 5)), r: newBudgeted(t, budget)}
+		g := &generator{Rand: rand.New(rand.NewPCG(seed, 5)), r: newBudgeted(t, budget), pools: seed >= 10}
 		r, twin := g.r, newBudgeted(t, budget)
 		check := func(ok bool, problem string, subject ...any) {
 			if !ok {

@@ -168,7 +168,13 @@ func (m *Machine) step(key ChoreKey, chore *stored.Chore, task *stored.Task) (do
 	case *stored.Task_DropRevoked:
 		return m.locks.DropRevoked(chore, task.DropRevoked)
 	case *stored.Task_WakeQueues:
-		return m.locks.WakeQueues(chore)
+		return m.locks.WakeQueues(chore, "")
+	case *stored.Task_WakeOwner:
+		return m.locks.WakeQueues(chore, task.WakeOwner+state.Sep)
+	case *stored.Task_BreakDeadlocks:
+		return m.locks.BreakDeadlocks(chore, task.BreakDeadlocks)
+	case *stored.Task_UnreserveRevoked:
+		return m.locks.UnreserveRevoked(chore, task.UnreserveRevoked)
 	}
 	panic(fmt.Sprintf("no rule for the task %T", task.Kind))
 }

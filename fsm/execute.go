@@ -99,6 +99,8 @@ func (m *Machine) executeOnce(cmd *stored.Command) (*stored.Receipt, *pb.Refusal
 		return m.locks.ForceRelease(cmd, op.ForceRelease)
 	case *stored.Command_SetValue:
 		return m.locks.SetValue(cmd.Caller, op.SetValue)
+	case *stored.Command_Unreserve:
+		return m.locks.Unreserve(cmd.Caller, op.Unreserve)
 	case *stored.Command_Freeze:
 		return m.locks.Freeze(cmd.Caller, op.Freeze)
 	case *stored.Command_Thaw:
@@ -145,6 +147,12 @@ func (m *Machine) follow(changed []objects.Changed) {
 		switch {
 		case c.Kind == stored.Kind_KIND_TEAM:
 			m.tx.Later(&stored.Task{Kind: &stored.Task_DropRevoked{DropRevoked: c.Name}})
+			if m.locks.HasReservations(c.Name) {
+				m.tx.Later(&stored.Task{Kind: &stored.Task_UnreserveRevoked{UnreserveRevoked: c.Name}})
+			}
+			if c.Pools {
+				m.locks.RevisePools(c.Name)
+			}
 		case c.Kind == stored.Kind_KIND_PLACEMENT && c.Deleted:
 			m.tx.Later(&stored.Task{Kind: &stored.Task_DropSchedules{DropSchedules: c.Name}})
 		}

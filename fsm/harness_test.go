@@ -149,12 +149,18 @@ func (r *replica) sightOf(caller *stored.Caller) *locks.Sight {
 	return sight
 }
 
-// lockNamed reads owner/name, or a bare name of the home tenant.
+// lockNamed reads owner/name, or a bare name of the home tenant. A pool has @ before its name, and a pattern ~.
 func lockNamed(name string) *stored.LockName {
+	lock := &stored.LockName{Owner: home, Name: name}
 	if owner, bare, found := strings.Cut(name, "/"); found {
-		return &stored.LockName{Owner: owner, Name: bare}
+		lock.Owner, lock.Name = owner, bare
 	}
-	return &stored.LockName{Owner: home, Name: name}
+	if pool, found := strings.CutPrefix(lock.Name, "@"); found {
+		lock.Name, lock.Kind = pool, stored.LockKind_LOCK_KIND_POOL
+	} else if pattern, found := strings.CutPrefix(lock.Name, "~"); found {
+		lock.Name, lock.Kind = pattern, stored.LockKind_LOCK_KIND_PATTERN
+	}
+	return lock
 }
 
 // acquireOf asks for locks as the run id, with the same word as its request id.

@@ -6,10 +6,12 @@ import (
 	"hash/fnv"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/varroa-fleet/recorder/fsm/journal"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/protocol/format"
@@ -53,7 +55,10 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 
 	r.checkValues(check, r.eventsAfter(revision), views)
 
-	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool { return e.Kind >= journal.Frozen })
+	records := slices.DeleteFunc(r.eventsAfter(revision), func(e journal.Record) bool {
+		// An extension, and the end of a wait that its pool has granted, are no changes of a claim's state.
+		return e.Kind >= journal.Frozen || stored.Ending(e.Ending) == stored.Ending_ENDING_ASSIGNED || result.Standing.Reentered
+	})
 	for _, e := range r.heard {
 		kind := map[stored.ClaimState]journal.Kind{waiting: journal.Queued, held: journal.Granted, releasing: journal.Releasing}[e.Claim.State]
 		if e.Ended {
@@ -66,7 +71,7 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 			check(got.Kind == kind && got.Owner == lock.Owner && got.Name == lock.Name && got.Run == e.Claim.Run && uint64(got.Token) == e.Claim.Token, "the journal has another event", got)
 			if view := views[keyOfLock(lock)]; kind == journal.Granted {
 				check(!view.frozen && !r.tx.Counters.Paused, "a barred lock was granted", e.Key)
-				check(len(view.queue) == 0 || byPlace(keyedClaim{Key: e.Key, Claim: e.Claim}, view.queue[0]) < 0, "a grant passed a waiter", e.Key)
+				check(len(view.queue) == 0 || view.reservation.Claim != nil || byPlace(keyedClaim{Key: e.Key, Claim: e.Claim}, view.queue[0]) < 0, "a grant passed a waiter", e.Key)
 			}
 		}
 		if kind == journal.Granted {
@@ -81,6 +86,7 @@ func (r *replica) checked(index uint64, cmd *stored.Command) Result {
 // lockView is a lock as the claims alone describe it.
 type lockView struct {
 	holders, queue []keyedClaim
+	reservation    keyedClaim
 	frozen         bool
 }
 
@@ -125,6 +131,9 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		if c.Caller.Instance != "" {
 			byInstance = append(byInstance, c.Caller.Cell+sep+c.Caller.Instance+sep+string(key))
 		}
+		if locks.Reserves(claim) && c.Token != 0 {
+			thaws = append(thaws, state.Number(uint64(max(c.Until, 0)))+string(key))
+		}
 		if c.State == waiting && len(c.Parents) > 0 {
 			nestedWaits++
 			for _, parent := range c.Parents {
@@ -134,8 +143,11 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		for _, lock := range c.Locks {
 			view := views[keyOfLock(lock)]
 			if c.State == waiting {
-				check(r.objects.ExportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
+				check(c.Pool != "" || r.objects.ExportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
 				view.queue = append(view.queue, c)
+			} else if locks.Reserves(claim) {
+				check(view.reservation.Claim == nil && r.objects.ExportsLock(lock, c.Caller.Tenant), "a reservation conflicts", key)
+				view.reservation = c
 			} else {
 				check(fits(c, view.holders), "holders conflict", key)
 				view.holders = append(view.holders, c)
@@ -159,6 +171,33 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 	}
 	check(len(keysOf(r.lockRows)) == len(views) && len(keysOf(r.queue)) == places, "a lock or a place is left over")
 	return views
+}
+
+func (r *replica) hasPoolOrPattern(views map[lockKey]lockView) bool {
+	for name := range views {
+		if strings.ContainsAny(name.String(), "@~") {
+			return true
+		}
+	}
+	return false
+}
+
+// checkReservation holds a reserved lock to one holder at a time, who is its person, and its guests to its queue.
+func (r *replica) checkReservation(check checker, view lockView, row *stored.Lock) {
+	check(row.Reservation.GetClaim() == string(view.reservation.Key), "the reservation is off", row)
+	if row.Reservation == nil {
+		return
+	}
+	own := func(c keyedClaim) bool {
+		who, person := c.Caller, view.reservation.Caller
+		same := who.Identity.GetName() == person.Identity.GetName() && (who.Identity != nil || who.Tenant == person.Tenant)
+		return same && who.Cell == "" && !locks.Reserves(c.Claim)
+	}
+	check(len(view.holders) == 0 || len(view.holders) == 1 && own(view.holders[0]), "a reserved lock has let another in", row)
+	guests := slices.DeleteFunc(slices.Clone(view.queue), func(c keyedClaim) bool { return !own(c) })
+	check(slices.EqualFunc(row.Reservation.Guests, guests, func(g *stored.Guest, c keyedClaim) bool {
+		return g.Claim == string(c.Key)
+	}), "the guests are off", row)
 }
 
 func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockView) {
@@ -188,11 +227,13 @@ func (r *replica) checkLock(check checker, name lockKey, views map[lockKey]lockV
 		}
 	}
 	check(row.Counted == counted, "the counted claims are off", name)
-	if len(view.queue) > 0 && r.locks.CheckGranting() == nil {
+	r.checkReservation(check, view, row)
+	// The oracle of pools checks who could be granted among pools and patterns.
+	if len(view.queue) > 0 && r.locks.CheckGranting() == nil && !r.hasPoolOrPattern(views) {
 		first := view.queue[0]
 		check(slices.ContainsFunc(first.Locks, func(lock *stored.LockName) bool {
 			other := views[keyOfLock(lock)]
-			return other.frozen || other.queue[0].Key != first.Key || !fits(first, other.holders)
+			return other.frozen || other.reservation.Claim != nil || other.queue[0].Key != first.Key || !fits(first, other.holders)
 		}), "a waiter could be granted", first.Key)
 	}
 }

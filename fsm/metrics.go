@@ -52,6 +52,22 @@ type census struct {
 	held, waiting, releasing int
 	// releasingSince has how many claims turned releasing at each time.
 	releasingSince btree.Map[int64, int]
+	// warnAt has how many holds are overdue from each time on.
+	warnAt btree.Map[int64, int]
+}
+
+func (c *census) countWarning(claim *stored.Claim, change int) {
+	if claim.WarnAt != 0 {
+		count(&c.warnAt, claim.WarnAt, change)
+	}
+}
+
+func count(byTime *btree.Map[int64, int], at int64, change int) {
+	if claims, _ := byTime.Get(at); claims+change == 0 {
+		byTime.Delete(at)
+	} else {
+		byTime.Set(at, claims+change)
+	}
 }
 
 func (c *census) follow(e locks.Event) {
@@ -64,9 +80,10 @@ func (c *census) follow(e locks.Event) {
 	}
 	c.add(e.Claim, 1)
 	if e.Dequeued {
-		c.waiting -= len(e.Claim.Locks)
+		c.waiting -= len(e.Queues)
 	} else if e.Claim.State == stored.ClaimState_CLAIM_STATE_RELEASING {
 		c.held -= len(e.Claim.Locks)
+		c.countWarning(e.Claim, -1)
 	}
 }
 
@@ -74,15 +91,12 @@ func (c *census) add(claim *stored.Claim, sign int) {
 	switch rows := sign * len(claim.Locks); claim.State {
 	case stored.ClaimState_CLAIM_STATE_HELD:
 		c.held += rows
+		c.countWarning(claim, sign)
 	case stored.ClaimState_CLAIM_STATE_WAITING:
 		c.waiting += rows
 	case stored.ClaimState_CLAIM_STATE_RELEASING:
 		c.releasing += rows
-		if claims, _ := c.releasingSince.Get(claim.Since); claims+sign == 0 {
-			c.releasingSince.Delete(claim.Since)
-		} else {
-			c.releasingSince.Set(claim.Since, claims+sign)
-		}
+		count(&c.releasingSince, claim.Since, sign)
 	}
 }
 
@@ -109,12 +123,14 @@ func (m *Machine) Count(claims int) (complete bool) {
 
 // Totals describes the state in numbers.
 type Totals struct {
-	// Counted is false until Count is complete, and the next four fields then mean nothing.
+	// Counted is false until Count is complete, and the next five fields then mean nothing.
 	Counted bool
 	// A claim on several locks counts once for each, as in a list.
 	Held, Waiting, Releasing int
 	// OldestReleasing is the earliest time at which a hold that is still releasing became so.
 	OldestReleasing time.Time
+	// FirstOverdue is the earliest time from which a hold is overdue by its owner's policy. It may be to come, or zero.
+	FirstOverdue time.Time
 
 	Frozen, Chores int
 	Paused         bool
@@ -134,6 +150,9 @@ func (v View) Totals() Totals {
 	}
 	if since, _, found := c.releasingSince.Min(); found {
 		t.OldestReleasing = time.UnixMicro(since)
+	}
+	if at, _, found := c.warnAt.Min(); found {
+		t.FirstOverdue = time.UnixMicro(at)
 	}
 	return t
 }

@@ -23,6 +23,8 @@ type generator struct {
 	*rand.Rand
 	r    *replica
 	sent []*stored.Command
+	// pools adds pools, policies and reservations.
+	pools bool
 }
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
@@ -80,6 +82,10 @@ func (g *generator) modernize(cmd *stored.Command) {
 		op.ConfirmGone.Force, op.ConfirmGone.KeepHeld = often, seldom
 	case *stored.Command_Delete:
 		op.Delete.Force = often
+	}
+	if g.pools {
+		g.addPools(cmd)
+		cmd.Guarded = HasGuards(cmd)
 	}
 }
 
@@ -182,19 +188,24 @@ func showResult(r Result) string {
 func TestReplicasAgreeWhateverHappensToThem(t *testing.T) {
 	t.Parallel()
 	seen := map[string]int{}
-	for seed := range uint64(12) {
+	for seed := range uint64(16) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			g := &generator{Rand: rand.New(rand.NewPCG(seed, 2)), r: newReplica(t)}
-			log := g.writeLog(seen)
+			g := &generator{Rand: rand.New(rand.NewPCG(seed, 2)), r: newReplica(t), pools: seed >= 12}
 			other := newReplica(t)
+			if g.pools {
+				g.r, other = newBudgeted(t, 0), newBudgeted(t, 0)
+			}
+			log := g.writeLog(seen)
 			replay(other, log, g.Rand)
 			if !bytes.Equal(other.dump(), g.r.dump()) {
 				t.Error("the replicas differ")
 			}
-			checkPaging(g.r, g.Rand)
+			if !g.pools { // its filter knows no pattern
+				checkPaging(g.r, g.Rand)
+			}
 		})
 	}
-	if t.Failed() || seen["seeds"] < 12 {
+	if t.Failed() || seen["seeds"] < 16 {
 		return
 	}
 	for _, outcome := range []string{"NOT_READY", "FENCED", "NOT_HOME", "CROSS_TENANT", "RUN_ENDED", "THROTTLED", "LOCK_LOST", "TIMEOUT", "NOT_RELEASING", "DEADLOCK", "INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND", "HOLDER_LIVE", "hand-off"} {

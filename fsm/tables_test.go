@@ -83,9 +83,12 @@ type keyedClaim = locks.KeyedClaim
 
 type lockKey string
 
-func keyOfLock(lock *stored.LockName) lockKey { return lockKey(lock.Owner + sep + lock.Name) }
+func keyOfLock(lock *stored.LockName) lockKey {
+	return lockKey(lock.Owner + sep + [...]string{"", "\x03", "\x02"}[lock.Kind] + lock.Name)
+}
 
-func (k lockKey) String() string { return strings.Replace(string(k), sep, "/", 1) }
+// String writes a pool as @NAME and a pattern as ~GLOB, as lockNamed reads them.
+func (k lockKey) String() string { return strings.NewReplacer(sep, "/", "\x03", "@", "\x02", "~").Replace(string(k)) }
 
 func jobKey(tenant, job string) string { return tenant + sep + job }
 

@@ -56,6 +56,8 @@ func (s *story) run(st *step) (outcomes []string) {
 func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 	lock := lockNamed(st.subject)
 	switch st.verb {
+	case "unreserve":
+		cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{Lock: lock, Force: st.flag("force"), Reason: st.text("reason", "")}}
 	case "acquire":
 		cmd.Op = acquireOf(st.text("run", ""), st.subject).Op
 		op := cmd.GetAcquire()
@@ -63,11 +65,8 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 		op.NoQueue, op.FreeOnExpiry, op.Shared = st.flag("try"), st.flag("free-on-expiry"), st.flag("shared")
 		op.Limit, op.Priority, op.Note = uint32(st.number("limit", 0)), int32(st.number("priority", 0)), st.text("note", "")
 		op.MaxWaiters, op.MaxClaims = uint32(st.number("max-waiters", uint64(op.MaxWaiters))), uint32(st.number("max-claims", uint64(op.MaxClaims)))
-		if st.flag("attended") {
-			op.Terms = &pb.Terms{Attended: true}
-		}
-		if host := st.text("host", ""); host != "" {
-			op.Terms = &pb.Terms{Holder: &pb.HolderDetails{User: cmd.Caller.Identity.GetName(), Host: host, Pid: 7}}
+		if terms := st.terms(cmd.Caller); terms.SizeVT() > 0 {
+			op.Terms = terms
 		}
 		for _, id := range st.list("in") {
 			inside(s.known[id])(op)
@@ -89,7 +88,7 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 		cmd.Op = &stored.Command_SetValue{SetValue: &stored.SetValue{Lock: lock, Token: st.number("token", 0), Value: st.text("to", "")}}
 	case "freeze":
 		until := st.duration(st.text("until", "0s")).Microseconds()
-		cmd.Op = &stored.Command_Freeze{Freeze: &stored.FreezeLock{Lock: lock, Reason: st.text("reason", ""), Until: until}}
+		cmd.Op = &stored.Command_Freeze{Freeze: &stored.FreezeLock{Lock: lock, Reason: st.text("reason", ""), Until: until, Force: st.flag("force")}}
 	case "thaw":
 		cmd.Op = thawOf("", st.subject).Op
 	case "thaw-due":
@@ -124,7 +123,7 @@ func (s *story) otherCommand(st *step, cmd *stored.Command) bool {
 			Cell: cell, Instance: instance, MustExist: st.flag("must-exist"), Force: st.flag("force"), KeepHeld: st.flag("keep-held"),
 		}}
 	case "team":
-		team := &stored.Team{}
+		team := &stored.Team{Locks: st.lockRules()}
 		if callers := st.list("to"); len(callers) > 0 {
 			team.Exports = []*stored.Export{{Locks: st.list("locks"), Job: st.text("jobs", ""), Callers: callers}}
 		}
@@ -208,7 +207,7 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 		if s.words = ""; standing.Claim.State == waiting {
 			s.words = s.view.Locks.Blocker(cmd.Caller, standing.Claim)
 		}
-		outcomes = []string{line(lower(standing.Claim.State, "CLAIM_STATE_"), "token", standing.Claim.Token, "position", standing.Position, "reentered", standing.Reentered)}
+		outcomes = []string{line(lower(standing.Claim.State, "CLAIM_STATE_"), "token", standing.Claim.Token, "position", standing.Position, "reentered", standing.Reentered, "got", membersOf(standing.Claim))}
 	case result.Withdrawn != nil:
 		if s.words = result.Withdrawn.Blocker; len(s.heard) == 0 {
 			outcomes = []string{"nothing left: " + lower(result.Withdrawn.Ending, "ENDING_")}
@@ -231,7 +230,7 @@ func (s *story) write(cmd *stored.Command) (outcomes []string) {
 			i := slices.IndexFunc(records, func(r journal.Record) bool { return r.Kind == journal.Ended && uint64(r.Arrival) == e.Claim.Arrival })
 			outcomes = append(outcomes, id+" "+lower(stored.Ending(records[i].Ending), "ENDING_"))
 		case e.Claim.State == held:
-			outcomes = append(outcomes, line(id+" held", "token", e.Claim.Token))
+			outcomes = append(outcomes, line(id+" held", "token", e.Claim.Token, "got", membersOf(e.Claim)))
 		default:
 			outcomes = append(outcomes, id+" "+lower(e.Claim.State, "CLAIM_STATE_"))
 		}
@@ -266,6 +265,13 @@ func (s *story) read(st *step, caller *stored.Caller) (rows []string) {
 			return s.verdict(r)
 		}
 		return []string{line(cmp.Or(value.GetText(), "none"), "token", value.GetToken(), "leader", leader)}
+	case "pools":
+		sight, r := v.Locks.Sight(caller)
+		if r != nil {
+			return s.verdict(r)
+		}
+		pools, _ := v.Locks.Pools(sight, locks.Query{Owner: st.subject, Limit: 1000}, "")
+		rows = showPools(pools)
 	case "namesakes":
 		rows = v.Objects.Namesakes(st.subject, caller.Tenant)
 	case "check-lock":
@@ -317,5 +323,6 @@ func showEntry(e locks.Entry) string {
 	if e.Redacted {
 		return line(name+" "+lower(e.Claim.State, "CLAIM_STATE_"), "by", e.Claim.Caller.Tenant)
 	}
-	return line(fmt.Sprint(name, " ", e.Claim.Run, " ", lower(e.Claim.State, "CLAIM_STATE_")), "token", e.Claim.Token, "position", e.Position)
+	return line(fmt.Sprint(name, " ", e.Claim.Run, " ", lower(e.Claim.State, "CLAIM_STATE_")), "token", e.Claim.Token, "position", e.Position,
+		"reservation", locks.Reserves(e.Claim), "until", time.Duration(e.Claim.Until*1000), "warn-at", time.Duration(e.Claim.WarnAt*1000))
 }

@@ -54,6 +54,8 @@ func (v View) Screen(cmd *stored.Command, s *locks.Screening) (r *pb.Refusal) {
 		_, r = v.Locks.FindToRelease(cmd, op.Release, s)
 	case *stored.Command_ForceRelease:
 		_, r = v.Locks.FindToForce(cmd, op.ForceRelease)
+	case *stored.Command_Unreserve:
+		_, r = v.Locks.FindToUnreserve(cmd.Caller, op.Unreserve)
 	case *stored.Command_SetValue:
 		_, r = v.Locks.FindWriter(cmd.Caller, op.SetValue)
 	case *stored.Command_DropWaiter:
@@ -143,5 +145,5 @@ func (v View) PruneDue(now time.Time) bool {
 	return v.m.tx.PruneDue(now.UnixMicro()) || v.m.journal.Overdue(now.UnixMicro()) || v.Runs.EvictionDue(now.UnixMicro())
 }
 
-// ThawDue reports whether some freeze's time is up.
+// ThawDue reports whether the time of some freeze or reservation is up.
 func (v View) ThawDue(now time.Time) bool { return v.Locks.HasDueThaw(now) }

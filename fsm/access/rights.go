@@ -79,9 +79,19 @@ func (r Rights) On(tenant, job string) Permission {
 	return r.onTenant(Everything, tenant, matchingJob(job), globTest{})
 }
 
-// OnLock returns what is held on a lock, in a tenant that owns or imports it.
+// OnLock returns what is held on a lock, in a tenant that owns or imports it. For a pattern that is what is held on
+// every lock that it matches, and for a pool on every lock of its owner, since any may become a member.
 func (r Rights) OnLock(tenant string, lock *stored.LockName) Permission {
-	return r.onTenant(Everything, tenant, globTest{}, matching(NameIn(tenant, lock.Owner, lock.Name)))
+	var test globTest
+	switch name := NameIn(tenant, lock.Owner, lock.Name); lock.Kind {
+	case stored.LockKind_LOCK_KIND_PATTERN:
+		test = containing(name)
+	case stored.LockKind_LOCK_KIND_POOL:
+		test = containing(NameIn(tenant, lock.Owner, everything))
+	default:
+		test = matching(name)
+	}
+	return r.onTenant(Everything, tenant, globTest{}, test)
 }
 
 // OnRun is On for an act on a whole run, which may hold any lock. So the permission to force a release

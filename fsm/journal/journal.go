@@ -45,6 +45,8 @@ type Record struct {
 	GaveUp bool
 
 	Time, Token, Arrival, Held, Waited, TTLMillis, Limit, Priority, Until, Releasing int64
+	// LockKind is the stored.LockKind of Name.
+	LockKind, WarnAt int64
 
 	Name, Run, Owner, Tenant, Cell, Instance, Job, Note string
 	// Terms is the claim's Terms message, encoded.
@@ -57,9 +59,10 @@ type Record struct {
 func (r *Record) InHistory() bool { return r.Kind == Ended && r.Token != 0 || r.GaveUp }
 
 // The fields that change most come first, so that their bits fit in one byte.
-func (r *Record) numbers() [10]*int64 {
+func (r *Record) numbers() [12]*int64 {
 	return [...]*int64{
 		&r.Time, &r.Token, &r.Arrival, &r.Held, &r.Waited, &r.TTLMillis, &r.Limit, &r.Priority, &r.Until, &r.Releasing,
+		&r.LockKind, &r.WarnAt,
 	}
 }
 

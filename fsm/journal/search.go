@@ -6,6 +6,7 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/object/glob"
 )
 
 const (
@@ -27,9 +28,15 @@ type Filter struct {
 // Matches reports whether the filter selects a record.
 func (f Filter) Matches(r *Record) bool { return f.Names(r) && f.Sees(r.Owner, r.Tenant) }
 
+// OfPattern reports whether a record's name is a glob.
+func (r *Record) OfPattern() bool { return r.LockKind == int64(stored.LockKind_LOCK_KIND_PATTERN) }
+
 // Names reports whether the filter selects a record's lock, whoever may see it.
 func (f Filter) Names(r *Record) bool {
-	return (f.Name == "" || r.Name == f.Name) && (f.Owner == "" || r.Owner == f.Owner)
+	if f.Owner != "" && r.Owner != f.Owner {
+		return false
+	}
+	return f.Name == "" || r.Name == f.Name || r.OfPattern() && glob.Match(r.Name, f.Name)
 }
 
 func (f Filter) covers(owner, tenant string) bool {

@@ -24,6 +24,10 @@ func (v *View) checkLocksFor(
 		return r
 	}
 	for _, lock := range locks {
+		if lock.Kind == kindPool {
+			// Which members it may have is settled when its claim arrives.
+			return refusal.First(v.objects.CheckAllowed(caller, anyOf, caller.Tenant, act), r)
+		}
 		if denied := v.checkOnLock(caller, anyOf, caller.Tenant, lock, act); denied != nil {
 			return denied
 		}
@@ -54,16 +58,42 @@ func (v *View) checkLocks(caller *stored.Caller, locks ...*stored.LockName) *pb.
 		return r
 	}
 	for _, lock := range locks {
-		if !v.objects.ExportsLock(lock, caller.Tenant) {
-			return objects.CrossTenant(lock.Owner, "lock", lock.Name, caller.Tenant)
+		if r := v.checkExport(lock, caller.Tenant); r != nil {
+			return r
 		}
 	}
 	return nil
 }
 
+// checkExport refuses a tenant that may not use a lock, or a pool.
+func (v *View) checkExport(lock *stored.LockName, tenant string) *pb.Refusal {
+	switch {
+	case lock.Kind == kindPool:
+		return v.checkPool(lock, tenant)
+	case v.objects.ExportsLock(lock, tenant):
+		return nil
+	}
+	return objects.CrossTenant(lock.Owner, "lock", lock.Name, tenant)
+}
+
 // CheckLock returns nil if the caller may use the lock.
 func (v *View) CheckLock(caller *stored.Caller, lock *stored.LockName) *pb.Refusal {
 	return v.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, "check a lock", lock)
+}
+
+// checkReader passes whoever may take the lock as the tenant that it names, and a user who may read it.
+func (v *View) checkReader(caller *stored.Caller, lock *stored.LockName, act string) (r *pb.Refusal) {
+	if caller.Tenant != "" || caller.Cell != "" {
+		r = v.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, act, lock)
+		if r == nil || caller.Identity == nil || caller.Cell != "" {
+			return r
+		}
+	}
+	sight, blind := v.Sight(caller)
+	if blind == nil && (sight.Sees(lock.Owner, lock.Owner) || v.Imports(sight, lock.Owner).Has(lock.Name, v.tx.Spend)) {
+		return nil
+	}
+	return refusal.First(r, access.Denied(caller, act, "%s on its owner, or on a tenant that imports it", access.LocksRead))
 }
 
 // Sight is what a caller may see of locks at one moment. It can be used after the View.
@@ -92,6 +122,16 @@ func (s *Sight) All() bool { return s.rights.Everywhere(access.LocksRead) }
 // Sees reports whether a tenant's claim on an owner's lock can be seen. Whoever may read a tenant
 // sees its locks, and its claims on the locks of others.
 func (s *Sight) Sees(owner, tenant string) bool { return s.All() || s.reads(owner) || s.reads(tenant) }
+
+// others returns those other locks of an entry's claim that can be seen.
+func (s *Sight) others(e Entry) (locks []*stored.LockName) {
+	for _, lock := range e.Claim.Locks {
+		if !sameLock(lock, e.Lock) && s.Sees(lock.Owner, e.Claim.Caller.Tenant) {
+			locks = append(locks, lock)
+		}
+	}
+	return locks
+}
 
 func (s *Sight) reads(tenant string) bool {
 	reads, known := s.asked[tenant]

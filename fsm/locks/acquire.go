@@ -6,6 +6,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -19,7 +20,7 @@ type Standing struct {
 	Claim *stored.Claim
 	// Position is the place in the queue of a claim that has just joined it, and otherwise 0.
 	Position uint32
-	// Reentered means that the claim is an enclosing hold, and the acquire made none of its own.
+	// Reentered means that the claim is an enclosing hold or an extended reservation, and the acquire made none of its own.
 	Reentered bool
 }
 
@@ -53,6 +54,11 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		Since:        w.tx.Now,
 		Asked:        w.tx.Now,
 	}
+	if Reserves(claim) {
+		if extended, r := w.extend(caller, KeyedClaim{key, claim}); r != nil || extended.Claim != nil {
+			return Standing{Key: extended.Key, Claim: extended.Claim, Reentered: r == nil}, r
+		}
+	}
 	if len(op.Within) > 0 {
 		outer, r := w.nest(caller, claim, op.Within)
 		if r != nil {
@@ -70,9 +76,19 @@ func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) 
 	if r := refusal.First(w.CheckGranting(), w.tx.CheckShares(caller, txn.WorkUnderWay)); r != nil {
 		return Standing{}, r
 	}
+	members, r := w.checkTerms(caller, c.Claim)
+	if r != nil {
+		return Standing{}, r
+	}
+	if c.Pool != "" || Reserves(c.Claim) {
+		c.Weight = uint32(w.weight(c)) // its locks or its note will change
+	}
 	used, r := w.checkQuota(c, op.MaxClaims)
 	if r != nil {
 		return Standing{}, r
+	}
+	if members != nil {
+		c.Locks, c.Among = members, nil
 	}
 	locks := w.editLocks(c.Claim)
 	for _, lock := range locks {
@@ -83,8 +99,8 @@ func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) 
 		}
 	}
 	standing := Standing{Key: c.Key, Claim: c.Claim}
-	if w.grantable(c.Claim, locks) {
-		c.State, c.Token, c.Granted = claimHeld, w.nextToken(), w.tx.Now
+	if !waitsForPool(c.Claim) && w.grantable(c.Claim, locks) {
+		w.markGranted(c.Claim)
 		w.begin(c, locks, used, false)
 		return standing, nil
 	}
@@ -99,9 +115,13 @@ func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) 
 			return Standing{}, refusal.Throttled(quotaRetry,
 				"%s has reached its limit of %d waiters", lock.name, op.MaxWaiters)
 		}
+		if isGuest(c.Claim, lock.Reservation) && len(lock.Reservation.Guests) >= limits.Guests {
+			return Standing{}, refusal.Throttled(quotaRetry,
+				"%s has reached its limit of %d waits of the person who has reserved it", lock.name, limits.Guests)
+		}
 		passes = passes || lock.positionFor(c.Claim) <= lock.Waiters
 	}
-	if r := w.checkDeadlock(caller, c, passes); r != nil {
+	if r := w.checkDeadlock(caller, c, passes || w.passesInPool(c.Claim)); r != nil {
 		return Standing{}, r
 	}
 	standing.Position = locks[0].positionFor(c.Claim)
@@ -109,23 +129,49 @@ func (w *Writer) admit(caller *stored.Caller, c KeyedClaim, op *stored.Acquire) 
 	return standing, nil
 }
 
+// checkTerms refuses a new claim that its owners' rules could never grant. For a claim on a pool it returns the
+// members that it can have now, if there are enough.
+func (v *View) checkTerms(caller *stored.Caller, claim *stored.Claim) (members []*stored.LockName, r *pb.Refusal) {
+	if !waitsForPool(claim) {
+		return nil, v.checkPolicies(claim)
+	}
+	claim.Pool = claim.Locks[0].Name
+	q := v.queueOf(keyOfLock(claim.Locks[0]))
+	usable, r := v.checkRequest(caller, claim, q)
+	if r != nil {
+		return nil, r
+	}
+	return v.pickNow(q, claim, usable), nil
+}
+
 // recall answers an acquire that must not become a new claim: one that the caller may not make,
 // or a copy of one that was seen before. For a new request it returns neither a claim nor a refusal.
 func (v *View) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (Standing, *pb.Refusal) {
 	claim := v.claims.Get(string(key))
 	// A copy renews its lease, so it is checked as a renew is.
-	r := v.CheckAcquire(caller, op.Locks...)
+	locks := op.Locks
+	if claim.GetPool() != "" && sameLock(op.Locks[0], poolOf(claim)) {
+		locks = claim.Locks
+	}
+	r := v.CheckAcquire(caller, locks...)
 	switch {
 	case r != nil:
 		r.ClaimRemains = claim != nil && v.madeBy(caller, claim)
 	case claim == nil:
-		if end, ended := v.tx.FindEnding(string(key)); ended {
-			r = end.Refusal(keyOfLock(op.Locks[0]).String())
+		end, ended := v.tx.FindEnding(string(key))
+		if !ended {
+			break
 		}
+		if c := v.ownReservation(caller, op.Locks[0]); c.Claim != nil && end.Public() == pb.Ending_ENDING_EXTENDED {
+			return Standing{Key: c.Key, Claim: c.Claim, Reentered: true}, nil
+		}
+		r = end.Refusal(keyOfLock(op.Locks[0]).String())
 	case !v.madeBy(caller, claim):
 		r = refusal.Invalid("this request id was already used by another caller")
-	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(op.Locks, lock) }):
+	case slices.ContainsFunc(claim.Locks, func(lock *stored.LockName) bool { return !hasLock(locks, lock) }):
 		r = refusal.Invalid("this request id was already used for %s", describeLocks(claim.Locks))
+	case Reserves(claim) != (op.Terms.GetReserveMs() != 0):
+		r = refusal.Invalid("this request id was already used for another kind of claim on %s", describeLocks(claim.Locks))
 	case claim.State == claimWaiting && v.outlivesRun(claim):
 		r = txn.Ending(stored.Ending_ENDING_RUN_ENDED).Refusal(keyOfLock(op.Locks[0]).String())
 	case claim.State == claimReleasing, v.outlivesRun(claim):
@@ -137,8 +183,12 @@ func (v *View) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (
 	return Standing{}, r
 }
 
+func poolOf(claim *stored.Claim) *stored.LockName {
+	return &stored.LockName{Owner: claim.Locks[0].Owner, Name: claim.Pool, Kind: kindPool}
+}
+
 func hasLock(locks []*stored.LockName, lock *stored.LockName) bool {
-	return slices.ContainsFunc(locks, func(l *stored.LockName) bool { return l.Owner == lock.Owner && l.Name == lock.Name })
+	return slices.ContainsFunc(locks, func(l *stored.LockName) bool { return sameLock(l, lock) })
 }
 
 // Recall gives the answer to a copy of an acquire, with no need for the log. For a request that is

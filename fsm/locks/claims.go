@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 )
@@ -18,7 +19,7 @@ func (w *Writer) begin(c KeyedClaim, locks []lockEdit, used *stored.Usage, passe
 			lock.Limit, lock.Counted = c.Limit, lock.Counted+1
 		}
 		if c.Token != 0 {
-			lock.addHolder(c)
+			w.seat(lock, c)
 		} else {
 			w.enqueue(lock, c, i > 0)
 		}
@@ -36,23 +37,47 @@ func (w *Writer) begin(c KeyedClaim, locks []lockEdit, used *stored.Usage, passe
 	w.emit(Event{Key: c.Key, Claim: c.Claim, Passed: passes})
 }
 
-// advance stores a claim in its next state, and returns that row.
-func (w *Writer) advance(key ClaimKey, claim *stored.Claim, state stored.ClaimState, token uint64) KeyedClaim {
+// grant turns a wait into a hold on some locks: those that it waits for, or the members that its pool gives it.
+func (w *Writer) grant(wait KeyedClaim, locks []*stored.LockName) {
+	w.tx.Spend(len(locks))
+	hold := KeyedClaim{wait.Key, proto.CloneOf(wait.Claim)}
+	hold.Locks, hold.Among = locks, nil
+	w.markGranted(hold.Claim)
+	w.unlinkFromParents(wait)
+	w.claims.Put(string(hold.Key), hold.Claim)
+	if waitsForPool(wait.Claim) {
+		pool := w.editLock(keyOfLock(wait.Locks[0]))
+		w.dequeue(pool, wait)
+		w.saveLock(pool)
+		w.unsettle(pool)
+		assigned := w.recordOf(wait.Claim)
+		assigned.Ending = byte(stored.Ending_ENDING_ASSIGNED)
+		w.journalEach(journal.Ended, assigned, wait.Locks...)
+	}
+	w.emit(Event{Key: hold.Key, Claim: hold.Claim, Dequeued: true, Queues: wait.Locks})
+	for _, lock := range w.editLocks(hold.Claim) {
+		if !waitsForPool(wait.Claim) {
+			if lock.Reservation == nil { // a guest may have others ahead of it
+				lock.QueueStart = []byte(sortKey(wait.Claim))
+			}
+			w.dequeue(lock, wait)
+		}
+		w.seat(lock, hold)
+		w.saveLock(lock)
+		w.unsettle(lock)
+	}
+}
+
+// block makes a hold releasing.
+func (w *Writer) block(key ClaimKey, claim *stored.Claim) {
 	w.tx.Spend(len(claim.Locks))
 	next := proto.CloneOf(claim)
-	next.State, next.Token, next.Since = state, token, w.tx.Now
-	if claim.Token == 0 {
-		next.Granted = w.tx.Now
-		w.unlinkFromParents(KeyedClaim{key, claim})
-	}
+	next.State, next.Since = claimReleasing, w.tx.Now
 	w.claims.Put(string(key), next)
-	if state == claimReleasing {
-		for _, lock := range claim.Locks {
-			w.releasing.Put(releasingKey(keyOfLock(lock), token), &stored.Ref{})
-		}
+	for _, lock := range claim.Locks {
+		w.releasing.Put(releasingKey(keyOfLock(lock), claim.Token), &stored.Ref{})
 	}
-	w.emit(Event{Key: key, Claim: next, Dequeued: claim.Token == 0})
-	return KeyedClaim{key, next}
+	w.emit(Event{Key: key, Claim: next})
 }
 
 func releasingKey(name lockKey, token uint64) string { return queuePrefix(name) + state.Number(token) }
@@ -74,9 +99,12 @@ func (w *Writer) endBy(why cause, c KeyedClaim, how stored.Ending) {
 	key, claim := c.Key, c.Claim
 	for _, name := range claim.Locks {
 		lock := w.editLock(keyOfLock(name))
-		if claim.Token == 0 {
-			w.dequeue(lock, claim)
-		} else {
+		switch {
+		case claim.Token == 0:
+			w.dequeue(lock, c)
+		case Reserves(claim):
+			w.unreserve(lock, c)
+		default:
 			lock.removeHolder(claim.Token)
 		}
 		if claim.State == claimReleasing {
@@ -100,7 +128,11 @@ func (w *Writer) endBy(why cause, c KeyedClaim, how stored.Ending) {
 		w.unlinkFromParents(c)
 	}
 	w.tx.RecordEnding(string(key), how, claim.Token != 0)
-	w.emit(Event{Key: key, Claim: claim, Ended: true, How: how, Dequeued: claim.Token == 0, cause: why})
+	event := Event{Key: key, Claim: claim, Ended: true, How: how, cause: why}
+	if claim.Token == 0 {
+		event.Dequeued, event.Queues = true, claim.Locks
+	}
+	w.emit(event)
 }
 
 // emit writes a change to the journal, and keeps it for the end of the entry.
@@ -158,8 +190,9 @@ type Event struct {
 	Ended bool
 	// How says what ended it.
 	How stored.Ending
-	// Dequeued means that it was waiting until now.
+	// Dequeued means that it was waiting until now, for the locks or the pool in Queues.
 	Dequeued bool
+	Queues   []*stored.LockName
 	// Passed means that it has joined a queue ahead of others.
 	Passed bool
 

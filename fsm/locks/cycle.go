@@ -19,11 +19,12 @@ type dependency struct {
 }
 
 // cycle returns a shortest way from the newcomer back to itself, through claims that simulate has
-// left unfinished. There is one: without the newcomer they would all have finished.
+// left unfinished. There is one: without the newcomer they would all have finished. It returns
+// none if a large pool makes the way too long to find, or a change of a pool has just brought another deadlock.
 func (g *waitGraph) cycle() []dependency {
 	reachedBy := map[*claimNode]dependency{}
 	frontier := []*claimNode{g.newcomer}
-	for ; len(frontier) > 0 && reachedBy[g.newcomer].from == nil; frontier = frontier[1:] {
+	for ; len(frontier) > 0 && reachedBy[g.newcomer].from == nil && !g.tooLarge(); frontier = frontier[1:] {
 		for _, d := range g.dependencies(frontier[0]) {
 			if _, seen := reachedBy[d.on]; !seen && !d.on.finished {
 				reachedBy[d.on], frontier = d, append(frontier, d.on)
@@ -50,19 +51,38 @@ func (g *waitGraph) dependencies(node *claimNode) []dependency {
 		}
 		return all
 	}
+	if node.pool != nil {
+		return node.pool.dependencies(g, node)
+	}
 	for _, lock := range node.locks {
-		if lock.full(node) && !lock.traced {
-			lock.traced = true
-			for _, holder := range lock.holders {
-				all = append(all, dependency{node, holder, lock})
-			}
+		all = append(all, g.blockers(node, lock)...)
+		if wait, found := g.poolWaiterAhead(node, lock); found {
+			all = append(all, dependency{node, lock.pool.nodeOf(g, wait), lock})
 		}
-		if first := lock.queue[lock.served]; first != node {
-			all = append(all, dependency{node, first, lock})
-		}
-		if slices.Contains(g.newcomer.locks, lock) && sortKey(g.newcomer.Claim) < sortKey(node.Claim) {
+		if lock.pool != nil && lock.pool == g.newcomer.pool && g.newcomerPasses(node) && g.usable.Has(lock.member) {
 			all = append(all, dependency{node, g.newcomer, lock})
 		}
+	}
+	return all
+}
+
+func (g *waitGraph) newcomerPasses(node *claimNode) bool {
+	return sortKey(g.newcomer.Claim) < sortKey(node.Claim)
+}
+
+// blockers returns what keeps a waiter from one lock, among its holders and those who wait for it by name.
+func (g *waitGraph) blockers(node *claimNode, lock *lockNode) (all []dependency) {
+	if lock.full(node) && !lock.traced {
+		lock.traced = true
+		for _, holder := range lock.holders {
+			all = append(all, dependency{node, holder, lock})
+		}
+	}
+	if rest := lock.queue[lock.served:]; len(rest) > 0 && sortKey(rest[0].Claim) < sortKey(node.Claim) {
+		all = append(all, dependency{node, rest[0], lock})
+	}
+	if slices.Contains(g.newcomer.locks, lock) && g.newcomerPasses(node) {
+		all = append(all, dependency{node, g.newcomer, lock})
 	}
 	return all
 }
@@ -82,9 +102,12 @@ func (v *View) describeCycle(caller *stored.Caller, steps []dependency) string {
 		lock, run := "a lock of another tenant", "a run of another tenant"
 		owner := d.lock.name.owner()
 		mayNameEither := v.mayName(caller, owner, d.from.Claim) || v.mayName(caller, owner, d.on.Claim)
-		visible := mayNameEither && v.objects.ExportsLock(d.lock.name.lock(), tenant)
+		visible := mayNameEither && v.checkExport(d.lock.name.lock(), tenant) == nil
 		if visible {
 			lock = d.lock.name.String()
+		}
+		if visible && d.from.pool != nil && d.lock != d.from.pool.row {
+			lock = fmt.Sprintf("a member of %s, such as %s", d.from.pool.name, lock)
 		}
 		if own := d.on.Caller.Tenant == tenant; own && v.mayName(caller, owner, d.on.Claim) {
 			run = "run " + d.on.Run

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/varroa-fleet/recorder/fsm/objects"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/protocol/format"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -32,20 +33,23 @@ func (v *View) checkDeadlock(caller *stored.Caller, c KeyedClaim, passes bool) *
 	if !v.mayCloseCycle(c, passes) || byRows && !v.mayLeadBack(c, passes) {
 		return nil
 	}
-	g := &waitGraph{v: v, claims: map[ClaimKey]*claimNode{}, locks: map[lockKey]*lockNode{}, byRows: byRows}
-	g.newcomer = g.addWaiter(c)
-	g.explore()
-	if v.tx.Spend(g.rows); g.tooLarge() {
+	g := v.newGraph(c)
+	if !g.run() {
 		limit := MaxWaitGraph
 		if byRows {
 			limit = MaxWaitRows
 		}
 		return refusal.Throttled(time.Second, "this acquire would depend on more than the limit of %d holds and waits", limit)
 	}
-	if g.simulate(); g.newcomer.finished {
+	if g.newcomer.finished {
 		return nil
 	}
-	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", v.describeCycle(caller, g.cycle()))
+	searched := g.rows
+	cycle := g.cycle()
+	if v.tx.Spend(g.rows - searched); len(cycle) == 0 {
+		return refusal.New(pb.Code_CODE_DEADLOCK, "run %s wants %s, behind waits that can never end", c.Run, describeLocks(c.Locks))
+	}
+	return refusal.New(pb.Code_CODE_DEADLOCK, "waiting would close a cycle: %s", v.describeCycle(caller, cycle))
 }
 
 // mayCloseCycle is a quick test that spares most acquires the search: false means that no other claim
@@ -56,7 +60,8 @@ func (v *View) mayCloseCycle(c KeyedClaim, passes bool) bool {
 	}
 	for _, parent := range c.Parents {
 		for _, lock := range v.mustClaim(ClaimKey(parent)).Locks {
-			if hasLock(c.Locks, lock) || v.locks.Get(string(keyOfLock(lock))).Waiters > 0 {
+			pool, _ := v.contestedPool(keyOfLock(lock), keyOfLock(c.Locks[0]))
+			if pool != nil || hasLock(c.Locks, lock) || v.locks.Get(string(keyOfLock(lock))).Waiters > 0 {
 				return true
 			}
 		}
@@ -72,9 +77,38 @@ type waitGraph struct {
 	locks    map[lockKey]*lockNode
 	// order lists the locks as they were found, so that no map's order matters.
 	order []*lockNode
+	pools []*poolNode
+	// asked is the newcomer's first lock, or its pool.
+	asked lockKey
+	// usable has the members that the newcomer can use, if it asks for a pool.
+	usable *objects.MemberSet
 	// rows counts the holders, places and nested waits that were read. byRows says that they are what is bounded.
 	rows   int
 	byRows bool
+}
+
+// newGraph begins a graph with a new waiter. That may have no locks, to look for a deadlock among the others.
+func (v *View) newGraph(c KeyedClaim) *waitGraph {
+	g := &waitGraph{
+		v: v, claims: map[ClaimKey]*claimNode{}, locks: map[lockKey]*lockNode{}, byRows: v.tx.Format() >= format.Second,
+	}
+	if len(c.Locks) > 0 {
+		g.asked = keyOfLock(c.Locks[0])
+	}
+	if g.newcomer = g.addWaiter(c); g.newcomer.pool != nil {
+		g.usable = v.usable(g.newcomer.pool.pool, c.Claim)
+		g.newcomer.pool.join(c, g.usable)
+	}
+	return g
+}
+
+// run builds the graph and simulates it, and reports false if that is too much work.
+func (g *waitGraph) run() bool {
+	if g.explore(); !g.tooLarge() {
+		g.simulate()
+	}
+	g.v.tx.Spend(g.rows)
+	return !g.tooLarge()
 }
 
 func (g *waitGraph) tooLarge() bool {
@@ -91,6 +125,8 @@ type claimNode struct {
 	KeyedClaim
 	// locks are those that a waiter wants, or those of a holder that are in the graph.
 	locks []*lockNode
+	// pool is set in place of the locks for a waiter for a pool.
+	pool *poolNode
 	// inner are the waiters nested in a holder, and outer the holders that a waiter is nested in.
 	inner, outer []*claimNode
 	unfinished   int // of inner
@@ -104,6 +140,9 @@ type lockNode struct {
 	holding, served int
 	// traced means that the search for the cycle has been to its holders.
 	traced bool
+	// pool is set if the lock is a member, of this number, of a pool that someone waits for.
+	pool   *poolNode
+	member int
 }
 
 func (g *waitGraph) addWaiter(c KeyedClaim) *claimNode {
@@ -111,15 +150,26 @@ func (g *waitGraph) addWaiter(c KeyedClaim) *claimNode {
 	g.claims[c.Key] = node
 	g.rows += (len(c.Locks) + len(c.Parents)) / 8
 	for _, name := range c.Locks {
-		key := keyOfLock(name)
-		if g.locks[key] == nil {
-			g.locks[key] = &lockNode{lockEdit: g.v.editLock(key)}
-			g.order = append(g.order, g.locks[key])
-			g.rows += lockRows
+		if name.Kind == kindPool {
+			node.pool = g.pool(keyOfLock(name))
+		} else {
+			node.locks = append(node.locks, g.lock(keyOfLock(name)))
 		}
-		node.locks = append(node.locks, g.locks[key])
 	}
 	return node
+}
+
+func (g *waitGraph) lock(name lockKey) *lockNode {
+	if lock := g.locks[name]; lock != nil {
+		return lock
+	}
+	lock := &lockNode{lockEdit: g.v.editLock(name)}
+	g.locks[name], g.order, g.rows = lock, append(g.order, lock), g.rows+lockRows
+	if q, member := g.v.contestedPool(name, g.asked); q != nil {
+		lock.pool, lock.member = g.pool(q.name), member
+		lock.pool.members = append(lock.pool.members, lock)
+	}
+	return lock
 }
 
 func (g *waitGraph) waiter(key ClaimKey) *claimNode {
@@ -175,44 +225,3 @@ func (g *waitGraph) explore() {
 		}
 	}
 }
-
-// simulate finishes every claim that can finish. A freeze is taken to end some time.
-func (g *waitGraph) simulate() {
-	moved := slices.Clone(g.order)
-	finishHolder := func(holder *claimNode) {
-		if holder.unfinished == 0 && !holder.finished {
-			holder.finished = true
-			for _, lock := range holder.locks {
-				lock.holding--
-				moved = append(moved, lock)
-			}
-		}
-	}
-	for _, lock := range g.order {
-		for _, holder := range lock.holders {
-			finishHolder(holder)
-		}
-	}
-	for i := 0; i < len(moved); i++ {
-		lock := moved[i]
-		if lock.served == len(lock.queue) {
-			continue
-		}
-		first := lock.queue[lock.served]
-		blocks := func(l *lockNode) bool { return l.queue[l.served] != first || l.full(first) }
-		if slices.ContainsFunc(first.locks, blocks) {
-			continue
-		}
-		first.finished = true
-		for _, l := range first.locks {
-			l.served++
-			moved = append(moved, l)
-		}
-		for _, holder := range first.outer {
-			holder.unfinished--
-			finishHolder(holder)
-		}
-	}
-}
-
-func (l *lockNode) full(waiter *claimNode) bool { return !hasRoom(l.Lock, l.holding, waiter.Claim) }

@@ -67,22 +67,28 @@ func (v *View) Blocker(caller *stored.Caller, claim *stored.Claim) string {
 	if r := v.CheckGranting(); r != nil {
 		return r.Message
 	}
+	if waitsForPool(claim) {
+		return v.poolBlocker(caller, claim)
+	}
 	var reasons []string
 	for _, lock := range v.editLocks(claim) {
-		if v.grantable(claim, []lockEdit{lock}) {
+		if v.admits(lock, claim) {
 			continue
 		}
-		var parts []string
-		if lock.Freeze != nil {
-			parts = append(parts, describeFreeze(lock.Freeze))
-		}
+		parts := v.describeBars(caller, lock)
+		barred := len(parts) > 0
 		if len(lock.Holders) > 0 {
 			parts = append(parts, v.describeHolders(caller, lock.name, lock.Holders))
 		}
-		if lock.Freeze == nil && hasRoom(lock.Lock, len(lock.Holders), claim) {
+		switch {
+		case barred, !hasRoom(lock.Lock, len(lock.Holders), claim):
+		case v.behindAnother(lock, claim):
 			_, key := v.firstWaiter(lock)
 			ahead := v.describeRun(caller, lock.name.owner(), v.mustClaim(key).Claim)
 			parts = append(parts, "promised to a waiter that is ahead in the queue, "+ahead)
+		default:
+			q, _ := v.waitedPool(lock.name)
+			parts = append(parts, "promised to an earlier waiter for "+q.name.String())
 		}
 		reason := strings.Join(parts, ", and ")
 		if len(claim.Locks) > 1 {
@@ -93,11 +99,39 @@ func (v *View) Blocker(caller *stored.Caller, claim *stored.Claim) string {
 	return strings.Join(reasons, "; ")
 }
 
+// describeBars words the freezes and the reservation of a lock.
+func (v *View) describeBars(caller *stored.Caller, lock lockEdit) (parts []string) {
+	if lock.Freeze != nil {
+		parts = append(parts, describeFreeze(lock.Freeze))
+	}
+	if pattern := v.patternFreeze(lock.name); pattern.Lock != nil {
+		parts = append(parts, describeFreeze(pattern.Freeze)+" by "+pattern.name.String())
+	}
+	if r := lock.Reservation; r != nil {
+		parts = append(parts, v.describeReservation(caller, lock.name, v.mustClaim(ClaimKey(r.Claim)).Claim))
+	}
+	return parts
+}
+
+func (v *View) describeReservation(caller *stored.Caller, name lockKey, claim *stored.Claim) string {
+	text := fmt.Sprintf("reserved until %s by someone of tenant %s", describeTime(claim.Until), claim.Caller.Tenant)
+	if !v.mayName(caller, name.owner(), claim) {
+		return text
+	}
+	text += describeDetails(claim.Terms.GetHolder())
+	if claim.Note != "" {
+		text += fmt.Sprintf(" (%q)", claim.Note)
+	}
+	return text
+}
+
+func describeTime(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339) }
+
 func describeFreeze(freeze *stored.Freeze) string {
 	if freeze.Until == 0 {
 		return fmt.Sprintf("frozen (%q)", freeze.Reason)
 	}
-	return fmt.Sprintf("frozen until %s (%q)", time.UnixMicro(freeze.Until).UTC().Format(time.RFC3339), freeze.Reason)
+	return fmt.Sprintf("frozen until %s (%q)", describeTime(freeze.Until), freeze.Reason)
 }
 
 // describeDetails gives what follows a run's name, such as " [user ci, host build-3, pid 41]".

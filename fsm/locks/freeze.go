@@ -22,22 +22,32 @@ func (w *Writer) Freeze(caller *stored.Caller, op *stored.FreezeLock) (*stored.R
 	}
 	lock := w.editLock(keyOfLock(op.Lock))
 	if op.Until != 0 && op.Until <= max(w.tx.Now, 0) {
-		return nil, refusal.Invalid("the freeze would end at %s, which has passed",
-			time.UnixMicro(op.Until).UTC().Format(time.RFC3339))
+		return nil, refusal.Invalid("the freeze would end at %s, which has passed", describeTime(op.Until))
 	}
-	if r := w.checkFreezes(op.Lock.Owner); r != nil && lock.Freeze == nil {
+	if r := w.checkFreezes(op.Lock); r != nil && lock.Freeze == nil {
 		return nil, r
 	}
-	w.setFreeze(lock, &stored.Freeze{Reason: op.Reason, Since: w.tx.Now, Until: op.Until, Counted: w.tx.HasShares()})
+	freeze := &stored.Freeze{Reason: op.Reason, Since: w.tx.Now, Until: op.Until}
+	if w.tx.HasShares() {
+		freeze.Counted, freeze.By = true, personOf(caller)
+	}
+	ofAnother := lock.Freeze.GetBy() != "" && lock.Freeze.By != freeze.By
+	if ofAnother && !op.Force {
+		return nil, refusal.New(pb.Code_CODE_CONFLICT, "%s is %s by %s. To replace that freeze, run: varroactl locks freeze --force",
+			lock.name, describeFreeze(lock.Freeze), lock.Freeze.By)
+	}
+	w.setFreeze(lock, freeze)
 	w.tx.Audit(caller, &stored.Audit{
-		Action: "fleetlock.frozen", Target: lock.name.String(), Tenant: op.Lock.Owner, Reason: op.Reason,
+		Action: "fleetlock.frozen", Target: lock.name.String(), Tenant: op.Lock.Owner, Reason: txn.Forced(ofAnother, op.Reason),
 	})
 	return &stored.Receipt{Changed: true}, nil
 }
 
 // checkFreezes refuses one more freeze of an owner's locks. In format 1 all owners share the limit.
-func (v *View) checkFreezes(owner string) *pb.Refusal {
-	switch {
+func (v *View) checkFreezes(lock *stored.LockName) *pb.Refusal {
+	switch owner := lock.Owner; {
+	case lock.Kind == kindPattern && v.patterns[owner] != nil && v.patterns[owner].count >= limits.Patterns:
+		return refusal.Invalid("tenant %s has reached its limit of %d frozen patterns; thaw some", owner, limits.Patterns)
 	case !v.tx.HasShares() && v.tx.Counters.Freezes >= limits.Freezes:
 		return refusal.Invalid("the limit of %d frozen locks has been reached", limits.Freezes)
 	case v.tx.Share(txn.Account(owner)).GetFreezes() >= limits.Freezes:
@@ -60,14 +70,20 @@ func (w *Writer) Thaw(caller *stored.Caller, op *stored.Thaw) (*stored.Receipt, 
 	return &stored.Receipt{Changed: true}, nil
 }
 
-// ThawDue ends a bounded number of the freezes whose time is up.
+// ThawDue ends a bounded number of the freezes and reservations whose time is up.
 func (w *Writer) ThawDue() {
 	for done := 0; w.tx.InStep(done); done++ {
 		// Every other one is the latest to have come due, which so need not wait for another owner's thousands.
-		name, found := w.dueThaw(w.tx.Now, w.tx.HasShares() && (w.tx.Index+uint64(done))%2 == 1)
-		if !found {
+		key, due := w.dueThaw(w.tx.Now, w.tx.HasShares() && (w.tx.Index+uint64(done))%2 == 1)
+		if due == nil {
 			return
 		}
+		if len(due.Key) > 0 {
+			c := w.lookAt(ClaimKey(due.Key))
+			w.end(c.Key, c.Claim, stored.Ending_ENDING_EXPIRED)
+			continue
+		}
+		name := lockKey(key[8:])
 		w.setFreeze(w.editLock(name), nil)
 		w.tx.Audit(nil, &stored.Audit{
 			Action: "fleetlock.thawed", Actor: "recorder", Target: name.String(), Tenant: name.lock().Owner,
@@ -76,22 +92,25 @@ func (w *Writer) ThawDue() {
 	}
 }
 
-// dueThaw returns the lock whose freeze's time was up first, or with latest last.
-func (v *View) dueThaw(now int64, latest bool) (name lockKey, found bool) {
+// dueThaw returns the entry of the freeze or reservation whose time was up first, or with latest last; or nil.
+func (v *View) dueThaw(now int64, latest bool) (key string, due *stored.Ref) {
 	scan := v.thaws.Scan("", "")
 	if latest {
 		scan = v.thaws.ScanBack("", state.Number(uint64(max(now, 0))+1))
 	}
-	for key := range scan {
-		return lockKey(key[8:]), int64(state.ParseNumber(key)) <= now
+	for key, due = range scan {
+		break
 	}
-	return "", false
+	if due == nil || int64(state.ParseNumber(key)) > now {
+		return "", nil
+	}
+	return key, due
 }
 
-// HasDueThaw reports whether some freeze's time is up.
+// HasDueThaw reports whether the time of some freeze or reservation is up.
 func (v *View) HasDueThaw(now time.Time) bool {
-	_, found := v.dueThaw(now.UnixMicro(), false)
-	return found
+	_, due := v.dueThaw(now.UnixMicro(), false)
+	return due != nil
 }
 
 func (w *Writer) countFreeze(name lockKey, freeze *stored.Freeze, change int32) {
@@ -111,7 +130,7 @@ func (w *Writer) setFreeze(lock lockEdit, freeze *stored.Freeze) {
 		w.thaws.Delete(thawKey(old.Until, lock.name))
 	}
 	name := lock.name.lock()
-	record := journal.Record{Kind: journal.Thawed, Owner: name.Owner, Name: name.Name}
+	record := journal.Record{Kind: journal.Thawed, Owner: name.Owner, Name: name.Name, LockKind: int64(name.Kind)}
 	if freeze != nil {
 		w.tx.Counters.Freezes++
 		w.frozen.Put(queuePrefix(lock.name), &stored.Ref{})
@@ -124,4 +143,12 @@ func (w *Writer) setFreeze(lock lockEdit, freeze *stored.Freeze) {
 	w.saveLock(lock)
 	w.unsettle(lock)
 	w.journal.Append(&record)
+	if name.Kind != kindPattern {
+		return
+	}
+	w.loadPatterns(name.Owner)
+	w.outdatePools(name.Owner)
+	if freeze == nil {
+		w.tx.Later(&stored.Task{Kind: &stored.Task_WakeOwner{WakeOwner: name.Owner}})
+	}
 }

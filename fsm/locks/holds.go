@@ -24,7 +24,7 @@ func (v *View) findHold(lock *stored.LockName, tenant, run string, token uint64)
 
 // Named is a claim as its holder names it: by its token, or else by the id of its request.
 type Named struct {
-	// Lock is any of its locks. With no owner, any lock of that name will do.
+	// Lock is any of its locks, or its pool. With no owner, any lock of that name will do.
 	Lock        *stored.LockName
 	Tenant, Run string
 	Token       uint64
@@ -36,7 +36,13 @@ type Named struct {
 func (v *View) Find(n Named) (*stored.Claim, *stored.LockName) {
 	claim := v.findNamed(n)
 	for _, lock := range claim.GetLocks() {
-		if lock.Name == n.Lock.Name && cmp.Or(n.Lock.Owner, lock.Owner) == lock.Owner {
+		name := lock.Name
+		if n.Lock.Kind == kindPool {
+			name = claim.Pool
+		} else if lock.Kind == kindPool {
+			continue
+		}
+		if name == n.Lock.Name && cmp.Or(n.Lock.Owner, lock.Owner) == lock.Owner {
 			return claim, lock
 		}
 	}
@@ -51,7 +57,7 @@ func (v *View) findNamed(n Named) *stored.Claim {
 	if hold, found := v.findHold(lock, n.Tenant, n.Run, n.Token); found {
 		return hold.Claim
 	}
-	if n.Lock.Owner != "" {
+	if n.Lock.Owner != "" && n.Lock.Kind != kindPool {
 		return nil
 	}
 	looked := 0
@@ -145,8 +151,10 @@ func (w *Writer) Expire(op *stored.Expire) (lapsed *stored.Claim) {
 		}
 	case claim.State == claimWaiting, claim.FreeOnExpiry, op.Unsent:
 		w.end(key, claim, stored.Ending_ENDING_LAPSED)
+	case Reserves(claim):
+		// It has no lease, once its person has heard of it.
 	default:
-		w.advance(key, unattended(claim), claimReleasing, claim.Token)
+		w.block(key, unattended(claim))
 		return claim
 	}
 	return nil

@@ -12,7 +12,7 @@ func (w *Writer) recordOf(c *stored.Claim) journal.Record {
 	r := journal.Record{
 		Shared: c.Shared, FreeOnExpiry: c.FreeOnExpiry, Token: int64(c.Token),
 		Arrival: int64(c.Arrival), TTLMillis: int64(c.TtlMs), Limit: int64(c.Limit), Priority: int64(c.Priority),
-		Run: c.Run, Note: c.Note,
+		Run: c.Run, Note: c.Note, Until: c.Until, WarnAt: c.WarnAt,
 		Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job,
 	}
 	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
@@ -25,22 +25,25 @@ func (w *Writer) recordOf(c *stored.Claim) journal.Record {
 	return r
 }
 
-// journalClaim writes an event once for each lock of its claim.
 func (w *Writer) journalClaim(e Event) {
-	r := w.recordOf(e.Claim)
+	r, kind := w.recordOf(e.Claim), journal.Releasing
 	switch {
 	case e.Ended:
-		r.Kind, r.Ending = journal.Ended, byte(e.How)
+		kind, r.Ending = journal.Ended, byte(e.How)
 		w.explainEnding(&r, e)
 	case e.Claim.State == claimWaiting:
-		r.Kind = journal.Queued
+		kind = journal.Queued
 	case e.Claim.State == claimHeld:
-		r.Kind = journal.Granted
-	default:
-		r.Kind = journal.Releasing
+		kind = journal.Granted
 	}
-	for _, lock := range e.Claim.Locks {
-		r.Owner, r.Name = lock.Owner, lock.Name
+	w.journalEach(kind, r, e.Claim.Locks...)
+}
+
+// journalEach writes an event once for each of some locks.
+func (w *Writer) journalEach(kind journal.Kind, r journal.Record, locks ...*stored.LockName) {
+	r.Kind = kind
+	for _, lock := range locks {
+		r.Owner, r.Name, r.LockKind = lock.Owner, lock.Name, int64(lock.Kind)
 		w.journal.Append(&r)
 	}
 }

@@ -24,13 +24,46 @@ func (k ClaimKey) Tenant() string {
 
 func (k ClaimKey) requestID() string { return string(k[strings.LastIndex(string(k), sep)+len(sep):]) }
 
+// lockKey is owner, name. The name of a pattern or a pool has a mark before it, which is in no lock's name, and
+// sorts before them all.
 type lockKey string
 
-func keyOfLock(lock *stored.LockName) lockKey { return lockKey(lock.Owner + sep + lock.Name) }
+const (
+	patternMark = "\x02"
+	poolMark    = "\x03"
+
+	kindPool    = stored.LockKind_LOCK_KIND_POOL
+	kindPattern = stored.LockKind_LOCK_KIND_PATTERN
+)
+
+func keyOfLock(lock *stored.LockName) lockKey {
+	mark := ""
+	switch lock.Kind {
+	case kindPattern:
+		mark = patternMark
+	case kindPool:
+		mark = poolMark
+	default:
+	}
+	return lockKey(lock.Owner + sep + mark + lock.Name)
+}
+
+func keyOfPool(owner, name string) lockKey { return lockKey(owner + sep + poolMark + name) }
+
+func (k lockKey) parts() (owner, name string, kind stored.LockKind) {
+	owner, name, _ = strings.Cut(string(k), sep)
+	if pool, found := strings.CutPrefix(name, poolMark); found {
+		return owner, pool, kindPool
+	}
+	if pattern, found := strings.CutPrefix(name, patternMark); found {
+		return owner, pattern, kindPattern
+	}
+	return owner, name, kind
+}
 
 func (k lockKey) lock() *stored.LockName {
-	owner, name, _ := strings.Cut(string(k), sep)
-	return &stored.LockName{Owner: owner, Name: name}
+	owner, name, kind := k.parts()
+	return &stored.LockName{Owner: owner, Name: name, Kind: kind}
 }
 
 func (k lockKey) owner() string {
@@ -38,5 +71,23 @@ func (k lockKey) owner() string {
 	return owner
 }
 
+func (k lockKey) kind() stored.LockKind {
+	_, _, kind := k.parts()
+	return kind
+}
+
 // String returns the lock as users see it: owner/name.
-func (k lockKey) String() string { return strings.Replace(string(k), sep, "/", 1) }
+func (k lockKey) String() string {
+	switch owner, name, kind := k.parts(); kind {
+	case kindPool:
+		return "pool " + owner + "/" + name
+	case kindPattern:
+		return "pattern " + owner + "/" + name
+	default:
+		return owner + "/" + name
+	}
+}
+
+func sameLock(a, b *stored.LockName) bool {
+	return a.Name == b.Name && a.Owner == b.Owner && a.Kind == b.Kind
+}

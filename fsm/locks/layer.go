@@ -1,4 +1,4 @@
-// Package locks is the middle layer of the rules: grants, queues, fencing tokens, freezes and values.
+// Package locks is the middle layer of the rules: grants, queues, pools, fencing tokens, freezes and values.
 //
 // Its central type is the claim, which is what one acquire leads to: a wait, and then a hold. It asks
 // package objects who may act. Of a run it sees only a RunStatus, and it never changes one.
@@ -41,17 +41,22 @@ type View struct {
 	locks      state.Table[*stored.Lock]  // owner, name
 	queue      state.Table[*stored.Place] // owner, name, place
 	nested     state.Table[*stored.Ref]   // enclosing claim, waiting claim → nothing
-	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing
+	thaws      state.Table[*stored.Ref]   // time, owner, name → nothing; or time, claim → that reservation
 	byInstance state.Table[*stored.Ref]   // cell, instance, claim → nothing
 	usage      state.Table[*stored.Usage] // tenant
 	releasing  state.Table[*stored.Ref]   // owner, name, token of a releasing hold → nothing
 	frozen     state.Table[*stored.Ref]   // owner, name, "" → nothing
+	reserved   state.Table[*stored.Ref]   // owner, name, "" → nothing
 
 	values  state.Table[*stored.Value]        // owner, name
 	written state.Table[*stored.WrittenValue] // tenant, revision
 
 	storedUnsettled state.Table[*stored.Ref] // chore, number → lock
-	edges           waitEdges
+
+	// These are kept in memory only.
+	edges    waitEdges
+	pools    map[string]map[string]*poolQueue // by owner and name
+	patterns map[string]*patternSet           // by owner
 }
 
 // Writer applies this layer's commands. Call Settle after each command, and TakeEvents after each entry.
@@ -77,12 +82,28 @@ func New(s *state.Store, tx *txn.Tx, below *objects.Writer, log *journal.Log, ru
 		usage:      state.NewTable[stored.Usage](s, "usage"),
 		releasing:  state.NewTable[stored.Ref](s, "releasing"),
 		frozen:     state.NewTable[stored.Ref](s, "frozen"),
+		reserved:   state.NewTable[stored.Ref](s, "reserved"),
 
 		values:  state.NewTable[stored.Value](s, "values").CachedIfLarge(),
 		written: state.NewTable[stored.WrittenValue](s, "written_values").CachedIfLarge(),
 
 		storedUnsettled: state.NewTable[stored.Ref](s, "unsettled"),
 	}}
+}
+
+// Load builds what is kept in memory, after a start or a restore.
+func (w *Writer) Load() {
+	w.edges, w.pools = waitEdges{}, map[string]map[string]*poolQueue{}
+	w.loadAllPatterns()
+	for _, place := range w.queue.Scan("", "") {
+		if place.Secondary {
+			continue
+		}
+		c := w.mustClaim(ClaimKey(place.Claim))
+		if w.edges.add(c, 1); waitsForPool(c.Claim) {
+			w.joinPool(c)
+		}
+	}
 }
 
 // TakeEvents lends the events since its last call to use, which must not keep the slice.

@@ -9,6 +9,7 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
+	"github.com/varroa-fleet/recorder/internal/object/glob"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -46,8 +47,9 @@ type Entry struct {
 // in that order.
 const (
 	// markSearch has the place up to which the queue has no waiter in sight.
-	markSearch = "b"
-	markFreeze = "f"
+	markSearch      = "b"
+	markFreeze      = "f"
+	markReservation = "g"
 	// markHolder has a holder's token.
 	markHolder = "h"
 	// markWaiter has a waiter's place, and then its position.
@@ -76,23 +78,34 @@ type lockLister struct {
 // List returns a page, and the cursor of the next, or "" after the last. That cursor may name a
 // lock that is out of sight. A page is one step of reading, so a narrow filter gives short and empty ones.
 func (v *View) List(sight *Sight, q Query) (entries []Entry, next string) {
-	prefix := ""
-	if q.Owner != "" {
-		prefix = q.Owner + sep + q.Name
-	}
 	l := &lockLister{View: v, Query: q, sight: sight, step: v.tx.BeginRead()}
 	if parts := strings.SplitN(q.After, sep, 3); len(parts) == 3 {
 		l.lock, l.mark = lockKey(parts[0]+sep+parts[1]), parts[2]
 	}
-	for key := range l.candidates(prefix, string(l.lock)) {
-		if q.Owner != "" && q.Name != "" && key != prefix {
-			break
-		}
-		if l.spent() || !l.consider(lockKey(key)) {
-			return l.entries, queuePrefix(l.lock) + l.mark
+	for _, prefix := range q.prefixes() {
+		exact := q.Owner != "" && q.Name != "" && lockKey(prefix).kind() != kindPattern
+		for key := range l.candidates(prefix, string(l.lock)) {
+			if exact && key != prefix {
+				break
+			}
+			if l.spent() || !l.consider(lockKey(key)) {
+				return l.entries, queuePrefix(l.lock) + l.mark
+			}
 		}
 	}
 	return l.entries, ""
+}
+
+// prefixes returns, in order, what the keys that a query can match begin with.
+func (q Query) prefixes() []string {
+	switch owner := q.Owner + sep; {
+	case q.Owner == "":
+		return []string{""}
+	case q.Name == "":
+		return []string{owner}
+	default:
+		return []string{owner + patternMark, owner + poolMark + q.Name, owner + q.Name}
+	}
 }
 
 // spent reports whether the page must end for its work. It always gets somewhere first.
@@ -117,6 +130,8 @@ func (l *lockLister) candidates(prefix, from string) iter.Seq[string] {
 		return locksIn(l.releasing, prefix, from)
 	case pb.LockState_LOCK_STATE_FROZEN:
 		return locksIn(l.frozen, prefix, from)
+	case pb.LockState_LOCK_STATE_RESERVED:
+		return locksIn(l.reserved, prefix, from)
 	default:
 		return l.locks.Keys(prefix, from)
 	}
@@ -142,8 +157,8 @@ func (l *lockLister) consider(key lockKey) bool {
 		lock := lockEdit{name: key, Lock: l.locks.Get(string(key))}
 		l.step.Keys(2 + len(lock.Holders) + len(lock.Levels))
 		l.step.Rows(txn.RowsOf(lock.SizeVT()) - 1)
-		// Only on request, or an owner could fill anyone's list by exporting to them.
-		l.imported = (l.Owner != "" || l.Name != "") && l.Imports(l.sight, key.owner()).Has(key.lock().Name, l.tx.Spend)
+		name := ImportedAs(key.lock(), l.Owner, l.Name)
+		l.imported = name != "" && l.Imports(l.sight, key.owner()).Has(name, l.tx.Spend)
 		matches, known := l.inState(lock)
 		if !known || matches && !l.list(lock) {
 			return false
@@ -153,9 +168,25 @@ func (l *lockLister) consider(key lockKey) bool {
 	return true
 }
 
+// ImportedAs returns the lock that a caller must import to see something of a row, or "" if that would not do. The
+// caller's list or watch asks for an owner and a name, either of which may be empty. With neither, it gets no such
+// rows, or an owner could fill anyone's list by exporting to them.
+func ImportedAs(row *stored.LockName, owner, name string) string {
+	switch {
+	case row.Kind == kindPattern:
+		return name
+	case row.Kind == kindPool, owner == "" && name == "":
+		return ""
+	}
+	return row.Name
+}
+
 func (l *lockLister) named(key lockKey) bool {
-	owner, name, _ := strings.Cut(string(key), sep)
-	if l.Name != "" && name != l.Name {
+	owner, name, kind := key.parts()
+	if kind == kindPattern {
+		l.step.Rows(len(name) * len(l.Name) / glob.StepsPerRow)
+	}
+	if l.Name != "" && name != l.Name && (kind != kindPattern || !glob.Match(name, l.Name)) {
 		return false
 	}
 	l.scratch = append(append(append(l.scratch[:0], owner...), '/'), name...)
@@ -178,6 +209,8 @@ func (l *lockLister) inState(lock lockEdit) (matches, known bool) {
 		return true, true
 	case pb.LockState_LOCK_STATE_FROZEN:
 		return l.imported || l.sight.Sees(lock.name.owner(), ""), true
+	case pb.LockState_LOCK_STATE_RESERVED:
+		return l.imported || l.sees(lock.name, lock.Reservation.GetClaim()), true
 	case pb.LockState_LOCK_STATE_WAITING:
 		return l.findWaiter(lock)
 	default:
@@ -260,6 +293,9 @@ func (l *lockLister) list(lock lockEdit) bool {
 	if lock.Freeze != nil && !l.visit(lock.name, markFreeze, Entry{Lock: name, Freeze: lock.Freeze}, "") {
 		return false
 	}
+	if r := lock.Reservation; r != nil && !l.visit(lock.name, markReservation, Entry{Lock: name}, r.Claim) {
+		return false
+	}
 	for _, holder := range lock.Holders {
 		if !l.visit(lock.name, markHolder+state.Number(holder.Token), Entry{Lock: name}, holder.Claim) {
 			return false
@@ -274,16 +310,6 @@ func (l *lockLister) list(lock lockEdit) bool {
 		}
 	}
 	return true
-}
-
-func (l *lockLister) others(e Entry) (locks []*stored.LockName) {
-	for _, lock := range e.Claim.Locks {
-		same := lock.Owner == e.Lock.Owner && lock.Name == e.Lock.Name
-		if !same && l.sight.Sees(lock.Owner, e.Claim.Caller.Tenant) {
-			locks = append(locks, lock)
-		}
-	}
-	return locks
 }
 
 // visit adds an entry, with the claim of the key if there is one, if it is in sight. It reports
@@ -303,7 +329,7 @@ func (l *lockLister) visit(lock lockKey, mark string, entry Entry, claim string)
 	}
 	if claim != "" {
 		entry.Claim, entry.Redacted = l.mustClaim(ClaimKey(claim)).Claim, hidden
-		entry.Also = l.others(entry)
+		entry.Also = l.sight.others(entry)
 	}
 	l.step.Row(entry.Claim.SizeVT())
 	entry.Cursor = queuePrefix(lock) + mark

@@ -20,15 +20,16 @@ func (v *View) editLock(name lockKey) lockEdit {
 		return lockEdit{name: name, Lock: &stored.Lock{}, absent: true}
 	}
 	return lockEdit{name: name, Lock: &stored.Lock{
-		Holders:    row.Holders,
-		Waiters:    row.Waiters,
-		QueueStart: row.QueueStart,
-		Levels:     row.Levels,
-		HeldShared: row.HeldShared,
-		HeldLimit:  row.HeldLimit,
-		Limit:      row.Limit,
-		Counted:    row.Counted,
-		Freeze:     row.Freeze,
+		Holders:     row.Holders,
+		Waiters:     row.Waiters,
+		QueueStart:  row.QueueStart,
+		Levels:      row.Levels,
+		HeldShared:  row.HeldShared,
+		HeldLimit:   row.HeldLimit,
+		Limit:       row.Limit,
+		Counted:     row.Counted,
+		Freeze:      row.Freeze,
+		Reservation: row.Reservation,
 	}}
 }
 
@@ -41,9 +42,12 @@ func (v *View) editLocks(claim *stored.Claim) []lockEdit {
 }
 
 func (w *Writer) saveLock(lock lockEdit) {
-	w.tx.Spend(1 + (len(lock.Holders)+len(lock.Levels))/256)
+	w.tx.Spend(1 + (len(lock.Holders)+len(lock.Levels))/256 + len(lock.Reservation.GetGuests())/16)
+	if q, member := w.indexOfMember(lock.name); q != nil && q.built {
+		q.follow(member, lock)
+	}
 	switch {
-	case len(lock.Holders) == 0 && lock.Waiters == 0 && lock.Freeze == nil:
+	case len(lock.Holders) == 0 && lock.Waiters == 0 && lock.Freeze == nil && lock.Reservation == nil:
 		w.locks.Delete(string(lock.name))
 	case lock.absent:
 		w.locks.Insert(string(lock.name), lock.Lock)
@@ -52,7 +56,14 @@ func (w *Writer) saveLock(lock lockEdit) {
 	}
 }
 
-func (l lockEdit) addHolder(c KeyedClaim) {
+func (l lockEdit) heldAlone() bool { return len(l.Holders) > 0 && !l.HeldShared && l.HeldLimit == 0 }
+
+// seat gives a lock to a claim that has been granted. The caller saves the lock.
+func (w *Writer) seat(l lockEdit, c KeyedClaim) {
+	if Reserves(c.Claim) {
+		w.reserve(l, c)
+		return
+	}
 	l.Holders = append(slices.Clip(l.Holders), &stored.Holder{Token: c.Token, Claim: string(c.Key)})
 	l.HeldShared, l.HeldLimit = c.Shared, c.Limit
 }
@@ -83,15 +94,27 @@ func hasRoom(lock *stored.Lock, holders int, claim *stored.Claim) bool {
 // nor one on several locks can starve. All queues share one order, so the first of all waiters is
 // first in each of its queues, and claims on several locks cannot block each other in a circle.
 func (v *View) grantable(claim *stored.Claim, locks []lockEdit) bool {
-	for _, lock := range locks {
-		if lock.Freeze != nil || !hasRoom(lock.Lock, len(lock.Holders), claim) {
-			return false
-		}
-		if lock.Waiters > 0 {
-			if first, _ := v.firstWaiter(lock); first < sortKey(claim) {
-				return false
-			}
-		}
+	return !slices.ContainsFunc(locks, func(lock lockEdit) bool { return !v.admits(lock, claim) })
+}
+
+// admits is grantable for one lock.
+func (v *View) admits(lock lockEdit, claim *stored.Claim) bool {
+	switch {
+	case lock.Freeze != nil, v.patternFreeze(lock.name).Lock != nil:
+		return false
+	case lock.Reservation != nil:
+		return lock.letsIn(claim)
+	case !hasRoom(lock.Lock, len(lock.Holders), claim):
+		return false
 	}
-	return true
+	return !v.behindAnother(lock, claim) && !v.promised(lock.name, claim)
+}
+
+// behindAnother reports whether a lock's queue has a waiter ahead of a claim.
+func (v *View) behindAnother(lock lockEdit, claim *stored.Claim) bool {
+	if lock.Waiters == 0 {
+		return false
+	}
+	first, _ := v.firstWaiter(lock)
+	return first < sortKey(claim)
 }

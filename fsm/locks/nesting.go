@@ -83,21 +83,11 @@ func checkCovers(outer, inner *stored.Claim, name lockKey) *pb.Refusal {
 	}
 	return refusal.New(pb.Code_CODE_DEADLOCK,
 		"run %s holds %s as %s further out, and would wait for itself to take it as %s; take it as %[4]s from the start",
-		inner.Run, name, describeMode(outer), describeMode(inner))
+		inner.Run, name, modeName(modeOf(outer)), modeName(modeOf(inner)))
 }
 
 // alone reports whether a claim shares its locks with no one.
 func alone(claim *stored.Claim) bool { return !claim.Shared && claim.Limit <= 1 }
-
-func describeMode(claim *stored.Claim) string {
-	switch {
-	case claim.Limit != 0:
-		return "counted"
-	case claim.Shared:
-		return "shared"
-	}
-	return "exclusive"
-}
 
 func nestedPrefix(parent ClaimKey) string { return string(parent) + sep }
 

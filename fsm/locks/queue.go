@@ -57,12 +57,20 @@ func (w *Writer) enqueue(lock lockEdit, c KeyedClaim, secondary bool) {
 	}
 	lock.count(c.Priority, 1)
 	w.queue.Insert(queuePrefix(lock.name)+place, &stored.Place{Claim: string(c.Key), Secondary: secondary})
+	lock.setGuest(c, true)
+	if waitsForPool(c.Claim) {
+		w.joinPool(c)
+	}
 }
 
 // dequeue takes a claim out of a lock's queue. The caller saves the lock.
-func (w *Writer) dequeue(lock lockEdit, claim *stored.Claim) {
-	w.queue.Delete(queuePrefix(lock.name) + sortKey(claim))
-	lock.count(claim.Priority, -1)
+func (w *Writer) dequeue(lock lockEdit, c KeyedClaim) {
+	w.queue.Delete(queuePrefix(lock.name) + sortKey(c.Claim))
+	lock.count(c.Priority, -1)
+	lock.setGuest(c, false)
+	if waitsForPool(c.Claim) {
+		w.leavePool(lock, c.Claim)
+	}
 	if lock.Waiters == 0 {
 		lock.QueueStart = nil
 	}

@@ -52,10 +52,12 @@ func (w *Writer) WalkRun(chore *stored.Chore, run, tenant string, visit func(Key
 	return txn.Walk(w.tx, w.claims, runPrefix(run, tenant), chore, func(key string) { visit(w.lookAt(ClaimKey(key))) })
 }
 
-// Block makes a hold releasing, and reports whether it was held.
+// Block makes a hold releasing, and reports whether it was held. A reservation has no work under it, and ends.
 func (w *Writer) Block(c KeyedClaim) bool {
-	if c.State == claimHeld {
-		w.advance(c.Key, c.Claim, claimReleasing, c.Token)
+	if Reserves(c.Claim) {
+		w.end(c.Key, c.Claim, stored.Ending_ENDING_RUN_ENDED)
+	} else if c.State == claimHeld {
+		w.block(c.Key, c.Claim)
 	}
 	return c.State == claimHeld
 }

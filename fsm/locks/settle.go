@@ -2,6 +2,7 @@ package locks
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
@@ -16,6 +17,9 @@ import (
 func (w *Writer) unsettle(lock lockEdit) {
 	if lock.Waiters > 0 {
 		w.unsettled = append(w.unsettled, lock.name)
+	}
+	if q, _ := w.waitedPool(lock.name); q != nil && len(lock.Holders) == 0 {
+		w.unsettled = append(w.unsettled, q.name)
 	}
 }
 
@@ -47,37 +51,44 @@ func (w *Writer) SettleStored(key string) (done bool) {
 	})
 }
 
-// grantNext grants a lock's first waiter if it can, or drops it if it may no longer have the lock.
+// grantNext grants the next waiter for a lock or a pool if it can, or drops it if it may no longer have its locks.
 // Either unsettles that waiter's locks again, for the next in line.
 func (w *Writer) grantNext(name lockKey) {
 	w.tx.Spend(1)
-	lock := w.editLock(name)
-	heldAlone := len(lock.Holders) > 0 && !lock.HeldShared && lock.HeldLimit == 0
-	if lock.Waiters == 0 || heldAlone || w.CheckGranting() != nil {
+	next, locks := w.nextFor(w.editLock(name))
+	if locks == nil {
 		return
 	}
-	place, key := w.firstWaiter(lock)
-	first := w.lookAt(key)
-	locks := w.editLocks(first.Claim)
-	if !w.grantable(first.Claim, locks) {
-		return
+	if w.outlivesRun(next.Claim) {
+		w.end(next.Key, next.Claim, stored.Ending_ENDING_RUN_ENDED)
+	} else if r := w.checkLocks(next.Caller, locks...); r != nil {
+		w.end(next.Key, next.Claim, endingFor(r))
+	} else {
+		w.grant(next, locks)
 	}
-	if w.outlivesRun(first.Claim) {
-		w.end(key, first.Claim, stored.Ending_ENDING_RUN_ENDED)
-		return
+}
+
+// nextFor returns the waiter whose turn it is, and the locks that it can have now, or nil.
+func (v *View) nextFor(lock lockEdit) (next KeyedClaim, locks []*stored.LockName) {
+	if lock.Waiters == 0 || lock.heldAlone() || v.CheckGranting() != nil {
+		return next, nil
 	}
-	if r := w.checkLocks(first.Caller, first.Locks...); r != nil {
-		w.end(key, first.Claim, endingFor(r))
-		return
+	var key ClaimKey
+	switch {
+	case lock.name.kind() == kindPool:
+		key, locks = v.nextInPool(v.queueOf(lock.name))
+	case lock.Reservation == nil:
+		_, key = v.firstWaiter(lock)
+	case len(lock.Reservation.Guests) > 0:
+		key = ClaimKey(lock.Reservation.Guests[0].Claim)
 	}
-	granted := w.advance(key, first.Claim, claimHeld, w.nextToken())
-	for _, lock := range locks {
-		lock.QueueStart = []byte(place)
-		w.dequeue(lock, first.Claim)
-		lock.addHolder(granted)
-		w.saveLock(lock)
-		w.unsettle(lock)
+	if key == "" {
+		return next, nil
 	}
+	if next = v.lookAt(key); locks == nil && v.grantable(next.Claim, v.editLocks(next.Claim)) {
+		locks = next.Locks
+	}
+	return next, locks
 }
 
 func endingFor(r *pb.Refusal) stored.Ending {
@@ -87,10 +98,18 @@ func endingFor(r *pb.Refusal) stored.Ending {
 	return stored.Ending_ENDING_DISPLACED
 }
 
-// DropRevoked drops the waiters on an owner's locks whose tenants have lost the export.
+// DropRevoked drops the waiters on an owner's locks whose tenants have lost the export, and those for which a
+// pool has too few members left.
 func (w *Writer) DropRevoked(chore *stored.Chore, owner string) (done bool) {
 	return txn.Walk(w.tx, w.queue, owner+sep, chore, func(place string) {
 		key := ClaimKey(w.queue.Get(place).Claim)
+		if strings.HasPrefix(place, owner+sep+poolMark) {
+			c := w.lookAt(key)
+			if how, over := w.poolEnding(c.Claim); over {
+				w.end(key, c.Claim, how)
+			}
+			return
+		}
 		if key.Tenant() == owner {
 			return
 		}
@@ -104,9 +123,9 @@ func (w *Writer) DropRevoked(chore *stored.Chore, owner string) (done bool) {
 	})
 }
 
-// WakeQueues unsettles each lock that has waiters.
-func (w *Writer) WakeQueues(chore *stored.Chore) (done bool) {
-	return txn.Walk(w.tx, w.queue, "", chore, func(place string) {
+// WakeQueues unsettles each lock and pool that has waiters, and whose key has a prefix.
+func (w *Writer) WakeQueues(chore *stored.Chore, prefix string) (done bool) {
+	return txn.Walk(w.tx, w.queue, prefix, chore, func(place string) {
 		name := w.queue.NextGroup("", place, 2)
 		w.unsettled, chore.From = append(w.unsettled, lockKey(name)), []byte(state.Past(name))
 	})

@@ -13,11 +13,20 @@ func (v *View) weight(c KeyedClaim) uint64 {
 	if v.tx.Format() < format.Second {
 		return 0
 	}
+	if c.Weight != 0 {
+		return uint64(c.Weight)
+	}
 	const rowOverhead = 64
 	entry := len(c.Key) + rowOverhead
 	bytes := entry + len(c.Note) + len(c.Caller.Job) + c.Terms.GetHolder().SizeVT()
 	for _, lock := range c.Locks {
 		bytes += entry + 3*(len(lock.Owner)+len(lock.Name))
+	}
+	if c.Pool != "" {
+		bytes += quantityOf(c.Claim)*(entry+3*(len(c.Locks[0].Owner)+rowOverhead)) + 3*len(classKey(c.Claim))
+	}
+	if Reserves(c.Claim) {
+		bytes += 2*entry + limits.Note // an extension may bring another note
 	}
 	for _, parent := range c.Parents {
 		bytes += entry + 3*len(parent)

@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
@@ -42,7 +41,7 @@ func (v *View) FindWriter(caller *stored.Caller, op *stored.SetValue) (KeyedClai
 	}
 	if !alone(hold.Claim) {
 		return KeyedClaim{}, refusal.New(pb.Code_CODE_LOCK_LOST,
-			"the hold on %s is %s, and only an exclusive holder may set its value", name, describeMode(hold.Claim))
+			"the hold on %s is %s, and only an exclusive holder may set its value", name, modeName(modeOf(hold.Claim)))
 	}
 	return hold, nil
 }
@@ -75,15 +74,13 @@ func (w *Writer) SetValue(caller *stored.Caller, op *stored.SetValue) (*stored.R
 		next.Leads |= bit
 		w.claims.Put(string(hold.Key), next)
 	}
-	record := w.recordOf(hold.Claim)
-	record.Kind, record.Owner, record.Name = journal.ValueSet, op.Lock.Owner, op.Lock.Name
-	w.journal.Append(&record)
+	w.journalEach(journal.ValueSet, w.recordOf(hold.Claim), op.Lock)
 	w.keepWritten(caller.Tenant, op.Value)
 	return &stored.Receipt{Changed: true}, nil
 }
 
 func leadBit(claim *stored.Claim, lock *stored.LockName) uint32 {
-	return 1 << slices.IndexFunc(claim.Locks, func(l *stored.LockName) bool { return keyOfLock(l) == keyOfLock(lock) })
+	return 1 << slices.IndexFunc(claim.Locks, func(l *stored.LockName) bool { return sameLock(l, lock) })
 }
 
 func valueBytes(name lockKey, value *stored.Value) int64 {
@@ -138,7 +135,7 @@ func (v *View) Written(tenant string, revision uint64) (text string, kept bool) 
 
 // Value returns a lock's value or nil, and the token of its leader or 0.
 func (v *View) Value(caller *stored.Caller, lock *stored.LockName) (value *stored.Value, leader uint64, r *pb.Refusal) {
-	if r := v.checkValueReader(caller, lock); r != nil {
+	if r := v.checkReader(caller, lock, "read a lock's value"); r != nil {
 		return nil, 0, r
 	}
 	name := string(keyOfLock(lock))
@@ -151,22 +148,6 @@ func (v *View) Value(caller *stored.Caller, lock *stored.LockName) (value *store
 	value = v.values.Get(name)
 	v.tx.Spend(txn.RowsOf(len(value.GetText())))
 	return value, leader, nil
-}
-
-// checkValueReader passes whoever may take the lock as the tenant that it names, and a user who may read it.
-func (v *View) checkValueReader(caller *stored.Caller, lock *stored.LockName) (r *pb.Refusal) {
-	const act = "read a lock's value"
-	if caller.Tenant != "" || caller.Cell != "" {
-		r = v.checkLocksFor(caller, access.LocksRead|access.LocksAcquire, act, lock)
-		if r == nil || caller.Identity == nil || caller.Cell != "" {
-			return r
-		}
-	}
-	sight, blind := v.Sight(caller)
-	if blind == nil && (sight.Sees(lock.Owner, lock.Owner) || v.Imports(sight, lock.Owner).Has(lock.Name, v.tx.Spend)) {
-		return nil
-	}
-	return refusal.First(r, access.Denied(caller, act, "%s on its owner, or on a tenant that imports it", access.LocksRead))
 }
 
 // ListedValue is a value with its lock.

@@ -46,16 +46,6 @@ func (e *waitEdges) each(from string, visit func(lockKey) bool) {
 	})
 }
 
-// Load builds what is kept in memory, after a start or a restore.
-func (w *Writer) Load() {
-	w.edges = waitEdges{}
-	for _, place := range w.queue.Scan("", "") {
-		if !place.Secondary {
-			w.edges.add(w.mustClaim(ClaimKey(place.Claim)), 1)
-		}
-	}
-}
-
 // mayLeadBack reports false if no chain of waits can lead from a new wait back to itself. All queues share one
 // order, so such a chain has a nested wait in it. It ends at a hold that the newcomer is nested in, or in a queue
 // in which the newcomer passes someone.
@@ -77,15 +67,32 @@ func (v *View) mayLeadBack(c KeyedClaim, passes bool) bool {
 			return steps <= MaxWaitRows
 		}
 	}
+	// The newcomer may pass someone in its own queues, or in those of their pools.
+	var near []lockKey
 	for _, lock := range c.Locks {
-		reach(false)(keyOfLock(lock))
+		name := keyOfLock(lock)
+		near = append(near, name)
+		if q, _ := v.waitedPool(name); q != nil {
+			near = append(near, q.name)
+		}
+		reach(false)(name)
 	}
 	for i := 0; i < len(stops); i++ { //nolint:intrange // the list grows meanwhile
 		at := stops[i]
-		if steps > MaxWaitRows || passes && at.nested && hasLock(c.Locks, at.lock.lock()) {
+		if steps > MaxWaitRows || passes && at.nested && slices.Contains(near, at.lock) {
 			return true
 		}
 		v.edges.each(string(at.lock), reach(at.nested))
+		// A pool's waiters and those of its members wait for each other.
+		if q, _ := v.contestedPool(at.lock, near[0]); q != nil {
+			reach(at.nested)(q.name)
+		}
+		if at.lock.kind() == kindPool {
+			q := v.queueOf(at.lock)
+			for member := range q.inUse().All() {
+				reach(at.nested)(keyOfLock(q.pool.Lock(member)))
+			}
+		}
 		for _, holder := range v.locks.Get(string(at.lock)).GetHolders() {
 			if _, encloses := slices.BinarySearch(c.Parents, holder.Claim); encloses {
 				return true

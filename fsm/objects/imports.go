@@ -41,6 +41,9 @@ func (v *View) Imports(owner string, ours func(tenant string) bool) Imports {
 	return imports
 }
 
+// Tenants returns the importers.
+func (i Imports) Tenants() []string { return i.tenants }
+
 // Has reports whether the owner's lock of a name is among the imports, and passes its work to spend.
 func (i Imports) Has(name string, spend func(rows int)) bool {
 	return slices.ContainsFunc(i.tenants, func(tenant string) bool {

@@ -27,7 +27,8 @@ type View struct {
 
 	// These are derived from the tables.
 	exportIndexes *exportIndexes
-	namesakes     *btree.Set[string] // a name that is exported as it is, its owner
+	namesakes     *btree.Set[string]             // a name that is exported as it is, its owner
+	rules         *btree.Map[string, *lockRules] // by owner
 	policy        *access.Policy
 	cellConfigs   map[string]*CellConfig
 	// accessChanges is not the same on each replica.
@@ -60,12 +61,13 @@ func New(s *state.Store, tx *txn.Tx) *Writer {
 func (w *Writer) DropCaches() {
 	w.exportIndexes = &exportIndexes{byOwner: map[string]*list.Element{}}
 	w.policy, w.cellConfigs = access.NewPolicy(), map[string]*CellConfig{}
-	w.namesakes = &btree.Set[string]{}
+	w.namesakes, w.rules = &btree.Set[string]{}, &btree.Map[string, *lockRules]{}
 	w.accessChanges++
 	for _, kind := range object.Kinds() {
 		for _, o := range w.table(stored.Kind(kind)).Scan("", "") {
 			if kind == pb.Kind_KIND_TEAM {
 				w.indexNames(access.Change{After: o})
+				w.indexRules(access.Change{After: o})
 			} else {
 				w.policy.Update(access.Change{After: o})
 			}

@@ -46,7 +46,11 @@ type Changed struct {
 	Kind    stored.Kind
 	Name    string
 	Deleted bool
+	// Pools means that it is a Team that has pools, or had some.
+	Pools bool
 }
+
+func hasPools(o *stored.Object) bool { return len(o.GetTeam().GetLocks().GetPools()) > 0 }
 
 func (v *View) table(of stored.Kind) state.Table[*stored.Object] {
 	table, known := v.byKind[of]
@@ -70,6 +74,7 @@ func (w *Writer) derive(changes ...access.Change) {
 		if key.Kind == stored.Kind_KIND_TEAM {
 			w.exportIndexes.drop(key.Name)
 			w.indexNames(c)
+			w.tx.Spend(w.indexRules(c))
 			continue
 		}
 		w.accessChanges++
@@ -129,7 +134,8 @@ func (w *Writer) Apply(caller *stored.Caller, op *stored.Apply) (*stored.Receipt
 			receipt.Changes[i] = stored.Change_CHANGE_CONFIGURED
 			w.auditObject(caller, o, "configured", op.Force)
 		}
-		written, changed = append(written, c), append(changed, Changed{Kind: kindOf(o), Name: o.Name})
+		written = append(written, c)
+		changed = append(changed, Changed{Kind: kindOf(o), Name: o.Name, Pools: hasPools(c.Before) || hasPools(o)})
 	}
 	w.derive(written...)
 	return receipt, changed, nil
@@ -206,7 +212,7 @@ func (w *Writer) Delete(caller *stored.Caller, op *stored.Delete) []Changed {
 	w.tx.Spend(rowsOf(old))
 	w.derive(access.Change{Before: old})
 	w.auditObject(caller, old, "deleted", op.Force)
-	return []Changed{{Kind: op.Kind, Name: op.Name, Deleted: true}}
+	return []Changed{{Kind: op.Kind, Name: op.Name, Deleted: true, Pools: hasPools(old)}}
 }
 
 // CheckSetStatus requires the permission to write each kind on the whole fleet.

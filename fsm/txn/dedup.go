@@ -67,6 +67,10 @@ func (e Ending) Refusal(name string) *pb.Refusal {
 		code = pb.Code_CODE_RUN_ENDED
 	case Ending(stored.Ending_ENDING_REVOKED):
 		code = pb.Code_CODE_CROSS_TENANT
+	case Ending(stored.Ending_ENDING_TOO_FEW):
+		code = pb.Code_CODE_INVALID_ARGUMENT
+	case Ending(stored.Ending_ENDING_DEADLOCK):
+		code = pb.Code_CODE_DEADLOCK
 	}
 	r := refusal.New(code, "the request for %s is over: %s", name, refusal.Ended(e.Public()))
 	r.Ending = e.Public()

@@ -124,12 +124,31 @@ func CheckTenant(c *pb.Caller) *pb.Refusal {
 
 // CheckLock checks a lock's name, and then its owner.
 func CheckLock(lock *pb.LockName) *pb.Refusal {
-	return refusal.First(CheckLockName(lock.GetName()), CheckOptional("owner", lock.GetOwner(), Name))
+	return CheckLockOr(pb.LockKind_LOCK_KIND_UNSPECIFIED, lock)
+}
+
+// CheckLockOr is CheckLock for a call that also takes a pool, or a pattern.
+func CheckLockOr(kind pb.LockKind, lock *pb.LockName) *pb.Refusal {
+	r := refusal.First(CheckLockName(lock.GetName()), CheckOptional("owner", lock.GetOwner(), Name))
+	switch given := lock.GetKind(); {
+	case r != nil, given == pb.LockKind_LOCK_KIND_UNSPECIFIED:
+		return r
+	case given != kind:
+		return refusal.Invalid("this call takes no name of the kind %s", given)
+	case given == pb.LockKind_LOCK_KIND_PATTERN:
+		return CheckLine("pattern", lock.Name, Pattern)
+	}
+	return nil
+}
+
+// CheckLockOrPool is CheckLock for a name that may be a pool's.
+func CheckLockOrPool(lock *pb.LockName) *pb.Refusal {
+	return CheckLockOr(pb.LockKind_LOCK_KIND_POOL, lock)
 }
 
 // CheckHold checks the form of a hold.
 func CheckHold(hold *pb.Hold) *pb.Refusal {
-	if r := refusal.First(CheckLock(hold.GetLock()), CheckLine("run id", hold.GetRun(), Name)); r != nil {
+	if r := refusal.First(CheckLockOrPool(hold.GetLock()), CheckLine("run id", hold.GetRun(), Name)); r != nil {
 		return r
 	}
 	if hold.GetToken() == 0 {
@@ -146,7 +165,7 @@ func CheckRenewed(hold *pb.Hold) *pb.Refusal {
 	case hold.Token != 0:
 		return refusal.Invalid("a hold is named by its token or by its key, not by both")
 	}
-	return refusal.First(CheckLock(hold.Lock), CheckLine("run id", hold.Run, Name), CheckLine("key", hold.Key, Name))
+	return refusal.First(CheckLockOrPool(hold.Lock), CheckLine("run id", hold.Run, Name), CheckLine("key", hold.Key, Name))
 }
 
 // CheckHolder checks what a caller says of itself. It may be nil.
@@ -182,7 +201,7 @@ func CheckValue(value string) *pb.Refusal {
 
 // CheckAcquire checks the form of all of an acquire but its key and its lease.
 func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
-	r := CheckLock(req.GetLock())
+	r := CheckLockOrPool(req.GetLock())
 	for _, lock := range req.GetAlso() {
 		r = refusal.First(r, CheckLock(lock))
 	}
@@ -201,6 +220,8 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 		r = refusal.Invalid("a hold is either shared or counted; leave out shared, or the limit")
 	case req.Limit > Holders:
 		r = refusal.Invalid("a lock's limit must be from 1 to %d holders", Holders)
+	default:
+		r = refusal.First(checkPoolTerms(req), checkLengths(req))
 	}
 	for _, hold := range req.GetWithin() {
 		r = refusal.First(r, CheckHold(hold))

@@ -36,6 +36,8 @@ func StampCall(call *pb.Call, peer *pb.Identity) *pb.Refusal {
 	switch req := call.Request.(type) {
 	case *pb.Call_Acquire:
 		return StampRequest(req.Acquire, peer)
+	case *pb.Call_StrictAcquire:
+		return StampRequest(req.StrictAcquire, peer)
 	case *pb.Call_Renew:
 		return StampRequest(req.Renew, peer)
 	case *pb.Call_Withdraw:

@@ -107,7 +107,7 @@ func (s *session) checkRoom(call *pb.Call) *pb.Refusal {
 	switch {
 	case len(s.open) < most:
 		return nil
-	case most > maxOpenCalls || call.GetAcquire().GetQueued():
+	case most > maxOpenCalls || wire.AcquireOf(call).GetQueued():
 		// THROTTLED would say that the caller has no hold or wait.
 		return refusal.Unavailable(full, most)
 	}

@@ -67,7 +67,13 @@ func checkRun(run string) *pb.Refusal { return limits.CheckLine("run id", run, l
 
 // checkOwnedLock checks a lock of a call that need not act as a tenant, and so may lack an owner.
 func checkOwnedLock(lock *stored.LockName) *pb.Refusal {
-	return refusal.First(limits.CheckLockName(lock.Name), limits.CheckLine("lock's owner", lock.Owner, limits.Name))
+	return checkOwned(pb.LockKind_LOCK_KIND_UNSPECIFIED, lock)
+}
+
+// checkOwned is checkOwnedLock for a call that also takes a pool, or a pattern.
+func checkOwned(kind pb.LockKind, lock *stored.LockName) *pb.Refusal {
+	bare := &pb.LockName{Name: lock.Name, Kind: pb.LockKind(lock.Kind)}
+	return refusal.First(limits.CheckLockOr(kind, bare), limits.CheckLine("lock's owner", lock.Owner, limits.Name))
 }
 
 func storedCaller(c *pb.Caller) *stored.Caller {
@@ -82,7 +88,9 @@ func storedCaller(c *pb.Caller) *stored.Caller {
 }
 
 func storedLock(lock *pb.LockName, caller *pb.Caller) *stored.LockName {
-	return &stored.LockName{Owner: cmp.Or(lock.GetOwner(), caller.GetTenant()), Name: lock.GetName()}
+	return &stored.LockName{
+		Owner: cmp.Or(lock.GetOwner(), caller.GetTenant()), Name: lock.GetName(), Kind: stored.LockKind(lock.GetKind()),
+	}
 }
 
 func parsePage(p *pb.Page) (runs.Page, *pb.Refusal) {

@@ -10,8 +10,8 @@ import (
 )
 
 func (s *Server) Freeze(ctx context.Context, req *pb.FreezeRequest) (*pb.FreezeResponse, error) {
-	op := &stored.FreezeLock{Lock: storedLock(req.Lock, req.Caller), Reason: req.Reason}
-	r := refusal.First(checkOwnedLock(op.Lock), limits.CheckText("reason", req.Reason))
+	op := &stored.FreezeLock{Lock: storedLock(req.Lock, req.Caller), Reason: req.Reason, Force: req.Force}
+	r := refusal.First(checkOwned(pb.LockKind_LOCK_KIND_PATTERN, op.Lock), limits.CheckText("reason", req.Reason))
 	if req.Until != nil {
 		if op.Until = req.Until.AsTime().UnixMicro(); !req.Until.IsValid() || op.Until <= 0 {
 			r = refusal.Invalid("the end of the freeze is not a time between now and the year 9999")
@@ -28,7 +28,7 @@ func (s *Server) Freeze(ctx context.Context, req *pb.FreezeRequest) (*pb.FreezeR
 
 func (s *Server) Thaw(ctx context.Context, req *pb.ThawRequest) (*pb.ThawResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
-	if r := checkOwnedLock(lock); r != nil {
+	if r := checkOwned(pb.LockKind_LOCK_KIND_PATTERN, lock); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
@@ -39,7 +39,7 @@ func (s *Server) Thaw(ctx context.Context, req *pb.ThawRequest) (*pb.ThawRespons
 
 func (s *Server) DropWaiter(ctx context.Context, req *pb.DropWaiterRequest) (*pb.DropWaiterResponse, error) {
 	lock := storedLock(req.Lock, req.Caller)
-	r := refusal.First(checkOwnedLock(lock), checkRun(req.Run),
+	r := refusal.First(checkOwned(pb.LockKind_LOCK_KIND_POOL, lock), checkRun(req.Run),
 		limits.CheckOptional("holder's tenant", req.HolderTenant, limits.Name))
 	if req.Reason != "" {
 		r = refusal.First(r, limits.CheckText("reason", req.Reason))

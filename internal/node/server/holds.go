@@ -10,7 +10,6 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/node/server/lease"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/raftstore"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -74,8 +73,8 @@ func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold) *pb.
 		return &pb.Renewal{Refusal: r}
 	}
 	renewal := &pb.Renewal{}
-	lock, token := &stored.LockName{Owner: cmp.Or(hold.Lock.Owner, caller.Tenant), Name: hold.Lock.Name}, hold.Token
-	if hold.Key != "" || hold.Lock.Owner == "" {
+	lock, token := storedLock(hold.Lock, &pb.Caller{Tenant: caller.Tenant}), hold.Token
+	if hold.Key != "" || hold.Lock.Owner == "" || lock.Kind == stored.LockKind_LOCK_KIND_POOL {
 		if claim, meant := v.Locks.Find(named(caller.Tenant, hold)); meant != nil {
 			lock, token = meant, claim.Token
 			renewal.Hold = &pb.Hold{Lock: publicLock(lock), Run: hold.Run, Token: token}
@@ -86,20 +85,25 @@ func (l *leader) renewOne(v fsm.View, caller *stored.Caller, hold *pb.Hold) *pb.
 		r.Message = fmt.Sprintf("run %s does not hold %s/%s with that key: it is still waiting, or its hold is over",
 			hold.Run, lock.Owner, lock.Name)
 	}
-	var timer *lease.Lease
-	if r == nil {
-		timer, r = l.leases.extend(standing)
-	}
 	if r != nil {
 		return &pb.Renewal{Refusal: r}
 	}
-	timer.Unsent, timer.NeverRenewed, renewal.TtlMs = false, false, standing.Claim.TtlMs
+	// A client counts on a whole lease or on none. Even a refused renew shows that the holder is alive.
+	left, length := l.leases.leaseLeft(standing.Claim), ttlOf(standing.Claim)
+	if left < length {
+		renewal.Refusal, length = atMaxHold(standing.Claim, left), 0
+	}
+	timer, r := l.leases.extend(standing, length)
+	if r != nil {
+		return &pb.Renewal{Refusal: cmp.Or(renewal.Refusal, r)}
+	}
+	timer.Unsent, timer.NeverRenewed, renewal.TtlMs = false, false, uint32(length.Milliseconds())
 	return renewal
 }
 
 func named(tenant string, hold *pb.Hold) locks.Named {
 	return locks.Named{
-		Lock: &stored.LockName{Owner: hold.Lock.Owner, Name: hold.Lock.Name}, Tenant: tenant, Run: hold.Run,
+		Lock: storedLock(hold.Lock, nil), Tenant: tenant, Run: hold.Run,
 		Token: hold.Token, RequestID: hold.Key,
 	}
 }

@@ -59,8 +59,12 @@ func (m *leaseManager) adopt(key locks.ClaimKey, claim *stored.Claim, now time.D
 }
 
 // lapseMatters reports whether a claim needs a timer. An interrupted hold is renewed no more, but its lapse
-// may free it, or show that its holder has had the time to stop.
+// may free it, or show that its holder has had the time to stop. A reservation needs one only until its person
+// has heard of it.
 func lapseMatters(claim *stored.Claim) bool {
+	if locks.Reserves(claim) {
+		return claim.Token == 0
+	}
 	return claim.State != stored.ClaimState_CLAIM_STATE_RELEASING || claim.FreeOnExpiry || claim.Terms.GetAttended()
 }
 
@@ -93,7 +97,7 @@ func (m *leaseManager) observe(v fsm.View, events []locks.Event) {
 		if !e.Dequeued && !e.Passed {
 			continue
 		}
-		m.noteMoved(v, e.Claim)
+		m.noteMoved(v, e)
 		switch call := m.unpark(e.Key); {
 		case call == nil:
 		case more:
@@ -139,8 +143,28 @@ func (m *leaseManager) expire() {
 	})
 }
 
-// extend restarts the lease of a live claim whose caller is about to be answered.
-func (m *leaseManager) extend(standing locks.Standing) (*lease.Lease, *pb.Refusal) {
+// leaseLeft returns the longest lease that a claim may be promised now: its own, or less near the limit of a hold.
+func (m *leaseManager) leaseLeft(claim *stored.Claim) time.Duration {
+	if claim.Until == 0 || locks.Reserves(claim) {
+		return ttlOf(claim)
+	}
+	return min(ttlOf(claim), time.UnixMicro(claim.Until).Sub(m.leader.Clock.Now()).Truncate(time.Millisecond))
+}
+
+// atMaxHold refuses to extend a hold past its limit. Until that has come, the refusal is a temporary one, so that
+// a client of any version works on under its present lease, and stops before the end of that.
+func atMaxHold(claim *stored.Claim, left time.Duration) *pb.Refusal {
+	limit := time.Duration(claim.Until-claim.Granted) * time.Microsecond
+	r := refusal.Throttled(left, "the hold may last %s (maxHold), so its present lease is its last", limit)
+	if left <= 0 {
+		r = refusal.New(pb.Code_CODE_LOCK_LOST, "the hold has reached its limit of %s (maxHold)", limit)
+	}
+	r.Ending, r.ClaimRemains = pb.Ending_ENDING_MAX_HOLD, true
+	return r
+}
+
+// extend restarts the lease of a live claim whose caller is about to be answered, for the length given.
+func (m *leaseManager) extend(standing locks.Standing, length time.Duration) (*lease.Lease, *pb.Refusal) {
 	// Only the leader that made a grant may send it, because only that one tracks whether it was sent.
 	if m.closed || !m.leader.term.Current() {
 		return nil, storeRefusal(raftstore.ErrNotLeader)
@@ -150,7 +174,7 @@ func (m *leaseManager) extend(standing locks.Standing) (*lease.Lease, *pb.Refusa
 	}
 	now := m.now()
 	l := m.adopt(standing.Key, standing.Claim, now)
-	if !l.Renew(now) {
+	if !l.Renew(now, length) {
 		// Not LOCK_LOST yet: if the leader falls before the lapse commits, the lease lives on.
 		return nil, refusal.Unavailable("the lease is lapsing")
 	}

@@ -89,14 +89,21 @@ func (s *Server) readInSight(
 }
 
 func publicLock(lock *stored.LockName) *pb.LockName {
-	return &pb.LockName{Owner: lock.Owner, Name: lock.Name}
+	return &pb.LockName{Owner: lock.Owner, Name: lock.Name, Kind: pb.LockKind(lock.Kind)}
+}
+
+// markReserved gives a reservation that has been granted its own state.
+func markReserved(e *pb.LockEntry) {
+	if e.State == pb.LockState_LOCK_STATE_HELD && e.Terms.GetReserveMs() != 0 {
+		e.State = pb.LockState_LOCK_STATE_RESERVED
+	}
 }
 
 // redacted returns what an importer may know of another tenant's hold.
 func redacted(e *pb.LockEntry) *pb.LockEntry {
 	return &pb.LockEntry{
 		Lock: e.Lock, State: e.State, Tenant: e.Tenant, Token: e.Token, Since: e.Since, Shared: e.Shared, Limit: e.Limit,
-		Redacted: true,
+		Until: e.Until, Redacted: true,
 	}
 }
 
@@ -127,7 +134,11 @@ func publicEntry(entry locks.Entry) *pb.LockEntry {
 		Note:         claim.Note,
 		Terms:        claim.Terms,
 		Also:         convertAll(entry.Also, publicLock),
+		Until:        runs.OptionalTime(claim.Until),
+		WarnAt:       runs.OptionalTime(claim.WarnAt),
+		Pool:         claim.Pool,
 	}
+	markReserved(public)
 	if entry.Redacted {
 		return redacted(public)
 	}

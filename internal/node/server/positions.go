@@ -17,7 +17,12 @@ const (
 	exactPositions = 256
 )
 
-type queueName struct{ owner, name string }
+type queueName struct {
+	owner, name string
+	kind        stored.LockKind
+}
+
+func queueOf(lock *stored.LockName) queueName { return queueName{lock.Owner, lock.Name, lock.Kind} }
 
 // numbering keeps the positions of one queue's waiters up to date.
 //
@@ -60,7 +65,7 @@ func (n *numbering) end(reachedTail bool) (again bool) {
 
 // numberingOf returns a queue's numbering, and sees to it that a pass follows.
 func (m *leaseManager) numberingOf(lock *stored.LockName, payer txn.Payer, delay time.Duration) *numbering {
-	name := queueName{lock.Owner, lock.Name}
+	name := queueOf(lock)
 	n := m.numberings[name]
 	if n == nil {
 		n = &numbering{lock: lock}
@@ -75,10 +80,14 @@ func (m *leaseManager) numberingOf(lock *stored.LockName, payer txn.Payer, delay
 }
 
 // noteMoved counts a claim that has left its queues, or jumped them.
-func (m *leaseManager) noteMoved(v fsm.View, claim *stored.Claim) {
-	for _, lock := range claim.Locks {
-		if m.numberings[queueName{lock.Owner, lock.Name}] != nil || v.Locks.HasWaiters(lock) {
-			m.numberingOf(lock, fsm.PayerOf(claim.Caller), renumberInterval).changes++
+func (m *leaseManager) noteMoved(v fsm.View, e locks.Event) {
+	queues := e.Queues
+	if e.Passed {
+		queues = e.Claim.Locks
+	}
+	for _, lock := range queues {
+		if m.numberings[queueOf(lock)] != nil || v.Locks.HasWaiters(lock) {
+			m.numberingOf(lock, fsm.PayerOf(e.Claim.Caller), renumberInterval).changes++
 		}
 	}
 }
@@ -112,7 +121,7 @@ func (m *leaseManager) renumber(v fsm.View, n *numbering, at *locks.QueueCursor,
 	if n.end(reachedTail) {
 		m.schedulePass(n, renumberInterval)
 	} else if reachedTail {
-		delete(m.numberings, queueName{n.lock.Owner, n.lock.Name})
+		delete(m.numberings, queueOf(n.lock))
 	}
 }
 

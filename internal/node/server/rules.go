@@ -15,6 +15,7 @@ import (
 	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/internal/auth/identity"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -68,6 +69,8 @@ var rules = map[string]rule{
 	pb.RecorderService_ListHistory_FullMethodName:   {callers: cells | users, anyOf: access.LocksRead},
 	pb.RecorderService_Watch_FullMethodName:         {callers: cells | users},
 	pb.RecorderService_ValidateToken_FullMethodName: {callers: cells | users, anyOf: access.LocksRead | access.LocksAcquire},
+	pb.RecorderService_ListPools_FullMethodName:     {callers: cells | users, anyOf: access.LocksRead},
+	pb.RecorderService_Unreserve_FullMethodName:     {callers: users}, // one's own takes no permission
 	pb.RecorderService_SetValue_FullMethodName:      {callers: cells | users, anyOf: access.LocksAcquire},
 	pb.RecorderService_GetValue_FullMethodName:      {callers: cells | users, anyOf: access.LocksRead | access.LocksAcquire},
 	pb.RecorderService_ListValues_FullMethodName:    {callers: cells | users, anyOf: access.LocksRead},
@@ -162,8 +165,8 @@ func checkCallerKind(method string, caller *pb.Caller) *pb.Refusal {
 // checkCall asks the rule of one call of a session.
 func checkCall(call *pb.Call) *pb.Refusal {
 	switch req := call.Request.(type) {
-	case *pb.Call_Acquire:
-		return checkCallerKind(pb.RecorderService_Acquire_FullMethodName, req.Acquire.GetCaller())
+	case *pb.Call_Acquire, *pb.Call_StrictAcquire:
+		return checkCallerKind(pb.RecorderService_Acquire_FullMethodName, wire.AcquireOf(call).GetCaller())
 	case *pb.Call_Renew:
 		return checkCallerKind(pb.RecorderService_Renew_FullMethodName, req.Renew.GetCaller())
 	case *pb.Call_Withdraw:
@@ -171,7 +174,7 @@ func checkCall(call *pb.Call) *pb.Refusal {
 	case *pb.Call_CheckGrant:
 		return checkCallerKind(pb.RecorderService_CheckGrant_FullMethodName, req.CheckGrant.GetCaller())
 	}
-	return refusal.Invalid("the call has no request that this recorder knows")
+	return identity.UnknownCall()
 }
 
 // guarded returns a handler that first asks the method's rule, on the node that serves the call.

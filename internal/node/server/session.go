@@ -101,8 +101,8 @@ func (c *session) turnAway(call *pb.Call) bool {
 func (c *session) dispatch(l *leader, call *pb.Call) {
 	id := call.Id
 	switch req := call.Request.(type) {
-	case *pb.Call_Acquire:
-		l.acquire(c.ctx, req.Acquire, func(response *pb.AcquireResponse, r *pb.Refusal) {
+	case *pb.Call_Acquire, *pb.Call_StrictAcquire:
+		l.acquire(c.ctx, wire.AcquireOf(call), func(response *pb.AcquireResponse, r *pb.Refusal) {
 			c.reply(&pb.Reply{Id: id, Response: &pb.Reply_Acquire{Acquire: response}}, r)
 		})
 	case *pb.Call_Renew:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/runs"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/node/server/lease"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -34,25 +35,32 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 		// No one would hear, so the lease is not renewed, and a grant stays unsent.
 		result.Refusal = refusal.Unavailable("the caller has gone")
 	}
+	key, claim := result.Standing.Key, result.Standing.Claim
 	var timer *lease.Lease
+	var length time.Duration
 	if result.Refusal == nil {
-		timer, result.Refusal = m.extend(result.Standing)
+		if length = m.leaseLeft(claim); length <= 0 {
+			result.Refusal = atMaxHold(claim, length)
+		} else {
+			timer, result.Refusal = m.extend(result.Standing, length)
+		}
 	}
 	if result.Refusal != nil {
 		call.reply(nil, result.Refusal)
 		return
 	}
-	key, claim := result.Standing.Key, result.Standing.Claim
 	if claim.Token != 0 && call.offering && timer.Unsent {
 		// The caller may have been cut off since it asked. The grant stays unsent until it shows otherwise.
 		call.reply(&pb.AcquireResponse{State: pb.LockState_LOCK_STATE_WAITING, Position: 1, Offer: claim.Token}, nil)
 		return
 	}
 	if claim.Token != 0 {
-		timer.Unsent = false
+		if timer.Unsent = false; !lapseMatters(claim) {
+			m.timers.Drop(string(key))
+		}
 		call.reply(&pb.AcquireResponse{
-			State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: claim.TtlMs,
-			Reentered: result.Standing.Reentered,
+			State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: uint32(length.Milliseconds()),
+			Reentered: result.Standing.Reentered, Members: grantedMembers(v, claim), Until: runs.OptionalTime(claim.Until),
 		}, nil)
 		return
 	}

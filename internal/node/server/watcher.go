@@ -76,8 +76,7 @@ func (w *watcher) eventOf(record *journal.Record) *pb.LockEvent {
 	}
 	// As in a list: an importer who asks for an owner or a name sees the freezes, and the bare fact of each hold.
 	ofWait := record.Run != "" && record.Token == 0
-	narrowed := w.filter.Owner != "" || w.filter.Name != ""
-	if ofWait || !narrowed || !w.filter.Names(record) || !w.isImported(record) {
+	if ofWait || !w.filter.Names(record) || !w.isImported(record) {
 		return nil
 	}
 	event := publicEvent(w.after, record)
@@ -88,12 +87,16 @@ func (w *watcher) eventOf(record *journal.Record) *pb.LockEvent {
 }
 
 func (w *watcher) isImported(record *journal.Record) bool {
+	name := locks.ImportedAs(&stored.LockName{Name: record.Name, Kind: stored.LockKind(record.LockKind)}, w.filter.Owner, w.filter.Name)
+	if name == "" {
+		return false
+	}
 	imports, known := w.imports[record.Owner]
 	if !known {
 		w.machine.Exclusive(func(v fsm.View) { imports = v.Locks.Imports(w.sight, record.Owner) })
 		w.imports[record.Owner] = imports
 	}
-	return imports.Has(record.Name, func(int) {}) // outside the state's lock, so no one waits for it
+	return imports.Has(name, func(int) {}) // outside the state's lock, so no one waits for it
 }
 
 // written returns the value that the record at w.after wrote.
@@ -109,10 +112,11 @@ func (w *watcher) written(record *journal.Record) (*string, *pb.Refusal) {
 
 func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 	entry := &pb.LockEntry{
-		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name},
+		Lock:   &pb.LockName{Owner: r.Owner, Name: r.Name, Kind: pb.LockKind(r.LockKind)},
 		Tenant: r.Tenant, Run: r.Run, Token: uint64(r.Token), Cell: r.Cell, Instance: r.Instance, Job: r.Job,
 		TtlMs: uint32(r.TTLMillis), FreeOnExpiry: r.FreeOnExpiry, Since: timestamp(r.Time), Until: runs.OptionalTime(r.Until),
 		Shared: r.Shared, Limit: uint32(r.Limit), Priority: int32(r.Priority), Note: r.Note,
+		WarnAt: runs.OptionalTime(r.WarnAt),
 	}
 	if r.Terms != "" {
 		entry.Terms = &pb.Terms{}
@@ -129,6 +133,7 @@ func publicEvent(revision uint64, r *journal.Record) *pb.LockEvent {
 		entry.State = pb.LockState_LOCK_STATE_FROZEN
 	case journal.Ended, journal.Thawed:
 	}
+	markReserved(entry)
 	return &pb.LockEvent{
 		Revision: revision, Kind: pb.EventKind(r.Kind), Entry: entry, Ending: pb.Ending(r.Ending),
 		WaitedUs: uint64(r.Waited), HeldUs: uint64(r.Held), Claim: uint64(r.Arrival),

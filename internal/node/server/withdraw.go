@@ -28,7 +28,7 @@ func checkWithdraw(req *pb.WithdrawRequest) *pb.Refusal {
 	r := refusal.First(limits.CheckTenant(req.Caller), checkRun(req.Run),
 		limits.CheckLine("request id", req.RequestId, limits.Name))
 	if req.Lock != nil {
-		r = refusal.First(limits.CheckLock(req.Lock), r)
+		r = refusal.First(limits.CheckLockOrPool(req.Lock), r)
 	}
 	return r
 }

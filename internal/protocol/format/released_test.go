@@ -109,8 +109,14 @@ func TestEachFieldHasItsFormat(t *testing.T) {
 
 // A stream has no strict twin. The calls of a session can have a kind of their own, which an older node refuses.
 func TestNoStreamCarriesAFieldThatAnOlderNodeMustNotPassOver(t *testing.T) {
+	// wire.AcquireCall picks the kind for an acquire. In any other call, the kind of a lock's name only finds a hold,
+	// and an older node has none that came from a pool.
+	exempt := []protoreflect.FullName{SchemaOf(new(pb.AcquireRequest)).name, SchemaOf(new(pb.LockName)).name}
 	var check func(*Schema)
 	check = func(s *Schema) {
+		if slices.Contains(exempt, s.name) {
+			return
+		}
 		for number, f := range s.fields {
 			newKind := s.name == new(pb.Call).ProtoReflect().Descriptor().FullName() && f.since > First
 			if f.since > First && !f.droppable && !newKind {

@@ -23,6 +23,16 @@ func Ended(ending pb.Ending) string {
 		return "its cell no longer hosts it"
 	case pb.Ending_ENDING_DROPPED:
 		return "an operator dropped it from the queue"
+	case pb.Ending_ENDING_TOO_FEW:
+		return "the pool has changed, and has too few members for it"
+	case pb.Ending_ENDING_DEADLOCK:
+		return "a pool has changed, and the wait could then never end"
+	case pb.Ending_ENDING_EXPIRED:
+		return "the reservation's time was up"
+	case pb.Ending_ENDING_EXTENDED:
+		return "it extended a reservation, which has ended since"
+	case pb.Ending_ENDING_MAX_HOLD:
+		return "it has reached the limit of its length (maxHold)"
 	default:
 		return "it has ended"
 	}

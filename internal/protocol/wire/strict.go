@@ -60,6 +60,33 @@ func sendStrictly(
 	return err
 }
 
+// AcquireCall returns an acquire as the call of a session. It has the strict kind if it needs that.
+func AcquireCall(req *pb.AcquireRequest) *pb.Call {
+	// format.Of would say the same, at too high a cost for every acquire. A test holds the two together.
+	t := req.GetTerms()
+	newTerms := t.GetMaxHoldMs() != 0 || t.GetReserveMs() != 0 || t.GetQuantity() != 0 || t.GetSelector() != ""
+	if newTerms || req.GetLock().GetKind() != pb.LockKind_LOCK_KIND_UNSPECIFIED {
+		return &pb.Call{Request: &pb.Call_StrictAcquire{StrictAcquire: req}}
+	}
+	return &pb.Call{Request: &pb.Call_Acquire{Acquire: req}}
+}
+
+// AcquireOf returns the acquire of a call of either kind, or nil.
+func AcquireOf(call *pb.Call) *pb.AcquireRequest {
+	return cmp.Or(call.GetAcquire(), call.GetStrictAcquire())
+}
+
+// UnknownCall is how a node refuses a call of a newer client.
+const UnknownCall = "the call has no request that this recorder knows"
+
+// StrictRefusal returns the refusal of a call as the client should report it.
+func StrictRefusal(ctx context.Context, conn *grpc.ClientConn, call *pb.Call, r *pb.Refusal) *pb.Refusal {
+	if call.GetStrictAcquire() == nil || r.GetMessage() != UnknownCall {
+		return r
+	}
+	return refusal.From(tooOld("this form of Acquire", membersOfFormat1(ctx, conn)))
+}
+
 // membersOfFormat1 names the members that have no twins, or else the address that has turned out to have none. It
 // may be a gateway's, and not every caller may read the status.
 func membersOfFormat1(ctx context.Context, conn *grpc.ClientConn) string {

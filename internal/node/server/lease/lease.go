@@ -22,7 +22,6 @@ type Lease struct {
 	// NeverRenewed means that this leader made the grant, and has had no renew for it.
 	NeverRenewed bool
 
-	ttl      time.Duration
 	deadline time.Duration
 	// sortedAt is the deadline by which the heap is ordered. A renew leaves it behind, and Due
 	// catches up, so that a renew costs the same however many leases there are.
@@ -33,13 +32,13 @@ type Lease struct {
 // lapsing is the index of a lease that Due has returned.
 const lapsing = -1
 
-// Renew restarts the lease, and reports false if it is too late: once a lapse is on its way to
+// Renew has the lease last at least so much longer, and reports false if it is too late: once a lapse is on its way to
 // the log, no renew may succeed.
-func (l *Lease) Renew(now time.Duration) bool {
+func (l *Lease) Renew(now, length time.Duration) bool {
 	if l.index == lapsing {
 		return false
 	}
-	l.deadline = now + l.ttl
+	l.deadline = max(l.deadline, now+length)
 	return true
 }
 
@@ -60,7 +59,7 @@ func (t *Table) Get(key string) *Lease { return t.byKey[key] }
 func (t *Table) Adopt(key string, token uint64, ttl, now time.Duration) *Lease {
 	l := t.byKey[key]
 	if l == nil {
-		l = &Lease{Key: key, Token: token, ttl: ttl, deadline: now + ttl}
+		l = &Lease{Key: key, Token: token, deadline: now + ttl}
 		t.byKey[key] = l
 		t.schedule(l)
 	}
@@ -72,9 +71,14 @@ func (t *Table) Adopt(key string, token uint64, ttl, now time.Duration) *Lease {
 func (t *Table) Granted(key string, token uint64, ttl, now time.Duration) {
 	l := t.Adopt(key, token, ttl, now)
 	l.Token, l.Position, l.Unsent, l.NeverRenewed = token, 0, true, true
+	// The hold's lease may be shorter than the wait's.
+	l.deadline = min(l.deadline, now+ttl)
 	if l.index == lapsing {
 		// The lapse on its way names the wait, and will not touch the hold.
 		t.schedule(l)
+	} else if l.sortedAt > l.deadline {
+		l.sortedAt = l.deadline
+		heap.Fix(&t.byTime, int(l.index))
 	}
 }
 

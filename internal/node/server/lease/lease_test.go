@@ -32,12 +32,12 @@ func TestALeaseIsNeverShorterThanAsked(t *testing.T) {
 	table := NewTable()
 	l := table.Adopt("a", 1, 10*s, 0)
 	expectDue(t, table, 10*s)
-	if !l.Renew(10 * s) {
+	if !l.Renew(10*s, 10*s) {
 		t.Fatal("a renew in time failed")
 	}
 	expectDue(t, table, 20*s)
 	expectDue(t, table, 20*s+1, "a")
-	if l.Renew(21 * s) {
+	if l.Renew(21*s, 10*s) {
 		t.Error("a renew succeeded after the lapse was decided")
 	}
 	expectDue(t, table, 99*s)
@@ -61,7 +61,7 @@ func TestOnlyAGrantOfThisLeaderIsUnsent(t *testing.T) {
 func TestDueKeepsToItsBudget(t *testing.T) {
 	table := NewTable()
 	for i := range 10 {
-		table.Adopt(fmt.Sprint(i), 1, 10*s, 0).Renew(5 * s)
+		table.Adopt(fmt.Sprint(i), 1, 10*s, 0).Renew(5*s, 10*s)
 	}
 	table.Adopt("silent", 1, 11*s, 0)
 	if budget := 4; table.Due(12*s, &budget) != nil || budget != 0 {
@@ -72,8 +72,8 @@ func TestDueKeepsToItsBudget(t *testing.T) {
 
 func TestTableAgreesWithAMap(t *testing.T) {
 	type timer struct {
-		ttl, deadline time.Duration
-		lapsing       bool
+		deadline time.Duration
+		lapsing  bool
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
 	table, model, now := NewTable(), map[string]*timer{}, time.Duration(0)
@@ -87,24 +87,24 @@ func TestTableAgreesWithAMap(t *testing.T) {
 		switch op := rng.IntN(8); {
 		case op < 2:
 			if m == nil {
-				m = &timer{ttl: ttl, deadline: now + ttl}
+				m = &timer{deadline: now + ttl}
 				model[key] = m
 			}
 			if op == 0 {
 				table.Adopt(key, 0, ttl, now)
 			} else {
 				table.Granted(key, 1, ttl, now)
-				m.lapsing = false
+				m.lapsing, m.deadline = false, min(m.deadline, now+ttl)
 			}
 		case op == 2:
 			table.Drop(key)
 			delete(model, key)
 		case op < 7 && m != nil:
-			if table.Get(key).Renew(now) == m.lapsing {
+			if table.Get(key).Renew(now, ttl) == m.lapsing {
 				t.Fatalf("Renew of %+v gave %t", m, m.lapsing)
 			}
 			if !m.lapsing {
-				m.deadline = now + m.ttl
+				m.deadline = max(m.deadline, now+ttl)
 			}
 		default:
 			var want []string

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"context"
+
+	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
+	"github.com/varroa-fleet/recorder/fsm/runs"
+	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
+)
+
+func (s *Server) ListPools(ctx context.Context, req *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
+	page, r := parsePage(req.Page)
+	if r = refusal.First(limits.CheckFilter(req.Owner, req.Name), r); r != nil {
+		return nil, refusal.Err(r)
+	}
+	query := locks.Query{Owner: req.Owner, Name: req.Name, Limit: page.Limit}
+	var pools []locks.PoolStatus
+	next, err := s.readInSight(ctx, req.Caller, page.Cursor, func(v fsm.View, sight *locks.Sight, from string) (last, next string) {
+		query.After = from
+		if pools, next = v.Locks.Pools(sight, query, req.Caller.GetTenant()); len(pools) > 0 {
+			last = pools[len(pools)-1].Cursor
+		}
+		return last, next
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ListPoolsResponse{Pools: convertAll(pools, publicPool), NextCursor: next}, nil
+}
+
+func publicPool(pool locks.PoolStatus) *pb.PoolStatus {
+	return &pb.PoolStatus{
+		Pool: publicLock(pool.Lock), Waiting: uint32(pool.Waiters), WaitingSince: runs.OptionalTime(pool.FirstAsked),
+		Members: convertAll(pool.Members, func(m locks.MemberStatus) *pb.MemberStatus {
+			member := publicMember(m.PoolMember)
+			member.Description = m.Description
+			return &pb.MemberStatus{
+				Member: member, Entries: convertAll(m.Entries, publicEntry), Holders: uint32(m.Holders), Waiting: uint32(m.Waiters),
+			}
+		}),
+	}
+}
+
+// publicMember leaves out the description.
+func publicMember(m *stored.PoolMember) *pb.PoolMember {
+	return &pb.PoolMember{Name: m.Name, Labels: labelMap(m.Labels), Properties: labelMap(m.Properties)}
+}
+
+func labelMap(labels []*stored.Label) map[string]string {
+	if len(labels) == 0 {
+		return nil
+	}
+	byKey := make(map[string]string, len(labels))
+	for _, label := range labels {
+		byKey[label.Key] = label.Value
+	}
+	return byKey
+}
+
+// grantedMembers returns those of a hold's locks that are members of a pool. One that its pool has given it is among
+// them even if it has been removed since.
+func grantedMembers(v fsm.View, claim *stored.Claim) (members []*pb.PoolMember) {
+	for _, lock := range claim.Locks {
+		if pool, i := v.Objects.PoolOf(lock.Owner, lock.Name); pool != nil {
+			members = append(members, publicMember(pool.Members[i]))
+		} else if claim.Pool != "" {
+			members = append(members, &pb.PoolMember{Name: lock.Name})
+		}
+	}
+	return members
+}
+
+func (s *Server) Unreserve(ctx context.Context, req *pb.UnreserveRequest) (*pb.UnreserveResponse, error) {
+	lock := storedLock(req.Lock, req.Caller)
+	r := checkOwnedLock(lock)
+	if req.Reason != "" {
+		r = refusal.First(r, limits.CheckText("reason", req.Reason))
+	}
+	if r != nil {
+		return nil, refusal.Err(r)
+	}
+	cmd := keyedCommand(req.Caller, req.Key)
+	cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{Lock: lock, Force: req.Force, Reason: req.Reason}}
+	receipt, err := s.submitKeyed(ctx, req, cmd)
+	return &pb.UnreserveResponse{Locks: convertAll(receipt.GetLocks(), publicLock)}, err
+}
