@@ -22,6 +22,7 @@ const (
 	Ended     Change = "ENDED"
 	Frozen    Change = "FROZEN"
 	Thawed    Change = "THAWED"
+	ValueSet  Change = "VALUE"
 )
 
 // Ending is how a claim ended.
@@ -44,12 +45,13 @@ const (
 type Event struct {
 	Revision uint64
 	Change   Change
-	// Group is 0 for a lock that is not the workload's.
-	Group  int
-	Lock   Lock
-	Claim  ID     `json:",omitzero"`
-	Token  uint64 `json:",omitzero"`
-	Ending Ending `json:",omitzero"`
+	// Group is 0 for a lock that is in no group, and Election for one that has no election.
+	Group    int
+	Election int `json:",omitzero"`
+	Lock     Lock
+	Claim    ID     `json:",omitzero"`
+	Token    uint64 `json:",omitzero"`
+	Ending   Ending `json:",omitzero"`
 	// Seen is when the event arrived.
 	Seen Time
 }

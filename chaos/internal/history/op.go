@@ -97,6 +97,17 @@ const (
 	CheckGrant  Kind = "check-grant"  // of the Gated lock
 	Slide       Kind = "slide"        // Number: exports that name and the next Window-1, and no other
 	Probe       Kind = "probe"        // Number: a grant check of that name
+
+	// The text of a value is the ID of the call that wrote it.
+	SetValue   Kind = "set-value"   // Claim, which is an acquire or a term; Lock or Election; Deletes
+	ReadValue  Kind = "read-value"  // Lock; Seen
+	ReadLeader Kind = "read-leader" // Lock; Seen. Or Election; Seen, Revision
+
+	Campaign Kind = "campaign" // Election: a call of Lead, whose ID is its note and its value
+	Term     Kind = "term"     // Election, Claim (the campaign), Token, the Tenure, Died: one run of a leader's work
+	Observe  Kind = "observe"  // Election, Whole; Seen. It counts as returned with its first answer
+
+	IgnoreOffer Kind = "ignore-offer" // Token, Steady: a wait whose caller goes silent when the lock is offered
 )
 
 // Window is how many numbered names a Slide exports.
@@ -141,14 +152,29 @@ type Op struct {
 	Claim  ID   `json:",omitzero"`
 	Number int  `json:",omitzero"`
 	Timed  bool `json:",omitzero"` // the freeze ends by itself
+	// Election numbers the lock of an election, from 1. Such a lock is in no group.
+	Election int  `json:",omitzero"`
+	Deletes  bool `json:",omitzero"` // the value is empty
+	Whole    bool `json:",omitzero"` // the observer stays until the election is over
 	Request
 
-	Outcome Outcome
-	Error   string `json:",omitzero"`
-	Token   uint64 `json:",omitzero"`
-	Changed bool   `json:",omitzero"`
-	Rows    []Row  `json:",omitzero"`
+	Outcome  Outcome
+	Error    string  `json:",omitzero"`
+	Token    uint64  `json:",omitzero"`
+	Changed  bool    `json:",omitzero"`
+	Rows     []Row   `json:",omitzero"`
+	Seen     []Value `json:",omitzero"`
+	Revision uint64  `json:",omitzero"` // of the last event that the answer reflects
+	Died     bool    `json:",omitzero"` // the leader stopped renewing, and did not resign
+	Steady   bool    `json:",omitzero"` // the recorder had one Raft term throughout
 	Tenure
+}
+
+// Value is a lock's value with the token of its writer, or of its leader. The zero Value means that there is none.
+type Value struct {
+	// Write is the call that set it, or 0 if it is empty.
+	Write ID
+	Token uint64
 }
 
 // Request is how an acquire asked.
@@ -184,13 +210,17 @@ func (op *Op) String() string {
 	case op.Kind == Slide, op.Kind == Probe:
 		text += fmt.Sprintf(" %d", op.Number)
 	}
+	place := fmt.Sprint("group ", op.Group)
+	if op.Election != 0 {
+		place = fmt.Sprint("election ", op.Election)
+	}
 	outcome := string(op.Outcome)
 	if op.Outcome == Unknown {
 		outcome = "unknown"
 	} else if op.Token != 0 {
 		outcome += fmt.Sprintf(" token %d", op.Token)
 	}
-	return fmt.Sprintf("%s (group %d, %v to %v: %s)", text, op.Group, op.Call, op.Return, outcome)
+	return fmt.Sprintf("%s (%s, %v to %v: %s)", text, place, op.Call, op.Return, outcome)
 }
 
 // Row is one line of a lock's listing. State is the change that led to it.

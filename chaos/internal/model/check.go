@@ -14,6 +14,7 @@ import (
 // The names of the checks.
 const (
 	Linearizable = "linearizable"
+	Undecided    = "undecided"
 	Exclusion    = "exclusion"
 	Fencing      = "fencing"
 	Tokens       = "tokens"
@@ -28,6 +29,12 @@ const (
 	Answers      = "answers"
 	Guards       = "guards"
 	Tidying      = "tidying"
+	StaleWrite   = "stale-write"
+	Writes       = "writes"
+	Succession   = "succession"
+	Leader       = "leader"
+	Observers    = "observers"
+	Offers       = "offers"
 )
 
 // maxReported bounds the violations of one check. The first few say all there is to say.
@@ -53,17 +60,20 @@ type Verdict struct {
 	Violations []Violation
 	Pictures   []Picture
 	Splits     Splits
+	Values     Values
 }
 
 type checker struct {
 	*history.History
-	verdict  Verdict
-	reported map[string]int
-	examined []bool
-	groups   map[int][]*history.Op
+	verdict           Verdict
+	reported          map[string]int
+	examined          []bool
+	groups, elections map[int][]*history.Op
 	// byRun has the operations that name a run, and byClaim those that name a claim.
 	byRun   map[int][]*history.Op
 	byClaim map[history.ID][]*history.Op
+	// successors has the term that followed each term.
+	successors map[history.ID]*history.Op
 }
 
 // Check runs every check. Porcupine gets patience for each lock, and running out is a violation.
@@ -73,6 +83,8 @@ func Check(h *history.History, patience time.Duration) Verdict {
 	c.checkBeliefs()
 	c.checkRevocations()
 	c.checkAnswers()
+	c.checkTerms()
+	c.checkStaleWrites()
 	c.checkLinearizable(patience)
 	c.checkJournal()
 	c.checkEnd()
@@ -89,16 +101,21 @@ func CheckHolders(h *history.History) Verdict {
 
 func newChecker(h *history.History) *checker {
 	c := &checker{
-		History:  h,
-		reported: map[string]int{},
-		examined: make([]bool, len(h.Ops)+1),
-		groups:   map[int][]*history.Op{},
-		byRun:    map[int][]*history.Op{},
-		byClaim:  map[history.ID][]*history.Op{},
+		History:    h,
+		reported:   map[string]int{},
+		examined:   make([]bool, len(h.Ops)+1),
+		groups:     map[int][]*history.Op{},
+		elections:  map[int][]*history.Op{},
+		successors: map[history.ID]*history.Op{},
+		byRun:      map[int][]*history.Op{},
+		byClaim:    map[history.ID][]*history.Op{},
 	}
 	for _, op := range h.Ops {
 		if op.Group != 0 {
 			c.groups[op.Group] = append(c.groups[op.Group], op)
+		}
+		if op.Election != 0 {
+			c.elections[op.Election] = append(c.elections[op.Election], op)
 		}
 		if op.Run != 0 {
 			c.byRun[op.Run] = append(c.byRun[op.Run], op)

@@ -97,6 +97,9 @@ func fit(ops []*history.Op) bool {
 	return true
 }
 
+// alone reports whether a hold has its locks to itself.
+func alone(hold *history.Op) bool { return hold.Mode == history.Exclusive || hold.Mode == 1 }
+
 // room reports whether a claim can join n holders, whose mode is held.
 func room(mode, held history.Mode, n int) bool {
 	return n == 0 || mode == held && (mode == history.Shared || n < int(mode))
@@ -141,7 +144,7 @@ func (c *checker) split(op *history.Op) (claimed history.Set, outer []uint64, we
 		if hold := c.Op(id); hold.Taken&op.Locks != 0 {
 			claimed &^= hold.Taken
 			outer = append(outer, hold.Token)
-			covers := hold.Mode == history.Exclusive || hold.Mode == 1 || hold.Mode == op.Mode || op.Mode == history.Shared
+			covers := alone(hold) || hold.Mode == op.Mode || op.Mode == history.Shared
 			weak = weak || !covers
 		}
 	}
@@ -189,11 +192,13 @@ func (c *checker) possible(op *history.Op) bool {
 	case history.Conflict:
 		return is(history.StaleApply)
 	case history.UpgradePending:
-		return is(history.KeepHeld) && !op.Guarded
+		return is(history.KeepHeld, history.SetValue, history.ReadValue, history.ReadLeader) && !op.Guarded
 	case history.CrossTenant:
-		return is(history.Renew, history.Validate, history.CheckGrant, history.Probe) || op.Locks.Has(history.Gated)
+		gated := op.Locks.Has(history.Gated) || op.Lock == history.Gated && is(history.ReadValue, history.ReadLeader) ||
+			is(history.SetValue) && c.Op(op.Claim).Taken.Has(history.Gated)
+		return gated || is(history.Renew, history.Validate, history.CheckGrant, history.Probe)
 	case history.LockLost:
-		return is(history.Acquire, history.Renew, history.Validate)
+		return is(history.Acquire, history.Renew, history.Validate, history.SetValue)
 	case history.Busy:
 		return op.Try
 	case history.Deadlock:

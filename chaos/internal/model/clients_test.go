@@ -72,6 +72,11 @@ func TestLinearizable(t *testing.T) {
 			s.call(h.Op{Kind: when(bad, h.Export, h.Revoke)}, h.OK)
 			s.take(h.SetOf(h.Gated), h.Request{})
 		},
+	}.run(t, Linearizable)
+}
+
+func TestUndecided(t *testing.T) {
+	pairs{
 		"the checker runs out of time": func(s *story, bad bool) {
 			// The one good order has the revocation last, which the search tries last.
 			var calls []*h.Op
@@ -84,7 +89,7 @@ func TestLinearizable(t *testing.T) {
 			s.call(h.Op{Kind: h.CheckGrant}, h.CrossTenant)
 			s.patience = when(bad, time.Minute, time.Millisecond)
 		},
-	}.run(t, Linearizable)
+	}.run(t, Undecided)
 }
 
 func TestExclusion(t *testing.T) {

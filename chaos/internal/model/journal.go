@@ -19,6 +19,11 @@ type transition struct {
 // told reports whether the transition concerns a hold whose token reached its client.
 func (t *transition) told() bool { return t.op != nil && t.op.Holds() && t.op.Token == t.Token }
 
+// continuesIn reports whether an event of the same claim tells of the same change. A value is set on one lock.
+func (t *transition) continuesIn(e history.Event) bool {
+	return e.Change == t.Change && e.Change != history.ValueSet && e.Token == t.Token && !t.locks.Has(e.Lock)
+}
+
 func (c *checker) checkJournal() {
 	if len(c.Watches) == 0 || !c.checkWatches() {
 		return
@@ -28,6 +33,9 @@ func (c *checker) checkJournal() {
 	c.checkGrants(transitions)
 	c.checkTimes(transitions)
 	c.checkClosed(transitions)
+	c.checkWrites(transitions)
+	c.checkElections(c.Watches[0].Events)
+	c.checkOffers(c.Watches[0].Events)
 	groups := map[int][]*transition{}
 	for _, t := range transitions {
 		groups[t.Group] = append(groups[t.Group], t)
@@ -89,7 +97,7 @@ func (c *checker) fold(events []history.Event) (transitions []*transition) {
 		case e.Group == 0:
 		case !ofFreeze && (op == nil || op.Kind != history.Acquire || op.Group != e.Group):
 			c.fail(Journal, "no client asked for %v", e)
-		case !ofFreeze && last != nil && last.op == op && last.Change == e.Change && last.Token == e.Token && !last.locks.Has(e.Lock):
+		case !ofFreeze && last != nil && last.op == op && last.continuesIn(e):
 			last.locks |= history.SetOf(e.Lock)
 		default:
 			last = &transition{Event: e, locks: history.SetOf(e.Lock), op: op}

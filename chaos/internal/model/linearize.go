@@ -27,7 +27,7 @@ func (c *checker) checkLinearizable(patience time.Duration) {
 			case porcupine.Illegal:
 				c.fail(Linearizable, "no order of the calls on lock %d of group %d explains their answers", l, group)
 			case porcupine.Unknown:
-				c.fail(Linearizable, "the checker found no order for lock %d of group %d in %v", l, group, patience)
+				c.fail(Undecided, "the checker found no order for lock %d of group %d in %v", l, group, patience)
 			}
 			c.verdict.Pictures = append(c.verdict.Pictures, Picture{
 				Name: fmt.Sprintf("group-%d-lock-%d", group, l),
@@ -36,7 +36,7 @@ func (c *checker) checkLinearizable(patience time.Duration) {
 					return porcupine.Visualize(model, info, w)
 				},
 			})
-			if c.reported[Linearizable] >= maxReported {
+			if c.reported[Linearizable]+c.reported[Undecided] >= maxReported {
 				return
 			}
 		}
@@ -66,7 +66,7 @@ func (p *projection) onLock(op *history.Op, l history.Lock, a action) {
 	if op.Outcome == history.Unknown {
 		to = history.Never
 	}
-	p.add(op, history.SetOf(l), step{a, op}, op.Call, to)
+	p.add(op, history.SetOf(l), step{action: a, subject: op}, op.Call, to)
 }
 
 // onHold adds a step on every lock of a hold.
@@ -74,7 +74,7 @@ func (p *projection) onHold(op, hold *history.Op, a action) {
 	if op.Outcome == history.Unknown {
 		p.maybe(op, hold, a, op.Call)
 	} else {
-		p.add(op, hold.Taken, step{a, hold}, op.Call, op.Return)
+		p.add(op, hold.Taken, step{action: a, subject: hold}, op.Call, op.Return)
 	}
 }
 
@@ -84,7 +84,7 @@ func (p *projection) onHold(op, hold *history.Op, a action) {
 // Of equal steps at most one has an effect, and the first can stand in for the later ones. Each of those would
 // double the search.
 func (p *projection) maybe(source, hold *history.Op, a action, from history.Time) {
-	over, st := p.knownOver(hold), step{a, hold}
+	over, st := p.knownOver(hold), step{action: a, subject: hold}
 	switch {
 	case from > over:
 	case p.open[st]:
@@ -103,6 +103,9 @@ func (p *projection) project(op *history.Op) {
 		}
 		return
 	}
+	if op.Kind == history.SetValue {
+		p.setValue(op)
+	}
 	if op.Outcome == history.CrossTenant {
 		p.onLock(op, history.Gated, isRevoked)
 		return
@@ -114,6 +117,10 @@ func (p *projection) project(op *history.Op) {
 		p.read(op)
 	case history.Force:
 		p.force(op)
+	case history.ReadValue:
+		p.readValue(op, hasValue)
+	case history.ReadLeader:
+		p.readValue(op, hasLeader)
 	case history.CheckGrant:
 		if op.Outcome == history.OK {
 			p.onLock(op, history.Gated, isExported)
@@ -202,7 +209,7 @@ func (p *projection) write(op *history.Op) {
 		p.onLock(op, op.Lock, freeze)
 		if op.Timed {
 			// The end is a time on the recorder's wall clock, which the faults move.
-			p.add(op, history.SetOf(op.Lock), step{expireFreeze, op}, op.Call, p.knownThawed(op)+1)
+			p.add(op, history.SetOf(op.Lock), step{action: expireFreeze, subject: op}, op.Call, p.knownThawed(op)+1)
 		}
 	case history.Thaw:
 		p.onLock(op, op.Lock, either(thawFrozen, isThawed, thaw))

@@ -34,6 +34,10 @@ const (
 	revoke         action = "revoke"
 	isExported     action = "is exported"
 	isRevoked      action = "is not exported"
+	write          action = "write"
+	tryWrite       action = "write, if held"
+	hasValue       action = "has the value"
+	hasLeader      action = "has the leader"
 )
 
 // step is an operation's share in one lock, with the outcome folded in.
@@ -41,6 +45,8 @@ type step struct {
 	action action
 	// subject is the acquire or the freeze that the step concerns, if any.
 	subject *history.Op
+	// value is what it writes, or has read.
+	value history.Value
 }
 
 type holder struct {
@@ -48,7 +54,11 @@ type holder struct {
 	releasing bool
 	// barred means that the end of its run has begun, and has yet to reach it.
 	barred bool
+	// wrote means that it has set the lock's value.
+	wrote bool
 }
+
+func (h holder) held() bool { return !h.releasing && !h.barred }
 
 // lockState is one lock as its clients can know it. It has no queue, and no hold of which nobody
 // was told: the journal's replay has those.
@@ -57,6 +67,7 @@ type lockState struct {
 	token    uint64   // the last one granted
 	frozenBy history.ID
 	revoked  bool
+	value    history.Value
 }
 
 func (s lockState) apply(st step) (lockState, bool) {
@@ -77,6 +88,12 @@ func (s lockState) apply(st step) (lockState, bool) {
 		s.revoked = st.action == revoke
 	case isExported, isRevoked:
 		return s, s.revoked == (st.action == isRevoked)
+	case hasValue:
+		return s, s.value == st.value
+	case hasLeader:
+		return s, s.leader() == st.value
+	case write, tryWrite:
+		return s.write(st)
 	case grant:
 		claim := st.subject
 		fits := len(s.holders) == 0 || room(claim.Mode, s.holders[0].claim.Mode, len(s.holders))
@@ -87,6 +104,21 @@ func (s lockState) apply(st step) (lockState, bool) {
 	default:
 		return s.applyToHold(st.action, st.subject)
 	}
+	return s, true
+}
+
+func (s lockState) leader() history.Value {
+	if len(s.holders) != 1 || !s.holders[0].wrote || !s.holders[0].held() {
+		return history.Value{}
+	}
+	return history.Value{Write: s.value.Write, Token: s.holders[0].claim.Token}
+}
+
+func (s lockState) write(st step) (lockState, bool) {
+	if len(s.holders) != 1 || s.holders[0].claim != st.subject || !s.holders[0].held() || !alone(st.subject) {
+		return s, st.action == tryWrite
+	}
+	s.holders, s.value = []holder{{claim: st.subject, wrote: true}}, st.value
 	return s, true
 }
 
@@ -104,7 +136,7 @@ func (s lockState) applyToHold(a action, claim *history.Op) (lockState, bool) {
 	case a == isAbsent:
 		return s, false
 	case a == isHeld, a == isNotHeld:
-		return s, (releasing || s.holders[i].barred) == (a == isNotHeld)
+		return s, s.holders[i].held() == (a == isHeld)
 	case a == isNotReleasing:
 		return s, !releasing
 	case a == bar:
@@ -122,7 +154,8 @@ func (s lockState) applyToHold(a action, claim *history.Op) (lockState, bool) {
 }
 
 func (s lockState) equal(t lockState) bool {
-	return s.token == t.token && s.frozenBy == t.frozenBy && s.revoked == t.revoked && slices.Equal(s.holders, t.holders)
+	return s.token == t.token && s.frozenBy == t.frozenBy && s.revoked == t.revoked && s.value == t.value &&
+		slices.Equal(s.holders, t.holders)
 }
 
 func (s lockState) String() string {
@@ -134,6 +167,9 @@ func (s lockState) String() string {
 			text += " barred"
 		}
 	}
+	if s.value.Write != 0 {
+		text += fmt.Sprintf(", value #%d", s.value.Write)
+	}
 	if s.frozenBy != 0 {
 		text += ", frozen"
 	}
@@ -144,6 +180,9 @@ func (s lockState) String() string {
 }
 
 func (st step) String() string {
+	if st.action == hasValue || st.action == hasLeader {
+		return fmt.Sprintf("%s #%d, token %d", st.action, st.value.Write, st.value.Token)
+	}
 	if st.subject == nil {
 		return string(st.action)
 	}

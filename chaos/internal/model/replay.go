@@ -75,6 +75,9 @@ func (r *replayer) play(t *transition) *Violation {
 		r.frozen |= t.locks
 		return v
 	}
+	if t.Change == history.ValueSet {
+		return r.write(t)
+	}
 	r.examined[t.Claim] = true
 	if want, _, _ := r.split(t.op); t.locks != want {
 		return broken(Rules, "the change covers locks %03b of %03b, not all or none", t.locks, want)

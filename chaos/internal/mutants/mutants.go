@@ -20,8 +20,7 @@ import (
 type Mutant struct {
 	Name  string
 	edits []overlay.Edit
-	// faults expose it, and one of checks must report it. A crash or a time-out must not count,
-	// which rules out model.Linearizable: it also fails when Porcupine runs out of time.
+	// faults expose it, and one of checks must report it. A crash or a time-out must not count.
 	faults string
 	checks []string
 	// disasters is set if only they expose it.
@@ -202,6 +201,78 @@ func all() []Mutant {
 		faults: faults.CrashChore,
 		checks: []string{model.Tidying},
 		budget: 2,
+	}, {
+		// Whoever holds the lock now is taken for the writer.
+		Name: "write-ignores-token",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/values.go",
+			Old:  "	name := keyOfLock(op.Lock)\n	v.tx.Spend(",
+			New: "	name := keyOfLock(op.Lock)\nif holders := v.locks.Get(string(name)).GetHolders(); len(holders) == 1 {\n" +
+				"op = &stored.SetValue{Lock: op.Lock, Token: v.mustClaim(ClaimKey(holders[0].Claim)).Token}\n}\n	v.tx.Spend(",
+		}},
+		faults: "clock-back",
+		checks: []string{model.StaleWrite},
+	}, {
+		Name: "write-while-releasing",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/values.go",
+			Old:  "hold.Run, op.Token); r != nil {",
+			New:  "hold.Run, op.Token); r != nil && hold.State != claimReleasing {",
+		}},
+		faults: "clock-back",
+		checks: []string{model.StaleWrite},
+	}, {
+		Name: "value-without-quorum",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/values.go",
+			Old:  "	return response, s.read(ctx, req.Caller, func(",
+			New: `l, r := s.leading()
+				if r != nil {
+					return nil, refusal.Err(r)
+				}
+				return response, func(read func(fsm.View) *pb.Refusal) error {
+					return refusal.Err(l.readWith(ctx, readTerms{caller: storedCaller(req.Caller), unconfirmed: true}, read))
+				}(func(`,
+		}},
+		faults: "pause-leader",
+		checks: []string{model.Leader, model.Linearizable},
+	}, {
+		Name: "watch-skips-value",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/watcher.go",
+			Old:  "			if event.Value, r = w.written(record); r != nil {",
+			New:  "if w.after%16 == 0 {\ncontinue\n}\nif event.Value, r = w.written(record); r != nil {",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Observers},
+	}, {
+		// An observer's watch then begins with events that its first answer already had.
+		Name: "value-revision-behind",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/values.go",
+			Old:  "response.Revision = v.Revision()",
+			New:  "response.Revision = v.Revision() - min(v.Revision(), 100)",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Observers},
+	}, {
+		Name: "accepted-offer-unsent",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/waiters.go",
+			Old:  "timer.Unsent = false",
+			New:  "timer.Unsent = timer.Unsent && call.accepts != 0",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Lease},
+	}, {
+		Name: "offer-counts-as-sent",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/waiters.go",
+			Old:  "call.offering && timer.Unsent {",
+			New:  "call.offering && timer.Unsent {\ntimer.Unsent = false",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Offers},
 	}}
 }
 

@@ -273,7 +273,7 @@ func (r *run) finish(ctx context.Context, work *workload.Workload, builds *trigg
 	}
 	r.summary.Operations, r.summary.LongestOutageSeconds = report.Operations, report.LongestOutage.Seconds()
 	r.summary.Operator.Add(report.Acts)
-	r.summary.Splits = report.Splits
+	r.summary.Splits, r.summary.Values = report.Splits, report.Values
 	for _, v := range report.Violations {
 		r.violate(v.Check, v.Detail)
 	}
@@ -299,6 +299,7 @@ func (r *run) finish(ctx context.Context, work *workload.Workload, builds *trigg
 	}
 	r.checkOperator()
 	r.checkSplits()
+	r.checkValues()
 	return ctx.Err()
 }
 

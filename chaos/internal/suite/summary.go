@@ -40,6 +40,7 @@ type Summary struct {
 	Comparisons int            `json:"replicaComparisons"`
 	Triggers    ledger.Counts  `json:"triggers"`
 	Splits      model.Splits   `json:"splits"`
+	Values      model.Values   `json:"values"`
 	// Operator counts the acts of the careless operator.
 	Operator history.Acts `json:"operator"`
 	// Upgrade is nil unless the run began on the release.
@@ -92,6 +93,10 @@ func (s *Summary) String() string {
 	t := s.Triggers
 	row("triggers", "%d accepted, %d refused, %d unanswered", t.Accepted, t.Refused, t.Unknown)
 	row("runs", "%d, of which %d fired by upstream triggers; %d started, %d built to their end", t.Runs, t.Fired, t.Started, t.Finished)
+	v := s.Values
+	row("values", "%d written, %d read; %d stale writes refused", v.Writes, v.Reads, v.StaleWrites)
+	row("elections", "%d terms, %d dead leaders replaced; %d changes observed", v.Terms, v.Replaced, v.Observed)
+	row("offers", "%d ignored, and freed", v.Offers)
 	if o := s.Splits; s.Budget != 0 {
 		row("chores", "a budget of %d; other commands overtook %d hand-overs, %d endings and %d revocations",
 			s.Budget, o.HandOvers, o.Endings, o.Revocations)

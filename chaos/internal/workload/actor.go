@@ -46,16 +46,18 @@ func (a *actor) run() {
 			a.loseInstance()
 		case n < 27:
 			a.freeze(a.anyLock())
-		case n < 37:
+		case n < 41:
 			a.freeze(history.Gated, a.revokeLater)
-		case n < 42:
+		case n < 46:
 			a.revoke()
-		case n < 50:
+		case n < 54:
 			a.applyStaleFile()
 		case n < 140:
 			a.checkGrant()
 		case n < 300:
 			a.meddle()
+		case n < 380:
+			a.readValue(a.anyLock())
 		default:
 			a.hold(a.ctx, nil)
 		}

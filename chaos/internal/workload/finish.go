@@ -36,6 +36,7 @@ type Report struct {
 	// Acts counts what the careless operator did.
 	Acts       history.Acts
 	Splits     model.Splits
+	Values     model.Values
 	Violations []model.Violation
 }
 
@@ -66,6 +67,7 @@ func (w *Workload) Finish(ctx context.Context) (Report, error) {
 		LongestOutage: longestOutage(h.Ops, ended),
 		Acts:          carelessActs(h.Ops),
 		Splits:        verdict.Splits,
+		Values:        verdict.Values,
 		Violations:    append(verdict.Violations, troubles...),
 	}
 	w.cfg.Logger.Info("checked the history", "calls", len(h.Ops), "examined", verdict.Examined,
@@ -111,7 +113,8 @@ func (w *Workload) awaitEmpty(ctx context.Context, h *history.History) error {
 		}
 		h.Revision, h.Leftovers = revision, nil
 		for _, entry := range entries {
-			if group, _ := w.names.place(entry.Lock.Name); group != 0 && h.Drained {
+			group, _ := w.names.place(entry.Lock.Name)
+			if ours := group != 0 || w.names.number("election", entry.Lock.Name) != 0; ours && h.Drained {
 				h.Leftovers = append(h.Leftovers, rowOf(entry))
 			}
 		}
@@ -121,15 +124,18 @@ func (w *Workload) awaitEmpty(ctx context.Context, h *history.History) error {
 	}
 }
 
-// catchUp waits for the watchers, and adds one that reads the journal as it stands now. The checks
-// report a watcher that does not get there.
+// catchUp waits for the watchers and the observers, and adds a watcher that reads the journal as it
+// stands now. The checks report one that does not get there.
 func (w *Workload) catchUp(ctx context.Context, h *history.History) error {
 	late := &watcher{client: w.admin, until: h.Revision}
 	if late.After = max(w.watchers[0].After, h.Revision-min(h.Revision, reread)); late.After < h.Revision {
 		late.follow(ctx, w)
 	}
 	behind := func(watcher *watcher) bool { return watcher.reached.Load() < h.Revision && !watcher.stopped.Load() }
-	for slices.ContainsFunc(w.watchers, behind) && ctx.Err() == nil {
+	lagging := func() bool {
+		return slices.ContainsFunc(w.watchers, behind) || h.Drained && slices.ContainsFunc(w.elections, (*election).unseen)
+	}
+	for lagging() && ctx.Err() == nil {
 		pace.Sleep(ctx, poll)
 	}
 	w.watchers = append(w.watchers, late)

@@ -137,6 +137,10 @@ func (a *actor) hold(ctx context.Context, outer *tenure, extra ...client.Option)
 		a.ask(t)
 		a.believes(t)
 	}
+	for t.op.Holds() && a.chance(20) {
+		a.setValue(a.client, t)
+		a.believes(t)
+	}
 	if a.chance(1) {
 		a.work(t, a.between(500*time.Millisecond, 1500*time.Millisecond)) // long enough to need renews
 	} else {
@@ -170,11 +174,11 @@ func (a *actor) letGo(t *tenure) {
 		first = false
 	case n < 10+ending:
 		a.insist(history.Op{Kind: history.EndRun, Run: t.op.Run, Claim: t.op.ID}, a.runCall(a.client))
-		a.ask(t)
+		a.askLate(t)
 	case n < 10+2*ending:
 		a.force(t.first, t.op.Run, t.op.ID)
 		a.onRun(a.client, history.Interrupt, t.op.Run)
-		a.ask(t)
+		a.askLate(t)
 		a.force(t.first, t.op.Run, t.op.ID)
 	}
 	if first {
@@ -192,8 +196,16 @@ func (a *actor) letGo(t *tenure) {
 	if a.chance(8) {
 		a.releaseHold(t)
 	} else if a.chance(15) {
-		a.ask(t)
+		a.askLate(t)
 	}
+}
+
+// askLate is ask for a holder that has lost its lock, and may also write as if it had not.
+func (a *actor) askLate(t *tenure) {
+	if a.chance(50) {
+		a.setValue(a.client, t)
+	}
+	a.ask(t)
 }
 
 // ask renews or validates a hold, whatever has become of it.
@@ -246,6 +258,9 @@ func (a *actor) acquireAndDie(asCell bool) (run int, t *tenure) {
 	if t = a.acquire(a.ctx, c, plan); t != nil && a.chance(60) {
 		a.acquire(t.lock.Context(), c, a.plan(t)) // so that one end has several claims to free
 	}
+	if t != nil && a.chance(50) {
+		a.setValue(c, t) // so that a lapse has a leader to depose
+	}
 	if t != nil && asCell {
 		a.confirmTooEarly(t)
 	}
@@ -257,7 +272,7 @@ func (a *actor) goSilent() {
 	run, t := a.acquireAndDie(false)
 	if t != nil {
 		pace.Sleep(a.ctx, t.op.Leased-a.log.Now()+a.between(50*time.Millisecond, 300*time.Millisecond))
-		a.ask(t)
+		a.askLate(t)
 		if a.chance(50) {
 			a.force(t.first, run, t.op.ID)
 		}

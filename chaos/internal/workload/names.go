@@ -44,6 +44,11 @@ func (n names) lock(group int, l history.Lock) (owner, name string) {
 	return owner, n.numbered("lock", group*10+int(l))
 }
 
+// election returns the owner and the name of an election's lock.
+func (n names) election(i int) (owner, name string) {
+	return n.tenant(i % tenants), n.numbered("election", i)
+}
+
 // place undoes lock. The group is 0 for another program's lock.
 func (n names) place(name string) (group int, l history.Lock) {
 	i := n.number("lock", name)
@@ -66,10 +71,17 @@ func (n names) team(name string, locks ...string) *pb.Object {
 // An acquire's note is its ID, which ties the recorder's rows and events to the call.
 func note(id history.ID) string { return strconv.Itoa(int(id)) }
 
-func claimOf(entry *pb.LockEntry) history.ID {
-	id, _ := strconv.Atoi(entry.GetNote()) // 0 for a freeze
+// idOf undoes note. It returns 0 for an empty text, and -1 for one that no call has written.
+func idOf(text string) history.ID {
+	id, err := strconv.Atoi(text)
+	if err != nil && text != "" {
+		return -1
+	}
 	return history.ID(id)
 }
+
+// claimOf returns 0 for a freeze, whose note is its reason.
+func claimOf(entry *pb.LockEntry) history.ID { return max(idOf(entry.GetNote()), 0) }
 
 var changes = map[pb.LockState]history.Change{
 	pb.LockState_LOCK_STATE_HELD:      history.Granted,
@@ -87,6 +99,7 @@ func (n names) event(e *pb.LockEvent, seen history.Time) history.Event {
 		Revision: e.Revision,
 		Change:   history.Change(strings.TrimPrefix(e.Kind.String(), "EVENT_KIND_")),
 		Claim:    claimOf(e.Entry),
+		Election: n.number("election", e.Entry.GetLock().GetName()),
 		Token:    e.Entry.GetToken(),
 		Seen:     seen,
 	}

@@ -51,24 +51,18 @@ func (w *Workload) probeNode(ctx context.Context, i int) {
 		return
 	}
 	defer func() { _ = c.Close() }()
-	if cfg.Dial == nil {
-		cfg.Dial = wire.DialTCP
-	}
-	var security []grpc.DialOption
-	if cfg.TLS != nil {
-		security = append(security, wire.TLS(cfg.TLS, nil))
-	}
-	conn, err := wire.Dial(cfg.Endpoints[0], cfg.Dial, security...)
+	conn, err := dialNode(cfg)
 	if err != nil {
 		w.cfg.Logger.Error("cannot probe a node", "error", err)
 		return
 	}
 	defer func() { _ = conn.Close() }()
+	node := pb.NewRecorderServiceClient(conn)
 	viaClient := func(ctx context.Context, op *history.Op) error {
 		return c.CheckGrant(ctx, client.Grant{Owner: w.names.slider(), Lock: strconv.Itoa(op.Number)})
 	}
 	direct := func(ctx context.Context, op *history.Op) error {
-		_, err := pb.NewRecorderServiceClient(conn).CheckGrant(ctx, &pb.CheckGrantRequest{
+		_, err := node.CheckGrant(ctx, &pb.CheckGrantRequest{
 			Caller: &pb.Caller{Tenant: cfg.Tenant},
 			Owner:  w.names.slider(),
 			Target: &pb.CheckGrantRequest_Lock{Lock: strconv.Itoa(op.Number)},
@@ -80,6 +74,8 @@ func (w *Workload) probeNode(ctx context.Context, i int) {
 	}
 	var probes sync.WaitGroup
 	defer probes.Wait()
+	probes.Go(func() { w.ignoreOffers(ctx, node, i) })
+	probes.Go(func() { w.probeLeaders(ctx, cfg, i) })
 	for round := 0; pace.Sleep(ctx, probeInterval); round++ {
 		// The name revoked last, or now and then the one exported last.
 		number := int(w.slid.Load()) - 1
@@ -94,4 +90,16 @@ func (w *Workload) probeNode(ctx context.Context, i int) {
 			})
 		}
 	}
+}
+
+// dialNode opens a plain gRPC connection to the first endpoint.
+func dialNode(cfg client.Config) (*grpc.ClientConn, error) {
+	if cfg.Dial == nil {
+		cfg.Dial = wire.DialTCP
+	}
+	var security []grpc.DialOption
+	if cfg.TLS != nil {
+		security = append(security, wire.TLS(cfg.TLS, nil))
+	}
+	return wire.Dial(cfg.Endpoints[0], cfg.Dial, security...)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -71,8 +72,9 @@ type Workload struct {
 
 	lastGroup, lastRun atomic.Int64
 	// slid is the number of the last Slide that was acknowledged.
-	slid     atomic.Int64
-	watchers []*watcher
+	slid      atomic.Int64
+	watchers  []*watcher
+	elections []*election
 
 	// Actors start no turn once draining is set. Ending ctx cuts their calls short.
 	draining atomic.Bool
@@ -93,7 +95,7 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 	if cfg.Clients < tenants || len(cfg.Endpoints) == 0 {
 		return nil, fmt.Errorf("the workload needs an endpoint and at least %d clients", tenants)
 	}
-	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(callRate, burst)}
+	w := &Workload{cfg: cfg, names: newNames(), limiter: rate.NewLimiter(callRate, burst), elections: newElections()}
 	revision, err := w.setUp(ctx)
 	if err != nil {
 		w.closeClients()
@@ -112,6 +114,7 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 	for i := range cfg.Endpoints {
 		w.background.Go(func() { w.probeNode(ctx, i) })
 	}
+	w.startElections(ctx)
 	for l := range lanes {
 		shared := &lane{}
 		for i := range actorsPerLane {
@@ -188,6 +191,13 @@ func (w *Workload) closeClients() {
 }
 
 func (w *Workload) guarded() bool { return w.cfg.Guarded == nil || w.cfg.Guarded() }
+
+// awaitFormat waits until the recorder has values and offers, and reports false if ctx ends first.
+func (w *Workload) awaitFormat(ctx context.Context) bool {
+	for !w.guarded() && pace.Sleep(ctx, poll) {
+	}
+	return ctx.Err() == nil
+}
 
 // record makes one call and notes its outcome.
 func (w *Workload) record(ctx context.Context, op history.Op, call func(context.Context, *history.Op) error) *history.Op {

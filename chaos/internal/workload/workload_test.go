@@ -65,7 +65,7 @@ func TestPassesThroughAPauseAndACrash(t *testing.T) {
 	t.Logf("%d operations in %v, longest outage %v, evidence in %s: %v", report.Operations, w.log.Now(), report.LongestOutage, dir, seen)
 	for _, want := range []string{
 		"acquire OK", "acquire TIMEOUT", "acquire DEADLOCK", "acquire ", "probe CROSS_TENANT", "QUEUED ", "FROZEN ",
-		"ENDED RUN_ENDED", "end-run HOLDER_LIVE",
+		"ENDED RUN_ENDED", "end-run HOLDER_LIVE", "VALUE ", "set-value LOCK_LOST", "term OK", "observe OK",
 	} {
 		if seen[want] == 0 {
 			t.Errorf("the run had no %q", want)
