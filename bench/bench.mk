@@ -10,7 +10,7 @@ BENCH_ARGS = $(strip $(call bench_flag,ROWS,rows) $(call bench_flag,SYSTEMS,syst
 	$(call bench_flag,PROFILES,profiles) $(call bench_flag,PERCENT,percent) $(BENCHFLAGS))
 
 .PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-isolation
-.PHONY: bench-queue bench-runs bench-mites bench-smoke bench-test bench-build
+.PHONY: bench-queue bench-elections bench-holders bench-runs bench-mites bench-smoke bench-test bench-build
 
 bench: bench-build bin/bench/etcd ## Measure the recorder next to etcd; ROWS, SYSTEMS, ROUNDS, SECONDS, PROFILES=1
 	@$(BENCH) table $(BENCH_ARGS)
@@ -33,6 +33,12 @@ bench-isolation: bench-build ## Measure a quiet tenant beside each hostile load;
 bench-queue: bench-build ## Measure a hand-off with 10,000 waiters next to one with 100
 	@$(BENCH) queue $(BENCH_ARGS)
 
+bench-elections: bench-build ## Measure a change of leader next to a plain hand-off
+	@$(BENCH) elections $(BENCH_ARGS)
+
+bench-holders: bench-build ## Measure plain locks with holder details on and off; ROWS
+	@$(BENCH) holders $(BENCH_ARGS)
+
 bench-runs: bench-build ## Measure a cluster with a million runs next to one with 100,000
 	@$(BENCH) runs $(BENCH_ARGS)
 
@@ -50,6 +56,8 @@ bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark
 	$(BENCH) overload $(BENCH_TINY) -workers 256 -flags '--tenant-rate 500'
 	$(BENCH) isolation $(BENCH_TINY) -percent 1 -parallel 4
 	$(BENCH) queue $(BENCH_TINY) -rounds 1 -workers 200
+	$(BENCH) elections $(BENCH_TINY) -rounds 1
+	$(BENCH) holders $(BENCH_TINY) -rounds 1 -rows locks64
 	$(BENCH) runs $(BENCH_TINY) -rounds 1 -workers 8 -runs 8000 -tenants 1 -flags '--snapshot-bytes 65536'
 	$(BENCH) mites $(BENCH_TINY) -mites 12 -strict
 

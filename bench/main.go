@@ -7,9 +7,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -62,6 +64,8 @@ func commands() map[string]command {
 		"overload":  {options{Systems: "bolt", Seconds: 15, Workers: 65_536}, eachRecorder(runOverload)},
 		"isolation": {options{Systems: "bolt", Rows: "all", Seconds: 5, Percent: 100, Parallel: 1}, eachRecorder(runIsolation)},
 		"queue":     {options{Systems: "bolt", Rounds: 3, Seconds: 8, Workers: 10_000}, eachRecorder(runQueue)},
+		"elections": {options{Systems: "bolt", Rounds: 5, Seconds: 2, Workers: 3}, eachRecorder(runElections)},
+		"holders":   {options{Systems: "bolt", Rows: "gateway,locks64,single", Rounds: 8, Seconds: 2}, eachRecorder(runHolders)},
 		"runs":      {options{Systems: "bolt", Rounds: 3, Seconds: 2, Runs: 1_000_000, Tenants: 100, Workers: 64}, eachRecorder(runRuns)},
 		"mites":     {options{Systems: "bolt", Seconds: 35, Mites: 400}, eachRecorder(runMites)},
 	}
@@ -81,7 +85,7 @@ func run(ctx context.Context, args []string) error {
 		return isolation.RunQuiet(ctx, args[1])
 	}
 	if len(args) == 0 || commands()[args[0]].run == nil {
-		return errors.New("name one of table, compare, soak, scale, overload, isolation, queue, runs and mites; -h after it lists its flags")
+		return fmt.Errorf("name one of %s; -h after it lists its flags", strings.Join(slices.Sorted(maps.Keys(commands())), ", "))
 	}
 	name, cmd := args[0], commands()[args[0]]
 	o, err := parse(name, cmd.defaults, args[1:])

@@ -28,6 +28,8 @@ type report struct {
 	Overload  []overloadResult  `json:"overload,omitempty"`
 	Isolation []isolationResult `json:"isolation,omitempty"`
 	Queue     []queueResult     `json:"queue,omitempty"`
+	Elections []electionsResult `json:"elections,omitempty"`
+	Holders   []holdersResult   `json:"holders,omitempty"`
 	Runs      []runsResult      `json:"runs,omitempty"`
 	Mites     []mitesResult     `json:"mites,omitempty"`
 

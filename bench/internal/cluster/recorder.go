@@ -58,9 +58,17 @@ func (r *Recorder) Endpoints() []string { return r.addresses(0) }
 
 // WithClients lends clients that know all three endpoints.
 func (r *Recorder) WithClients(n int, use func([]*client.Client) error) error {
+	return r.WithClientsOf(client.Config{}, n, use)
+}
+
+// WithClientsOf is WithClients with further settings. On a secure cluster the clients are the administrator's.
+func (r *Recorder) WithClientsOf(cfg client.Config, n int, use func([]*client.Client) error) error {
+	if cfg.Endpoints, cfg.Tenant = r.addresses(0), caller; r.authority != nil {
+		cfg.TLS = r.authority.admin
+	}
 	clients := make([]*client.Client, n)
 	for i := range clients {
-		c, err := client.New(client.Config{Endpoints: r.addresses(0), Tenant: caller})
+		c, err := client.New(cfg)
 		if err != nil {
 			return err
 		}

@@ -53,7 +53,7 @@ type Outcome struct {
 }
 
 func all() []Load {
-	return slices.Concat(endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares())
+	return slices.Concat(endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares(), values())
 }
 
 // Names returns the names of all loads.

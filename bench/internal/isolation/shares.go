@@ -91,38 +91,46 @@ func allHistory(s *scene, n int) (string, error) {
 	return fmt.Sprintf("added %d holds to the history", runs*claims*limits.Locks), err
 }
 
-// watch opens a watch of the actor's own locks, and reads the first answer.
-func (a *actor) watch(ctx context.Context, after uint64) (pb.RecorderService_WatchClient, error) {
-	stream, err := a.api.Watch(ctx, &pb.WatchRequest{Caller: a.caller, Owner: a.Tenant, After: after})
+// watch opens a watch of the actor's own locks, or of the one that is named, and reads the first answer.
+func (a *actor) watch(ctx context.Context, name string, after uint64) (pb.RecorderService_WatchClient, error) {
+	stream, err := a.api.Watch(ctx, &pb.WatchRequest{Caller: a.caller, Owner: a.Tenant, Name: name, After: after})
 	if err == nil {
 		_, err = stream.Recv()
 	}
 	return stream, err
 }
 
-func allWatches(s *scene, n int) (string, error) {
-	const events = 500
+// openWatches has the noisy tenant open as many of n watches as it may. The quiet tenant then needs one.
+func (s *scene) openWatches(n int, name string) ([]pb.RecorderService_WatchClient, error) {
 	after, err := s.noisy.revision()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	streams := make([]pb.RecorderService_WatchClient, n)
-	open, err := s.grab(n, func(i int) error {
-		stream, err := s.noisy.watch(s.ctx, after)
+	_, err = s.grab(n, func(i int) error {
+		stream, err := s.noisy.watch(s.ctx, name, after)
 		if err == nil {
 			streams[i] = stream
 		}
 		return err
 	})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	streams = slices.DeleteFunc(streams, func(stream pb.RecorderService_WatchClient) bool { return stream == nil })
 	s.probe("watch its locks", func(ctx context.Context) error {
-		_, err := s.quiet.watch(ctx, after)
+		_, err := s.quiet.watch(ctx, "", after)
 		return err
 	})
-	did := fmt.Sprintf("opened %d of %d watches, and sent each %d events", open, n, events)
+	return slices.DeleteFunc(streams, func(stream pb.RecorderService_WatchClient) bool { return stream == nil }), nil
+}
+
+func allWatches(s *scene, n int) (string, error) {
+	const events = 500
+	streams, err := s.openWatches(n, "")
+	if err != nil {
+		return "", err
+	}
+	did := fmt.Sprintf("opened %d of %d watches, and sent each %d events", len(streams), n, events)
 	return did, s.act(s.noisy.claims(held, events, distinct("big")), func() error {
 		var readers errgroup.Group
 		for _, stream := range streams {
