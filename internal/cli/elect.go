@@ -11,7 +11,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 )
 
-// defaultLeaderLease is that of [client.Client.Lead].
+// defaultLeaderLease is that of the client's Lead.
 const defaultLeaderLease = 15 * time.Second
 
 type electFlags struct {
@@ -83,7 +83,7 @@ func (a *app) elect(ctx context.Context, name string, argv []string, flags *elec
 	defer signals.Stop()
 	campaign, withdraw := context.WithCancelCause(campaign)
 	defer withdraw(nil)
-	c, err := a.newClient()
+	c, err := a.connect()
 	if err != nil {
 		return err
 	}

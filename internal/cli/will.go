@@ -64,19 +64,12 @@ func holderSetting(name string) string {
 	return ""
 }
 
-func (a *app) newClient() (*client.Client, error) {
-	cfg, err := a.clientConfig()
-	if err != nil {
-		return nil, err
-	}
-	return client.New(cfg)
-}
-
 func (a *app) releaseHold(hold client.Hold) (released bool, err error) {
-	c, err := a.newClient()
+	o, err := a.connect()
 	if err != nil {
 		return false, err
 	}
-	defer func() { _ = c.Close() }()
-	return c.ReleaseHold(context.Background(), hold)
+	defer func() { _ = o.Close() }()
+	release, err := o.ReleaseHold(context.Background(), hold)
+	return release.Released, err
 }

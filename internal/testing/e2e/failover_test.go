@@ -223,13 +223,15 @@ func TestAGrantThatCommitsLateLeavesNoHolder(t *testing.T) {
 	c := f.client()
 	for name, giveUp := range map[string]func(){
 		"client": func() {
-			_, err := c.Acquire(f.ctx, "client", client.TTL(time.Hour), client.MaxWait(200*time.Millisecond))
-			if err == nil {
+			ctx, cancel := context.WithTimeout(f.ctx, 200*time.Millisecond)
+			defer cancel()
+			if _, err := c.Acquire(ctx, "client", client.TTL(time.Hour)); err == nil {
 				t.Fatal("a lock was granted without a quorum")
 			}
 		},
 		"varroactl": func() {
-			f.varroactl("locks", "acquire", "varroactl", "--run", "late", "--ttl", "1h", "--timeout", "500ms").exits(1)
+			f.varroactl("locks", "acquire", "varroactl", "--run", "late", "--ttl", "1h", "--timeout", "500ms",
+				"--request-timeout", "500ms").exits(1)
 		},
 	} {
 		// A grant that did commit has used up a token. Without that, the round has shown nothing.
