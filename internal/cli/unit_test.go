@@ -44,13 +44,14 @@ func TestEveryCommandHasAnExampleAndSafeVariables(t *testing.T) {
 }
 
 func TestDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0": 0, "90": 90 * time.Second, "010": 10 * time.Second, "1.5": 1500 * time.Millisecond, "5m": 5 * time.Minute, "1h30m": 90 * time.Minute} {
+	for text, want := range map[string]time.Duration{"0": 0, "90": 90 * time.Second, "010": 10 * time.Second, "1.5": 1500 * time.Millisecond, "5m": 5 * time.Minute, "1h30m": 90 * time.Minute,
+		"7d": 168 * time.Hour, "1d12h": 36 * time.Hour} {
 		var d duration
 		if err := d.Set(text); err != nil || d.value != want || !d.given {
 			t.Errorf("%q gave %+v, %v; want %v", text, d, err, want)
 		}
 	}
-	for _, text := range []string{"", "-1", "-5m", "5 m", "1e3", "NaN", ".", "99999999999999999999", "1d", "1m30"} {
+	for _, text := range []string{"", "-1", "-5m", "5 m", "1e3", "NaN", ".", "99999999999999999999", "1w", "1d12", "1m30"} {
 		if d := new(duration); d.Set(text) == nil {
 			t.Errorf("%q was read as %v", text, d.value)
 		}
