@@ -35,7 +35,7 @@ Waiters keep their places and see the reason. The audit log keeps who did it and
 }
 
 func (a *app) thawCommand() *cobra.Command {
-	var in ops.TypedLock
+	var in ops.Thaw
 	return withExact(&cobra.Command{
 		Use:     "thaw OWNER/NAME",
 		Short:   "End a freeze",

@@ -47,7 +47,7 @@ func (a *app) followLocks(ctx context.Context, o ops.Direct, filter client.LockF
 	out := newEventTable()
 	listed := make([]view.LockEvent, len(entries))
 	for i, entry := range entries {
-		listed[i] = view.LockEvent{Event: "listed", Revision: revision, Lock: view.NewLock(entry)}
+		listed[i] = view.LockEvent{Event: "listed", Revision: revision, Lock: view.NewLock(entry, time.Now())}
 		out.fit(eventCells(listed[i]))
 	}
 	for _, v := range listed {

@@ -25,6 +25,7 @@ type Direct struct {
 // session is the part of the client that outlasts one request, and has no result to turn into a view.
 type session interface {
 	Acquire(ctx context.Context, name string, opts ...client.Option) (*client.Lock, error)
+	Reserve(ctx context.Context, name string, length time.Duration, opts ...client.Option) (client.Reservation, error)
 	Lead(ctx context.Context, name, value string, work func(context.Context, uint64) error, opts ...client.Option) error
 	LocksAt(context.Context, client.LockFilter) (entries []*pb.LockEntry, revision uint64, err error)
 	Watch(ctx context.Context, filter client.LockFilter, after uint64) iter.Seq2[*pb.LockEvent, error]

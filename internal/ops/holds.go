@@ -44,7 +44,8 @@ type Renewal struct {
 }
 
 // RenewHold extends a hold, named by its token or its key, by the lease that it was acquired with. A lock with no
-// owner may be any tenant's.
+// owner may be any tenant's. A hold from a pool may be named by that pool. Near the limit of a hold, the refusal is
+// THROTTLED with the ending MAX_HOLD: the present lease still runs, and is the last.
 func (o Ops) RenewHold(ctx context.Context, hold client.Hold) (renewal Renewal, err error) {
 	err = onPossibleHolds(hold, func(named *pb.Hold) (bool, error) {
 		response, err := o.recorder.Renew(ctx, &pb.RenewRequest{Caller: o.caller, Holds: []*pb.Hold{named}})
@@ -97,8 +98,9 @@ func (o Ops) release(ctx context.Context, hold *pb.Hold) (freed []*pb.LockName, 
 		}
 		freed = orJust(response.Locks, o.owned(hold.Lock))
 	}
-	named := func(lock *pb.LockName) bool { return lock.Name == hold.Lock.Name }
-	if i := slices.IndexFunc(freed, named); i >= 0 && hold.Lock.Owner == "" {
+	ofPool := hold.Lock.Kind == pb.LockKind_LOCK_KIND_POOL
+	named := func(lock *pb.LockName) bool { return ofPool || lock.Name == hold.Lock.Name }
+	if i := slices.IndexFunc(freed, named); i >= 0 && (ofPool || hold.Lock.Owner == "") {
 		hold.Lock = freed[i]
 	}
 	return freed, nil
@@ -112,25 +114,40 @@ func orJust(locks []*pb.LockName, asked *pb.LockName) []*pb.LockName {
 	return locks
 }
 
-// onPossibleHolds tries an act on each of the [PossibleNames] until it finds the hold.
+// onPossibleHolds tries an act on each of the [PossibleNames] until it finds the hold. Last it takes the name for a
+// pool's, since the token or the key tells which hold is meant.
 func onPossibleHolds(hold client.Hold, act func(*pb.Hold) (found bool, err error)) (err error) {
-	for _, name := range PossibleNames(hold.Name) {
+	try := func(name string, kind pb.LockKind) (found bool, err error) {
 		named := &pb.Hold{
-			Lock: &pb.LockName{Owner: hold.Owner, Name: name},
+			Lock: &pb.LockName{Owner: hold.Owner, Name: name, Kind: kind},
 			Run:  cmp.Or(hold.Run, hold.Key), Token: hold.Token, Key: hold.Key,
 		}
-		var found bool
-		if err = refused(limits.CheckRenewed(named)); err == nil {
-			found, err = act(named)
+		if err = refused(limits.CheckRenewed(named)); err != nil {
+			return false, err
 		}
-		// A key of another lock is an invalid argument.
-		otherLock := errors.Is(err, client.ErrLockLost) || errors.Is(err, client.ErrInvalidName) ||
-			errors.Is(err, client.ErrInvalidArgument)
-		if found || err != nil && !otherLock {
-			break
+		found, err = act(named)
+		return found || RefusalOf(err).GetEnding() == pb.Ending_ENDING_MAX_HOLD, err
+	}
+	if !hold.Pool {
+		for _, name := range PossibleNames(hold.Name) {
+			var found bool
+			if found, err = try(name, pb.LockKind_LOCK_KIND_UNSPECIFIED); found || !mayBeOtherLock(err) {
+				return err
+			}
 		}
 	}
+	// Unless a pool was meant, its refusal says less than the lock's. An older node knows no pools.
+	if found, poolErr := try(strings.TrimSpace(hold.Name), pb.LockKind_LOCK_KIND_POOL); found || hold.Pool {
+		return poolErr
+	}
 	return err
+}
+
+// mayBeOtherLock reports whether an act that found no hold might find it under another name. A key of another lock is
+// an invalid argument.
+func mayBeOtherLock(err error) bool {
+	return err == nil || errors.Is(err, client.ErrLockLost) || errors.Is(err, client.ErrInvalidName) ||
+		errors.Is(err, client.ErrInvalidArgument) || errors.Is(err, client.ErrCrossTenant)
 }
 
 // owned gives a lock with no owner the caller's tenant.

@@ -19,12 +19,12 @@ type LockScope struct {
 // LockQuery selects locks. A lock that matches is listed with all its rows.
 type LockQuery struct {
 	LockScope
-	State    string `json:"state,omitempty" jsonschema:"only locks with a held, waiting, releasing or frozen row"`
+	State    string `json:"state,omitempty" jsonschema:"only locks with a held, waiting, releasing, reserved or frozen row"`
 	Contains string `json:"contains,omitempty" jsonschema:"only locks whose OWNER/NAME contains this text"`
 	Page
 }
 
-// LockList is a page of locks, each with its freeze, its holders and then its queue.
+// LockList is a page of locks, each with its freeze, its reservation, its holders and then its queue.
 type LockList struct {
 	Locks []view.Lock `json:"locks"`
 	More
@@ -33,7 +33,7 @@ type LockList struct {
 
 func (l LockList) rows() ([]view.Lock, More) { return l.Locks, l.More }
 
-// ListLocks lists holds, waits and freezes.
+// ListLocks lists holds, waits, reservations and freezes.
 func (o Ops) ListLocks(ctx context.Context, q LockQuery) (list LockList, err error) {
 	state, err := parseChoice[pb.LockState]("state", q.State, choicesOf(pb.LockState_name, view.LockState))
 	if err != nil {
@@ -48,7 +48,7 @@ func (o Ops) ListLocks(ctx context.Context, q LockQuery) (list LockList, err err
 		}
 		return response.GetEntries(), response.GetNextCursor(), err
 	}
-	list.Locks, list.More, err = fill(q.Page, view.NewLock, fetch)
+	list.Locks, list.More, err = fill(q.Page, func(e *pb.LockEntry) view.Lock { return view.NewLock(e, time.Now()) }, fetch)
 	return list, err
 }
 

@@ -1,15 +1,27 @@
 package view
 
 import (
+	"cmp"
 	"time"
 
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// Lock is one hold, wait or freeze. Every field is always there, so that scripts need no defaults.
+// Kind says what the name in a row stands for.
+type Kind string
+
+// The kinds of rows. A pool has only waits, and a pattern only a freeze.
+const (
+	KindLock    Kind = "lock"
+	KindPool    Kind = "pool"
+	KindPattern Kind = "pattern"
+)
+
+// Lock is one hold, wait, reservation or freeze. Every field is always there, so that scripts need no defaults.
 type Lock struct {
 	Lock         string    `json:"lock" jsonschema:"OWNER/NAME"`
-	State        string    `json:"state" jsonschema:"held, waiting, releasing or frozen; empty once it has ended"`
+	Kind         Kind      `json:"kind" jsonschema:"lock; pool for a wait for a pool's members; pattern for a freeze by a glob"`
+	State        string    `json:"state" jsonschema:"held, waiting, releasing, reserved or frozen; empty once it has ended"`
 	Run          string    `json:"run"`
 	Token        uint64    `json:"token" jsonschema:"the fencing token; 0 unless the lock was granted"`
 	Position     uint32    `json:"position" jsonschema:"a waiter's place in the queue, from 1"`
@@ -23,7 +35,10 @@ type Lock struct {
 	FreeOnExpiry bool      `json:"freeOnExpiry"`
 	Since        time.Time `json:"since" jsonschema:"when it entered its state"`
 	Terms
-	Until    *time.Time `json:"until" jsonschema:"when a freeze ends by itself"`
+	Until    *time.Time `json:"until" jsonschema:"when a freeze or a reservation ends by itself, or the limit of a hold"`
+	WarnAt   *time.Time `json:"warnAt" jsonschema:"when a hold becomes overdue by its owner's policy"`
+	Overdue  bool       `json:"overdue" jsonschema:"the hold has lasted past warnAt"`
+	Pool     string     `json:"pool" jsonschema:"in a list, the pool that a hold or a reservation came from, as OWNER/NAME"`
 	Holder   Holder     `json:"holder"`
 	Also     []string   `json:"also" jsonschema:"in a list, the other locks of the same acquire, which end with this one"`
 	Redacted bool       `json:"redacted" jsonschema:"the caller only imports the lock, so the run and its details are left out"`
@@ -44,6 +59,10 @@ type Terms struct {
 	Limit    uint32 `json:"limit"`
 	Priority int32  `json:"priority"`
 	Note     string `json:"note" jsonschema:"the caller's note, or the reason for a freeze"`
+
+	Quantity       uint32  `json:"quantity" jsonschema:"how many members of a pool were asked for; 0 for locks taken by name"`
+	Selector       string  `json:"selector" jsonschema:"what those members' labels must meet"`
+	ReserveSeconds float64 `json:"reserveSeconds" jsonschema:"the length of a reservation, or of one that is waited for"`
 }
 
 // Outcome says how a hold or a wait has fared.
@@ -59,6 +78,7 @@ type Outcome struct {
 // PastHold is a hold that has ended, or a wait that ended with no grant.
 type PastHold struct {
 	Lock     string `json:"lock"`
+	Kind     Kind   `json:"kind" jsonschema:"lock, or pool for a wait for a pool's members"`
 	Run      string `json:"run"`
 	Token    uint64 `json:"token"`
 	Owner    string `json:"owner"`
@@ -94,11 +114,17 @@ type LockEvent struct {
 	Value *string `json:"value,omitempty" jsonschema:"the new value, if both an owner and a name were asked for"`
 }
 
-// NewLock returns the view of a row of the lock list.
-func NewLock(e *pb.LockEntry) Lock {
+// NewLock returns the view of a row of the lock list at a moment.
+func NewLock(e *pb.LockEntry, now time.Time) Lock {
 	holder := e.GetTerms().GetHolder()
+	holding := e.State == pb.LockState_LOCK_STATE_HELD || e.State == pb.LockState_LOCK_STATE_RELEASING
+	var pool string
+	if e.Pool != "" && e.Lock.GetKind() != pb.LockKind_LOCK_KIND_POOL {
+		pool = e.Lock.GetOwner() + "/" + e.Pool
+	}
 	return Lock{
 		Lock:         LockName(e.Lock),
+		Kind:         cmp.Or(Kind(Word(e.Lock.GetKind(), "LOCK_KIND_")), KindLock),
 		State:        LockState(e.State),
 		Run:          e.Run,
 		Token:        e.Token,
@@ -112,8 +138,11 @@ func NewLock(e *pb.LockEntry) Lock {
 		TTLSeconds:   float64(e.TtlMs) / 1000,
 		FreeOnExpiry: e.FreeOnExpiry,
 		Since:        e.Since.AsTime(),
-		Terms:        Terms{modeOf(e), e.Limit, e.Priority, e.Note},
+		Terms:        termsOf(e),
 		Until:        moment(e.Until),
+		WarnAt:       moment(e.WarnAt),
+		Overdue:      holding && e.WarnAt != nil && !now.Before(e.WarnAt.AsTime()),
+		Pool:         pool,
 		Holder:       Holder{holder.GetUser(), holder.GetHost(), holder.GetPid(), holder.GetPod(), holder.GetLink()},
 		Also:         Each(e.Also, LockName),
 		Redacted:     e.Redacted,
@@ -125,16 +154,28 @@ func LockName(lock *pb.LockName) string { return lock.GetOwner() + "/" + lock.Ge
 
 // NewPastHold returns the view of a row of the history.
 func NewPastHold(e *pb.LockEvent) PastHold {
-	v := NewLock(e.Entry)
+	v := NewLock(e.Entry, e.Entry.Since.AsTime())
 	return PastHold{
-		v.Lock, v.Run, v.Token, v.Owner, v.Name, v.Tenant, v.Cell, v.Instance, v.Job, v.Terms, outcomeOf(e), v.Since,
-		v.Token != 0, v.Holder,
+		v.Lock, v.Kind, v.Run, v.Token, v.Owner, v.Name, v.Tenant, v.Cell, v.Instance, v.Job, v.Terms, outcomeOf(e),
+		v.Since, v.Token != 0, v.Holder,
 	}
 }
 
 // NewLockEvent returns the view of a change.
 func NewLockEvent(e *pb.LockEvent) LockEvent {
-	return LockEvent{Word(e.Kind, "EVENT_KIND_"), e.Revision, NewLock(e.Entry), outcomeOf(e), e.Value}
+	row := NewLock(e.Entry, e.Entry.Since.AsTime())
+	return LockEvent{Word(e.Kind, "EVENT_KIND_"), e.Revision, row, outcomeOf(e), e.Value}
+}
+
+func termsOf(e *pb.LockEntry) Terms {
+	quantity := e.Terms.GetQuantity()
+	if e.Pool != "" || e.Lock.GetKind() == pb.LockKind_LOCK_KIND_POOL {
+		quantity = max(quantity, 1)
+	}
+	return Terms{
+		Mode: modeOf(e), Limit: e.Limit, Priority: e.Priority, Note: e.Note,
+		Quantity: quantity, Selector: e.Terms.GetSelector(), ReserveSeconds: float64(e.Terms.GetReserveMs()) / 1000,
+	}
 }
 
 func outcomeOf(e *pb.LockEvent) Outcome {
