@@ -38,8 +38,8 @@ func (t FreezeTarget) refuseSlips(lock *pb.LockName) error {
 	case !glob.IsLiteral(lock.Owner):
 		return usage("a freeze covers the locks of one owner, and %.300q looks like a pattern; name each owner", lock.Owner)
 	case !t.Pattern && !glob.IsLiteral(lock.Name):
-		return usage("%.300q looks like a pattern, but would be one lock of that very name, not a list or a pattern; "+
-			"say which it is (in varroactl, --pattern or --exact)", lock.Name)
+		return usage("%.300q looks like a list or a pattern, but would be one lock of that very name; "+
+			"say that it is a pattern (in varroactl, --pattern), or that the name is exact (--exact)", lock.Name)
 	}
 	return refuseInvisible(view.LockName(lock))
 }
@@ -72,7 +72,7 @@ func (o Ops) Freeze(ctx context.Context, in Freeze) (Frozen, error) {
 		return Frozen{}, err
 	}
 	if !in.Exact && strings.Contains(lock.Name, ",") {
-		return Frozen{}, usage("%.300q would be one name with a comma in it, not a list or a pattern of several; "+
+		return Frozen{}, usage("%.300q looks like a list or a pattern with choices, but a comma is only part of a name; "+
 			"freeze each part, or say that the name is exact (in varroactl, --exact)", lock.Name)
 	}
 	if err := in.refuseSlips(lock); err != nil {
