@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,7 @@ import (
 func (a *app) acquireCommand() *cobra.Command {
 	var flags acquireFlags
 	cmd := &cobra.Command{
-		Use:   "acquire [OWNER/]NAME[,...] (--run ID | --key K)",
+		Use:   "acquire ([OWNER/]NAME[,...] | --pool NAME) (--run ID | --key K)",
 		Short: "Take a lock and exit, leaving it held",
 		Long: `Take a lock, print its token and exit. Nothing renews the hold: use "locks renew"
 within each lease, and "locks release" at the end. Where the work is one command,
@@ -27,12 +28,16 @@ within each lease, and "locks release" at the end. Where the work is one command
 Inside "locks run" the run is inherited. A lock that is held further out is
 re-entered, and releasing it changes nothing.
 
+With --pool it takes any free member of a pool, or --quantity of them at once, and
+prints which. Renew and release them by the name of one, or by that of the pool.
+
 With --key, a repeat of the command gets the same hold, or the same place in the
 queue, and "locks renew" and "locks release" take the key in place of the token.
 A key serves once. Callers that must exclude each other need different keys.
 The run then defaults to the key, and is not inherited.`,
 		Example: `  token=$(varroactl --tenant payments locks acquire db --run build-7 --ttl 10m -o json | jq .token)
-  varroactl --tenant payments locks acquire platform/deploy-prod --key "$BUILD_TAG" --ttl 10m`,
+  varroactl --tenant payments locks acquire platform/deploy-prod --key "$BUILD_TAG" --ttl 10m
+  varroactl --tenant payments locks acquire --pool platform/staging --quantity 2 --run build-7 -o json | jq .locks`,
 		Args: arguments("[NAME]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			flags.run = cmp.Or(flags.run, flags.key) // as for a renew or a release, wherever those run
@@ -44,20 +49,13 @@ The run then defaults to the key, and is not inherited.`,
 				return usagef("--run is missing; give it or --key, or set %s", variable(cmd, cmd.Flag("run")))
 			}
 			wanted.detached = true
-			ctx, signals := supervise.Catch(cmd.Context(), a.notes.add)
-			err = a.connected(func(_ context.Context, o ops.Direct, _ []string) error {
-				defer a.remarkOnNamesakes(ctx, o, wanted)()
+			return a.untilGranted(cmd, wanted, func(ctx context.Context, o ops.Direct) error {
 				lock, err := a.acquire(ctx, o, wanted)
 				if err != nil {
 					return err
 				}
 				return a.handOver(ctx, lock, wanted.key != "")
-			})(cmd, args)
-			// After a success they stay caught: dying of one now would report a failure, and keep the lock.
-			if err != nil {
-				signals.Stop()
-			}
-			return err
+			})
 		},
 	}
 	flags.register(cmd,
@@ -68,18 +66,35 @@ The run then defaults to the key, and is not inherited.`,
 	return asHolder(cmd)
 }
 
+// untilGranted runs a command that waits for a claim, and exits while that lasts. A signal ends the context of take.
+func (a *app) untilGranted(cmd *cobra.Command, wanted *claim, take func(context.Context, ops.Direct) error) error {
+	ctx, signals := supervise.Catch(cmd.Context(), a.notes.add)
+	err := a.connected(func(_ context.Context, o ops.Direct, _ []string) error {
+		defer a.remarkOnSlips(ctx, o, wanted)()
+		return take(ctx, o)
+	})(cmd, nil)
+	// After a success they stay caught: dying of one now would report a failure, and keep the lock.
+	if err != nil {
+		signals.Stop()
+	}
+	return err
+}
+
 // grantView is what "locks acquire" prints.
 type grantView struct {
 	ops.Hold
 	// Reentered says that nothing new was taken, so that the token is an enclosing hold's.
 	Reentered bool          `json:"reentered"`
 	Locks     []grantedLock `json:"locks"`
+	// Until is the limit of the hold, if it has one.
+	Until *time.Time `json:"until,omitempty"`
 }
 
 type grantedLock struct {
 	Lock      string `json:"lock"`
 	Token     uint64 `json:"token"`
 	Reentered bool   `json:"reentered"`
+	memberView
 }
 
 // ownHold returns the first lock that goes with the acquire's token. One that was re-entered does
@@ -92,9 +107,13 @@ func ownHold(lock *client.Lock) client.Hold {
 func newGrantView(lock *client.Lock) grantView {
 	own := ownHold(lock)
 	grant := grantView{Hold: ops.NewHold(own), Reentered: lock.Reentered()}
-	for _, h := range lock.Holds() {
+	if !lock.Limit().IsZero() {
+		grant.Until = new(lock.Limit())
+	}
+	members := describeLocks(lock.Holds(), lock.Members())
+	for i, h := range lock.Holds() {
 		reentered := lock.Reentered() || h.Token != own.Token
-		grant.Locks = append(grant.Locks, grantedLock{fullName(h.Owner, h.Name), h.Token, reentered})
+		grant.Locks = append(grant.Locks, grantedLock{holdName(h), h.Token, reentered, members[i]})
 	}
 	return grant
 }
@@ -103,8 +122,20 @@ func newGrantView(lock *client.Lock) grantView {
 // stays, since an earlier acquire with that key may be at work under it.
 func (a *app) handOver(ctx context.Context, lock *client.Lock, keyed bool) error {
 	grant, rows := newGrantView(lock), [][]string{{"LOCK", "RUN", "TOKEN"}}
+	withProperties := slices.ContainsFunc(grant.Locks, func(l grantedLock) bool { return len(l.Properties) > 0 })
+	if withProperties {
+		rows[0] = append(rows[0], "PROPERTIES")
+	}
+	if grant.Until != nil {
+		a.notes.addf("the lease of %s has %s left%s",
+			grant.Lock, time.Until(lock.ValidUntil()).Truncate(100*time.Millisecond), limitOf(lock))
+	}
 	for _, l := range grant.Locks {
-		if rows = append(rows, []string{l.Lock, grant.Run, figure(l.Token)}); l.Reentered {
+		row := []string{l.Lock, grant.Run, figure(l.Token)}
+		if withProperties {
+			row = append(row, pairsCell(l.Properties))
+		}
+		if rows = append(rows, row); l.Reentered {
 			a.notes.addf("re-entered %s, which stays held until the enclosing \"locks run\" ends", l.Lock)
 		}
 	}
@@ -154,8 +185,12 @@ func (a *app) releaseLine(own client.Hold) string {
 	if own.Token == 0 {
 		which = "--key=" + shellWord(own.Key)
 	}
-	return fmt.Sprintf("varroactl locks release %s --owner=%s --run=%s %s -- %s",
-		caller, shellWord(own.Owner), shellWord(own.Run), which, shellWord(own.Name))
+	name := "-- " + shellWord(own.Name)
+	if own.Pool {
+		name = "--pool=" + shellWord(own.Name)
+	}
+	return fmt.Sprintf("varroactl locks release %s --owner=%s --run=%s %s %s",
+		caller, shellWord(own.Owner), shellWord(own.Run), which, name)
 }
 
 // shellWord quotes text for a command line that the user may paste.

@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 		Long: `varroactl takes fleet locks from scripts, and operates a Varroa recorder.
 
 It exits with 0, with 1 after a failure or a refusal, whose code is on stderr, and
-with 2 after a usage error. A duration is 90s, 5m, or a bare number of seconds.`,
+with 2 after a usage error. A duration is 90s, 5m, 7d, or a bare number of seconds.`,
 		Example: `  varroad dev &
   varroactl apply -f fleet.yaml
   varroactl --tenant payments locks run deploy-prod --owner platform -- ./deploy.sh

@@ -92,7 +92,7 @@ func (a *app) elect(ctx context.Context, name string, argv []string, flags *elec
 	serve := func(term context.Context, token uint64) error {
 		a.notes.addf("leading %s with token %d", lock, token)
 		held := client.LockOf(term)
-		status, _, err := a.runHolding(ctx, held, flags.ttl.value, "", command, signals)
+		status, _, err := a.runHolding(ctx, held, flags.ttl.value, holdTraits{}, command, signals)
 		if errors.Is(err, supervise.ErrStopped) {
 			a.notes.addf("no longer leading: %v\n%v", whyStopped(held), err)
 		} else if err != nil {

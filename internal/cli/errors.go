@@ -10,6 +10,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cli/supervise"
 	"github.com/varroa-fleet/recorder/internal/ops"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // Exit statuses. The last three belong to "locks run" and "fence"; 124 and 125 are those of timeout(1).
@@ -64,6 +65,9 @@ func noLeader() error {
 const devAdvice = `No endpoints were given, so those of a local dev cluster were tried. ` +
 	`Start one with "varroad dev", or set --endpoints or VARROA_ENDPOINTS.`
 
+// hasPool reports whether a command was given --pool.
+func hasPool(cmd *cobra.Command) bool { return cmd.Flags().Changed("pool") }
+
 // advice says what to do about a refusal, in the terms of this program, or returns "".
 func (a *app) advice(cmd *cobra.Command, err error) string {
 	refused, ok := errors.AsType[*client.Error](err)
@@ -92,7 +96,16 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 		return `See "varroactl get placements", and check --cell and --instance or their variables.`
 	case client.ErrRunEnded:
 		return "A run id is not used again; choose another with --run."
+	case client.ErrThrottled:
+		if ops.RefusalOf(err).GetEnding() != pb.Ending_ENDING_MAX_HOLD {
+			return ""
+		}
+		return "The lease was not extended, and no later renew will extend it. " +
+			"Stop the work and release the lock before the present lease ends."
 	case client.ErrDeadlock:
+		if hasPool(cmd) {
+			return "Take the members in one acquire, with --quantity, or nest in the same order everywhere."
+		}
 		return `Take the locks in one acquire, as in "locks run a,b", or nest them in the same order everywhere.`
 	case client.ErrTooSlow:
 		return "Start the watch again, and read its output faster or narrow it with --owner and --name."
@@ -100,6 +113,12 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 		return `If the holder must go, use "varroactl runs interrupt RUN". A holder that is alive then stops and releases; ` +
 			`force the release of one that does not, once its lease has lapsed.`
 	case client.ErrNotFound:
+		if cmd.Name() == "drop" {
+			return `See "varroactl locks list". A wait that it shows as pool:OWNER/NAME is dropped with --pool.`
+		}
+		if hasPool(cmd) {
+			return `See "varroactl pools list". Another tenant's pool needs OWNER/NAME or --owner.`
+		}
 		if cmd.Name() != "end" || a.tenant == "" {
 			return ""
 		}

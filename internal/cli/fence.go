@@ -35,7 +35,8 @@ lower one is refused, an equal one runs at once, and a higher one waits until th
 commands of lower ones have ended.
 
 Inside "locks run" it also refuses a shared or counted hold, and the token of another
-lock than the one that FILE was used with before.
+lock than the one that FILE was used with before. Give each member of a pool a FILE of
+its own.
 
 The exit status is the command's, or:
   123    the token is lower than one that FILE has seen
@@ -109,8 +110,8 @@ func holdsNamed(holds []client.Hold, lock string) []client.Hold {
 
 // fencedLocks returns the enclosing locks that a token is of, and refuses a hold that has other holders beside it.
 func (a *app) fencedLocks(token uint64, lock string) ([]string, error) {
-	holds, modes, _ := parseHolds(a.getenv(holdsVariable)) // --token works without them
-	if mode := modes[token]; mode != "" {
+	holds, traits, _ := parseHolds(a.getenv(holdsVariable)) // --token works without them
+	if mode := traits[token].Mode; mode != "" {
 		return nil, usagef("token %d is of a %s hold of %s, and a fence needs an exclusive one: each holder has a token "+
 			"of its own, so the newest would shut out the others", token, mode, strings.Join(locksOfToken(holds, token), ", "))
 	}

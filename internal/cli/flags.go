@@ -136,7 +136,7 @@ func (d *duration) String() string {
 func (d *duration) Set(text string) error {
 	value, err := limits.ParseDuration(text)
 	if err != nil || value < 0 {
-		return errors.New("use a duration such as 90s, 5m or 1h30m, or a number of seconds, and none below 0")
+		return errors.New("use a duration such as 90s, 5m, 1h30m or 7d, or a number of seconds, and none below 0")
 	}
 	d.value, d.given = value, true
 	return nil

@@ -65,9 +65,14 @@ func historyCells(v view.PastHold) []string {
 	if v.ReleasingSeconds > 0 {
 		releasing = span(v.ReleasingSeconds)
 	}
+	asides := termsAsides(v.Kind, v.Terms, v.Granted)
+	if v.Granted && v.ReserveSeconds > 0 {
+		asides = append(asides, "a reservation")
+	}
 	return []string{
-		timeCell(&v.Ended), v.Lock, v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms), span(v.WaitedSeconds), held,
-		releasing, v.Ending, holderCell(v.Holder), v.Holder.Link, withEnder(v.Note, v.Outcome),
+		timeCell(&v.Ended), lockCell(v.Lock, v.Kind), v.Tenant, v.Run, figure(v.Token), modeCell(v.Terms),
+		span(v.WaitedSeconds), held, releasing, v.Ending, holderCell(v.Holder), v.Holder.Link,
+		withEnder(withAsides(v.Note, asides), v.Outcome),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
@@ -46,16 +47,62 @@ func withAside(note, format string, args ...any) string {
 	return strings.TrimSpace(note + " (" + fmt.Sprintf(format, args...) + ")")
 }
 
-func noteCell(v view.Lock) string {
-	switch {
-	case v.Redacted:
-		return "held by a run of " + v.Tenant
-	case v.Until != nil:
-		return withAside(v.Note, "until %s", v.Until.Format(time.RFC3339))
-	case len(v.Also) > 0:
-		return withAside(v.Note, "with %s", strings.Join(v.Also, ", "))
+// lockCell is one word that tells a pool or a pattern from a lock of the same name.
+func lockCell(name string, kind view.Kind) string {
+	if kind == view.KindLock {
+		return name
 	}
-	return v.Note
+	return string(kind) + ":" + name
+}
+
+// termsAsides describes what a wait asks for, where no column does.
+func termsAsides(kind view.Kind, v view.Terms, granted bool) (asides []string) {
+	if kind == view.KindPool {
+		wanted := count(v.Quantity, "member")
+		if v.Selector != "" {
+			wanted += " with " + v.Selector
+		}
+		asides = append(asides, wanted)
+	}
+	if v.ReserveSeconds > 0 && !granted {
+		asides = append(asides, "to reserve for "+limits.FormatDuration(time.Duration(v.ReserveSeconds*float64(time.Second))))
+	}
+	return asides
+}
+
+func noteCell(v view.Lock) string {
+	note, asides := v.Note, termsAsides(v.Kind, v.Terms, v.Token != 0)
+	reservation := v.ReserveSeconds > 0 || v.State == view.StateReserved
+	switch {
+	case v.Redacted && reservation:
+		note = "reserved by someone of " + v.Tenant
+	case v.Redacted:
+		note = "held by a run of " + v.Tenant
+	}
+	if v.Overdue {
+		asides = append(asides, "overdue since "+timeCell(v.WarnAt))
+	}
+	switch {
+	case v.Until == nil || v.State == "":
+	case v.Token == 0 || reservation:
+		asides = append(asides, "until "+timeCell(v.Until))
+	default:
+		asides = append(asides, "limit "+timeCell(v.Until))
+	}
+	if v.Pool != "" {
+		asides = append(asides, "from pool "+v.Pool)
+	}
+	if len(v.Also) > 0 {
+		asides = append(asides, "with "+strings.Join(v.Also, ", "))
+	}
+	return withAsides(note, asides)
+}
+
+func withAsides(note string, asides []string) string {
+	if len(asides) == 0 {
+		return note
+	}
+	return withAside(note, "%s", strings.Join(asides, "; "))
 }
 
 // withEnder adds to a note who ended the hold or the wait, and why.
@@ -86,9 +133,10 @@ func (a *app) listLocksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List holders, waiters and freezes",
-		Long: `List each lock's freeze, its holders, and then its queue. A lock that is free is not
-listed. With --watch each change follows as it happens, until Ctrl-C.
+		Short:   "List holders, waiters, reservations and freezes",
+		Long: `List each lock's freeze, its reservation, its holders, and then its queue. A lock that
+is free is not listed. With --watch each change follows as it happens, until Ctrl-C.
+A wait for a pool is shown as pool:OWNER/NAME, and a freeze by a glob as pattern:OWNER/GLOB.
 
 With --owner or --name, the list also shows whether a lock that is only exported to
 you is frozen, and which tenants hold it.`,
@@ -109,7 +157,7 @@ you is frozen, and which tenants hold it.`,
 				header: "LOCK STATE TENANT RUN TOKEN POSITION CELL AGE MODE PRIORITY HOLDER LINK NOTE",
 				row: func(v view.Lock) []string {
 					return []string{
-						v.Lock, v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell,
+						lockCell(v.Lock, v.Kind), v.State, v.Tenant, v.Run, figure(v.Token), figure(uint64(v.Position)), v.Cell,
 						age(v.Since, time.Now()), modeCell(v.Terms), priorityCell(v.Terms),
 						holderCell(v.Holder), v.Holder.Link, noteCell(v),
 					}

@@ -12,16 +12,16 @@ import (
 )
 
 func (a *app) locksCommand() *cobra.Command {
-	return group("locks", "Take, release, inspect and freeze fleet locks",
+	return group("locks", "Take, release, reserve, inspect and freeze fleet locks",
 		a.runCommand(), a.acquireCommand(), a.renewCommand(), a.releaseCommand(), a.validateCommand(),
 		a.listLocksCommand(), a.historyCommand(), a.forceReleaseCommand(), a.freezeCommand(), a.thawCommand(), a.dropCommand(),
-		a.valueCommand())
+		a.reserveCommand(), a.unreserveCommand(), a.valueCommand())
 }
 
 // holdFlags name a hold that an earlier "locks acquire" took.
 type holdFlags struct {
-	owner, run, key string
-	token           number
+	owner, run, key, pool string
+	token                 number
 }
 
 func (f *holdFlags) register(cmd *cobra.Command) *cobra.Command {
@@ -29,34 +29,42 @@ func (f *holdFlags) register(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&f.run, "run", "", "the `id` of the run that holds the lock (default: the key)")
 	cmd.Flags().Var(&f.token, "token", "the hold's fencing token")
 	cmd.Flags().StringVar(&f.key, "key", "", "the `text` that the acquire had as its key, in place of --token")
+	cmd.Flags().StringVar(&f.pool, "pool", "", "the `pool` that the hold was asked from, in place of NAME")
 	require(cmd, "run", "token")
 	requireUnless(cmd, []string{"key"}, "run", "token")
-	refuseEmpty(cmd, "owner", "run", "key")
-	scope(cmd, "token", "key")
+	refuseEmpty(cmd, "owner", "run", "key", "pool")
+	scope(cmd, "token", "key", "pool")
 	return asHolder(cmd)
 }
 
 // hold leaves the owner empty unless it is known. The recorder then finds the hold by its token or its key.
-func (f *holdFlags) hold(a *app, text string) (client.Hold, error) {
+func (f *holdFlags) hold(a *app, args []string) (client.Hold, error) {
+	text, err := nameOrPool(args, f.pool, "NAME")
+	if err != nil {
+		return client.Hold{}, err
+	}
 	lock, err := a.parseHeld(text, f.owner)
 	if err == nil && f.key != "" && f.token != 0 {
 		err = usagef("give --token or --key, not both")
 	}
 	owner := cmp.Or(lock.owner, a.ownerOfToken(lock.name, f.token))
-	return client.Hold{Owner: owner, Name: lock.name, Run: f.run, Token: uint64(f.token), Key: f.key}, err
+	return client.Hold{
+		Owner: owner, Name: lock.name, Run: f.run, Token: uint64(f.token), Key: f.key, Pool: f.pool != "",
+	}, err
 }
 
 func (a *app) renewCommand() *cobra.Command {
 	var flags holdFlags
 	return flags.register(&cobra.Command{
-		Use:   "renew [OWNER/]NAME (--run ID --token N | --key K)",
+		Use:   "renew ([OWNER/]NAME | --pool NAME) (--run ID --token N | --key K)",
 		Short: "Extend the lease of a hold",
 		Long: `Extend a hold by the lease that it was acquired with. The answer LOCK_LOST means
-that the work under the lock must stop.`,
+that the work under the lock must stop. THROTTLED near the limit of a hold (maxHold)
+means that the present lease still runs, and is the last.`,
 		Example: `  varroactl --tenant payments locks renew db --run build-7 --token "$token"`,
-		Args:    arguments("NAME"),
+		Args:    arguments("[NAME]"),
 		RunE: a.asTenant(func(ctx context.Context, o ops.Direct, args []string) error {
-			hold, err := flags.hold(a, args[0])
+			hold, err := flags.hold(a, args)
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/ops"
 )
 
@@ -16,6 +17,21 @@ type lockName struct{ owner, name string }
 func (l lockName) String() string { return fullName(l.owner, l.name) }
 
 func fullName(owner, name string) string { return owner + "/" + name }
+
+func holdName(hold client.Hold) string { return fullName(hold.Owner, hold.Name) }
+
+// nameOrPool returns the one name that a command has been given, as its argument or with --pool.
+func nameOrPool(args []string, pool, what string) (string, error) {
+	switch {
+	case len(args) > 0 && pool != "":
+		return "", usagef("give %s or --pool, not both", what)
+	case len(args) > 0:
+		return args[0], nil
+	case pool == "":
+		return "", usagef("%s is missing", what)
+	}
+	return pool, nil
+}
 
 // withExact gives a command --exact, for a lock's name that looks like a slip.
 func withExact(cmd *cobra.Command, exact *bool) *cobra.Command {

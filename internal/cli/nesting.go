@@ -20,6 +20,8 @@ import (
 const (
 	tokenVariable    = "VARROA_LOCK_TOKEN"
 	nameVariable     = "VARROA_LOCK_NAME"
+	namesVariable    = "VARROA_LOCK_NAMES"
+	membersVariable  = "VARROA_LOCK_MEMBERS"
 	tenantVariable   = "VARROA_LOCK_TENANT"
 	runVariable      = "VARROA_LOCK_RUN"
 	holdsVariable    = "VARROA_LOCK_HOLDS"
@@ -42,8 +44,15 @@ type passedHold struct {
 	Name   string `json:"name"`
 	Run    string `json:"run"`
 	Token  uint64 `json:"token"`
+	holdTraits
+}
+
+// holdTraits is how a hold was asked for.
+type holdTraits struct {
 	// Mode is empty if the hold excludes all others.
 	Mode holdMode `json:"mode,omitempty"`
+	// Pool is the bare name of the pool that it came from, if any.
+	Pool string `json:"pool,omitempty"`
 }
 
 // holdMode is the way in which a hold admits other holders.
@@ -54,42 +63,32 @@ const (
 	modeCounted holdMode = "counted"
 )
 
-func (f *acquireFlags) mode() holdMode {
-	switch {
-	case f.shared:
-		return modeShared
-	case f.limit > 1:
-		return modeCounted
-	}
-	return ""
-}
-
-func formatHolds(holds []client.Hold, modes map[uint64]holdMode) string {
+func formatHolds(holds []client.Hold, traits map[uint64]holdTraits) string {
 	text, err := json.Marshal(view.Each(holds, func(h client.Hold) passedHold {
-		return passedHold{h.Tenant, h.Owner, h.Name, h.Run, h.Token, modes[h.Token]}
+		return passedHold{h.Tenant, h.Owner, h.Name, h.Run, h.Token, traits[h.Token]}
 	}))
 	must(err)
 	return string(text)
 }
 
-// parseHolds also returns the mode of each token.
-func parseHolds(text string) (holds []client.Hold, modes map[uint64]holdMode, err error) {
-	modes = map[uint64]holdMode{}
+// parseHolds also returns the traits of each token.
+func parseHolds(text string) (holds []client.Hold, traits map[uint64]holdTraits, err error) {
+	traits = map[uint64]holdTraits{}
 	if strings.TrimSpace(text) == "" {
-		return nil, modes, nil
+		return nil, traits, nil
 	}
 	var passed []passedHold
 	if json.Unmarshal([]byte(text), &passed) != nil || passed == nil {
-		return nil, modes, errors.New("it is not a JSON list of holds")
+		return nil, traits, errors.New("it is not a JSON list of holds")
 	}
 	for i, h := range passed {
 		if h.Tenant == "" || h.Owner == "" || h.Name == "" || h.Run == "" || h.Token == 0 {
-			return nil, modes, fmt.Errorf("hold %d lacks its tenant, owner, name, run or token", i+1)
+			return nil, traits, fmt.Errorf("hold %d lacks its tenant, owner, name, run or token", i+1)
 		}
 		holds = append(holds, client.Hold{Tenant: h.Tenant, Owner: h.Owner, Name: h.Name, Run: h.Run, Token: h.Token})
-		modes[h.Token] = h.Mode
+		traits[h.Token] = h.holdTraits
 	}
-	return holds, modes, nil
+	return holds, traits, nil
 }
 
 // enclosingHolds returns the holds of the "locks run" that this process runs inside.
@@ -111,11 +110,23 @@ func locksOfToken(holds []client.Hold, token uint64) (names []string) {
 	return names
 }
 
+// enclosingPool returns the bare name of the pool that the enclosing hold with a token came from, or "".
+func (a *app) enclosingPool(token uint64) string {
+	_, traits, _ := parseHolds(a.getenv(holdsVariable)) // whoever needs the holds reports a malformed list
+	return traits[token].Pool
+}
+
+// means reports whether a name in a renew or a release is that of an enclosing hold's lock, or of its pool.
+func (a *app) means(name string, hold client.Hold) bool {
+	pool := a.enclosingPool(hold.Token)
+	return slices.Contains(ops.PossibleNames(name), hold.Name) || pool != "" && pool == strings.TrimSpace(name)
+}
+
 // ownerOfToken returns the owner of the enclosing hold that has this name and token, or "".
 func (a *app) ownerOfToken(name string, token number) string {
 	holds, _ := a.enclosingHolds() // only a help with a default, so a malformed list is none
 	for _, hold := range holds {
-		if slices.Contains(ops.PossibleNames(name), hold.Name) && hold.Token == uint64(token) {
+		if hold.Token == uint64(token) && a.means(name, hold) {
 			return hold.Owner
 		}
 	}
@@ -123,20 +134,23 @@ func (a *app) ownerOfToken(name string, token number) string {
 }
 
 // commandEnv returns env with this lock's variables in place of an outer lock's.
-func (a *app) commandEnv(env []string, lock *client.Lock, mode holdMode, self contact) []string {
-	_, modes, _ := parseHolds(a.getenv(holdsVariable)) // if it is malformed, the lock is outside those holds
+func (a *app) commandEnv(env []string, lock *client.Lock, asked holdTraits, self contact) []string {
+	_, traits, _ := parseHolds(a.getenv(holdsVariable)) // if it is malformed, the lock is outside those holds
 	if !lock.Reentered() {
-		modes[lock.Token()] = mode
+		traits[lock.Token()] = asked
 	}
 	own := ownHold(lock)
 	contacts, err := json.Marshal(append(a.contacts(), self))
 	must(err)
+	names := view.Each(lock.Holds(), func(h client.Hold) string { return h.Name })
 	for _, set := range append([][2]string{
 		{tokenVariable, strconv.FormatUint(lock.Token(), 10)},
 		{nameVariable, own.Name},
+		{namesVariable, strings.Join(names, ",")},
+		{membersVariable, formatMembers(lock)},
 		{tenantVariable, own.Owner},
 		{runVariable, lock.Run()},
-		{holdsVariable, formatHolds(lock.Scope(), modes)},
+		{holdsVariable, formatHolds(lock.Scope(), traits)},
 		{contactsVariable, string(contacts)},
 		{outerEndpoints, a.endpoints},
 		{outerInsecure, strconv.FormatBool(a.insecure)},

@@ -24,7 +24,7 @@ func (a *app) releaseCommand() *cobra.Command {
 	var flags holdFlags
 	var enclosing, outside bool
 	cmd := &cobra.Command{
-		Use:   "release [OWNER/]NAME (--run ID --token N | --key K | --enclosing)",
+		Use:   "release ([OWNER/]NAME | --pool NAME) (--run ID --token N | --key K | --enclosing)",
 		Short: "Release a hold",
 		Long: `Release a hold, held or releasing. A repeated or late release changes nothing, and
 succeeds. So does the release of a re-entry: the hold of an enclosing "locks run"
@@ -35,13 +35,13 @@ With --enclosing, that "locks run" gives its lock up early. Its command runs on,
 keeps its exit status.`,
 		Example: `  varroactl --tenant payments locks release db --run build-7 --token "$token"
   varroactl --tenant payments locks run db -- sh -c './migrate && varroactl locks release db --enclosing && ./report'`,
-		Args: arguments("NAME"),
+		Args: arguments("[NAME]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			within, err := a.enclosingHolds()
 			if err != nil && !outside {
 				return err
 			}
-			hold, err := flags.hold(a, args[0])
+			hold, err := flags.hold(a, args)
 			if err != nil {
 				return err
 			}
@@ -49,7 +49,7 @@ keeps its exit status.`,
 				return a.releaseEnclosing(within, hold)
 			}
 			meant := func(h client.Hold) bool {
-				return h.Token == hold.Token && h.Owner == hold.Owner && slices.Contains(ops.PossibleNames(hold.Name), h.Name)
+				return h.Token == hold.Token && h.Owner == hold.Owner && a.means(hold.Name, h)
 			}
 			if i := slices.IndexFunc(within, meant); i >= 0 {
 				if !outside {
@@ -105,7 +105,7 @@ func (a *app) reportReentry(hold client.Hold, otherwise string) error {
 }
 
 func (a *app) releaseEnclosing(within []client.Hold, asked client.Hold) error {
-	hold, err := findEnclosing(within, asked)
+	hold, err := a.findEnclosing(within, asked)
 	if err != nil {
 		return err
 	}
@@ -124,8 +124,9 @@ func (a *app) releaseEnclosing(within []client.Hold, asked client.Hold) error {
 	}
 }
 
-// findEnclosing returns the hold that a name means. A hold is released whole, so the name has to list all its locks.
-func findEnclosing(within []client.Hold, asked client.Hold) (client.Hold, error) {
+// findEnclosing returns the hold that a name means. A hold is released whole, so the name has to list all its locks,
+// or be that of their pool.
+func (a *app) findEnclosing(within []client.Hold, asked client.Hold) (client.Hold, error) {
 	if len(within) == 0 {
 		return client.Hold{}, usagef(`--enclosing works only inside "locks run"; elsewhere, give --run and --token`)
 	}
@@ -133,13 +134,13 @@ func findEnclosing(within []client.Hold, asked client.Hold) (client.Hold, error)
 	var found []client.Hold
 	for _, hold := range within {
 		other := asked.Owner != "" && asked.Owner != hold.Owner || asked.Token != 0 && asked.Token != hold.Token
-		named := slices.Contains(typed, hold.Name) || name == strings.Join(namesOfToken(within, hold.Token), ",")
+		named := a.means(name, hold) || name == strings.Join(namesOfToken(within, hold.Token), ",")
 		if named && !other {
 			found = append(found, hold)
 		}
 	}
 	if len(found) == 0 {
-		held := view.Each(within, func(h client.Hold) string { return fullName(h.Owner, h.Name) })
+		held := view.Each(within, holdName)
 		return client.Hold{}, usagef("%q is not among the enclosing holds, which are %s", name, strings.Join(held, ", "))
 	}
 	hold := found[0]
@@ -148,7 +149,8 @@ func findEnclosing(within []client.Hold, asked client.Hold) (client.Hold, error)
 	}
 	names := namesOfToken(within, hold.Token)
 	all := strings.Join(names, ",")
-	if name != all && slices.ContainsFunc(names, func(n string) bool { return !slices.Contains(typed, n) }) {
+	whole := name == all || strings.TrimSpace(name) == a.enclosingPool(hold.Token)
+	if !whole && slices.ContainsFunc(names, func(n string) bool { return !slices.Contains(typed, n) }) {
 		return hold, usagef("%s were taken together, and can only be released together\n"+
 			"To give them all up, run: varroactl locks release --enclosing -- %s", strings.Join(names, ", "), shellWord(all))
 	}

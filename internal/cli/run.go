@@ -47,7 +47,7 @@ func (f *supervisionFlags) command(argv []string) (supervise.Command, error) {
 func (a *app) runCommand() *cobra.Command {
 	var flags runFlags
 	cmd := &cobra.Command{
-		Use:   "run [OWNER/]NAME[,...] [flags] -- COMMAND [ARG...]",
+		Use:   "run ([OWNER/]NAME[,...] | --pool NAME) [flags] -- COMMAND [ARG...]",
 		Short: "Run a command under a lock",
 		Long: `Wait for a lock, run a command while renewing it, and release it afterwards.
 
@@ -57,6 +57,10 @@ it. If the lock is lost, the command and its descendants get TERM and then KILL,
 so that they are dead before the lease can lapse. What the command leaves running
 in the background is stopped before the release, but for a daemon in a session of its own.
 If varroactl is killed, its guard process stops the command, and then releases the lock.
+
+With --pool it takes any free member of a pool, or --quantity of them at once. The
+command finds them in VARROA_LOCK_NAMES, and their properties in VARROA_LOCK_MEMBERS.
+A hold that reaches --max-hold, or its owner's maxHold, counts as lost.
 
 Several locks are granted together or not at all. A "locks run" inside the command
 nests: it inherits the run, the tenant and the endpoints, re-enters a lock that is
@@ -76,12 +80,15 @@ The exit status is the command's, or:
   # Take three locks of two owners, beside other shared holders.
   varroactl --tenant payments locks run db,cache --lock platform/staging --shared -- ./test.sh
 
+  # Take any one of platform's staging environments that has no GPU.
+  varroactl --tenant payments locks run --pool platform/staging --selector '!gpu' -- ./test.sh
+
   # Give the token to a resource that refuses late writers.
   varroactl --tenant payments locks run db -- sh -c './migrate --fence "$VARROA_LOCK_TOKEN"'`,
-		Args:              cobra.ArbitraryArgs, // what they must be depends on --lock, which a variable may set
+		Args:              cobra.ArbitraryArgs, // what they must be depends on --lock and --pool, which a variable may set
 		ValidArgsFunction: completeNameThenCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, argv, err := splitAtCommand(cmd, args, "NAME", len(flags.locks) > 0)
+			names, argv, err := splitAtCommand(cmd, args, "NAME", len(flags.locks) > 0 || flags.pool != "")
 			if err == nil {
 				err = a.runLocked(cmd.Context(), names, argv, &flags)
 			}
@@ -137,12 +144,12 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 		return err
 	}
 	defer func() { _ = o.Close() }()
-	defer a.remarkOnNamesakes(waitCtx, o, wanted)()
+	defer a.remarkOnSlips(waitCtx, o, wanted)()
 	lock, err := a.acquire(waitCtx, o, wanted)
 	if err != nil {
 		return err
 	}
-	status, releasedEarly, err := a.runHolding(ctx, lock, flags.ttl.value, flags.mode(), command, signals)
+	status, releasedEarly, err := a.runHolding(ctx, lock, flags.ttl.value, wanted.traits(), command, signals)
 	if releasedEarly {
 		return commandOutcome(status, err)
 	}
@@ -152,18 +159,18 @@ func (a *app) runLocked(ctx context.Context, names, argv []string, flags *runFla
 // runHolding runs the command for as long as the lock lasts, and returns what [supervise.Run] does. Releasing the lock
 // is left to the caller, unless the command asks for that early or this process is killed.
 func (a *app) runHolding(
-	ctx context.Context, lock *client.Lock, lease time.Duration, mode holdMode,
+	ctx context.Context, lock *client.Lock, lease time.Duration, asked holdTraits,
 	command supervise.Command, signals *supervise.Signals,
 ) (status int, releasedEarly bool, err error) {
-	if lock.Reentered() {
-		lease = time.Until(lock.ValidUntil()) // the enclosing hold's, whatever --ttl says
+	if lock.Reentered() || !lock.Limit().IsZero() {
+		lease = time.Until(lock.ValidUntil()) // the enclosing hold's, or one that a limit has cut, whatever --ttl says
 	}
 	h := newHolder(lock)
 	self, stopListening, err := h.listen(ctx)
 	if err != nil {
 		a.notes.addf("warning: the command cannot use \"locks release --enclosing\": %v", err)
 	}
-	command.Env, command.Will = a.commandEnv(os.Environ(), lock, mode, self), a.will(lock)
+	command.Env, command.Will = a.commandEnv(os.Environ(), lock, asked, self), a.will(lock)
 	// The lock's context ends about twice this early, which leaves the first half for TERM.
 	command.Margin = min(lease/10, 2*time.Second)
 	status, err = supervise.Run(h, command, signals)
@@ -200,13 +207,21 @@ func (a *app) letGo(ctx context.Context, o ops.Direct, lock *client.Lock, status
 	}
 	switch stopped := errors.Is(ended, supervise.ErrStopped); {
 	case stopped && lost == nil:
-		return fmt.Errorf("%w: the lease of %s came too close to its end\n%w", client.ErrLockLost, name, ended)
+		return fmt.Errorf("%w: the lease of %s came too close to its end%s\n%w", client.ErrLockLost, name, limitOf(lock), ended)
 	case stopped:
 		return fmt.Errorf("%w\n%w", lost, ended)
 	case ended == nil && lost != nil:
 		return fmt.Errorf("%w\nthe command exited with status %d, but may have run in part without the lock", lost, status)
 	}
 	return commandOutcome(status, ended)
+}
+
+// limitOf returns a clause that names the limit of a hold, or "" if it has none.
+func limitOf(lock *client.Lock) string {
+	if lock.Limit().IsZero() {
+		return ""
+	}
+	return "; no renew extends the hold past " + timeCell(new(lock.Limit())) + " (maxHold)"
 }
 
 // lostSinceRenew asks whether a hold has lasted to the end of its command. The release cannot tell: one that someone

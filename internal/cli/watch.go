@@ -86,7 +86,7 @@ func (a *app) printChange(v any, forPeople prose) error {
 
 func eventCells(v view.LockEvent) []string {
 	return []string{
-		v.Since.Format(time.RFC3339), v.Event, v.Lock.Lock, cmp.Or(v.Ending, v.State), v.Tenant, v.Run,
+		v.Since.Format(time.RFC3339), v.Event, lockCell(v.Lock.Lock, v.Kind), cmp.Or(v.Ending, v.State), v.Tenant, v.Run,
 		figure(v.Token), modeCell(v.Terms), priorityCell(v.Terms), holderCell(v.Holder), v.Holder.Link, eventNote(v),
 	}
 }

@@ -130,7 +130,7 @@ func (o Ops) countHolders(ctx context.Context, pattern *pb.LockName) *uint32 {
 			return nil
 		}
 		seesFreeze = seesFreeze || row.Kind == view.KindPattern
-		if row.Token != 0 && row.State != view.LockState(pb.LockState_LOCK_STATE_RESERVED) && glob.Match(pattern.Name, row.Name) {
+		if row.Token != 0 && row.State != view.StateReserved && glob.Match(pattern.Name, row.Name) {
 			tokens[row.Token] = true
 		}
 	}

@@ -2,7 +2,10 @@ package ops
 
 import (
 	"context"
+	"errors"
+	"strings"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -109,12 +112,17 @@ func (o Ops) Unreserve(ctx context.Context, in Unreserve) (result Unreserved, er
 		result.Unreserved = len(result.Locks) > 0
 		return result.Unreserved, err
 	})
-	if err != nil || result.Unreserved {
+	// A pool's name is not among the exports, even where its members are.
+	if result.Unreserved || err != nil && !errors.Is(err, client.ErrCrossTenant) {
 		return result, err
 	}
-	// "Not reserved" would read as "no member is".
-	if lock, _ := SplitLock(result.Lock); o.HasPool(ctx, lock.Owner, lock.Name) {
+	// "Not reserved" would read as "none of them is".
+	lock, _ := SplitLock(result.Lock)
+	if !in.Exact && strings.ContainsAny(lock.Name, ",*?") {
+		return result, usage("%.300q looks like a list or a pattern; name one lock of each reservation", result.Lock)
+	}
+	if o.HasPool(ctx, lock.Owner, lock.Name) {
 		return result, usage("%.300q is a pool; name the member that is reserved, as the list of pools shows it", result.Lock)
 	}
-	return result, nil
+	return result, err
 }

@@ -17,6 +17,9 @@ const (
 	KindPattern Kind = "pattern"
 )
 
+// StateReserved is the state of a reservation that has been granted. It has a token, but is no hold.
+const StateReserved = "reserved"
+
 // Lock is one hold, wait, reservation or freeze. Every field is always there, so that scripts need no defaults.
 type Lock struct {
 	Lock         string    `json:"lock" jsonschema:"OWNER/NAME"`
