@@ -27,9 +27,9 @@ func Reserves(claim *stored.Claim) bool { return claim.Terms.GetReserveMs() != 0
 // personOf returns "" for a cell. With --insecure only the tenant tells people apart.
 func personOf(caller *stored.Caller) string {
 	switch {
-	case caller.Cell != "":
+	case caller.GetCell() != "":
 		return ""
-	case caller.Identity == nil && caller.Tenant != "":
+	case caller.GetIdentity() == nil && caller.GetTenant() != "":
 		return "tenant:" + caller.Tenant
 	}
 	return access.Actor(caller)
