@@ -2,10 +2,13 @@ package fsm
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"testing"
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/limits"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // The benchmarks include the encoding of commands, and a flush about as often as a busy node's.
@@ -53,6 +56,47 @@ func BenchmarkHandOff(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// One operation is a release that hands a member on, and an acquire that refills the queue. There are ten waiters for
+// each member, and they ask for any member, for a tenth of them, or for one.
+func BenchmarkPoolHandOff(b *testing.B) {
+	for _, size := range []int{10, 1000} {
+		b.Run(fmt.Sprint("members=", size), func(b *testing.B) {
+			r, rng := newBudgeted(b, limits.Budget), rand.New(rand.NewPCG(1, 1))
+			var members []string
+			for i := range size {
+				members = append(members, fmt.Sprintf("m%d:zone%d:id%d", i, i%10, i))
+			}
+			r.do(teamWithPool("team", poolOf("p", members...)))
+			var holds []*stored.Claim
+			do := func(cmd *stored.Command) {
+				r.expect(cmd, accepted, "")
+				for _, e := range r.heard {
+					if !e.Ended && e.Claim.Token != 0 {
+						holds = append(holds, e.Claim)
+					}
+				}
+			}
+			ask := func(id string) {
+				selector := pick(rng, "", fmt.Sprint("zone", rng.IntN(10)), fmt.Sprint("id", rng.IntN(size)))
+				do(acquireOf(id, "@p", func(op *stored.Acquire) { op.Terms, op.MaxWaiters = &pb.Terms{Selector: selector}, 20*1000 }))
+			}
+			for i := range 11 * size {
+				ask(fmt.Sprint("first-", i))
+			}
+			must(b, r.Flush())
+			b.ReportAllocs()
+			for i := 1; b.Loop(); i++ {
+				id, hold := strconv.Itoa(i), holds[0]
+				holds = holds[1:]
+				do(releaseOf(id, hold))
+				if ask(id); i%flushEvery == 0 {
+					must(b, r.Flush())
+				}
+			}
+		})
 	}
 }
 

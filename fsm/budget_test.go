@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
 	"github.com/varroa-fleet/recorder/internal/limits"
@@ -129,7 +130,9 @@ func (r *replica) runClosed(c *stored.Claim) bool {
 }
 
 func (r *replica) lacksExport(c *stored.Claim) bool {
-	return slices.ContainsFunc(c.Locks, func(lock *stored.LockName) bool { return !r.objects.ExportsLock(lock, c.Caller.Tenant) })
+	return slices.ContainsFunc(c.Locks, func(lock *stored.LockName) bool {
+		return lock.Kind != stored.LockKind_LOCK_KIND_POOL && !r.objects.ExportsLock(lock, c.Caller.Tenant)
+	})
 }
 
 func (r *replica) checkTidying(check checker, seen map[string]int) {
@@ -145,12 +148,12 @@ func (r *replica) checkTidying(check checker, seen map[string]int) {
 	holders := map[lockKey][]keyedClaim{}
 	for key, c := range r.view.Locks.Claims("") {
 		for _, lock := range c.Locks {
-			if name := keyOfLock(lock); c.Token != 0 {
+			if name := keyOfLock(lock); c.Token != 0 && !locks.Reserves(c) {
 				check(fits(keyedClaim{Key: key, Claim: c}, holders[name]), "holders conflict", key)
 				holders[name] = append(holders[name], keyedClaim{Key: key, Claim: c})
 			}
 		}
-		if !barred(c) {
+		if !barred(c) || locks.Reserves(c) && c.Token != 0 {
 			continue
 		}
 		// As an administrator, so that no lack of rights hides the answer.

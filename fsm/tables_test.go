@@ -88,7 +88,9 @@ func keyOfLock(lock *stored.LockName) lockKey {
 }
 
 // String writes a pool as @NAME and a pattern as ~GLOB, as lockNamed reads them.
-func (k lockKey) String() string { return strings.NewReplacer(sep, "/", "\x03", "@", "\x02", "~").Replace(string(k)) }
+func (k lockKey) String() string {
+	return strings.NewReplacer(sep, "/", "\x03", "@", "\x02", "~").Replace(string(k))
+}
 
 func jobKey(tenant, job string) string { return tenant + sep + job }
 

@@ -83,7 +83,32 @@ func one(cmd *stored.Command) []*stored.Command { return []*stored.Command{cmd} 
 // A load fills a state to a size, and returns the commands to measure and how many claims they must leave.
 type load func(r *replica, n int) (commands []*stored.Command, left int)
 
+func teamWithPool(id string, pool *stored.Pool) *stored.Command {
+	cmd := teamOf(id, "search")
+	cmd.GetApply().Objects[0].GetTeam().Locks = &stored.LockRules{Pools: []*stored.Pool{pool}}
+	return cmd
+}
+
 var loads = map[string]load{
+	"empty a pool that has many waiters": func(r *replica, n int) ([]*stored.Command, int) {
+		r.do(teamWithPool("two", poolOf("p", "a:gpu", "b")))
+		r.repeat(n, func(id string) *stored.Command {
+			return acquireOf(id, "@p", func(op *stored.Acquire) { op.Terms = &pb.Terms{Selector: "gpu,!" + id} })
+		})
+		return one(teamWithPool("one", poolOf("p", "b"))), 1
+	},
+	"thaw a pattern over many queues": func(r *replica, n int) ([]*stored.Command, int) {
+		r.do(freezeOf("freeze", "~*"))
+		r.repeat(n, func(id string) *stored.Command { return acquireOf(id, id) })
+		return one(thawOf("thaw", "~*")), n
+	},
+	"revoke many reservations": func(r *replica, n int) ([]*stored.Command, int) {
+		r.do(teamOf("grant", "search"))
+		r.repeat(n, func(id string) *stored.Command {
+			return as("search", acquireOf(id, id, func(op *stored.Acquire) { op.Terms = &pb.Terms{ReserveMs: 60_000} }))
+		})
+		return one(teamOf("revoke", "other")), 0
+	},
 	"end a run": func(r *replica, n int) ([]*stored.Command, int) {
 		r.holdMany(n, unchanged)
 		return one(endOf("big", "end")), 0

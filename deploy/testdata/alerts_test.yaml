@@ -74,6 +74,17 @@ tests:
       - {eval_time: 11m, expr: *firing, exp_samples: [{labels: '{alertname="VarroaLockStuckReleasing",job="r"}', value: 1}]}
       - {eval_time: 18m, expr: *firing, exp_samples: []}
 
+  - name: a hold that is overdue for five minutes
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'varroa_raft_is_leader{job="r",instance="a"}', values: 1x30}
+      - {series: 'varroa_lock_overdue_seconds{job="r",instance="a"}', values: 0x5 60+60x4 0x15}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="VarroaHoldOverdue",job="r"}', value: 1}]}
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+
   - name: disks that are nearly full, filling fast, short, and steady
     interval: 1m
     input_series:

@@ -70,6 +70,8 @@ func (f fixture) lockRows() []row {
 		{fixed(&pb.ValidateTokenRequest{Lock: held.Lock, Token: held.Token}), theCell + viewers, ok, otherCell},
 		{fixed(&pb.SetValueRequest{Lock: held.Lock, Token: held.Token + 1<<40}), theCell + developers, pb.Code_CODE_LOCK_LOST, otherCell},
 		{fixed(&pb.GetValueRequest{Lock: held.Lock}), theCell + viewers, ok, otherCell},
+		{fixed(&pb.ListPoolsRequest{}), theCell + viewers, ok, filtered},
+		{fixed(&pb.UnreserveRequest{Lock: held.Lock}), viewers, ok, nil},
 		{fixed(&pb.ListValuesRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.ListLocksRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.ListHistoryRequest{}), theCell + viewers, ok, filtered},

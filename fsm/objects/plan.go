@@ -69,7 +69,7 @@ func loadOf(writes []write) (sum load) {
 func (p *plan) add(v *View, index int, c access.Change, checkRows int) {
 	key := c.Key()
 	w := write{index: index, version: c.Before.GetVersion(), kind: key.Kind}
-	w.load = load{1, content(c.After).SizeVT(), c.Before.SizeVT(), checkRows}
+	w.load = load{1, content(c.After).SizeVT(), c.Before.SizeVT(), checkRows + indexRows(c.After.GetTeam())}
 	if p.whole = p.whole.plus(w.load); leavesAsItIs(c, p.manager) {
 		return
 	}

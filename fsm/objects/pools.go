@@ -96,6 +96,28 @@ func (w *Writer) indexRules(c access.Change) (rows int) {
 	return len(rules.members)/2 + steps/glob.StepsPerRow
 }
 
+// indexRows is the most that indexRules takes for a Team, which may be nil. A few bytes can stand for many members.
+func indexRows(team *stored.Team) int {
+	members, globBytes := 0, 0
+	count := func(globs []string) {
+		for _, pattern := range globs {
+			if !glob.IsLiteral(pattern) {
+				globBytes += len(pattern)
+			}
+		}
+	}
+	for _, pool := range team.GetLocks().GetPools() {
+		members += len(pool.Members) + int(pool.Size)
+	}
+	for _, export := range team.GetExports() {
+		count(export.Locks)
+	}
+	for _, policy := range team.GetLocks().GetPolicies() {
+		count(policy.Locks)
+	}
+	return members/2 + members*globBytes/glob.StepsPerRow
+}
+
 // matches visits the number of each export, or policy, once for each of its globs that matches. It returns its steps.
 func (e *exportedGlobs) matches(text string, visit func(number int)) (steps int) {
 	const visitSteps = 4

@@ -73,6 +73,16 @@ groups:
           summary: A lock has been releasing for more than 10 minutes.
           description: Its queue stands still. Find it with varroactl locks list, and see "A lock stuck in releasing" in the runbook.
 
+      - alert: VarroaHoldOverdue
+        expr: |
+          max by (namespace, job) (
+            max_over_time((varroa_lock_overdue_seconds and varroa_raft_is_leader == 1)[1m:15s])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A lock has been held for longer than its owner's warnAfter.
+          description: The hold goes on. Find it with varroactl locks list, which marks it as overdue, and ask its holder.
+
       - alert: VarroaDiskFilling
         # The trend counts only past half full: the log grows and is cut all the time.
         expr: |

@@ -34,6 +34,7 @@ func bit(yes bool) float64 {
 func (s *Set) collect(out chan<- prometheus.Metric) {
 	s.collectRaft(out)
 	s.collectState(out)
+	s.collectPools(out)
 	s.collectDisk(out)
 	if s.node.Certs != nil {
 		gauges(out).set("varroa_certificate_expiry_timestamp_seconds", "When this node's certificate expires.", float64(s.node.Certs.Expiry().Unix()))
@@ -73,11 +74,10 @@ func (s *Set) collectState(g gauges) {
 	g.setEach("varroa_locks", "Rows of the list of locks, by state, in this node's replica.", "state", map[string]float64{
 		"held": float64(totals.Held), "waiting": float64(totals.Waiting), "releasing": float64(totals.Releasing), "frozen": float64(totals.Frozen),
 	})
-	var oldest float64
-	if totals.Releasing > 0 {
-		oldest = max(s.node.Now().Sub(totals.OldestReleasing).Seconds(), 0)
-	}
-	g.set("varroa_lock_oldest_releasing_seconds", "The longest that any lock has now been releasing, or 0.", oldest)
+	g.set("varroa_lock_oldest_releasing_seconds", "The longest that any lock has now been releasing, or 0.",
+		s.secondsSince(totals.OldestReleasing))
+	g.set("varroa_lock_overdue_seconds", "The furthest that any hold is now past its owner's warnAfter, or 0.",
+		s.secondsSince(totals.FirstOverdue))
 }
 
 type diskSample struct {

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/internal/auth/certs"
 	"github.com/varroa-fleet/recorder/internal/node/glance"
 	"github.com/varroa-fleet/recorder/internal/pace"
@@ -59,6 +60,7 @@ type Set struct {
 	locks        fsm.Meter
 	totals       *glance.Reader[*fsm.Totals]
 	disk         atomic.Pointer[diskSample]
+	pools        atomic.Pointer[[]locks.PoolUse]
 }
 
 // New returns a set that can take measurements at once, and be served after Attach.
@@ -123,6 +125,7 @@ func (s *Set) Run(ctx context.Context) {
 	defer loops.Wait()
 	loops.Go(func() { s.totals.Run(ctx) })
 	loops.Go(func() { pace.Every(ctx, sampleInterval, s.sampleDisk) })
+	loops.Go(func() { pace.Every(ctx, sampleInterval, s.samplePools) })
 	s.node.Machine.Meter(s.locks)
 	for pause := time.Duration(0); pace.Sleep(ctx, pause); {
 		pause = censusPause

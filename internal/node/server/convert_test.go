@@ -200,31 +200,32 @@ func TestPages(t *testing.T) {
 
 func TestEntriesKeepEveryField(t *testing.T) {
 	claim, lock, freeze := filled(&stored.Claim{}), filled(&stored.LockName{}), filled(&stored.Freeze{})
+	claim.Terms.ReserveMs = 0 // that would change the state
 	entry, frozen := publicEntry(locks.Entry{Lock: lock, Claim: claim, Position: 3, Also: claim.Locks}), publicEntry(locks.Entry{Lock: lock, Freeze: freeze})
 	if frozen.State != pb.LockState_LOCK_STATE_FROZEN || frozen.Note != freeze.Reason || frozen.Until.AsTime().UnixMicro() != freeze.Until {
 		t.Errorf("%v became %v", freeze, frozen)
 	}
 	bare := &pb.LockEntry{
 		Lock: entry.Lock, State: entry.State, Tenant: entry.Tenant, Token: entry.Token, Since: entry.Since, Shared: true,
-		Limit: entry.Limit, Redacted: true,
+		Limit: entry.Limit, Until: entry.Until, Redacted: true,
 	}
 	if got := publicEntry(locks.Entry{Lock: lock, Claim: claim, Also: claim.Locks, Redacted: true}); !proto.Equal(got, bare) {
 		t.Errorf("an importer sees %v", got)
 	}
-	entry.Until, entry.Redacted = frozen.Until, true // only other entries have these
+	entry.Redacted = true // only other entries have it
 	expectCopied(t, entry, claim, claim.Caller)
 	expectCopied(t, entry.Lock, lock)
 
 	claim.Terms.ProtoReflect().SetUnknown(laterOption) // empty terms are left out
 	terms, _ := claim.Terms.MarshalVT()
 	event := publicEvent(9, &journal.Record{
-		Kind: journal.Granted, Ending: 4, Shared: true, FreeOnExpiry: true, Time: claim.Since, Until: freeze.Until, Waited: 5, Held: 6, Arrival: 7,
+		Kind: journal.Granted, Ending: 4, Shared: true, FreeOnExpiry: true, Time: claim.Since, Until: claim.Until, WarnAt: claim.WarnAt, LockKind: int64(lock.Kind), Waited: 5, Held: 6, Arrival: 7,
 		Releasing: 8, By: "user:u", Why: "stuck",
 		Token: int64(claim.Token), TTLMillis: int64(claim.TtlMs), Limit: int64(claim.Limit), Priority: int64(claim.Priority),
 		Owner: lock.Owner, Name: lock.Name, Run: claim.Run, Note: claim.Note, Terms: string(terms),
 		Tenant: claim.Caller.Tenant, Cell: claim.Caller.Cell, Instance: claim.Caller.Instance, Job: claim.Caller.Job,
 	})
-	entry.Position, entry.Also, entry.Redacted = 0, nil, false // the journal has none
+	entry.Position, entry.Also, entry.Pool, entry.Redacted = 0, nil, "", false // the journal has none
 	want := &pb.LockEvent{
 		Revision: 9, Kind: pb.EventKind_EVENT_KIND_GRANTED, Entry: entry, Ending: pb.Ending_ENDING_FORCED,
 		WaitedUs: 5, HeldUs: 6, Claim: 7, ReleasingUs: 8, EndedBy: "user:u", Reason: "stuck",
