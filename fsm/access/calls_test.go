@@ -78,7 +78,7 @@ func (f fixture) lockRows() []row {
 		{fixed(&pb.WatchRequest{}), theCell + viewers, ok, filtered},
 		{fixed(&pb.ForceReleaseRequest{Lock: held.Lock, Run: held.Run, Reason: "test"}), operators, pb.Code_CODE_NOT_RELEASING, nil},
 		{fixed(&pb.DropWaiterRequest{Lock: held.Lock, Run: "none"}), operators, notFound, nil},
-		{fixed(&pb.FreezeRequest{Lock: ownLock(), Reason: "test"}), operators, ok, nil},
+		{func() proto.Message { return &pb.FreezeRequest{Lock: ownLock(), Reason: "test"} }, operators, ok, nil},
 		{fixed(&pb.ThawRequest{Lock: ownLock()}), operators, ok, nil},
 		{func() proto.Message { return &pb.InterruptRunRequest{Run: f.hold().Run} }, theCell + operators, ok, otherCell},
 		{func() proto.Message {

@@ -76,7 +76,7 @@ func TestEveryCallByEveryKindOfCaller(t *testing.T) {
 				req := row.request()
 				covered[string(methodOf(req).Name())] = true
 				row.check(t, who, req, req)
-				if field := sessionField(req); field != nil {
+				for _, field := range sessionFieldsOf(req) {
 					covered["Session"], covered[string(field.Name())] = true, true
 					call, req := &pb.Call{}, row.request()
 					who.complete(req)
@@ -102,13 +102,13 @@ func sessionFields() protoreflect.FieldDescriptors {
 	return new(pb.Call).ProtoReflect().Descriptor().Oneofs().ByName("request").Fields()
 }
 
-func sessionField(req proto.Message) protoreflect.FieldDescriptor {
+func sessionFieldsOf(req proto.Message) (found []protoreflect.FieldDescriptor) {
 	for fields, i := sessionFields(), 0; i < fields.Len(); i++ {
 		if fields.Get(i).Message() == req.ProtoReflect().Descriptor() {
-			return fields.Get(i)
+			found = append(found, fields.Get(i))
 		}
 	}
-	return nil
+	return found
 }
 
 // check sends a request, by itself or in a session's frame.

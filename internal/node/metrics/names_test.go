@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"regexp"
@@ -9,14 +10,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 func TestANodeServesEachMetricThatIsNamedAndEachIsDocumented(t *testing.T) {
 	t.Parallel()
-	cluster := cluster.NewSecure(t, 1).StartAll()
-	got, err := scrape(cluster.PKI.Anonymous().HTTP(), "https://"+cluster.Nodes[0].HTTPAddress())
+	nodes := cluster.NewSecure(t, 1).StartAll()
+	_, err := nodes.Client(client.Config{}).Apply(t.Context(), teamWithPool())
 	must(t, err)
+	var got samples
+	cluster.Eventually(t, func() (err error) {
+		got, err = scrape(nodes.PKI.Anonymous().HTTP(), "https://"+nodes.Nodes[0].HTTPAddress())
+		if err == nil && got[membersOfRigs("free")] == 0 {
+			return errors.New("the pool has no series")
+		}
+		return err
+	})
 	if left := time.Until(time.Unix(int64(got["varroa_certificate_expiry_timestamp_seconds"]), 0)); left < time.Hour {
 		t.Errorf("a new certificate has %s left", left)
 	}

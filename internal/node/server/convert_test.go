@@ -36,9 +36,9 @@ func TestStoredAndPublicEnumsHaveEqualNumbers(t *testing.T) {
 		compared++
 		ours, theirs := shortNames(enum.Descriptor()), shortNames(public.Descriptor())
 		if name == "LockState" {
-			// A freeze is a row of a list, but no claim.
+			// A freeze is a row of a list, but no claim. A reservation is stored as held.
 			for number, value := range theirs {
-				if value == "FROZEN" && ours[number] == "" {
+				if (value == "FROZEN" || value == "RESERVED") && ours[number] == "" {
 					delete(theirs, number)
 				}
 			}

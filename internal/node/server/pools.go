@@ -61,13 +61,17 @@ func labelMap(labels []*stored.Label) map[string]string {
 	return byKey
 }
 
-// grantedMembers returns those of a hold's locks that are members of a pool. One that its pool has given it is among
-// them even if it has been removed since.
-func grantedMembers(v fsm.View, claim *stored.Claim) (members []*pb.PoolMember) {
-	for _, lock := range claim.Locks {
+// grantedMembers returns those of an acquire's locks that are members of a pool. For an acquire of a pool they are
+// the locks of its hold, even one that has been removed since.
+func grantedMembers(v fsm.View, asked []*stored.LockName, hold *stored.Claim) (members []*pb.PoolMember) {
+	ofPool := asked[0].Kind == stored.LockKind_LOCK_KIND_POOL
+	if ofPool {
+		asked = hold.Locks
+	}
+	for _, lock := range asked {
 		if pool, i := v.Objects.PoolOf(lock.Owner, lock.Name); pool != nil {
 			members = append(members, publicMember(pool.Members[i]))
-		} else if claim.Pool != "" {
+		} else if ofPool {
 			members = append(members, &pb.PoolMember{Name: lock.Name})
 		}
 	}

@@ -39,11 +39,11 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 	var timer *lease.Lease
 	var length time.Duration
 	if result.Refusal == nil {
-		if length = m.leaseLeft(claim); length <= 0 {
-			result.Refusal = atMaxHold(claim, length)
-		} else {
-			timer, result.Refusal = m.extend(result.Standing, length)
-		}
+		length = m.leaseLeft(claim)
+		result.Refusal = call.checkLease(result.Standing, length)
+	}
+	if result.Refusal == nil {
+		timer, result.Refusal = m.extend(result.Standing, length)
 	}
 	if result.Refusal != nil {
 		call.reply(nil, result.Refusal)
@@ -60,7 +60,8 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 		}
 		call.reply(&pb.AcquireResponse{
 			State: pb.LockState_LOCK_STATE_HELD, Token: claim.Token, TtlMs: uint32(length.Milliseconds()),
-			Reentered: result.Standing.Reentered, Members: grantedMembers(v, claim), Until: runs.OptionalTime(claim.Until),
+			Reentered: result.Standing.Reentered, Until: runs.OptionalTime(claim.Until),
+			Members: grantedMembers(v, call.cmd.GetAcquire().Locks, claim),
 		}, nil)
 		return
 	}
@@ -85,6 +86,22 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 			}
 		})
 	})
+}
+
+// checkLease refuses a hold whose limit leaves no lease, or too short a one for this caller. The Jenkins library of
+// format 1 counts on the lease that it has asked for, whatever it is told. Its mite is the only cell that wants no offer.
+func (c *acquireCall) checkLease(standing locks.Standing, length time.Duration) *pb.Refusal {
+	if length <= 0 {
+		return atMaxHold(standing.Claim, length)
+	}
+	asked := time.Duration(c.cmd.GetAcquire().TtlMs) * time.Millisecond
+	trusting := c.cmd.Caller.Cell != "" && !c.wantsOffer && !standing.Reentered
+	if !trusting || standing.Claim.Until == 0 || length >= asked-asked/12 {
+		return nil
+	}
+	r := refusal.Invalid("the owner's maxHold leaves a lease of %s, and this cell counts on %s; upgrade its mite", length, asked)
+	r.ClaimRemains = true
+	return r
 }
 
 // unpark returns the call that is parked on a claim, if any, for the caller to answer.

@@ -23,7 +23,10 @@ const released = First
 
 var freeze = flag.Bool("freeze", false, "write the list of the newest format, for its release")
 
-// declarations has a line for each field and enum value, with the field's format. An enum value has 0.
+// harmless has the new values of released enums. A node refuses a list of a state that it does not know.
+var harmless = []string{"varroa.recorder.v1.LockState.LOCK_STATE_RESERVED 5"}
+
+// declarations has a line for each field and enum value, with the field's format. The value of a released enum has 0.
 type declarations map[string]Version
 
 func (d declarations) add(message protoreflect.MessageDescriptor) {
@@ -35,12 +38,20 @@ func (d declarations) add(message protoreflect.MessageDescriptor) {
 		} else if enum := f.Enum(); enum != nil {
 			kind = string(enum.FullName())
 			for j := range enum.Values().Len() {
-				d[fmt.Sprint(kind, ".", enum.Values().Get(j).Name(), " ", enum.Values().Get(j).Number())] = 0
+				value := fmt.Sprint(kind, ".", enum.Values().Get(j).Name(), " ", enum.Values().Get(j).Number())
+				// An older node refuses a new enum together with its field.
+				if since, seen := d[value]; Since(f) <= released && !slices.Contains(harmless, value) {
+					d[value] = 0
+				} else if !seen || since != 0 {
+					d[value] = Newest
+				}
 			}
 		}
 		line := fmt.Sprint(f.FullName(), " ", f.Number(), " ", f.Cardinality(), " ", kind)
 		if _, seen := d[line]; !seen {
-			if d[line] = Since(f); f.Message() != nil {
+			d[line] = Since(f)
+			// The key and the value of a map can have no mark of their own.
+			if f.Message() != nil && (!f.IsMap() || Since(f) <= released) {
 				d.add(f.Message())
 			}
 		}

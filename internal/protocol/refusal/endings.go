@@ -23,6 +23,8 @@ func Ended(ending pb.Ending) string {
 		return "its cell no longer hosts it"
 	case pb.Ending_ENDING_DROPPED:
 		return "an operator dropped it from the queue"
+	case pb.Ending_ENDING_ASSIGNED:
+		return "its pool granted it members"
 	case pb.Ending_ENDING_TOO_FEW:
 		return "the pool has changed, and has too few members for it"
 	case pb.Ending_ENDING_DEADLOCK:
