@@ -26,6 +26,8 @@ type actor struct {
 	seat int
 	lane *lane
 	rand *rand.Rand
+	// patient means that its acquires have no timeout.
+	patient bool
 
 	// These last for a turn.
 	group, via int
@@ -46,11 +48,11 @@ func (a *actor) run() {
 			a.loseInstance()
 		case n < 27:
 			a.freeze(a.anyLock())
-		case n < 41:
-			a.freeze(history.Gated, a.revokeLater)
-		case n < 46:
+		case n < 37:
+			a.revokeUnderWaiters()
+		case n < 42:
 			a.revoke()
-		case n < 54:
+		case n < 50:
 			a.applyStaleFile()
 		case n < 140:
 			a.checkGrant()

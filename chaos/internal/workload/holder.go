@@ -75,9 +75,11 @@ func (a *actor) options(op *history.Op) (name string, opts []client.Option) {
 // acquire returns nil unless the locks were granted.
 func (a *actor) acquire(ctx context.Context, c *client.Client, plan history.Op, extra ...client.Option) *tenure {
 	timeout := forever
-	if a.chance(3) {
+	switch {
+	case a.patient:
+	case a.chance(3):
 		timeout = a.between(100*time.Microsecond, 5*time.Millisecond)
-	} else if plan.Try || a.chance(60) {
+	case plan.Try || a.chance(60):
 		timeout = a.between(20*time.Millisecond, 800*time.Millisecond)
 	}
 	t := &tenure{scope: plan.Within}
@@ -137,7 +139,11 @@ func (a *actor) hold(ctx context.Context, outer *tenure, extra ...client.Option)
 		a.ask(t)
 		a.believes(t)
 	}
-	for t.op.Holds() && a.chance(20) {
+	writes := 20
+	if a.cfg.Chores {
+		writes = 7 // under a small budget each waits behind its tenant's acquires, and keeps the lock meanwhile
+	}
+	for t.op.Holds() && a.chance(writes) {
 		a.setValue(a.client, t)
 		a.believes(t)
 	}

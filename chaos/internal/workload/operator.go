@@ -2,6 +2,8 @@ package workload
 
 import (
 	"context"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
@@ -127,10 +129,31 @@ func (a *actor) revoke() {
 	a.setExport(true)
 }
 
-// revokeLater gives the lane's other actors time to queue for the gated lock, so that the revocation has several to drop.
-func (a *actor) revokeLater() {
-	pace.Sleep(a.ctx, a.between(100*time.Millisecond, 400*time.Millisecond))
-	a.revoke()
+// revokeUnderWaiters freezes the gated lock, and revokes it once it has several waiters to drop. It brings its own,
+// since the lane's other actors seldom come in time on a slow cluster.
+func (a *actor) revokeUnderWaiters() {
+	const waiters = 3
+	var queued, done sync.WaitGroup
+	defer done.Wait()
+	a.freeze(history.Gated, func() {
+		for range waiters {
+			waiter := *a
+			waiter.rand, waiter.patient = rand.New(rand.NewPCG(a.rand.Uint64(), 0)), true
+			queued.Add(1)
+			done.Go(func() { waiter.queueAtGate(sync.OnceFunc(queued.Done)) })
+		}
+		queued.Wait()
+		a.revoke()
+	})
+}
+
+// queueAtGate calls arrived once it waits for the gated lock, or has had another answer.
+func (a *actor) queueAtGate(arrived func()) {
+	plan := history.Op{Kind: history.Acquire, Locks: history.SetOf(history.Gated), Run: int(a.lastRun.Add(1))}
+	t := a.acquire(a.ctx, a.client, plan, client.OnWait(func(client.Wait) { arrived() }))
+	if arrived(); t != nil {
+		a.letGo(t)
+	}
 }
 
 func (a *actor) setExport(exported bool) {
