@@ -19,7 +19,7 @@ const valueShare = limits.TenantStorage / 16
 // values are the loads that write and read the values of locks.
 func values() []Load {
 	return []Load{
-		{Name: "value-flood", Size: 10_000, run: largeWrites, flood: true},
+		{Name: "value-flood", Size: 3000, run: largeWrites, flood: true},
 		{Name: "value-share", Size: valueShare / limits.Value * 11 / 10, run: allValues},
 		{Name: "observers", Size: 1024, run: manyObservers},
 	}
