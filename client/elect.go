@@ -47,7 +47,7 @@ func (c *Client) Lead(
 		return newError(r)
 	}
 	for {
-		lock, err := c.acquire(ctx, name, o)
+		lock, err := c.acquire(ctx, name, new(*o)) // an acquire writes its run into the options
 		// An operator has dropped the wait or ended its run. The next has a new run, unless the caller has named one.
 		lost := errors.Is(err, ErrLockLost) || errors.Is(err, ErrRunEnded) && o.run == ""
 		if err == nil {

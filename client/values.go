@@ -20,7 +20,7 @@ type Value struct {
 
 // SetValue gives the lock, or the first of several, a value of up to 64 KiB of UTF-8. An empty one deletes it.
 // The recorder checks the hold and writes in one step, so a holder that is late gets [ErrLockLost] and changes
-// nothing. So does a shared or counted holder.
+// nothing. So does one that shares the lock with others.
 func (l *Lock) SetValue(ctx context.Context, text string) error {
 	return l.client.SetValue(ctx, l.Holds()[0], text)
 }
