@@ -244,6 +244,9 @@ func (a *app) acquire(ctx context.Context, o ops.Direct, wanted *claim) (lock *c
 	if err == nil && waited {
 		a.notes.addf("acquired %s with token %d", strings.Join(view.Each(lock.Holds(), holdName), ", "), lock.Token())
 	}
+	if err == nil && lock.Reentered() && wanted.maxHold.given {
+		a.notes.addf("warning: --max-hold has no effect, because the enclosing hold already has %s", wanted)
+	}
 	return lock, err
 }
 

@@ -18,16 +18,12 @@ type memberView struct {
 
 func newMemberView(m client.Member) memberView { return memberView{m.Name, view.Pairs(m.Properties)} }
 
-// formatMembers returns VARROA_LOCK_MEMBERS. It leaves out the enclosing hold's other members, which a re-entry is
-// told of too.
+// formatMembers returns VARROA_LOCK_MEMBERS.
 func formatMembers(lock *client.Lock) string {
-	members := slices.DeleteFunc(lock.Members(), func(m client.Member) bool {
-		return !slices.ContainsFunc(lock.Holds(), func(h client.Hold) bool { return h.Name == m.Name })
-	})
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false) // properties are often URLs, and a variable's size is limited
-	must(encoder.Encode(view.Each(members, newMemberView)))
+	must(encoder.Encode(view.Each(lock.Members(), newMemberView)))
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
