@@ -10,7 +10,7 @@ BENCH_ARGS = $(strip $(call bench_flag,ROWS,rows) $(call bench_flag,SYSTEMS,syst
 	$(call bench_flag,PROFILES,profiles) $(call bench_flag,PERCENT,percent) $(BENCHFLAGS))
 
 .PHONY: bench bench-compare bench-soak bench-scale bench-overload bench-isolation
-.PHONY: bench-queue bench-elections bench-holders bench-runs bench-mites bench-smoke bench-test bench-build
+.PHONY: bench-queue bench-pool bench-elections bench-holders bench-runs bench-mites bench-smoke bench-test bench-build
 
 bench: bench-build bin/bench/etcd ## Measure the recorder next to etcd; ROWS, SYSTEMS, ROUNDS, SECONDS, PROFILES=1
 	@$(BENCH) table $(BENCH_ARGS)
@@ -32,6 +32,9 @@ bench-isolation: bench-build ## Measure a quiet tenant beside each hostile load;
 
 bench-queue: bench-build ## Measure a hand-off with 10,000 waiters next to one with 100
 	@$(BENCH) queue $(BENCH_ARGS)
+
+bench-pool: bench-build ## Measure a hand-off in a pool of 1,000 with 10,000 waiters next to one in a pool of 10
+	@$(BENCH) pool $(BENCH_ARGS)
 
 bench-elections: bench-build ## Measure a change of leader next to a plain hand-off
 	@$(BENCH) elections $(BENCH_ARGS)
@@ -56,6 +59,7 @@ bench-smoke: bench-build bin/bench/etcd bench-test ## Check that every benchmark
 	$(BENCH) overload $(BENCH_TINY) -workers 256 -flags '--tenant-rate 500'
 	$(BENCH) isolation $(BENCH_TINY) -percent 1 -parallel 4
 	$(BENCH) queue $(BENCH_TINY) -rounds 1 -workers 200
+	$(BENCH) pool $(BENCH_TINY) -rounds 1 -workers 200
 	$(BENCH) elections $(BENCH_TINY) -rounds 1
 	$(BENCH) holders $(BENCH_TINY) -rounds 1 -rows locks64
 	$(BENCH) runs $(BENCH_TINY) -rounds 1 -workers 8 -runs 8000 -tenants 1 -flags '--snapshot-bytes 65536'

@@ -64,6 +64,7 @@ func commands() map[string]command {
 		"overload":  {options{Systems: "bolt", Seconds: 15, Workers: 65_536}, eachRecorder(runOverload)},
 		"isolation": {options{Systems: "bolt", Rows: "all", Seconds: 5, Percent: 100, Parallel: 1}, eachRecorder(runIsolation)},
 		"queue":     {options{Systems: "bolt", Rounds: 3, Seconds: 8, Workers: 10_000}, eachRecorder(runQueue)},
+		"pool":      {options{Systems: "bolt", Rounds: 3, Seconds: 8, Workers: 10_000}, eachRecorder(runPool)},
 		"elections": {options{Systems: "bolt", Rounds: 5, Seconds: 2, Workers: 3}, eachRecorder(runElections)},
 		"holders":   {options{Systems: "bolt", Rows: "gateway,locks64,single", Rounds: 8, Seconds: 2}, eachRecorder(runHolders)},
 		"runs":      {options{Systems: "bolt", Rounds: 3, Seconds: 2, Runs: 1_000_000, Tenants: 100, Workers: 64}, eachRecorder(runRuns)},

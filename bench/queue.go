@@ -23,20 +23,33 @@ type queueResult struct {
 	Ratio  spread `json:"ratio"`
 }
 
+// queueKind is something that is handed from waiter to waiter.
+type queueKind struct {
+	name string
+	// target is the most that a hand-off may cost in the long queue, against the short one.
+	target  float64
+	title   func(waiters int) string
+	measure func(ctx context.Context, c *cluster.Recorder, waiters int, plan load.Plan) (load.Result, error)
+}
+
 func runQueue(ctx context.Context, o options, s system, r *report) error {
 	if o.Workers > limits.Waiters {
 		return fmt.Errorf("-workers must not pass the limit of %d waiters on one lock", limits.Waiters)
 	}
+	return compareQueues(ctx, o, s, r, queueKind{name: "queue", target: queueCost, title: commas[int], measure: handOffs})
+}
+
+func compareQueues(ctx context.Context, o options, s system, r *report, kind queueKind) error {
 	lengths := [2]int{shortQueue, o.Workers}
 	var costs [2][]float64
 	for round := range o.Rounds {
 		for _, i := range rotated([]int{0, 1}, round) {
 			err := s.withRecorder(ctx, func(c *cluster.Recorder) error {
-				plan, err := o.inRound(round).profiled(ctx, c, fmt.Sprintf("queue%d-%s", lengths[i], s.name))
+				plan, err := o.inRound(round).profiled(ctx, c, fmt.Sprintf("%s%d-%s", kind.name, lengths[i], s.name))
 				if err != nil {
 					return err
 				}
-				result, err := handOffs(ctx, c, lengths[i], plan)
+				result, err := kind.measure(ctx, c, lengths[i], plan)
 				costs[i] = append(costs[i], 1000/result.Rate())
 				return err
 			})
@@ -49,10 +62,10 @@ func runQueue(ctx context.Context, o options, s system, r *report) error {
 	result := queueResult{s.name, spreadOf(costs[0]), spreadOf(costs[1]), ratioOf(costs[1], costs[0])}
 	r.table([][]string{
 		{"Waiters", "One hand-off, ms", "Ratio: median (range)", "Target", "Met"},
-		{commas(lengths[0]), figure(result.Short.Median), "", "", ""},
+		{kind.title(lengths[0]), figure(result.Short.Median), "", "", ""},
 		{
-			commas(lengths[1]), figure(result.Long.Median), result.Ratio.times(),
-			fmt.Sprintf("≤ %d×", queueCost), r.judge("the long queue on "+s.name, result.Ratio.Median <= queueCost),
+			kind.title(lengths[1]), figure(result.Long.Median), result.Ratio.times(),
+			fmt.Sprintf("≤ %g×", kind.target), r.judge("the long queue on "+s.name, result.Ratio.Median <= kind.target),
 		},
 	})
 	r.Queue = append(r.Queue, result)

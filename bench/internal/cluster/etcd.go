@@ -162,7 +162,7 @@ func etcdOp(ctx context.Context, workload load.Workload, session *concurrency.Se
 		}, nil
 	case load.Checks:
 		const key = "/grant"
-		_, err := c.Put(ctx, key, caller)
+		_, err := c.Put(ctx, key, Caller)
 		return func(ctx context.Context) error {
 			response, err := c.Get(ctx, key)
 			if err == nil && len(response.Kvs) != 1 {

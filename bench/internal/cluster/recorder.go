@@ -19,8 +19,8 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// caller is the tenant that the load acts as.
-const caller = "bench"
+// Caller is the tenant that the load acts as.
+const Caller = "bench"
 
 // Recorder is a cluster of varroad.
 type Recorder struct {
@@ -63,7 +63,7 @@ func (r *Recorder) WithClients(n int, use func([]*client.Client) error) error {
 
 // WithClientsOf is WithClients with further settings. On a secure cluster the clients are the administrator's.
 func (r *Recorder) WithClientsOf(cfg client.Config, n int, use func([]*client.Client) error) error {
-	if cfg.Endpoints, cfg.Tenant = r.addresses(0), caller; r.authority != nil {
+	if cfg.Endpoints, cfg.Tenant = r.addresses(0), Caller; r.authority != nil {
 		cfg.TLS = r.authority.admin
 	}
 	clients := make([]*client.Client, n)
@@ -197,7 +197,7 @@ func Tenants(n int) []string {
 func (r *Recorder) Export(ctx context.Context, tenants []string, exports int) error {
 	team := &pb.TeamSpec{}
 	for i := range exports {
-		team.Exports = append(team.Exports, &pb.Export{Locks: []string{fmt.Sprintf("export-%d-*", i)}, Callers: []string{caller}})
+		team.Exports = append(team.Exports, &pb.Export{Locks: []string{fmt.Sprintf("export-%d-*", i)}, Callers: []string{Caller}})
 	}
 	team.Exports[exports-1].Locks = []string{"load-*"}
 	return r.ApplyFor(ctx, tenants, func(name string) []*pb.Object {
@@ -222,7 +222,7 @@ func (r *Recorder) ApplyFor(ctx context.Context, tenants []string, objectsOf fun
 }
 
 func (r *Recorder) Fill(ctx context.Context, locks int) error {
-	return r.FillOver(ctx, []string{caller}, locks)
+	return r.FillOver(ctx, []string{Caller}, locks)
 }
 
 // FillOver leaves locks held in equal shares by the tenants. Each batch has a client of its own,

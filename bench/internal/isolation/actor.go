@@ -14,6 +14,7 @@ import (
 	"github.com/varroa-fleet/recorder/internal/cli/load"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/protocol/wire"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -109,7 +110,9 @@ func (a *actor) acquire(want pb.LockState, n int, request func(i int) *pb.Acquir
 			for i := first; i < min(first+frameCalls, n); i++ {
 				req := request(i)
 				req.Caller, req.Key = a.caller, a.client.NewKey()
-				calls = append(calls, &pb.Call{Id: uint64(i), Request: &pb.Call_Acquire{Acquire: req}})
+				call := wire.AcquireCall(req)
+				call.Id = uint64(i)
+				calls = append(calls, call)
 				holds[i] = &pb.Hold{Lock: req.Lock, Run: req.Run}
 			}
 			return a.sendFrame(ctx, calls, func(reply *pb.Reply) error {
@@ -196,18 +199,24 @@ func expectEffect(effect *pb.Effect, holds, waits int, err error) error {
 // sees is the step that waits until every entry of the actor's own locks is in one state. There must be n.
 func (a *actor) sees(want pb.LockState, n int) step {
 	return func() error {
-		for seen, page := 0, (&pb.Page{}); ; {
-			list, err := a.api.ListLocks(a.ctx, &pb.ListLocksRequest{Caller: a.caller, Owner: a.Tenant, Page: page})
-			switch {
-			case err != nil:
-				return fmt.Errorf("wait until all locks are %v: %w", want, err)
-			case slices.ContainsFunc(list.Entries, func(e *pb.LockEntry) bool { return e.State != want }):
-				_ = load.Sleep(a.ctx, retryPause) // the next list then fails
-			case list.NextCursor == "":
-				return expect("entries that are "+want.String(), seen+len(list.Entries), n, nil)
-			default:
-				seen, page.Cursor = seen+len(list.Entries), list.NextCursor
-			}
+		seen, err := a.await(want)
+		return expect("entries that are "+want.String(), seen, n, err)
+	}
+}
+
+// await is sees for any number of entries, which it returns.
+func (a *actor) await(want pb.LockState) (int, error) {
+	for seen, page := 0, (&pb.Page{}); ; {
+		list, err := a.api.ListLocks(a.ctx, &pb.ListLocksRequest{Caller: a.caller, Owner: a.Tenant, Page: page})
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("wait until all locks are %v: %w", want, err)
+		case slices.ContainsFunc(list.Entries, func(e *pb.LockEntry) bool { return e.State != want }):
+			_ = load.Sleep(a.ctx, retryPause) // the next list then fails
+		case list.NextCursor == "":
+			return seen + len(list.Entries), nil
+		default:
+			seen, page.Cursor = seen+len(list.Entries), list.NextCursor
 		}
 	}
 }

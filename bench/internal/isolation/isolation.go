@@ -53,7 +53,7 @@ type Outcome struct {
 }
 
 func all() []Load {
-	return slices.Concat(endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares(), values())
+	return slices.Concat(endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares(), values(), pools())
 }
 
 // Names returns the names of all loads.
