@@ -274,21 +274,23 @@ func freezePatterns(s *scene, n int) (string, error) {
 	return did, s.act(slices.Concat(freezes, thaws, []step{thaw("*"), s.noisy.queueUnder(n), granted})...)
 }
 
-// endReservations gives every reservation the same end, and a waiter of another person.
+// endReservations gives every reservation a waiter of another person, and then the same end.
 func endReservations(s *scene, n int) (string, error) {
-	const perLock = 300 * time.Microsecond // ample time to reserve it, and to queue for it
-	if err := s.apply(team(vendor, locksToNoisy("lock-*"))); err != nil {
-		return "", err
-	}
-	due := time.Now().Add(5*time.Second + time.Duration(n)*perLock)
-	untilDue := func(req *pb.AcquireRequest) {
-		req.Terms = &pb.Terms{ReserveMs: uint64(max(time.Until(due), limits.MinLease).Milliseconds())}
+	const perLock = 150 * time.Microsecond // ample time to set its end
+	reserve := func(until time.Time) step {
+		return s.noisy.claims(held, n, distinct("mine", ownedBy(vendor), func(req *pb.AcquireRequest) {
+			req.Terms = &pb.Terms{ReserveMs: uint64(max(time.Until(until), limits.MinLease).Milliseconds())}
+		}))
 	}
 	if err := inOrder(
-		s.noisy.claims(held, n, distinct("mine", ownedBy(vendor), untilDue)),
+		s.applies(team(vendor, locksToNoisy("lock-*"))),
+		reserve(time.Now().Add(time.Hour)),
 		s.vendor.claims(waiting, n, distinct("next")),
-		func() error { return load.Sleep(s.ctx, time.Until(due)) },
 	); err != nil {
+		return "", err
+	}
+	due := time.Now().Add(limits.MinLease + time.Duration(n)*perLock)
+	if err := inOrder(reserve(due), func() error { return load.Sleep(s.ctx, time.Until(due)) }); err != nil {
 		return "", err
 	}
 	return fmt.Sprintf("let %d reservations end together, each with a waiter", n), s.act(s.vendor.sees(held, n))
