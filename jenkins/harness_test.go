@@ -31,7 +31,9 @@ func TestLibrary(t *testing.T) {
 		t.Parallel()
 		examples(newCell(t, jvm, fleet.WorldOf(t, "platform", "payments")))
 	})
-	for _, cases := range []map[string]func(*cell){buildCases, lockCases, valueCases, watchdogCases, copyCases, ruleCases} {
+	for _, cases := range []map[string]func(*cell){
+		buildCases, lockCases, poolCases, maxHoldCases, valueCases, watchdogCases, copyCases, ruleCases,
+	} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -287,6 +289,16 @@ func (b *build) fails(beginning string, pieces ...string) *build {
 		}
 	}
 	return b
+}
+
+// example returns the first pipeline under a heading of the library's guide.
+func (c *cell) example(heading string) string {
+	guide, err := os.ReadFile("../docs/guides/jenkins-library.md")
+	mitetest.Check(c.t, err)
+	_, example, _ := strings.Cut(string(guide), heading)
+	_, example, _ = strings.Cut(example, "```groovy\n")
+	example, _, _ = strings.Cut(example, "```")
+	return example
 }
 
 // run returns the id of the cell's newest run.

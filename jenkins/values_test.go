@@ -4,7 +4,6 @@ package jenkins_test
 
 import (
 	"os"
-	"strings"
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
@@ -19,11 +18,7 @@ func (c *cell) value(owner, name string) string {
 
 var valueCases = map[string]func(*cell){
 	"the guide's example deploys a version once": func(c *cell) {
-		guide, err := os.ReadFile("../docs/guides/jenkins-library.md")
-		mitetest.Check(c.t, err)
-		_, example, _ := strings.Cut(string(guide), "### Values\n")
-		_, example, _ = strings.Cut(example, "```groovy\n")
-		example, _, _ = strings.Cut(example, "```")
+		example := c.example("### Values\n")
 		mitetest.Check(c.t, os.WriteFile(c.next.Workspace+"/deploy.sh", []byte("#!/bin/sh\necho deployed\n"), 0o700))
 		c.start(example).returns("null").logsTimes("deployed\n", 1)
 		c.start(example).returns("null").logsTimes("deployed\n", 0)
@@ -75,7 +70,7 @@ echo "outside: ${varroa.lockValue('deploy-prod')}, ${varroa.lockValue(tenant: 'p
 			`varroa.lock('a') { varroa.setLockValue('a', null) }`:                    "INVALID_ARGUMENT: the option 'value' is required",
 			`varroa.lock('a') { varroa.setLockValue('a', [1]) }`:                     "INVALID_ARGUMENT: the option 'value' takes text",
 			`varroa.lock('a') { varroa.setLockValue('a', 'é' * 2000000) }`:           "INVALID_ARGUMENT: the value has 4000000 bytes",
-			`varroa.lock('a') { varroa.setLockValue('a', '🐝'.substring(1)) }`:        "INVALID_ARGUMENT: in the field value: ",
+			`varroa.lock('a') { varroa.setLockValue('a', '🐝'.substring(1)) }`:        `INVALID_ARGUMENT: in the body, \udc1d is half`,
 			`varroa.lock(name: 'deploy-prod', also: [[tenant: 'platform', name: 'deploy-prod']]) {
 				varroa.setLockValue('deploy-prod', 'x')
 			}`: "INVALID_ARGUMENT: this call is inside several",

@@ -46,10 +46,11 @@ abstract class Steps extends Script implements Serializable {
         }
     }
 
+    /** As in Jenkins, the first = ends the name, nothing is expanded, and an empty value removes the variable. */
     def withEnv(List<String> variables, Closure block) {
         Branch branch = step('withEnv', block)
         Map outer = branch.environment
-        branch.environment = outer + variables.collectEntries { String it -> it.split('=', 2) as List }
+        branch.environment = (outer + variables.collectEntries { String it -> it.split('=', 2) as List }).findAll { it.value != '' }
         try {
             return block()
         } finally {

@@ -45,7 +45,7 @@ func TestAPI(t *testing.T) {
 	all, ran := 0, 0
 	t.Run("cases", func(t *testing.T) {
 		for _, cases := range []map[string]func(*testing.T, *mitetest.World){
-			callerCases, runCases, lockCases, holderCases, valueCases, artifactCases, budgetCases,
+			callerCases, runCases, lockCases, poolCases, holderCases, valueCases, artifactCases, budgetCases,
 		} {
 			for name, run := range cases {
 				all++
@@ -127,6 +127,10 @@ type answer struct {
 	Reentered                    bool
 	Hold                         json.RawMessage
 	Headers                      map[string]string
+	Members                      []struct {
+		Name       string
+		Properties map[string]string
+	}
 }
 
 func (b *build) get(path string) answer { return b.send(http.MethodGet, path, "") }

@@ -14,7 +14,9 @@ import (
 const (
 	// defaultLease outlasts the 5 minutes for which a block may go on unconfirmed.
 	defaultLease = 6 * time.Minute
-	retryPause   = 250 * time.Millisecond
+	// leastAssumedLease is those 5 minutes, and the time that a watchdog may take to notice their end.
+	leastAssumedLease = 5*time.Minute + 30*time.Second
+	retryPause        = 250 * time.Millisecond
 )
 
 type lockName struct {
@@ -32,7 +34,9 @@ func (h hold) of(w caller) *pb.Hold {
 }
 
 type lockRequest struct {
-	lockName
+	Name   string `json:"name,omitempty" jsonschema:"The bare name, with no slash. Give either this or pool."`
+	Tenant string `json:"tenant,omitempty" jsonschema:"The owner of the lock or the pool. The default is the caller's tenant."`
+	poolRequest
 	identified
 	Also         []lockName `json:"also,omitempty" jsonschema:"Up to 15 more locks, granted together. Their tenant defaults to the first's."`
 	Shared       bool       `json:"shared,omitempty" jsonschema:"Hold it together with other shared holders."`
@@ -43,15 +47,18 @@ type lockRequest struct {
 	NoQueue      bool       `json:"noQueue,omitempty" jsonschema:"Answer TIMEOUT instead of waiting."`
 	FreeOnExpiry bool       `json:"freeOnExpiry,omitempty" jsonschema:"Free the lock if the lease lapses, instead of leaving it releasing."`
 	LeaseMs      uint32     `json:"leaseMs,omitempty" jsonschema:"Of the wait and of the hold: 1 s to 24 h. The default is 6 minutes."`
+	MaxHold      *string    `json:"maxHold,omitempty" jsonschema:"No renew extends the hold past this: 90s, 30m, 2d, or a number of seconds. The owner's policy may set less."`
 	longPoll
 }
 
 type held struct {
 	State string `json:"state" enum:"held"`
 	hold
-	Hold      hold   `json:"hold" jsonschema:"What to renew, and to list in within: the first lock that no enclosing hold had."`
-	LeaseMs   uint32 `json:"leaseMs"`
-	Reentered bool   `json:"reentered" jsonschema:"The holds in within already had all the locks."`
+	Hold      hold       `json:"hold" jsonschema:"What to renew, and to list in within: the first lock that no enclosing hold had."`
+	LeaseMs   uint32     `json:"leaseMs" jsonschema:"Less than was asked for if maxHold leaves no more. It is then the last lease."`
+	Reentered bool       `json:"reentered" jsonschema:"The holds in within already had all the locks."`
+	Members   []member   `json:"members" jsonschema:"What the pool has granted, or else those of the named locks that are in a pool."`
+	Until     *time.Time `json:"until,omitempty" jsonschema:"The limit that maxHold sets, by the recorder's clock."`
 }
 
 type waiting struct {
@@ -79,7 +86,8 @@ func (s *server) acquire(c *call, body *lockRequest) (answer reply, r *pb.Refusa
 }
 
 func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply, *pb.Refusal) {
-	w, r := s.identify(c, limits.CheckLockName(body.Name), checkRequestID(body.RequestID))
+	maxHoldMs, badMaxHold := parseMaxHold(body.MaxHold)
+	w, r := s.identify(c, body.checkTarget(), badMaxHold, checkRequestID(body.RequestID))
 	if r != nil {
 		return reply{}, r
 	}
@@ -95,12 +103,13 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 		Limit:        body.Limit,
 		Priority:     body.Priority,
 		Note:         body.Note,
-		Terms:        &pb.Terms{Holder: s.holderDetails(c, w)},
+		Terms:        &pb.Terms{Holder: s.holderDetails(c, w), MaxHoldMs: maxHoldMs},
 		WantsOffer:   true,
 		// The mite cannot tell a first request from a repeat, and most are repeats. A new request
 		// pays one read for this, and each repeat is spared a write.
 		Queued: true,
 	}
+	body.poolRequest.addTo(req)
 	for _, also := range body.Also {
 		req.Also = append(req.Also, &pb.LockName{Owner: cmp.Or(also.Tenant, owner), Name: also.Name})
 	}
@@ -126,19 +135,37 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 	case answer.State != pb.LockState_LOCK_STATE_HELD:
 		return notYet(waiting{State: "waiting", Position: answer.Position, Reason: answer.Blocker})
 	}
+	if r := checkAssumedLease(c, body, answer); r != nil {
+		return reply{}, r
+	}
+	return s.granted(c, req, answer)
+}
+
+func (s *server) granted(c *call, req *pb.AcquireRequest, answer *pb.AcquireResponse) (reply, *pb.Refusal) {
 	lock, r := s.claimed(c, req, answer)
 	if r != nil {
 		return reply{}, r
 	}
-	return done(held{
-		State: "held", hold: hold{lockName{body.Name, owner}, answer.Token}, Hold: hold{lockName{lock.Name, lock.Owner}, answer.Token},
-		LeaseMs: answer.TtlMs, Reentered: answer.Reentered,
-	})
+	grant := held{
+		State: "held", hold: hold{lockName{req.Lock.Name, req.Lock.Owner}, answer.Token},
+		Hold:    hold{lockName{lock.Name, lock.Owner}, answer.Token},
+		LeaseMs: answer.TtlMs, Reentered: answer.Reentered, Members: membersOf(req, answer),
+	}
+	if asksForPool(req) {
+		grant.hold = grant.Hold
+	}
+	if answer.Until != nil {
+		grant.Until = new(answer.Until.AsTime())
+	}
+	return done(grant)
 }
 
 // claimed returns a lock under which the new hold can be renewed. That is not the first one asked
 // for if an enclosing hold already has it, and only the recorder knows all that those have.
 func (s *server) claimed(c *call, req *pb.AcquireRequest, answer *pb.AcquireResponse) (*pb.LockName, *pb.Refusal) {
+	if asksForPool(req) {
+		return firstMember(req, answer)
+	}
 	if answer.Reentered || len(req.Within) == 0 || len(req.Also) == 0 {
 		return req.Lock, nil
 	}
@@ -151,7 +178,7 @@ func (s *server) claimed(c *call, req *pb.AcquireRequest, answer *pb.AcquireResp
 		return nil, refusal.From(err)
 	}
 	for i, renewal := range response.Renewals {
-		if renewal.Refusal == nil {
+		if stillHeld(renewal.Refusal) {
 			return holds[i].Lock, nil
 		}
 	}

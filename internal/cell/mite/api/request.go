@@ -32,10 +32,13 @@ type longPoll struct {
 	WaitMs *uint32 `json:"waitMs,omitempty" jsonschema:"How long to hold the answer back. The default, and the most, is what the budgets allow: 7500 with theirs."`
 }
 
+// bodyCheck looks at a body before it is decoded.
+type bodyCheck func([]byte) *pb.Refusal
+
 // withBody reads the body as JSON whatever its content type, since curl -d calls it a form.
-func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal)) handler {
+func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal), checks ...bodyCheck) handler {
 	return func(c *call) (reply, *pb.Refusal) {
-		body, r := decodeBody[B](c)
+		body, r := decodeBody[B](c, checks)
 		if r != nil {
 			return reply{}, r
 		}
@@ -43,7 +46,7 @@ func withBody[B any](handle func(*call, *B) (reply, *pb.Refusal)) handler {
 	}
 }
 
-func decodeBody[B any](c *call) (body B, r *pb.Refusal) {
+func decodeBody[B any](c *call, checks []bodyCheck) (body B, r *pb.Refusal) {
 	data, err := io.ReadAll(io.LimitReader(c.request.Body, largeBody+1))
 	if len(data) > largeBody {
 		defer c.bodyPlace.leave()
@@ -57,6 +60,11 @@ func decodeBody[B any](c *call) (body B, r *pb.Refusal) {
 	}
 	if err != nil {
 		return body, refusal.Invalid("cannot read the body: %v", err)
+	}
+	for _, check := range checks {
+		if r := check(data); r != nil {
+			return body, r
+		}
 	}
 	return strictjson.Decode[B](data)
 }

@@ -71,7 +71,7 @@ func (s *server) routes() []route {
 		done: answers[copied]("The file is whole and verified."), notYet: answers[copying]("The copy goes on."),
 	}, {
 		method: http.MethodPost, path: "/v1/lock", step: "varroa.lock", class: longPolls, handle: withBody(s.acquire),
-		id: "lock", summary: "Take a lock, or wait in its queue", body: reflect.TypeFor[lockRequest](),
+		id: "lock", summary: "Take a lock or members of a pool, or wait", body: reflect.TypeFor[lockRequest](),
 		description: "Whatever the outcome, and after none, end with `/v1/lock/release`: " +
 			"a refusal can answer a request that already has a hold or a wait.",
 		done:   answers[held]("The lock is held. Count the lease from when this request was sent."),
@@ -80,7 +80,8 @@ func (s *server) routes() []route {
 		method: http.MethodPost, path: "/v1/lock/renew", step: "varroa.lock", class: upkeep, handle: withBody(s.renew),
 		id: "renewLock", summary: "Extend a hold's lease", body: reflect.TypeFor[hold](),
 		description: "Stop the work on any failure but UNAVAILABLE, NOT_READY and THROTTLED, " +
-			"and before the lease runs out. With no `tenant`, the token finds the hold, whoever owns the lock.",
+			"and before the lease runs out. THROTTLED with the ending `max_hold` means that the present lease is the last. " +
+			"With no `tenant`, the token finds the hold, whoever owns the lock.",
 		done: answers[renewed]("The lease runs at least this long from when the request was sent."),
 	}, {
 		method: http.MethodPost, path: "/v1/lock/release", step: "varroa.lock", class: upkeep, handle: withBody(s.release),
@@ -93,8 +94,9 @@ func (s *server) routes() []route {
 		id: "lockValue", summary: "Read a lock's value", parameters: reflect.TypeFor[lockName](),
 		done: answers[lockValue]("The value, as of every write that was acknowledged before this call."),
 	}, {
-		method: http.MethodPost, path: "/v1/lock/value", step: "varroa.setLockValue", handle: withBody(s.setValue),
-		id: "setLockValue", summary: "Set the value of a lock that the calling run holds",
+		method: http.MethodPost, path: "/v1/lock/value", step: "varroa.setLockValue",
+		handle: withBody(s.setValue, checkExact),
+		id:     "setLockValue", summary: "Set the value of a lock that the calling run holds",
 		description: "Anyone but the present exclusive holder gets LOCK_LOST. The call also renews the hold.",
 		body:        reflect.TypeFor[setValueRequest](), done: answers[recorded]("It is written."),
 	}, {

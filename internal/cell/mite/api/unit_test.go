@@ -121,25 +121,6 @@ func FuzzBody(f *testing.F) {
 	})
 }
 
-// FuzzExactText lets json.Marshal say which texts are whole, and cuts a surrogate pair in two after each.
-func FuzzExactText(f *testing.F) {
-	f.Add("a\\ud800 \\\\ \ufffd \U0001F41D \x00 \\")
-	f.Fuzz(func(t *testing.T, text string) {
-		text = strings.ToValidUTF8(text, "\ufffd")
-		quoted, _ := json.Marshal(text)
-		open := string(quoted[:len(quoted)-1])
-		var got exactText
-		if err := json.Unmarshal([]byte(open+`\ud83d\uDC1D"`), &got); err != nil || string(got) != text+"\U0001F41D" {
-			t.Fatalf("%s gave %q, %v", quoted, got, err)
-		}
-		for _, half := range []string{`\ud83d"`, `\uDC1D"`, `\ud83d\ud83d\udc1d"`} {
-			if json.Unmarshal([]byte(open+half), &got) == nil {
-				t.Fatalf("accepted %s%s", open, half)
-			}
-		}
-	})
-}
-
 func FuzzBuildHeader(f *testing.F) {
 	f.Add("", "job=a%2Fb&number=1&started=2&url=http%3A%2F%2Fci")
 	f.Add("run", "")

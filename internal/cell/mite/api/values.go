@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
+	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -46,12 +43,12 @@ func (s *server) getValue(c *call) (reply, *pb.Refusal) {
 type setValueRequest struct {
 	hold
 	identified
-	Value exactText `json:"value" jsonschema:"Up to 64 KiB of UTF-8. An empty one deletes the value."`
+	Value string `json:"value" jsonschema:"Up to 64 KiB of UTF-8. An empty one deletes the value."`
 }
 
 func (s *server) setValue(c *call, body *setValueRequest) (reply, *pb.Refusal) {
 	w, r := s.identify(c,
-		limits.CheckLockName(body.Name), checkRequestID(body.RequestID), limits.CheckValue(string(body.Value)))
+		limits.CheckLockName(body.Name), checkRequestID(body.RequestID), limits.CheckValue(body.Value))
 	if r != nil {
 		return reply{}, r
 	}
@@ -59,10 +56,10 @@ func (s *server) setValue(c *call, body *setValueRequest) (reply, *pb.Refusal) {
 	hold := body.of(w)
 	// A write names no run, so the recorder would take it from any build of this tenant and cell that knows the token.
 	// A renew does name one. A token never passes to another run, so nothing can slip in between the two calls.
-	if _, r := s.renewHold(c, w, hold); r != nil {
+	if _, r := s.renewHold(c, w, hold); !stillHeld(r) {
 		return reply{}, r
 	}
-	req := &pb.SetValueRequest{Caller: s.as(w), Lock: hold.Lock, Token: hold.Token, Value: string(body.Value)}
+	req := &pb.SetValueRequest{Caller: s.as(w), Lock: hold.Lock, Token: hold.Token, Value: body.Value}
 	// The recorder answers a known id with the first outcome. Another write under that id must not pass for done.
 	id := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %s",
 		w.scoped(body.RequestID), body.Tenant, body.Name, body.Token, body.Value))
@@ -76,28 +73,8 @@ func (s *server) setValue(c *call, body *setValueRequest) (reply, *pb.Refusal) {
 	return done(recorded{})
 }
 
-// exactText is a JSON string that is decoded as it was sent, or not at all. A plain string would take null for "",
-// which deletes a value, and would put U+FFFD in place of half a surrogate pair.
-type exactText string
-
-// escapes matches each escape of a JSON string, with a surrogate pair as one. Its group is a surrogate that is alone.
-var escapes = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
-
-func (t *exactText) UnmarshalJSON(data []byte) error {
-	if data[0] != '"' {
-		return errors.New("it must be a JSON string")
-	}
-	if err := json.Unmarshal(data, (*string)(t)); err != nil || !strings.ContainsRune(string(*t), utf8.RuneError) {
-		return err
-	}
-	for rest := data; ; {
-		match := escapes.FindSubmatchIndex(rest)
-		if match == nil {
-			return nil
-		}
-		if match[2] >= 0 {
-			return fmt.Errorf("%s is half of a surrogate pair, which UTF-8 cannot hold", rest[match[0]:match[1]])
-		}
-		rest = rest[match[1]:]
-	}
+// checkExact refuses a body whose text would not be stored as it was sent.
+func checkExact(body []byte) *pb.Refusal {
+	text, _ := plaintext.Decode(body) // it may be UTF-16, and the decoder reports what is no text
+	return strictjson.CheckSurrogates([]byte(text))
 }

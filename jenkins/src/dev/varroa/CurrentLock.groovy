@@ -11,12 +11,15 @@ class CurrentLock implements Serializable {
     final String name
     final String tenant
     final Long token
+    /** The block's locks, each with its name and properties. One that is in no pool has no properties. */
+    final List<Map> members
 
     CurrentLock(List holds) {
         Map innermost = holds.isEmpty() ? [:] : holds.last()
         name = innermost.name
         tenant = innermost.tenant
         token = innermost.token
+        members = holds.isEmpty() ? null : membersOf(innermost.locks)
     }
 
     /** Reads VARROA_MITE_HOLDS: for each enclosing block, outermost first, its locks and its hold. */
@@ -33,23 +36,56 @@ class CurrentLock implements Serializable {
     static List named(String variable, String name, String tenant) {
         Map byOwner = [:]
         for (Map block : holds(variable)) {
-            for (Map lock : [block] + block.also) {
-                String owner = lock.tenant ?: block.tenant
-                if (lock.name == name && (!tenant || owner == tenant) && !byOwner.containsKey(owner)) {
-                    byOwner.put(owner, [name: name, tenant: owner, token: block.token])
+            for (Map lock : block.locks) {
+                if (lock.name == name && (!tenant || lock.tenant == tenant) && !byOwner.containsKey(lock.tenant)) {
+                    byOwner.put(lock.tenant, [name: name, tenant: lock.tenant, token: block.token])
                 }
             }
         }
         return new ArrayList(byOwner.values())
     }
 
-    /** Returns the environment of a block, for withEnv. */
+    /** Returns the environment of a block, for withEnv. None is empty, which withEnv would take for "unset". */
     @NonCPS
-    static List variables(List enclosing, String name, String tenant, Map hold, List also) {
-        List holds = enclosing + [[name: name, tenant: tenant, token: hold.token, hold: hold, also: also]]
+    static List variables(List enclosing, Map options, Map grant) {
+        List locks = locksOf(enclosing, options, grant)
+        List holds = enclosing + [[name: grant.name, tenant: grant.tenant, token: grant.token, hold: grant.hold, locks: locks]]
         return [
-            'VARROA_LOCK_NAME=' + name, 'VARROA_LOCK_TENANT=' + tenant, 'VARROA_LOCK_TOKEN=' + hold.token,
-            'VARROA_MITE_HOLDS=' + JsonOutput.toJson(holds),
+            'VARROA_LOCK_NAME=' + grant.name, 'VARROA_LOCK_TENANT=' + grant.tenant, 'VARROA_LOCK_TOKEN=' + grant.token,
+            'VARROA_LOCK_NAMES=' + locks.collect { it.name }.join(','), 'VARROA_LOCK_MEMBERS=' + json(membersOf(locks)),
+            'VARROA_MITE_HOLDS=' + json(holds),
         ]
+    }
+
+    /** Returns the name of a variable that Linux would pass to no program, or null. */
+    @NonCPS
+    static String tooLarge(List variables) {
+        return variables.find { it.length() >= 128 * 1024 }?.find('[A-Z_]+')
+    }
+
+    /** Returns the name, tenant and properties of each lock of a block. A re-entered lock keeps the properties it had. */
+    @NonCPS
+    private static List locksOf(List enclosing, Map options, Map grant) {
+        List outer = enclosing.collectMany { it.locks }
+        List named = options.pool == null ? [grant] + (options.also ?: []) : grant.members
+        return named.collect { [name: it.name, tenant: it.tenant ?: grant.tenant] }.unique().collect { Map lock ->
+            Map known = outer.find { it.name == lock.name && it.tenant == lock.tenant }
+            known = known ?: grant.members?.find { it.name == lock.name }
+            return lock + [properties: known?.get('properties') ?: [:]]
+        }
+    }
+
+    @NonCPS
+    private static List membersOf(List locks) {
+        return locks.collect { [name: it.name, properties: it.get('properties')] }
+    }
+
+    /**
+     * Writes JSON that is all ASCII, so that no agent's locale changes it. It has no dollar sign either: withEnv and sh
+     * pass one on as it is, but Jenkins's launcher expands it for any step that does not escape it.
+     */
+    @NonCPS
+    private static String json(List value) {
+        return JsonOutput.toJson(value).replace('$', '\\' + 'u0024')
     }
 }

@@ -7,8 +7,9 @@ class FleetLock implements Serializable {
     private static final long serialVersionUID = 1
 
     private static final long RENEWAL = 10000
-    /** A minute less than the mite's lease, so that the block is stopped before that can lapse. */
-    private static final long UNCONFIRMED = 5 * Step.MINUTE
+    private static final long LEASE = 6 * Step.MINUTE
+    /** For how long a waiter bears with a mite that does not answer. */
+    private static final long PATIENCE = 5 * Step.MINUTE
 
     private final Step step
 
@@ -21,6 +22,12 @@ class FleetLock implements Serializable {
     /** When the last call that the recorder confirmed was sent, and when the last call of any kind ended. */
     private long confirmed
     private long tried
+    /** The lease that the last confirmed call has given. */
+    private long lease
+    /** When the last call was sent that found the hold alive, even if it could not extend it. */
+    private long alive
+    /** Set once maxHold is known to allow no further lease, and says so. */
+    private String limit
     private String trouble = 'Jenkins did not run the watchdog'
     private boolean over
 
@@ -30,9 +37,16 @@ class FleetLock implements Serializable {
 
     def around(Map given, Closure block) {
         Map options = step.options(given, [
-            name: 'a name!', tenant: 'text', timeout: 'a number of seconds', also: 'a list of locks', shared: 'true or false',
+            name: 'a name', tenant: 'text', timeout: 'a number of seconds', also: 'a list of locks', shared: 'true or false',
             limit: 'a count from 1', priority: 'an integer', note: 'text', freeOnExpiry: 'true or false',
+            pool: 'a name', quantity: 'a count from 1', selector: 'text or a map', maxHold: 'a duration',
         ])
+        if (options.name == null && options.pool == null) {
+            step.fail('INVALID_ARGUMENT', "the option 'name' is required, or else 'pool'")
+        }
+        if (options.name != null && options.pool != null) {
+            step.fail('INVALID_ARGUMENT', "give either 'name' or 'pool'; to have both, put one block inside the other")
+        }
         List enclosing = CurrentLock.holds(step.script.env.VARROA_MITE_HOLDS)
         request = requestFor(options, enclosing)
         request.agent = step.script.env.NODE_NAME
@@ -40,22 +54,38 @@ class FleetLock implements Serializable {
         try {
             acquire(options.timeout)
             Map hold = grant.hold
-            List variables = CurrentLock.variables(enclosing, grant.name, grant.tenant, hold, options.also ?: [])
+            List variables = CurrentLock.variables(enclosing, options, grant)
+            String tooLarge = CurrentLock.tooLarge(variables)
+            if (tooLarge != null) {
+                step.log("WARNING: the members' properties take ${tooLarge} past 128 KiB, so Linux starts no program in this block")
+            }
             if (grant.reentered) {
                 over = true // the enclosing block watches and releases
+                if (options.maxHold != null) {
+                    step.log("WARNING: maxHold has no effect here, since an enclosing block holds ${label}")
+                }
                 return step.script.withEnv(variables) { return block() }
             }
-            step.log("holding ${label} with token ${grant.token}")
+            step.log(describeGrant())
             return guard(hold, variables, block)
         } finally {
             finish()
         }
     }
 
+    /** With leaseMs, the mite knows that the watchdog keeps to a lease that maxHold has cut short. */
     @NonCPS
     private static Map requestFor(Map options, List enclosing) {
-        return options.findAll { it.key != 'timeout' } +
-            [requestId: Step.newId(), noQueue: options.timeout == 0, within: enclosing.collect { it.hold }, waitMs: 0]
+        return options.findAll { it.key != 'timeout' } + [
+            requestId: Step.newId(), noQueue: options.timeout == 0, within: enclosing.collect { it.hold }, waitMs: 0,
+            leaseMs: LEASE,
+        ]
+    }
+
+    @NonCPS
+    private String describeGrant() {
+        String what = request.pool == null ? label : "${grant.members.collect { it.name }.join(', ')} of ${label}"
+        return "holding ${what} with token ${grant.token}" + (grant.until ? ", until ${grant.until} at most (maxHold)" : '')
     }
 
     private void acquire(BigDecimal seconds) {
@@ -71,12 +101,17 @@ class FleetLock implements Serializable {
                 grant = answer.body
                 confirmed = sent
                 tried = sent
+                alive = sent
+                lease = grant.leaseMs
+                if (lease < LEASE) {
+                    limit = "maxHold left the hold only ${(lease + 500).intdiv(1000)} s"
+                }
                 return true
             }
             String obstacle = obstacleOf(answer)
             if (answer.code != 'UNAVAILABLE') {
                 answered = Step.now()
-            } else if (Step.now() - answered >= UNCONFIRMED) {
+            } else if (Step.now() - answered >= PATIENCE) {
                 step.fail(answer.code, answer.message)
             }
             if (seconds != null && Step.now() - began >= seconds * 1000) {
@@ -103,6 +138,8 @@ class FleetLock implements Serializable {
             claimed = false
         } else if (answer.isTemporary()) {
             claimed = claimed || answer.code == 'UNAVAILABLE'
+        } else if (answer.code == 'INVALID_ARGUMENT' && answer.message.matches('(the body [a-z ]+: )?unknown field .*')) {
+            step.fail('UPGRADE_PENDING', "this call is newer than the cell's mite; upgrade the mite (${answer.message})")
         } else {
             step.fail(answer.code, answer.message)
         }
@@ -125,7 +162,7 @@ class FleetLock implements Serializable {
             // After a restart, the block must not begin on the strength of an old answer.
             step.await {
                 watch(hold)
-                return Step.now() - confirmed < Step.MINUTE
+                return Step.now() - alive < Step.MINUTE
             }
             value = step.script.withEnv(variables) { return block() }
             // Here, since the watchdog may sleep on for a moment.
@@ -141,20 +178,36 @@ class FleetLock implements Serializable {
     /** Renews if that is due, and fails if the lock is lost or unconfirmed. It asks before it judges, as it must after a restart. */
     private void watch(Map hold) {
         long sent = Step.now()
-        if (sent - tried >= RENEWAL || sent < tried) {
+        // A renew cannot extend the last lease, and one that hangs must not put off the stop.
+        boolean tooLate = limit != null && sent + Budgets.connectMs() + Budgets.readMs() >= stopAt()
+        if (!tooLate && (sent - tried >= RENEWAL || sent < tried)) {
             Answer answer = Mite.send('lock/renew', hold)
             tried = Step.now()
             if (answer.done) {
                 confirmed = sent
+                alive = sent
+                lease = answer.body.leaseMs
+            } else if (answer.isTemporary() && answer.ending == 'max_hold') {
+                alive = sent
+                limit = answer.message
             } else if (answer.isTemporary()) {
                 trouble = "${answer.code}: ${answer.message}"
             } else {
                 step.fail(answer.code, answer.message)
             }
         }
-        if (Step.now() - confirmed >= UNCONFIRMED) {
-            step.fail('LOCK_LOST', "the recorder has not confirmed ${label} for 5 minutes (${trouble})")
+        if (Step.now() >= stopAt()) {
+            step.fail('LOCK_LOST', limit != null ? "${label} is about to reach its limit: ${limit}" :
+                "the recorder has not confirmed ${label} for 5 minutes (${trouble})")
         }
+    }
+
+    /**
+     * Returns when to stop the block: a minute before its lease can lapse, or after two thirds of a short lease. That
+     * leaves time to notice, since a pause of waitUntil is at most 15 s, and about a fifth of the time that it has run.
+     */
+    private long stopAt() {
+        return confirmed + lease - Math.min(Step.MINUTE, (long) lease.intdiv(3))
     }
 
     /** Releases once, and returns the answer if this call did. */

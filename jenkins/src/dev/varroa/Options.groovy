@@ -25,17 +25,19 @@ class Options {
         return plain
     }
 
-    /** Names the lock of some options, for a message. */
+    /** Names the lock or the pool of some options, for a message. */
     @NonCPS
     static String label(Map options) {
-        return options.tenant ? options.tenant + '/' + options.name : options.name
+        String owner = options.tenant ? options.tenant + '/' : ''
+        return options.pool == null ? owner + options.name : 'pool ' + owner + options.pool
     }
 
     // Build parameters are text, so a flag or a number may come as text too.
     @NonCPS
     private static Object convert(String name, String kind, Object value) {
         String text = isScalar(value) ? value.toString() : ''
-        if (kind == 'text' && (value instanceof CharSequence || value instanceof Number)) {
+        // The mite reads a duration and a selector, and names what is wrong with them.
+        if (kind in ['text', 'a duration', 'text or a map'] && (value instanceof CharSequence || value instanceof Number)) {
             return text
         }
         if (kind == 'a name' && (value instanceof CharSequence || value instanceof Number)) {
@@ -57,10 +59,23 @@ class Options {
         if (kind == 'a map' && value instanceof Map) {
             return value.collectEntries { key, item -> [key.toString(), parameter(key, item)] }
         }
+        if (kind == 'text or a map' && value instanceof Map) {
+            return value.collect { key, item -> requirement(name, key, item) }.join(',')
+        }
         if (kind == 'a list of locks' && value instanceof List) {
             return value.collect { read(it instanceof Map ? it : [name: it], [name: 'a name!', tenant: 'text']) }
         }
         throw new IllegalArgumentException("the option '${name}' takes ${kind}" + (isScalar(value) ? ", not '${text}'" : ''))
+    }
+
+    /** Writes one entry of a map as a selector's KEY=VALUE. Neither half may add a requirement, or change this one. */
+    @NonCPS
+    private static String requirement(String option, Object key, Object value) {
+        if (!isScalar(key) || !isScalar(value) || "${key}${value}".find('[,=!]') != null) {
+            throw new IllegalArgumentException(
+                "in the option '${option}', the label '${key}' and its value must be text with none of , = !")
+        }
+        return "${key}=${value}".toString()
     }
 
     @NonCPS
