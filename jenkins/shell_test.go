@@ -26,6 +26,10 @@ func TestTheManualsShellJob(t *testing.T) {
 
 	_, values, _ := strings.Cut(string(manual), "```sh\nmite lock/value")
 	values, _, _ = strings.Cut("mite lock/value"+values, "```")
+	// The function must give up on a renew at the limit, and not repeat it until the lease is over.
+	script += `mite lock '{"requestId": "brief", "name": "brief", "maxHold": "5m"}' >brief.json
+if mite lock/renew "$(jq .hold brief.json)"; then exit 1; fi
+`
 
 	w, dir := mitetest.StartFleet(t).WorldOf(t, "platform", "payments"), t.TempDir()
 	deployed := filepath.Join(dir, "deployed")

@@ -109,7 +109,7 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 		// pays one read for this, and each repeat is spared a write.
 		Queued: true,
 	}
-	body.poolRequest.addTo(req)
+	body.addPoolTo(req)
 	for _, also := range body.Also {
 		req.Also = append(req.Also, &pb.LockName{Owner: cmp.Or(also.Tenant, owner), Name: also.Name})
 	}

@@ -39,7 +39,7 @@ func (b *lockRequest) checkTarget() *pb.Refusal {
 	return nil
 }
 
-func (p poolRequest) addTo(req *pb.AcquireRequest) {
+func (p poolRequest) addPoolTo(req *pb.AcquireRequest) {
 	if p.Pool == nil {
 		return
 	}
