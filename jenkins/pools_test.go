@@ -46,7 +46,7 @@ inShell`
 		c.start(ofPlatform(`pool: 'rigs'`, show)).returns(mitetest.Awkward)
 		c.start(ofPlatform(`name: 'rig-1'`, show)).returns(mitetest.Awkward)
 		c.start(`[varroa.lock.members, varroa.lock(name: 'a', also: ['b']) { env.VARROA_LOCK_NAMES + env.VARROA_LOCK_MEMBERS }]`).
-			returns(`[null, a,b[{"name":"a","properties":{}},{"name":"b","properties":{}}]]`)
+			returns(`[null, a,b[]]`)
 	},
 
 	"a selector is text or a map": func(c *cell) {
@@ -65,6 +65,7 @@ def show = { echo "${env.VARROA_LOCK_NAMES} ${varroa.lock.members.collect { it.p
 varroa.lock(tenant: 'platform', pool: 'rigs', quantity: '2') {
     def outer = varroa.lock.token
     varroa.lock(tenant: 'platform', name: 'rig-2') { show(); assert varroa.lock.token == outer }
+    varroa.lock('plain') { show() }
     varroa.lock(tenant: 'platform', pool: 'rigs') {
         show()
         varroa.lock(tenant: 'platform', name: 'other', also: ['rig-2']) { show() }
@@ -72,7 +73,7 @@ varroa.lock(tenant: 'platform', pool: 'rigs', quantity: '2') {
         input 'inner'
         varroa.lock(tenant: 'platform', pool: 'rigs') {}
     }
-}`).logs("input: inner").logs("rig-2 [2].").logs("rig-3 [null].").logs("other,rig-2 [null, 2].")
+}`).logs("input: inner").logs("rig-2 [2].").logs("plain [].").logs("rig-3 [null].").logs("other,rig-2 [2].")
 		for _, name := range []string{"rig-1", "rig-2", "rig-3"} {
 			equal(c.t, "the value", c.value(c.Platform, name), "of "+name)
 		}

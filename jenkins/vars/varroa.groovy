@@ -29,7 +29,7 @@ def lock(String name, Closure block) {
 /** The property varroa.lock. The environment is the one thing that Jenkins keeps apart for each branch. */
 @NonCPS
 CurrentLock getLock() {
-    return new CurrentLock(CurrentLock.holds(env.VARROA_MITE_HOLDS))
+    return new CurrentLock(CurrentLock.holds(env.VARROA_MITE_HOLDS), env.VARROA_LOCK_MEMBERS)
 }
 
 String lockValue(Map options) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -149,7 +150,7 @@ func (s *server) granted(c *call, req *pb.AcquireRequest, answer *pb.AcquireResp
 	grant := held{
 		State: "held", hold: hold{lockName{req.Lock.Name, req.Lock.Owner}, answer.Token},
 		Hold:    hold{lockName{lock.Name, lock.Owner}, answer.Token},
-		LeaseMs: answer.TtlMs, Reentered: answer.Reentered, Members: membersOf(req, answer),
+		LeaseMs: answer.TtlMs, Reentered: answer.Reentered, Members: view.Each(answer.Members, newMember),
 	}
 	if asksForPool(req) {
 		grant.hold = grant.Hold

@@ -1,9 +1,8 @@
 package api
 
 import (
-	"slices"
-
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -59,18 +58,4 @@ func firstMember(req *pb.AcquireRequest, answer *pb.AcquireResponse) (*pb.LockNa
 	return &pb.LockName{Owner: req.Lock.Owner, Name: answer.Members[0].Name}, nil
 }
 
-// membersOf returns the members that a request has asked for. A re-entry's answer has all of the enclosing hold's.
-func membersOf(req *pb.AcquireRequest, answer *pb.AcquireResponse) []member {
-	asked := append([]*pb.LockName{req.Lock}, req.Also...)
-	members := []member{}
-	for _, m := range answer.Members {
-		if !asksForPool(req) && !slices.ContainsFunc(asked, func(lock *pb.LockName) bool { return lock.Name == m.Name }) {
-			continue
-		}
-		if m.Properties == nil {
-			m.Properties = map[string]string{}
-		}
-		members = append(members, member{m.Name, m.Properties})
-	}
-	return members
-}
+func newMember(m *pb.PoolMember) member { return member{m.Name, view.Pairs(m.Properties)} }

@@ -11,15 +11,15 @@ class CurrentLock implements Serializable {
     final String name
     final String tenant
     final Long token
-    /** The block's locks, each with its name and properties. One that is in no pool has no properties. */
+    /** Those of the block's locks that are in a pool, each with its name and properties. */
     final List<Map> members
 
-    CurrentLock(List holds) {
+    CurrentLock(List holds, String membersVariable) {
         Map innermost = holds.isEmpty() ? [:] : holds.last()
         name = innermost.name
         tenant = innermost.tenant
         token = innermost.token
-        members = holds.isEmpty() ? null : membersOf(innermost.locks)
+        members = holds.isEmpty() ? null : (List) new JsonSlurperClassic().parseText(membersVariable ?: '[]')
     }
 
     /** Reads VARROA_MITE_HOLDS: for each enclosing block, outermost first, its locks and its hold. */
@@ -48,11 +48,12 @@ class CurrentLock implements Serializable {
     /** Returns the environment of a block, for withEnv. None is empty, which withEnv would take for "unset". */
     @NonCPS
     static List variables(List enclosing, Map options, Map grant) {
-        List locks = locksOf(enclosing, options, grant)
+        List named = options.pool == null ? [grant] + (options.also ?: []) : grant.members
+        List locks = named.collect { [name: it.name, tenant: it.tenant ?: grant.tenant] }.unique()
         List holds = enclosing + [[name: grant.name, tenant: grant.tenant, token: grant.token, hold: grant.hold, locks: locks]]
         return [
             'VARROA_LOCK_NAME=' + grant.name, 'VARROA_LOCK_TENANT=' + grant.tenant, 'VARROA_LOCK_TOKEN=' + grant.token,
-            'VARROA_LOCK_NAMES=' + locks.collect { it.name }.join(','), 'VARROA_LOCK_MEMBERS=' + json(membersOf(locks)),
+            'VARROA_LOCK_NAMES=' + locks.collect { it.name }.join(','), 'VARROA_LOCK_MEMBERS=' + json(grant.members ?: []),
             'VARROA_MITE_HOLDS=' + json(holds),
         ]
     }
@@ -61,23 +62,6 @@ class CurrentLock implements Serializable {
     @NonCPS
     static String tooLarge(List variables) {
         return variables.find { it.length() >= 128 * 1024 }?.find('[A-Z_]+')
-    }
-
-    /** Returns the name, tenant and properties of each lock of a block. A re-entered lock keeps the properties it had. */
-    @NonCPS
-    private static List locksOf(List enclosing, Map options, Map grant) {
-        List outer = enclosing.collectMany { it.locks }
-        List named = options.pool == null ? [grant] + (options.also ?: []) : grant.members
-        return named.collect { [name: it.name, tenant: it.tenant ?: grant.tenant] }.unique().collect { Map lock ->
-            Map known = outer.find { it.name == lock.name && it.tenant == lock.tenant }
-            known = known ?: grant.members?.find { it.name == lock.name }
-            return lock + [properties: known?.get('properties') ?: [:]]
-        }
-    }
-
-    @NonCPS
-    private static List membersOf(List locks) {
-        return locks.collect { [name: it.name, properties: it.get('properties')] }
     }
 
     /**
