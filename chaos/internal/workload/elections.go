@@ -160,6 +160,11 @@ func (c *candidate) lead(ctx context.Context, campaign history.ID, token uint64)
 		c.write(ctx, c.clients[former.via], former)
 	}
 	length := c.between(20*time.Millisecond, 200*time.Millisecond)
+	if !self.dies && c.chance(4) {
+		// The loss ends the term, and Lead campaigns again. No check needs to know whether the call got through.
+		_, _ = c.client.InterruptRun(ctx, lock.Run())
+		length = 2 * time.Second
+	}
 	for end := time.Now().Add(length); believes() && time.Now().Before(end); {
 		// After an unanswered write, the journal could not tell which of the later ones it has.
 		if c.chance(30) && c.write(ctx, c.client, self).Outcome == history.Unknown {
