@@ -134,6 +134,9 @@ func TestAKeyGetsTheSameHoldOrPlaceAgain(t *testing.T) {
 	f.is(f.try(f.ctx, "x", client.Key("k3")), client.ErrTimeout, "held by run k1")
 	f.expect("x", "held k1", "waiting k2", "waiting k3")
 
+	f.is(f.try(f.ctx, "x", client.Key("k1"), client.Also("", "y")), client.ErrInvalidArgument, "x alone")
+	f.is(f.try(f.ctx, "x", client.Key("k1"), client.Shared()), client.ErrInvalidArgument, "another mode")
+
 	_, err = other.RenewHold(f.ctx, client.Hold{Name: "x", Key: "k1"})
 	f.ok(err)
 	_, err = other.RenewHold(f.ctx, client.Hold{Name: "x", Key: "k2"})

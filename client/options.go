@@ -59,9 +59,9 @@ func FreeOnExpiry() Option { return func(o *options) { o.freeOnExpiry = true } }
 func Detached() Option { return func(o *options) { o.detached = true } }
 
 // Key names the acquire, so that a repeat from any process gets the same hold, or the same place in the queue.
-// If the wait times out, that place is kept for one lease. The run defaults to the key. A key serves once: after its
-// hold or wait has ended, an acquire with it fails with [ErrLockLost]. Two callers that must exclude each other
-// need different keys.
+// If the wait times out, that place is kept for up to a lease. The run defaults to the key. A key serves once: after its
+// hold or wait has ended, an acquire with it fails with [ErrLockLost] for as long as the recorder remembers.
+// Two callers that must exclude each other need different keys.
 func Key(key string) Option { return func(o *options) { o.requestID = key } }
 
 // HeldBy gives the holder's details for this acquire, in place of the client's own.

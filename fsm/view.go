@@ -47,7 +47,7 @@ func (v View) Screen(cmd *stored.Command, s *locks.Screening) (r *pb.Refusal) {
 	case *stored.Command_Acquire:
 		return v.Locks.CheckAcquire(cmd.Caller, op.Acquire.Locks...)
 	case *stored.Command_Withdraw:
-		return v.Locks.CheckWithdraw(cmd)
+		return v.Locks.CheckWithdraw(cmd, s)
 	case *stored.Command_TriggerRun:
 		return v.Objects.CheckActing(cmd.Caller, access.PipelinesWrite, op.TriggerRun.Owner, op.TriggerRun.Job)
 	case *stored.Command_Release:

@@ -65,6 +65,11 @@ func (f fixture) lockRows() []row {
 		{fixed(&pb.RenewRequest{Holds: []*pb.Hold{held}}), theCell + operators, ok, otherCell},
 		{func() proto.Message { return &pb.ReleaseRequest{Hold: f.hold()} }, theCell + operators, ok, nil},
 		{func() proto.Message { run := f.hold().Run; return &pb.WithdrawRequest{Run: run, RequestId: run} }, theCell + operators, ok, nil},
+		{func() proto.Message {
+			live := f.hold()
+			f.cell.expect(ok, &pb.RenewRequest{Holds: []*pb.Hold{live}}, &pb.RenewResponse{})
+			return &pb.WithdrawRequest{Run: live.Run, RequestId: live.Run, Lock: live.Lock}
+		}, operators, pb.Code_CODE_HOLDER_LIVE, map[string]pb.Code{"cell": ok, "gateway": ok}},
 		{fixed(&pb.CheckGrantRequest{Target: &pb.CheckGrantRequest_Lock{Lock: "x"}}), theCell + viewers, ok, otherCell},
 		{fixed(&pb.CheckGrantRequest{Target: &pb.CheckGrantRequest_Job{Job: "x"}}), theCell + viewers, ok, otherCell},
 		{fixed(&pb.ValidateTokenRequest{Lock: held.Lock, Token: held.Token}), theCell + viewers, ok, otherCell},

@@ -21,6 +21,8 @@ type Standing struct {
 	Position uint32
 	// Reentered means that the claim is an enclosing hold, and the acquire made none of its own.
 	Reentered bool
+	// Copy means that an earlier request with this id made the claim. Only Recall says whether it may be answered so.
+	Copy bool
 }
 
 // Acquire grants the locks, queues for them, or refuses.
@@ -132,9 +134,32 @@ func (v *View) recall(key ClaimKey, caller *stored.Caller, op *stored.Acquire) (
 		r = v.releasingRefusal(claim)
 		r.ClaimRemains = true
 	default:
-		return Standing{Key: key, Claim: claim}, nil
+		return Standing{Key: key, Claim: claim, Copy: true}, nil
 	}
 	return Standing{}, r
+}
+
+// checkCopy refuses a request that has a claim's id, and asks for more than the claim has or in another mode. Its
+// caller would take the answer for a grant of what it has asked for.
+func (v *View) checkCopy(claim *stored.Claim, op *stored.Acquire) *pb.Refusal {
+	if claim.Limit != op.Limit || claim.Shared != (op.Shared && op.Limit == 0) {
+		return refusal.Invalid("this request id was already used for %s, in another mode", describeLocks(claim.Locks))
+	}
+	if len(claim.Locks) == len(op.Locks) {
+		return nil
+	}
+	enclosing, r := v.findEnclosing(claim.Caller.Tenant, op.Within)
+	if r != nil {
+		r.ClaimRemains = true
+		return r
+	}
+	for _, lock := range op.Locks {
+		covers := func(hold KeyedClaim) bool { return hold.Run == claim.Run && hasLock(hold.Locks, lock) }
+		if !hasLock(claim.Locks, lock) && !slices.ContainsFunc(enclosing, covers) {
+			return refusal.Invalid("this request id was already used for %s alone", describeLocks(claim.Locks))
+		}
+	}
+	return nil
 }
 
 func hasLock(locks []*stored.LockName, lock *stored.LockName) bool {
@@ -145,7 +170,13 @@ func hasLock(locks []*stored.LockName, lock *stored.LockName) bool {
 // not known, it returns neither a claim nor a refusal.
 func (v *View) Recall(cmd *stored.Command) (Standing, *pb.Refusal) {
 	op := cmd.GetAcquire()
-	return v.recall(KeyOf(op.Run, cmd.Caller.Tenant, cmd.RequestId), cmd.Caller, op)
+	standing, r := v.recall(KeyOf(op.Run, cmd.Caller.Tenant, cmd.RequestId), cmd.Caller, op)
+	if standing.Copy {
+		if r := v.checkCopy(standing.Claim, op); r != nil {
+			return Standing{}, r
+		}
+	}
+	return standing, r
 }
 
 // Withdraw ends a request's claim, and makes sure that no copy of the request begins another.
@@ -173,10 +204,16 @@ func (w *Writer) Withdraw(cmd *stored.Command, op *stored.Withdraw) (*pb.Withdra
 	return response, nil
 }
 
-// CheckWithdraw returns nil if the caller may withdraw the request.
-func (v *View) CheckWithdraw(cmd *stored.Command) *pb.Refusal {
+// CheckWithdraw returns nil if the caller may withdraw the request. It has a release's guard for another's hold too,
+// which only the leader asks, since every plain release is a withdrawal and must stay small.
+func (v *View) CheckWithdraw(cmd *stored.Command, s *Screening) *pb.Refusal {
 	key := KeyOf(cmd.GetWithdraw().Run, cmd.Caller.Tenant, cmd.RequestId)
-	return v.checkWithdraw(cmd.Caller, key, v.claims.Get(string(key)))
+	c := KeyedClaim{key, v.claims.Get(string(key))}
+	if r := v.checkWithdraw(cmd.Caller, key, c.Claim); r != nil || c.Claim == nil {
+		return r
+	}
+	// The command has the claim's own request id, which says nothing of the client that sends it.
+	return v.checkNotAtWork(cmd.Caller, "", c, s)
 }
 
 func (v *View) checkWithdraw(caller *stored.Caller, key ClaimKey, claim *stored.Claim) *pb.Refusal {

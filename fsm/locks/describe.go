@@ -3,6 +3,7 @@ package locks
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -104,6 +105,9 @@ func describeFreeze(freeze *stored.Freeze) string {
 func describeDetails(h *pb.HolderDetails) string {
 	var parts []string
 	add := func(label, text string) {
+		if strings.ContainsAny(text, ` ,[]"`) {
+			text = strconv.Quote(text) // so that a caller's text cannot pass for another field
+		}
 		if text != "" {
 			parts = append(parts, label+" "+text)
 		}

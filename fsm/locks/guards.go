@@ -31,6 +31,17 @@ func (v *View) SignOfLife(caller *stored.Caller, requestID string, claims []Keye
 	return ""
 }
 
+// checkNotAtWork refuses to release another's hold while its work shows a sign of life.
+func (v *View) checkNotAtWork(caller *stored.Caller, requestID string, c KeyedClaim, s *Screening) *pb.Refusal {
+	if v.madeBy(caller, c.Claim) {
+		return nil
+	}
+	if why := v.SignOfLife(caller, requestID, []KeyedClaim{c}, s); why != "" {
+		return stillAtWork(c, why)
+	}
+	return nil
+}
+
 // stillAtWork refuses to free one hold.
 func stillAtWork(hold KeyedClaim, why string) *pb.Refusal {
 	return refusal.New(pb.Code_CODE_HOLDER_LIVE, "run %s may still be at work: %s. Stop the work, or wait until the "+

@@ -120,10 +120,8 @@ func (v *View) FindToRelease(cmd *stored.Command, op *stored.Release, s *Screeni
 		hold = KeyedClaim{}
 	}
 	r := v.checkHolder(caller, hold.Claim, "release that hold")
-	if r == nil && found && v.tx.Guarded() && !v.madeBy(caller, hold.Claim) {
-		if why := v.SignOfLife(caller, cmd.RequestId, []KeyedClaim{hold}, s); why != "" {
-			r = stillAtWork(hold, why)
-		}
+	if r == nil && found && v.tx.Guarded() {
+		r = v.checkNotAtWork(caller, cmd.RequestId, hold, s)
 	}
 	return hold, r
 }

@@ -191,7 +191,7 @@ func (a *app) acquire(ctx context.Context, o ops.Direct, wanted *claim) (*client
 		a.notes.addf("warning: %s may have been granted, and would then block others\n"+
 			"Once the recorder answers, free it with: %s", wanted, a.releaseLine(leftover.Hold))
 	case waited && wanted.key != "" && (errors.Is(err, client.ErrTimeout) || errors.Is(err, context.Canceled)):
-		a.notes.addf("the place in the queue is kept for %s; repeat this command to go on waiting, or leave with: %s",
+		a.notes.addf("the place in the queue is kept for up to %s; repeat this command to go on waiting, or leave with: %s",
 			wanted.ttl.value, a.releaseLine(wanted.keyedHold()))
 	case err == nil && waited:
 		a.notes.addf("acquired %s with token %d", wanted, lock.Token())

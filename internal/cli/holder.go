@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -33,6 +34,8 @@ type question struct {
 	Secret  string
 	Token   uint64
 	Release bool
+	// Stay says that the asker has re-entered the hold, and works under it until it hangs up.
+	Stay bool
 }
 
 // holdState is what a token is to one "locks run".
@@ -65,6 +68,7 @@ type holder struct {
 
 	mu       sync.Mutex // held during an early release
 	released bool       // the recorder has confirmed an early release
+	staying  int        // how many re-entries are at work
 }
 
 func newHolder(lock *client.Lock) *holder {
@@ -106,9 +110,22 @@ func (h *holder) answer(ctx context.Context, q question) answer {
 		return answer{State: holdReentered}
 	case q.Release:
 		return h.giveUp(ctx)
+	case q.Stay:
+		return h.admit()
 	case h.givenUp.Load():
 		return answer{State: holdGivenUp}
 	}
+	return answer{State: holdKept}
+}
+
+// admit counts a re-entry, unless the hold has been given up.
+func (h *holder) admit() answer {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.givenUp.Load() {
+		return answer{State: holdGivenUp}
+	}
+	h.staying++
 	return answer{State: holdKept}
 }
 
@@ -117,6 +134,9 @@ func (h *holder) giveUp(ctx context.Context) answer {
 	defer h.mu.Unlock()
 	if h.released {
 		return answer{State: holdGivenUp}
+	}
+	if h.staying > 0 {
+		return answer{State: holdKept, Problem: `a "locks run" that has re-entered it is still at work; wait for that first`}
 	}
 	if !h.givenUp.Load() && (h.Context().Err() != nil || !h.detach()) {
 		return answer{State: holdKept, Problem: context.Cause(h.lock.Context()).Error()}
@@ -154,9 +174,50 @@ func (h *holder) serve(ctx context.Context, conn net.Conn, secret string) {
 	_ = conn.SetReadDeadline(time.Now().Add(answerPatience))
 	var q question
 	err := json.NewDecoder(io.LimitReader(conn, longestQuestion)).Decode(&q)
-	if err == nil && subtle.ConstantTimeCompare([]byte(q.Secret), []byte(secret)) == 1 {
-		_ = json.NewEncoder(conn).Encode(h.answer(ctx, q)) // an asker who has gone needs no answer
+	if err != nil || subtle.ConstantTimeCompare([]byte(q.Secret), []byte(secret)) != 1 {
+		return
 	}
+	given := h.answer(ctx, q)
+	_ = json.NewEncoder(conn).Encode(given) // an asker who has gone needs no answer
+	if !q.Stay || given.State != holdKept {
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, conn) // any end of the connection is that of the re-entry
+	h.mu.Lock()
+	h.staying--
+	h.mu.Unlock()
+}
+
+// stayInside keeps the enclosing holds that a lock has re-entered from being given up, until leave is called. One
+// whose "locks run" cannot be reached can only be noticed at a renew.
+func (a *app) stayInside(lock *client.Lock) (leave func(), err error) {
+	var conns []*net.UnixConn
+	leave = func() {
+		for _, conn := range conns {
+			// The holder hangs up in turn once it has counted this one out, so that a release can follow at once.
+			_ = conn.SetDeadline(time.Now().Add(answerPatience))
+			_ = conn.CloseWrite()
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}
+	for _, hold := range lock.Holds() {
+		if hold.Token == lock.Token() && !lock.Reentered() {
+			continue
+		}
+		for _, at := range a.contacts() {
+			conn, got, unreached := at.open(question{Token: hold.Token, Stay: true}, answerPatience)
+			if unreached != nil {
+				continue
+			}
+			if conns = append(conns, conn); got.State == holdGivenUp {
+				return leave, fmt.Errorf("%w: the enclosing hold of %s has just been given up",
+					client.ErrLockLost, fullName(hold.Owner, hold.Name))
+			}
+		}
+	}
+	return leave, nil
 }
 
 // contacts returns none if the variable is malformed, as it does inside an older "locks run".
@@ -178,18 +239,28 @@ func (a *app) askHolders(q question, patience time.Duration) answer {
 	return answer{State: holdUnknown}
 }
 
-func (at contact) ask(q question, patience time.Duration) (got answer, err error) {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: at.Socket})
-	if err != nil {
-		return got, err
+func (at contact) ask(q question, patience time.Duration) (answer, error) {
+	conn, got, err := at.open(q, patience)
+	if err == nil {
+		_ = conn.Close() // the answer is in
 	}
-	defer func() { _ = conn.Close() }()
+	return got, err
+}
+
+// open asks a question, and leaves the connection open unless it fails.
+func (at contact) open(q question, patience time.Duration) (conn *net.UnixConn, got answer, err error) {
+	if conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: at.Socket}); err != nil {
+		return nil, got, err
+	}
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	q.Secret = at.Secret
 	if err = json.NewEncoder(conn).Encode(q); err == nil {
 		err = json.NewDecoder(conn).Decode(&got)
 	}
-	return got, err
+	if err != nil {
+		_ = conn.Close()
+	}
+	return conn, got, err
 }
 
 // wasGivenUp reports whether an enclosing hold has been released early.

@@ -158,6 +158,11 @@ func (a *app) runHolding(
 	if lock.Reentered() {
 		lease = time.Until(lock.ValidUntil()) // the enclosing hold's, whatever --ttl says
 	}
+	leave, err := a.stayInside(lock)
+	defer leave()
+	if err != nil {
+		return 0, false, err
+	}
 	h := newHolder(lock)
 	self, stopListening, err := h.listen(ctx)
 	if err != nil {
@@ -188,7 +193,7 @@ func (a *app) letGo(ctx context.Context, o ops.Direct, lock *client.Lock, status
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, lostReleaseTimeout)
 		defer cancel()
-	} else if !lock.Reentered() {
+	} else {
 		lost = lostSinceRenew(ctx, o, lock)
 	}
 	released := lock.Release(ctx)

@@ -191,7 +191,7 @@ func (l *leader) submit(call *acquireCall) *pb.Refusal {
 			timer := l.leases.timers.Get(string(result.Standing.Key))
 			// A chore may also have yet to end a hold whose run is over, which only a recall would notice.
 			suspect := v.Chores() > 0 && result.Standing.Claim.Token != 0 && !result.Standing.Reentered
-			if timer != nil && timer.Token == result.Standing.Claim.Token && !suspect {
+			if timer != nil && timer.Token == result.Standing.Claim.Token && !suspect && !result.Standing.Copy {
 				l.leases.answer(v, call, result)
 			} else {
 				l.leases.recall(v, call)

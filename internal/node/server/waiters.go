@@ -15,8 +15,12 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// positionPatience is the least that a call waits for a position that is not known.
-const positionPatience = limits.MinLease / 2
+const (
+	// positionPatience is the least that a call waits for a position that is not known.
+	positionPatience = limits.MinLease / 2
+	// displacedPause is how long a parked call's answer is put off when a newer copy takes its place.
+	displacedPause = limits.MinLease / 4
+)
 
 // recall answers a call whose request was known a moment ago.
 func (m *leaseManager) recall(v fsm.View, call *acquireCall) {
@@ -57,7 +61,9 @@ func (m *leaseManager) answer(v fsm.View, call *acquireCall, result fsm.Result) 
 		return
 	}
 	if older := m.unpark(key); older != nil {
-		older.replyWaiting(v, timer)
+		// Its caller has most likely gone. If not, two copies would take turns to displace each other, with no pause.
+		response := older.waiting(v, timer)
+		time.AfterFunc(min(older.park, displacedPause), func() { older.reply(response, nil) })
 	}
 	timer.Position = cmp.Or(result.Standing.Position, timer.Position)
 	call.claim = claim
@@ -89,11 +95,13 @@ func (m *leaseManager) unpark(key locks.ClaimKey) *acquireCall {
 	return call
 }
 
-func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) {
-	c.reply(&pb.AcquireResponse{
+func (c *acquireCall) replyWaiting(v fsm.View, timer *lease.Lease) { c.reply(c.waiting(v, timer), nil) }
+
+func (c *acquireCall) waiting(v fsm.View, timer *lease.Lease) *pb.AcquireResponse {
+	return &pb.AcquireResponse{
 		State: pb.LockState_LOCK_STATE_WAITING, Position: timer.Position,
 		Blocker: v.Locks.Blocker(c.cmd.Caller, c.claim),
-	}, nil)
+	}
 }
 
 // refuseRevoked tells parked users that they have lost the right to wait, so that they withdraw.

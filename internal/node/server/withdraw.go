@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/varroa-fleet/recorder/fsm"
+	"github.com/varroa-fleet/recorder/fsm/locks"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -66,7 +67,8 @@ func (w *namedWithdrawal) step(v fsm.View) bool {
 	hold := &pb.Hold{Lock: w.req.Lock, Run: w.req.Run, Key: w.req.RequestId}
 	var meant *stored.LockName
 	w.claim, meant = v.Locks.Find(named(w.req.Caller.Tenant, hold))
-	if w.refused = v.Locks.CheckWithdraw(w.cmd); w.refused == nil && w.claim != nil && meant == nil {
+	w.refused = v.Locks.CheckWithdraw(w.cmd, &locks.Screening{Renewed: w.leader.leases.renewed})
+	if w.refused == nil && w.claim != nil && meant == nil {
 		w.refused = refusal.Invalid("run %s has used that key for another lock than %s", w.req.Run, w.req.Lock.Name)
 	}
 	return true
