@@ -264,7 +264,7 @@ func (a *app) await(wanted *claim, call func(name string, options []client.Optio
 		a.notes.addf("warning: %s may have been granted, and would then block others\n"+
 			"Once the recorder answers, free it with: %s", wanted, a.releaseLine(leftover.Hold))
 	case waited && wanted.key != "" && (errors.Is(err, client.ErrTimeout) || errors.Is(err, context.Canceled)):
-		a.notes.addf("the place in the queue is kept for %s; repeat this command to go on waiting, or leave with: %s",
+		a.notes.addf("the place in the queue is kept for up to %s; repeat this command to go on waiting, or leave with: %s",
 			wanted.ttl.value, a.releaseLine(wanted.keyedHold()))
 	case errors.Is(err, client.ErrLockLost) && wanted.nestedIn(a.tenant):
 		err = fmt.Errorf("%w\nThis acquire ran inside the holds in %s.\n%s", err, holdsVariable, outsideAdvice)
