@@ -55,7 +55,7 @@ linters:
         # A list of what is allowed, so that nothing heavy arrives by way of another package.
         client:
           list-mode: strict
-          files: ["${base-path}/client/**", "!${base-path}/client/clienttest/**", "${base-path}/internal/{auth/certs,limits,manifest/plaintext,notify,pace,protocol,version}/**", "!$test"]
+          files: ["${base-path}/client/**", "!${base-path}/client/clienttest/**", "${base-path}/internal/{auth/certs,limits,manifest/plaintext,notify,object/selector,pace,protocol,version}/**", "!$test"]
           allow:
             - $gostd
             - golang.org/x/
@@ -66,6 +66,7 @@ linters:
             - github.com/varroa-fleet/recorder/internal/limits
             - github.com/varroa-fleet/recorder/internal/manifest/plaintext
             - github.com/varroa-fleet/recorder/internal/notify
+            - github.com/varroa-fleet/recorder/internal/object/selector
             - github.com/varroa-fleet/recorder/internal/pace
             - github.com/varroa-fleet/recorder/internal/protocol/format
             - github.com/varroa-fleet/recorder/internal/protocol/refusal

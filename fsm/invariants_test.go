@@ -142,13 +142,14 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 		}
 		for _, lock := range c.Locks {
 			view := views[keyOfLock(lock)]
-			if c.State == waiting {
+			switch {
+			case c.State == waiting:
 				check(c.Pool != "" || r.objects.ExportsLock(lock, c.Caller.Tenant), "a waiter has no export", key)
 				view.queue = append(view.queue, c)
-			} else if locks.Reserves(claim) {
+			case locks.Reserves(claim):
 				check(view.reservation.Claim == nil && r.objects.ExportsLock(lock, c.Caller.Tenant), "a reservation conflicts", key)
 				view.reservation = c
-			} else {
+			default:
 				check(fits(c, view.holders), "holders conflict", key)
 				view.holders = append(view.holders, c)
 			}
