@@ -20,7 +20,14 @@ func answer[Body any](w http.ResponseWriter, status int, body Body) {
 	_ = json.NewEncoder(w).Encode(body) // the caller has gone
 }
 
-func refuse(w http.ResponseWriter, r *pb.Refusal) { refuseWith(w, refusal.HTTPStatus(r.Code), r) }
+func refuse(w http.ResponseWriter, r *pb.Refusal) {
+	if r.Code == pb.Code_CODE_THROTTLED && r.Ending == pb.Ending_ENDING_MAX_HOLD {
+		// HTTP clients repeat a 429 by themselves, and no later renew of this hold can succeed.
+		answer(w, http.StatusConflict, Refusal{"MAX_HOLD", r.Message})
+		return
+	}
+	refuseWith(w, refusal.HTTPStatus(r.Code), r)
+}
 
 func refuseWith(w http.ResponseWriter, status int, r *pb.Refusal) {
 	refusal.Advise(w.Header(), r)

@@ -125,6 +125,7 @@ func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
 	a.call("release_fleet_lock", withToken(token), false, `"token":`+token)
 	f.For(t).ExpectLock("payments", transport)
 
+	a.call("list_fleet_lock_pools", `{"owner":"lab"}`, false, `"pool":"lab/rigs"`, `"state":"free"`, `"os":"mac"`)
 	a.call("get_varroa_role_binding", `{"name":"on-call"}`, false, `"federation":[{`, `"reason":"HiveUnavailable"`)
 	a.call("list_varroa_role_bindings", `{}`, false, `"hivesFederated":2`, `"hivesSkipped":3`, `"hivesFailed":1`)
 	tools := must(a.ListTools(t.Context(), nil)).Tools

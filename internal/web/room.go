@@ -36,7 +36,7 @@ func (r room) poolOf(req *http.Request) *share.Pool {
 	switch {
 	case req.URL.Path == apiRoot+eventsPath:
 		return r.longPolls
-	case req.URL.Path == apiRoot+holdsPath:
+	case req.URL.Path == apiRoot+holdsPath, req.URL.Path == apiRoot+reservePath:
 		// Those that wait must leave room for the renew and the release that they wait for.
 		return r.acquires
 	case req.Method == http.MethodPut && large:

@@ -10,8 +10,9 @@ import (
 
 // These are the calls that wait.
 const (
-	eventsPath = "/locks/events"
-	holdsPath  = "/holds"
+	eventsPath  = "/locks/events"
+	holdsPath   = "/holds"
+	reservePath = "/locks/reserve"
 )
 
 // routes is the whole API. Both the handlers and the OpenAPI document are made from it.
@@ -21,16 +22,22 @@ func routes() []route {
 	release.notFound = http.StatusConflict
 	take := post(holdsPath, "takeHold", "Take one or more locks, or wait in their queue", ops.Ops.TakeHold)
 	take.unfinished = "Still waiting; send the same request again"
+	reserve := post(reservePath, "reserveLock", "Reserve locks or wait in their queue, or extend your reservation", ops.Ops.Book)
+	reserve.unfinished = take.unfinished
 	return slices.Concat(
 		[]route{
-			get("/locks", "listLocks", "List each lock's freeze, holders and queue", ops.Ops.ListLocks),
+			get("/locks", "listLocks", "List each lock's freeze, reservation, holders and queue", ops.Ops.ListLocks),
 			get("/locks/history", "listLockHistory", "List the holds and waits that have ended, newest first", ops.Ops.ListHistory),
 			get(eventsPath, "nextLockEvents", "Wait for the next changes of locks", ops.Ops.NextEvents),
 			release,
-			post("/locks/freeze", "freezeLock", "Let a lock's holders finish, and no one new in", ops.Ops.Freeze),
+			post("/locks/freeze", "freezeLock", "Let the holders of a lock, or of all that match a pattern, finish, and no one new in", ops.Ops.Freeze),
 			post("/locks/thaw", "thawLock", "End a freeze", ops.Ops.Thaw),
-			post("/locks/drop", "dropWaiter", "Take a run out of a lock's queue", ops.Ops.DropWaiter),
+			post("/locks/drop", "dropWaiter", "Take a run out of a lock's or a pool's queue", ops.Ops.DropWaiter),
 			get("/locks/grant", "checkLockGrant", "Check that a tenant may take a lock", ops.Ops.CheckLockGrant),
+
+			get("/pools", "listPools", "List pools, with each member's state", ops.Ops.ListPools),
+			reserve,
+			post("/locks/unreserve", "unreserveLock", "End a reservation", ops.Ops.Unreserve),
 
 			take,
 			post("/holds/renew", "renewHold", "Extend a hold's lease", ops.Ops.RenewTaken),

@@ -74,7 +74,7 @@ func (d dashboard) refusedDownload(t *testing.T) {
 func (d dashboard) warnings(t *testing.T) {
 	b := d.operator(t)
 	b.visit("/locks")
-	b.press("main", "Freeze a lock")
+	b.press("main", "Freeze locks")
 	b.fill("name", "<b>serach/a,b")
 	b.fill("reason", "a drill")
 	b.press("dialog", "Freeze")

@@ -140,7 +140,7 @@ func (d dashboard) importer(t *testing.T) {
 	expect := func(texts ...string) {
 		t.Helper()
 		b.await("main", append(texts, "!This lock is free", "!secret", "!varroactl")...)
-		const offered = `[...document.querySelectorAll("main button")].map((e) => e.textContent).filter((text) => text !== "Freeze a lock").join()`
+		const offered = `[...document.querySelectorAll("main button")].map((e) => e.textContent).filter((text) => text !== "Freeze locks").join()`
 		if buttons := evaluate[string](b, offered); buttons != "" {
 			t.Errorf("an importer is offered %s", buttons)
 		}

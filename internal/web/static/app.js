@@ -11,6 +11,7 @@ import { graphPage } from "./pages/graph.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
 import { lockPage } from "./pages/lock.js";
 import { locksPage } from "./pages/locks.js";
+import { poolPage, poolsPage } from "./pages/pools.js";
 import { bindingsPage, rolesPage } from "./pages/roles.js";
 import { runPage, runsPage } from "./pages/runs.js";
 import { signInPage } from "./pages/signin.js";
@@ -19,6 +20,7 @@ import { button, empty } from "./parts.js";
 // By the first segment, and then by how many follow it.
 const pages = new Map(Object.entries({
   locks: { 0: locksPage, 2: lockPage },
+  pools: { 0: poolsPage, 2: poolPage },
   runs: { 0: runsPage, 1: runPage },
   jobs: { 0: jobsPage, 2: jobPage },
   graph: { 0: graphPage },

@@ -61,8 +61,11 @@ export function onSubmit(form, outcome, act, explain = refused) {
   };
 }
 
-/** Opens a modal form. act takes its values, and returns the sentence that reports success. */
-export function ask({ title, body, verb, kind = "primary", act }) {
+/**
+ * Opens a modal form. act takes its values, and returns the sentence that reports success, or nothing if it has opened
+ * the next dialog. explain draws what act throws.
+ */
+export function ask({ title, body, verb, kind = "primary", act, explain = refused }) {
   const outcome = h("div", { role: "alert" });
   const form = h("form", h("h2", { id: "dialog-title" }, title), body, outcome,
     h("footer", button("Cancel", () => dialog.close()), h(`button.${kind}`, verb)));
@@ -72,8 +75,13 @@ export function ask({ title, body, verb, kind = "primary", act }) {
     refresh();
   };
   onSubmit(form, outcome, async (values) => {
-    toast(await act(values));
+    const report = await act(values);
+    if (report) toast(report);
     dialog.close();
+  }, (problem) => {
+    // The dialog may have been closed before the answer came.
+    if (!dialog.open) toast(`${title}: ${problem.message}. ${advice[problem.code] ?? ""}`);
+    return explain(problem);
   });
   document.body.append(dialog);
   dialog.showModal();

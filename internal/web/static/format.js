@@ -23,6 +23,9 @@ export const moment = (time) => dates.format(new Date(time));
 
 export const count = (n, noun) => `${n.toLocaleString()} ${noun}${n === 1 ? "" : "s"}`;
 
+/** @param {string[]} names */
+export const listed = (names) => new Intl.ListFormat("en").format(names);
+
 /** TRIGGER_FAILED becomes "Trigger failed". */
 export const sentence = (word) => word.charAt(0).toUpperCase() + word.slice(1).toLowerCase().replaceAll("_", " ");
 

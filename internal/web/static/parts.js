@@ -50,11 +50,15 @@ export const field = (label, control, hint) => h("label.field", h("span", label)
 export const textBox = (name, value, attributes = {}) =>
   h("input", { name, value, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
+/** @param {string} hint */
+export const reasonField = (hint) => field("Reason", textBox("reason", "", { required: true, maxlength: 1024, autofocus: true }), hint);
+
 /** A select of [value, label] pairs. */
 export const choice = (name, value, options) =>
   h("select", { name }, options.map(([v, label]) => h("option", { value: v, selected: v === (value ?? "") }, label)));
 
 export const lockHref = (l) => path`#/locks/${l.owner}/${l.name}`;
+export const poolHref = (p) => path`#/pools/${p.owner}/${p.name}`;
 export const jobHref = (tenant, job) => path`#/jobs/${tenant}/${job}`;
 export const runHref = (id) => path`#/runs/${id}`;
 

@@ -91,7 +91,7 @@ func (f *Fleet) As(tenant, job string) (pb.RecorderServiceClient, *pb.Caller) {
 
 func (f *Fleet) seedRoles() {
 	ctx := context.Background()
-	for file, manager := range map[string]string{"fleet.yaml": "", "kubernetes.yaml": "kubernetes"} {
+	for file, manager := range map[string]string{"fleet.yaml": "", "pools.yaml": "", "kubernetes.yaml": "kubernetes"} {
 		objects := must(manifest.Load([]string{"-"}, must(manifests.Open("testdata/"+file))))
 		must(f.admin.Apply(ctx, &pb.ApplyRequest{Key: NewKey(), Manager: manager, Objects: objects}))
 	}
@@ -109,6 +109,13 @@ func (f *Fleet) seedRoles() {
 		update(pb.Kind_KIND_VARROA_ROLE_BINDING, "search-readers",
 			hive("hive-ap", skipped, "TenantScope", ""), hive("hive-eu", skipped, "TenantScope", ""), hive("hive-us", skipped, "TenantScope", "")),
 	}}))
+}
+
+// ApplyTeam stores a Team, whose spec is JSON.
+func (f *Fleet) ApplyTeam(name, spec string) {
+	text := `{"apiVersion":"varroa.dev/v1alpha1","kind":"Team","metadata":{"name":"` + name + `"},"spec":` + spec + "}"
+	objects := must(manifest.Load([]string{"-"}, strings.NewReader(text)))
+	must(f.admin.Apply(context.Background(), &pb.ApplyRequest{Key: NewKey(), Objects: objects}))
 }
 
 func (f *Fleet) seedRuns() {

@@ -1,29 +1,45 @@
-// What the list of locks and a lock's own page share: its rows, and what can be done to them.
+// What the pages of locks and pools share: their rows, and what can be done to them.
 
-import { get, now, Refusal } from "../api.js";
+import { get, Refusal } from "../api.js";
 import { ask, send } from "../dialog.js";
 import { h } from "../dom.js";
-import { command, count, moment } from "../format.js";
-import { age, badge, button, choice, facts, field, jobHref, lockHref, muted, runName, textBox } from "../parts.js";
+import { command, count, listed, moment, span } from "../format.js";
+import { age, badge, button, facts, jobHref, lockHref, muted, poolHref, reasonField, runName } from "../parts.js";
+import { freeze, thaw } from "./freezes.js";
 import { holderLine } from "./holder.js";
 import { canOn } from "./imports.js";
+import { reservationButtons } from "./reservations.js";
 
 /** Returns when a lock changes, or after a few seconds. */
 export const lockChanged = (scope, revision, signal) => get("/locks/events", { ...scope, after: revision, wait: 5 }, signal);
 
-export const byLock = (rows) => [...Map.groupBy(rows, (r) => r.lock).values()];
+/**
+ * A lock, a pool and a pattern may all have the same name.
+ * @param {Claim} r
+ */
+export const lockKey = (r) => `${r.kind} ${r.lock}`;
+
+export const byLock = (rows) => [...Map.groupBy(rows, lockKey).values()];
 export const inState = (rows, ...states) => rows.filter((r) => states.includes(r.state));
 
 /**
  * A row of the list of locks, as far as an act on it needs one.
  * @typedef {object} Claim
  * @property {string} lock
+ * @property {"lock" | "pool" | "pattern"} kind what the name stands for
  * @property {string} owner
  * @property {string} name
  * @property {string} state
  * @property {string} tenant
  * @property {string} run
  * @property {number} token 0 for a wait
+ * @property {number} position 0 unless it waits
+ * @property {string} since
+ * @property {string} note
+ * @property {import("./holder.js").Holder} holder
+ * @property {string | null} until the end of a freeze or a reservation, or the limit of a hold
+ * @property {string | null} warnAt when a hold becomes overdue
+ * @property {boolean} overdue
  * @property {string[]} [also] the other locks of the same acquire
  * @property {boolean} [redacted] the user only imports the lock, and is not told the run
  */
@@ -32,30 +48,55 @@ export const inState = (rows, ...states) => rows.filter((r) => states.includes(r
  * Quotes a name with white space around it, which would look like another lock's.
  * @param {string} name
  */
-const distinct = (name) => (name === name.trim() ? name : `"${name}"`);
+export const distinct = (name) => (name === name.trim() ? name : `"${name}"`);
 
-export const lockLink = (r) => h("a.name", { href: lockHref(r) }, muted(`${r.owner}/`), distinct(r.name));
+/** @param {Claim} r */
+export function lockLink(r) {
+  const name = [muted(`${r.owner}/`), distinct(r.name)];
+  if (r.kind === "pattern") return h("span", muted("pattern "), h("span.name", name));
+  if (r.kind === "pool") return h("span", muted("pool "), h("a.name", { href: poolHref(r) }, name));
+  return h("a.name", { href: lockHref(r) }, name);
+}
 
+/** @param {Claim} r */
 export function stateBadge(r) {
   if (r.state === "waiting") return badge("plain", `Waiting · ${r.position}`);
-  return { held: badge("good", "Held"), releasing: badge("alarm", "Releasing"), frozen: badge("cold", "Frozen") }[r.state];
+  if (r.state === "held" && r.overdue) return badge("warn", "Held · overdue");
+  return {
+    held: badge("good", "Held"), releasing: badge("alarm", "Releasing"), frozen: badge("cold", "Frozen"), reserved: badge("info", "Reserved"),
+  }[r.state];
 }
 
 export function claimant(r) {
-  if (r.state === "frozen") return muted(r.until ? `Until ${moment(r.until)}` : "Until it is thawed");
-  if (r.redacted) return muted(r.state === "held" ? "by a run of " : "held by a run of ", h("span.name", r.tenant));
+  if (r.state === "frozen") {
+    return h("div", muted(r.until ? `Until ${moment(r.until)}` : "Until it is thawed"),
+      r.kind === "pattern" && h("small", "every lock that matches ", h("bdi.mono", r.name)));
+  }
+  if (r.redacted) {
+    const by = { held: "by a run of ", reserved: "by someone of " }[r.state] ?? "held by a run of ";
+    return h("div", muted(by, h("span.name", r.tenant)), ends(r));
+  }
   const terms = [r.cell, r.mode === "shared" && "shared", r.limit && `one of ${r.limit}`, r.priority && `priority ${r.priority}`].filter(Boolean);
-  return h("div", runName(r.run),
+  // A reservation's run is only a random id.
+  return h("div", r.reserveSeconds > 0 ? `A reservation${r.state === "waiting" ? ` for ${span(r.reserveSeconds)}` : ""}` : runName(r.run),
+    r.kind === "pool" && h("div", `wants ${count(r.quantity, "member")}`, r.selector && [" with ", h("bdi.mono", r.selector)]),
     h("small", r.job ? h("a.muted", { href: jobHref(r.tenant, r.job) }, `${r.tenant}/${r.job}`) : r.tenant, terms.map((term) => ` · ${term}`)),
     holderLine(r.holder),
-    r.also?.length > 0 && h("small", "with ", r.also.map((lock, i) => [i > 0 && ", ", h("bdi", lock)])));
+    r.also?.length > 0 && h("small", "with ", r.also.map((lock, i) => [i > 0 && ", ", h("bdi", lock)])),
+    ends(r));
 }
+
+/** @param {Claim} r */
+const ends = (r) => [
+  r.until && h("small", r.state === "reserved" ? "until " : "may be held until ", moment(r.until)),
+  r.overdue && h("small.overdue", "overdue for ", age(r.warnAt)),
+];
 
 /**
  * Tells a row from the others of its lock. A redacted one has no run.
  * @param {Claim} r
  */
-export const rowKey = (r) => `${r.state} ${r.tenant} ${r.run} ${r.token}`;
+export const rowKey = (r) => `${lockKey(r)} ${r.state} ${r.tenant} ${r.run} ${r.token}`;
 
 /**
  * The locks of one acquire end together, so an act on one of them frees them all.
@@ -64,15 +105,10 @@ export const rowKey = (r) => `${r.state} ${r.tenant} ${r.run} ${r.token}`;
 const locksOf = (r) => [r.lock, ...(r.also ?? [])];
 
 /** @param {Claim} r */
-const lockFacts = (r) => ({ [r.also?.length ? "Locks" : "Lock"]: locksOf(r).map((lock) => h("div", lock)) });
-
-/** @param {string[]} locks */
-const listed = (locks) => new Intl.ListFormat("en").format(locks);
+const lockFacts = (r) => ({ [r.kind === "pool" ? "Pool" : r.also?.length ? "Locks" : "Lock"]: locksOf(r).map((lock) => h("div", lock)) });
 
 export const token = (r) => r.token > 0 && h("span.mono.nowrap.muted", r.token);
 export const note = (r) => r.note && h("span.prose", r.note);
-
-const reasonField = (hint) => field("Reason", textBox("reason", "", { required: true, maxlength: 1024, autofocus: true }), hint);
 
 /**
  * Acts on the hold or wait that a dialog shows, and on no other that has come since.
@@ -82,7 +118,7 @@ const reasonField = (hint) => field("Reason", textBox("reason", "", { required: 
  * @returns {Promise<{locks?: string[]}>} the answer
  */
 async function actOn(route, shown, reason) {
-  const byRun = { lock: shown.lock, exact: true, run: shown.run, reason };
+  const byRun = { lock: shown.lock, exact: true, run: shown.run, reason, pool: shown.kind === "pool" || undefined };
   try {
     return await send("POST", route, { ...byRun, holderTenant: shown.tenant, token: shown.token || undefined });
   } catch (problem) {
@@ -134,35 +170,6 @@ function forceRelease(r) {
   });
 }
 
-/** Asks for the lock's name too if it is not given. */
-export function freeze(lock) {
-  ask({
-    title: lock ? `Freeze ${lock}` : "Freeze a lock",
-    body: [
-      h("p", "Its holders finish, and no one new gets it. Waiters keep their places."),
-      !lock && field("Lock", textBox("name", "", { required: true, placeholder: "owner/name", autofocus: true }), "One lock, by its exact name. It may be free now."),
-      !lock && field("A comma, * or ? in the name", choice("exact", "", [["", "Is a mistake"], ["yes", "Is meant"]])),
-      reasonField("Waiters see it, and the audit log keeps it."),
-      field("Thaw", choice("hours", "", [["", "By hand"], ...[1, 4, 12, 24, 72].map((n) => [String(n), `After ${count(n, "hour")}`])])),
-    ],
-    verb: "Freeze",
-    act: async ({ name, exact, reason, hours }) => {
-      const until = hours ? new Date(now() + hours * 3600_000).toISOString() : undefined;
-      const body = { lock: lock ?? name.trim(), reason, until, exact: Boolean(lock || exact) };
-      return `Froze ${(await send("POST", "/locks/freeze", body)).lock}.`;
-    },
-  });
-}
-
-function thaw(r) {
-  ask({
-    title: `Thaw ${r.lock}`,
-    body: [facts({ "Frozen because": r.note }), h("p", "The first waiter gets the lock as soon as it is free.")],
-    verb: "Thaw",
-    act: async () => ((await send("POST", "/locks/thaw", { lock: r.lock, exact: true })).thawed ? `Thawed ${r.lock}.` : `${r.lock} was not frozen.`),
-  });
-}
-
 function drop(r) {
   ask({
     title: "Drop a waiter",
@@ -182,12 +189,13 @@ function drop(r) {
 
 const releaseButton = (r, kind) => canOn("fleetlocks:release", r) && button("Force release", () => forceRelease(r), kind, r.lock);
 
-/** The one thing that can be done to a row. */
+/** What can be done to a row. */
 export function action(r, mayFreeze) {
+  if (r.state === "reserved") return reservationButtons(r);
   if (r.state === "releasing") return releaseButton(r, "small");
   if (r.state === "waiting") return canOn("fleetlocks:release", r) && button("Drop", () => drop(r), "small", `${r.run} from ${r.lock}`);
   if (!canOn("fleetlocks:freeze", r)) return null;
-  if (r.state === "frozen") return button("Thaw", () => thaw(r), "small", r.lock);
+  if (r.state === "frozen") return button(r.kind === "pattern" ? "Thaw pattern" : "Thaw", () => thaw(r), "small", r.lock);
   return mayFreeze && button("Freeze", () => freeze(r.lock), "small", r.lock);
 }
 

@@ -1,8 +1,9 @@
 import { can, get } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { age, button, card, choice, empty, field, head, lockHref, notice, pager, row, textBox } from "../parts.js";
-import { action, byLock, claimant, freeze, inState, lockChanged, lockLink, note, rowKey, stateBadge, stuck, token } from "./claims.js";
+import { age, button, card, choice, empty, field, head, lockHref, notice, pager, poolHref, row, textBox } from "../parts.js";
+import { action, byLock, claimant, inState, lockChanged, lockKey, lockLink, note, rowKey, stateBadge, stuck, token } from "./claims.js";
+import { freeze } from "./freezes.js";
 import { learnOwners } from "./imports.js";
 import { timelineCard } from "./timeline.js";
 
@@ -10,6 +11,7 @@ import { timelineCard } from "./timeline.js";
 const pageRows = 100;
 const rowsOfLock = 4;
 const stuckShown = 3;
+const patternsShown = 5;
 
 const columns = ["Lock", "State", "Run", "Token", "Age", "Note", ""];
 
@@ -19,12 +21,17 @@ export const locksPage = () => ({
   filters: (query) => [
     field("Name contains", textBox("contains", query.contains, { type: "search", placeholder: "Any" })),
     field("Owner", textBox("owner", query.owner, { placeholder: "Any" })),
-    field("State", choice("state", query.state, [["", "Any"], ["releasing", "Releasing"], ["waiting", "With a queue"], ["held", "Held"], ["frozen", "Frozen"]])),
+    field("State", choice("state", query.state, [["", "Any"], ["releasing", "Releasing"], ["waiting", "With a queue"], ["held", "Held"], ["reserved", "Reserved"], ["frozen", "Frozen"]])),
   ],
   load: async ({ owner, contains, state, cursor }, signal) => {
-    const list = await get("/locks", { owner, contains, state, cursor, limit: pageRows }, signal);
+    const [list, frozen] = await Promise.all([
+      get("/locks", { owner, contains, state, cursor, limit: pageRows }, signal),
+      // A filter or a later page can leave out a pattern that covers the very locks that are looked for.
+      (contains || state || cursor) && get("/locks", { owner, state: "frozen", limit: pageRows }, signal),
+    ]);
     await learnOwners(list.locks, signal);
-    return list;
+    const shown = new Set(list.locks.map(lockKey));
+    return { ...list, patterns: frozen ? frozen.locks.filter((r) => r.kind === "pattern" && !shown.has(lockKey(r))) : [] };
   },
   changed: ({ revision }, { owner }, signal) => lockChanged({ owner }, revision, signal),
   extras: {
@@ -32,12 +39,15 @@ export const locksPage = () => ({
     releasing: ({ owner, contains }, signal) => get("/locks", { owner, contains, state: "releasing" }, signal),
     history: ({ owner }, signal) => get("/locks/history", { owner, limit: 200 }, signal),
   },
-  render: ({ locks, nextCursor, releasing, history }, query) => [
+  render: ({ locks, nextCursor, patterns, releasing, history }, query) => [
     attention(releasing),
+    patterns.length > 0 && notice("cold", "Some locks are frozen by a pattern",
+      patterns.slice(0, patternsShown).map((r) => h("span.cause", lockLink(r), " ", h("bdi", r.note))),
+      h("a", { href: "#/locks?state=frozen" }, "List all the freezes.")),
     card("Holds and queues",
       [locks.length ? h("table.locks", head(columns), groups(locks, nextCursor)) : nothing(query, nextCursor), pager(query, nextCursor)],
-      can("fleetlocks:freeze") && button("Freeze a lock", () => freeze(), "small")),
-    timelineCard(locks, history, (claim) => claim.lock.includes(query.contains ?? "") && claim.lock, lockLink),
+      can("fleetlocks:freeze") && button("Freeze locks", () => freeze(), "small")),
+    timelineCard(locks, history, (claim) => claim.lock.includes(query.contains ?? "") && lockKey(claim), lockLink),
   ],
 });
 
@@ -59,18 +69,18 @@ function groups(locks, cutShort) {
     const [first] = rows;
     const hidden = rows.length - rowsOfLock;
     const goesOn = cutShort && i === all.length - 1;
-    return h("tbody", { key: first.lock, class: inState(rows, "releasing").length > 0 && "releasing" },
+    return h("tbody", { key: lockKey(first), class: inState(rows, "releasing").length > 0 && "releasing" },
       rows.slice(0, rowsOfLock).map((r) => row(columns,
-        [r === first && lockLink(r), stateBadge(r), claimant(r), token(r), age(r.since), note(r), action(r, r === first)],
+        [r === first && lockLink(r), stateBadge(r), claimant(r), token(r), age(r.since), note(r), action(r, r === first && r.kind !== "pool")],
         { key: rowKey(r), class: r.state })),
-      hidden > 0 && h("tr", h("td"), h("td", { colspan: columns.length - 1 }, h("a", { href: lockHref(first) }, `and ${goesOn ? "at least " : ""}${hidden} more`))));
+      hidden > 0 && h("tr", h("td"), h("td", { colspan: columns.length - 1 }, h("a", { href: (first.kind === "pool" ? poolHref : lockHref)(first) }, `and ${goesOn ? "at least " : ""}${hidden} more`))));
   });
 }
 
 function nothing({ owner, contains, state, cursor }, more) {
   if (more) return empty("No match so far", "There are more locks to search. Go to the next page, or name an owner.");
   if (owner || contains || state || cursor) {
-    return empty("No lock matches", "A free lock is not listed, and capitals matter. ",
+    return empty("No lock matches", "Capitals matter. A lock that no one holds or waits for is not listed, though a pattern may freeze it. ",
       !owner && "To see a lock that another tenant exports to yours, name its owner. ", h("a", { href: "#/locks" }, "Clear the filters."));
   }
   return empty("Every lock that you may see is free", "A lock shows here as soon as a run takes it:",

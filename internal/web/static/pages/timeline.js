@@ -42,7 +42,7 @@ export function timelineCard(rows, history, laneOf, labelOf) {
     h("ul.legend", Object.entries(kinds).map(([kind, label]) => h(`li.${kind}`, label))));
 }
 
-const kinds = { held: "Held", past: "Ended", waiting: "Waiting", releasing: "Releasing", frozen: "Frozen" };
+const kinds = { held: "Held", past: "Ended", waiting: "Waiting", releasing: "Releasing", reserved: "Reserved", frozen: "Frozen" };
 
 function barsOfPast(claim) {
   const to = Date.parse(claim.ended);
@@ -62,6 +62,7 @@ function draw(bar, left, right, lane) {
   const width = Math.max(right - left, 0.4);
   const [y, height] = {
     waiting: lane.some((other) => other.claim !== bar.claim && other.kind !== "waiting") && [21, 5],
+    reserved: lane.some((other) => other.kind === "held") && [1, 5],
     frozen: lane.some((other) => other.claim.token) && [1, 5],
   }[bar.kind] || [7, 13];
   return h(`rect.${bar.kind}`, { x: `${Math.min(left, 100 - width)}%`, width: `${width}%`, y, height, rx: 2.5 }, h("title", describe(bar)));
