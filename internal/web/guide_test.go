@@ -27,14 +27,17 @@ type guide struct {
 	// steps follow one another in one shell, and print the lines of answers.
 	steps, answers string
 	script, tls    string
+	team           string
 }
 
 func readGuide() (g guide) {
 	text := string(must(os.ReadFile("../../docs/guides/http.md")))
-	for _, block := range regexp.MustCompile("(?s)```(sh|json)\n(.*?)```").FindAllStringSubmatch(text, -1) {
+	for _, block := range regexp.MustCompile("(?s)```(sh|json|yaml)\n(.*?)```").FindAllStringSubmatch(text, -1) {
 		switch code := block[2]; {
 		case block[1] == "json":
 			g.answers += code
+		case block[1] == "yaml":
+			g.team = code
 		case strings.HasPrefix(code, "#!"):
 			g.script = code
 		case strings.HasPrefix(code, "curl()"):
@@ -89,8 +92,10 @@ func TestTheGuideWithCurlOverTLS(t *testing.T) {
 
 func followGuide(t *testing.T, f *webtest.Fleet, term terminal, user string) {
 	g := readGuide()
+	f.Apply(g.team)
 	expectAnswers(t, string(must(term.command(t, g.steps).Output())), g.answers)
 	f.ExpectLock("payments", "deploy")
+	f.ExpectLock("payments", "rig-2")
 
 	// The work fails, which must neither be hidden nor leave the lock held.
 	work := []byte("#!/bin/sh\necho $1 >deployed\nexit 7\n")
@@ -137,7 +142,7 @@ func expectAnswers(t *testing.T, printed, documented string) {
 			if err := json.Unmarshal([]byte(line), &object); err != nil {
 				t.Fatalf("%v: %s", err, line)
 			}
-			for _, name := range []string{"run", "key", "token", "updated", "reason"} {
+			for _, name := range []string{"run", "key", "token", "updated", "until", "reason"} {
 				if object[name] != nil {
 					object[name] = json.RawMessage("0")
 				}

@@ -79,7 +79,7 @@ func (d dashboard) warnings(t *testing.T) {
 	b.fill("reason", "a drill")
 	b.press("dialog", "Freeze")
 	b.await("dialog", "INVALID_ARGUMENT", "looks like a list or a pattern")
-	evaluate[string](b, `document.querySelector('[name="exact"]').value = "yes"`)
+	b.choose("scope", "exact")
 	b.press("dialog", "Freeze")
 	b.await("#warnings", "<b>serach has no Team and no lock in use")
 	b.inspect("warnings")

@@ -16,7 +16,7 @@ const (
 )
 
 // take asks for locks over REST, as the user "rival". By default the lease outlasts the test.
-func (d dashboard) take(t *testing.T, lock, key string, in ops.Take) (taken ops.Taken) {
+func (d dashboard) take(t *testing.T, lock, key string, in ops.Ask) (taken ops.Taken) {
 	t.Helper()
 	in.Lock, in.Key = lock, key
 	if in.TTLSeconds == nil {
@@ -39,8 +39,8 @@ func (d dashboard) setValue(t *testing.T, hold ops.Taken, value string) {
 func (d dashboard) holdersAndValues(t *testing.T) {
 	const lock, link = "search/indexer", "https://ci.example/job/indexer/41/"
 	const named = "user rival host node-7 pod search/indexer-0 pid 4121 CI job on ci.example"
-	leader := d.take(t, lock, "replica-0", ops.Take{Holder: ops.Whereabouts{Host: "node-7", Pod: "search/indexer-0", PID: 4121, Link: link}})
-	next := d.take(t, lock, "replica-1", ops.Take{Holder: ops.Whereabouts{Host: "node-8"}})
+	leader := d.take(t, lock, "replica-0", ops.Ask{Holder: ops.Whereabouts{Host: "node-7", Pod: "search/indexer-0", PID: 4121, Link: link}})
+	next := d.take(t, lock, "replica-1", ops.Ask{Holder: ops.Whereabouts{Host: "node-8"}})
 	b := d.operator(t)
 	b.await(".locks", "Held replica-0 search "+named, "replica-1 search user rival host node-8")
 	b.inspect("holders")
@@ -67,8 +67,8 @@ func (d dashboard) hostileHolder(t *testing.T) {
 	const lock = "search/hostile"
 	const markup = `"><img src=x onerror=alert(1)><b>&amp;`
 	long := strings.Repeat("W", 200)
-	holder := func(link string) ops.Take {
-		return ops.Take{Holder: ops.Whereabouts{Host: "H" + markup + long, Pod: "P" + markup + "\u202e", PID: 1<<32 - 1, Link: link}}
+	holder := func(link string) ops.Ask {
+		return ops.Ask{Holder: ops.Whereabouts{Host: "H" + markup + long, Pod: "P" + markup + "\u202e", PID: 1<<32 - 1, Link: link}}
 	}
 	hold := d.take(t, lock, "hostile", holder("javascript:alert(1)//https://ci.example"))
 	d.setValue(t, hold, "</pre>"+markup+"\n"+strings.Repeat(long, 300))
@@ -106,9 +106,9 @@ func (d dashboard) hostileHolder(t *testing.T) {
 
 func (d dashboard) severalLocks(t *testing.T) {
 	const app, check, database = "search/app", "search/check", "search/database"
-	d.take(t, app, "both", ops.Take{Also: []string{check}, TTLSeconds: new(1.0), Holder: ops.Whereabouts{Host: "ci-3"}})
-	d.take(t, check, "queued", ops.Take{Also: []string{database}})
-	d.release(t, d.take(t, check, "impatient", ops.Take{}))
+	d.take(t, app, "both", ops.Ask{Also: []string{check}, TTLSeconds: new(1.0), Holder: ops.Whereabouts{Host: "ci-3"}})
+	d.take(t, check, "queued", ops.Ask{Also: []string{database}})
+	d.release(t, d.take(t, check, "impatient", ops.Ask{}))
 	b := d.operator(t)
 	b.visit("/locks/" + check)
 	b.await(claimsCard, "Releasing both", "with "+app)
@@ -140,7 +140,8 @@ func (d dashboard) importer(t *testing.T) {
 	expect := func(texts ...string) {
 		t.Helper()
 		b.await("main", append(texts, "!This lock is free", "!secret", "!varroactl")...)
-		const offered = `[...document.querySelectorAll("main button")].map((e) => e.textContent).filter((text) => text !== "Freeze locks").join()`
+		const offered = `[...document.querySelectorAll("main button")].map((e) => e.textContent)
+			.filter((text) => text !== "Freeze locks" && text !== "Reserve").join()`
 		if buttons := evaluate[string](b, offered); buttons != "" {
 			t.Errorf("an importer is offered %s", buttons)
 		}
@@ -148,7 +149,7 @@ func (d dashboard) importer(t *testing.T) {
 	d.rest(t, "POST", "/locks/freeze", `{"lock":"`+lock+`","reason":"Cabling work"}`)
 	b.visit("/locks/" + lock)
 	expect("Frozen", "Cabling work")
-	d.take(t, lock, "secret-run", ops.Take{Note: "secret note", Holder: ops.Whereabouts{Host: "secret-host"}})
+	d.take(t, lock, "secret-run", ops.Ask{Note: "secret note", Holder: ops.Whereabouts{Host: "secret-host"}})
 	d.rest(t, "POST", "/locks/thaw", `{"lock":"`+lock+`"}`)
 	d.Claim("payments", "ours", "platform", "staging-import", "")
 	expect("Held by a run of platform", "Waiting · 1 ours", "!Cabling work")

@@ -25,6 +25,11 @@ func TestBrowserWithPools(t *testing.T) {
 	t.Run("a large pool", d.largePool)
 }
 
+func (d dashboard) applyPool(owner, pool string) {
+	d.Apply(`{"apiVersion":"varroa.dev/v1alpha1","kind":"Team","metadata":{"name":"` + owner + `"},
+		"spec":{"locks":{"pools":[` + pool + `]}}}`)
+}
+
 // fromPool asks for members as the user "rival", with a lease that outlasts the test.
 func (d dashboard) fromPool(t *testing.T, pool, key, more string) {
 	t.Helper()
@@ -38,15 +43,6 @@ func (d dashboard) leavePool(t *testing.T, pool string, keys ...string) {
 	}
 }
 
-// choose picks an option of a select by its value.
-func (b tab) choose(name, value string) {
-	b.t.Helper()
-	if !evaluate[bool](b, `(() => { const e = document.querySelector('select[name="`+name+`"]'); e.value = `+quoted(value)+`;
-		e.dispatchEvent(new Event("input", { bubbles: true })); return e.value === `+quoted(value)+` })()`) {
-		b.t.Fatalf("%s has no option %s", name, value)
-	}
-}
-
 func (d dashboard) poolUse(t *testing.T) {
 	b := d.operator(t)
 	b.press(".top", "Pools")
@@ -55,7 +51,7 @@ func (d dashboard) poolUse(t *testing.T) {
 	d.fromPool(t, "lab/rigs", "training", `,"selector":"gpu"`)
 	d.fromPool(t, "lab/rigs", "next", `,"quantity":2,"selector":"os=linux"`)
 	d.fromPool(t, "lab/rigs", "last", `,"selector":"gpu"`)
-	d.take(t, "lab/rigs", "namesake", ops.Take{})
+	d.take(t, "lab/rigs", "namesake", ops.Ask{})
 	b.await(rigsCard, "2 waiting", "Held 3 Free 1", "Held nightly", "may be held until", "Held · overdue training",
 		"Waiting · 1 next wants 2 members with os=linux", "!namesake")
 	b.inspect("pools")
@@ -82,7 +78,7 @@ func (d dashboard) reservations(t *testing.T) {
 	const rig = "lab/rig-1"
 	b := d.operator(t)
 	b.visit("/pools")
-	build := d.take(t, rig, "build", ops.Take{})
+	build := d.take(t, rig, "build", ops.Ask{})
 	b.press(rigsCard, "Reserve "+rig)
 	b.keys("Bisecting\r")
 	b.await("dialog", "Not reserved", "held by run build", "varroactl locks reserve rig-1 --owner lab --tenant lab --for 4h")
@@ -190,17 +186,17 @@ func (d dashboard) poolImporter(t *testing.T) {
 func (d dashboard) hostilePool(t *testing.T) {
 	const markup = `"><img src=x onerror=alert(1)><b>&amp;#?%`
 	long := strings.Repeat("W", 200)
-	d.ApplyTeam("odd", fmt.Sprintf(`{"locks":{"pools":[{"name":%s,"members":[{"name":%s,"description":%s,"labels":{%s:%s}}]}]}}`,
-		quoted("P<b>&amp;#%"), quoted("M<b>&amp;#%"), quoted("D"+markup+long), quoted("K<b>"), quoted("V<img>"+long[:50])))
+	d.applyPool("odd", fmt.Sprintf(`{"name":%s,"members":[{"name":%s,"description":%s,"labels":{%s:%s}}]}`,
+		quoted("P<b>&amp;#%"), quoted("M<b>&amp;#%"), quoted("D"+markup+long), quoted(`K"'#`), quoted("V<img>"+long[:50])))
 	b := d.operator(t)
 	b.visit("/pools?owner=odd")
 	b.press("main", "odd/P<b>&amp;#%")
 	b.press(membersCard, "Reserve odd/M<b>&amp;#%")
 	b.fill("note", "N"+markup+long)
 	b.keys("\r")
-	b.await(membersCard, "D"+markup+long, "K<b>=V<img>", "N"+markup+long)
-	d.fromPool(t, "odd/P<b>&amp;#%", markup, `,"selector":"K<b>","note":`+quoted("Q"+markup))
-	b.await(queueCard, markup+" wants 1 member with K<b>", "Q"+markup)
+	b.await(membersCard, "D"+markup+long, `K"'#=V<img>`, "N"+markup+long)
+	d.fromPool(t, "odd/P<b>&amp;#%", markup, `,"selector":"K\"'#","note":`+quoted("Q"+markup))
+	b.await(queueCard, markup+` wants 1 member with K"'#`, "Q"+markup)
 	b.press(membersCard, "Extend odd/M<b>&amp;#%")
 	b.await("dialog", "N"+markup)
 	if n := evaluate[int](b, `document.querySelectorAll("img:not(.brand img), b").length`); n != 0 {
@@ -211,7 +207,7 @@ func (d dashboard) hostilePool(t *testing.T) {
 }
 
 func (d dashboard) largePool(t *testing.T) {
-	d.ApplyTeam("farm", `{"locks":{"pools":[{"name":"seat","size":1000}]}}`)
+	d.applyPool("farm", `{"name":"seat","size":1000}`)
 	for i := range 62 + 120 {
 		d.fromPool(t, "farm/seat", fmt.Sprint("batch-", i), `,"quantity":16`)
 	}

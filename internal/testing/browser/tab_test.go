@@ -165,6 +165,15 @@ func (b tab) fill(name, text string) {
 	evaluate[bool](b, `(() => { const e = document.querySelector(`+quoted(selector)+`); e.focus(); e.select(); return document.execCommand("insertText", false, `+quoted(text)+`) })()`)
 }
 
+// choose picks an option of a select by its value.
+func (b tab) choose(name, value string) {
+	b.t.Helper()
+	if !evaluate[bool](b, `(() => { const e = document.querySelector('select[name="`+name+`"]'); e.value = `+quoted(value)+`;
+		e.dispatchEvent(new Event("input", { bubbles: true })); return e.value === `+quoted(value)+` })()`) {
+		b.t.Fatalf("%s has no option %s", name, value)
+	}
+}
+
 func (b tab) signIn(token string) {
 	b.t.Helper()
 	b.load("/locks")

@@ -111,9 +111,8 @@ func (f *Fleet) seedRoles() {
 	}}))
 }
 
-// ApplyTeam stores a Team, whose spec is JSON.
-func (f *Fleet) ApplyTeam(name, spec string) {
-	text := `{"apiVersion":"varroa.dev/v1alpha1","kind":"Team","metadata":{"name":"` + name + `"},"spec":` + spec + "}"
+// Apply stores the objects of a manifest.
+func (f *Fleet) Apply(text string) {
 	objects := must(manifest.Load([]string{"-"}, strings.NewReader(text)))
 	must(f.admin.Apply(context.Background(), &pb.ApplyRequest{Key: NewKey(), Objects: objects}))
 }

@@ -27,6 +27,24 @@ metadata:
 spec:
   namespaces: [team-search]
 ---
+# A pool to try, in a Team of its own, which applying the examples leaves alone.
+apiVersion: varroa.dev/v1alpha1
+kind: Team
+metadata:
+  name: lab
+spec:
+  pipelines:
+    exports:
+      - locks: ["rig-*"]
+        callers: [platform, payments]
+  locks:
+    pools:
+      - name: rigs
+        members:
+          - {name: rig-1, labels: {os: linux}, properties: {host: rig-1.example}}
+          - {name: rig-2, labels: {os: linux, gpu: "true"}, properties: {host: rig-2.example}}
+          - {name: rig-3, labels: {os: mac}, properties: {host: rig-3.example}}
+---
 apiVersion: varroa.dev/v1alpha1
 kind: Placement
 metadata:
