@@ -317,6 +317,9 @@ func TestBrowserInsecure(t *testing.T) {
 		t.Errorf("both themes are %s", before)
 	}
 
+	d.reserveUnnamed(t, b)
+	b.visit("/locks")
+
 	d.Claim("search", "steady", "search", "baton", "")
 	b.await("main", "Held steady")
 	d.Nodes[0].Kill()

@@ -123,6 +123,26 @@ func (d dashboard) reservations(t *testing.T) {
 	b.inspect("reservation-history")
 }
 
+// reserveUnnamed is for --insecure, where only the tenant tells whose a reservation is.
+func (d dashboard) reserveUnnamed(t *testing.T, b tab) {
+	b.visit("/pools")
+	b.press(rigsCard, "Reserve lab/rig-1")
+	b.fill("as", "payments")
+	b.choose("hours", "168")
+	b.press("dialog", "Reserve")
+	b.await(rigsCard, "Reserved A reservation payments")
+	before := d.For(t).Locks("lab", "rig-1")[0].Until.AsTime()
+	b.press(rigsCard, "Extend lab/rig-1")
+	b.keys("\r")
+	b.await("#toast", "Extended the reservation")
+	if after := d.For(t).Locks("lab", "rig-1")[0].Until.AsTime(); !after.After(before) {
+		t.Errorf("the extension has moved the end from %s to %s", before, after)
+	}
+	b.press(rigsCard, "Unreserve lab/rig-1")
+	b.keys("done\r")
+	b.await(rigsCard, "Free 4")
+}
+
 func (d dashboard) patterns(t *testing.T) {
 	d.rest(t, "POST", "/locks/freeze", `{"lock":"lab/rig-?","pattern":true,"reason":"Holidays"}`)
 	b := d.operator(t)
@@ -187,14 +207,14 @@ func (d dashboard) hostilePool(t *testing.T) {
 	const markup = `"><img src=x onerror=alert(1)><b>&amp;#?%`
 	long := strings.Repeat("W", 200)
 	d.applyPool("odd", fmt.Sprintf(`{"name":%s,"members":[{"name":%s,"description":%s,"labels":{%s:%s}}]}`,
-		quoted("P<b>&amp;#%"), quoted("M<b>&amp;#%"), quoted("D"+markup+long), quoted(`K"'#`), quoted("V<img>"+long[:50])))
+		quoted("P<b>&amp;#%"), quoted("M<b>&amp;#%"), quoted("D"+markup+long), quoted(`K"'#`), quoted("V`"+long)))
 	b := d.operator(t)
 	b.visit("/pools?owner=odd")
 	b.press("main", "odd/P<b>&amp;#%")
 	b.press(membersCard, "Reserve odd/M<b>&amp;#%")
 	b.fill("note", "N"+markup+long)
 	b.keys("\r")
-	b.await(membersCard, "D"+markup+long, `K"'#=V<img>`, "N"+markup+long)
+	b.await(membersCard, "D"+markup+long, `K"'#=V`, "N"+markup+long)
 	d.fromPool(t, "odd/P<b>&amp;#%", markup, `,"selector":"K\"'#","note":`+quoted("Q"+markup))
 	b.await(queueCard, markup+` wants 1 member with K"'#`, "Q"+markup)
 	b.press(membersCard, "Extend odd/M<b>&amp;#%")

@@ -63,9 +63,11 @@ export function stateBadge(r) {
   if (r.state === "waiting") return badge("plain", `Waiting · ${r.position}`);
   if (r.state === "held" && r.overdue) return badge("warn", "Held · overdue");
   return {
-    held: badge("good", "Held"), releasing: badge("alarm", "Releasing"), frozen: badge("cold", "Frozen"), reserved: badge("info", "Reserved"),
+    held: badge("good", "Held"), releasing: badge("alarm", "Releasing"), frozen: badge("cold", "Frozen"), reserved: badge("kept", "Reserved"),
   }[r.state];
 }
+
+const alsoShown = 3;
 
 export function claimant(r) {
   if (r.state === "frozen") {
@@ -79,10 +81,11 @@ export function claimant(r) {
   const terms = [r.cell, r.mode === "shared" && "shared", r.limit && `one of ${r.limit}`, r.priority && `priority ${r.priority}`].filter(Boolean);
   // A reservation's run is only a random id.
   return h("div", r.reserveSeconds > 0 ? `A reservation${r.state === "waiting" ? ` for ${span(r.reserveSeconds)}` : ""}` : runName(r.run),
-    r.kind === "pool" && h("div", `wants ${count(r.quantity, "member")}`, r.selector && [" with ", h("bdi.mono", r.selector)]),
+    r.kind === "pool" && h("div", `${r.ended ? "wanted" : "wants"} ${count(r.quantity, "member")}`, r.selector && [" with ", h("bdi.mono", r.selector)]),
     h("small", r.job ? h("a.muted", { href: jobHref(r.tenant, r.job) }, `${r.tenant}/${r.job}`) : r.tenant, terms.map((term) => ` · ${term}`)),
     holderLine(r.holder),
-    r.also?.length > 0 && h("small", "with ", r.also.map((lock, i) => [i > 0 && ", ", h("bdi", lock)])),
+    r.also?.length > 0 && h("small", "with ", r.also.slice(0, alsoShown).map((lock, i) => [i > 0 && ", ", h("bdi", lock)]),
+      r.also.length > alsoShown && h("span", { title: r.also.join(", ") }, ` and ${r.also.length - alsoShown} more`)),
     ends(r));
 }
 
@@ -107,7 +110,8 @@ const locksOf = (r) => [r.lock, ...(r.also ?? [])];
 /** @param {Claim} r */
 const lockFacts = (r) => ({ [r.kind === "pool" ? "Pool" : r.also?.length ? "Locks" : "Lock"]: locksOf(r).map((lock) => h("div", lock)) });
 
-export const token = (r) => r.token > 0 && h("span.mono.nowrap.muted", r.token);
+// A reservation has a token too, which no resource would accept.
+export const token = (r) => r.token > 0 && r.state !== "reserved" && !r.reserveSeconds && h("span.mono.nowrap.muted", r.token);
 export const note = (r) => r.note && h("span.prose", r.note);
 
 /**

@@ -3,7 +3,7 @@
 import { now } from "../api.js";
 import { ask, send } from "../dialog.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, listed } from "../format.js";
 import { choice, facts, field, reasonField, textBox } from "../parts.js";
 
 /**
@@ -81,9 +81,10 @@ export function thaw(r) {
     body: [facts({ "Frozen because": r.note }), h("p", "Unless another freeze covers a lock, its first waiter gets it as soon as it is free.")],
     verb: "Thaw",
     act: async () => {
-      const { thawed } = await send("POST", "/locks/thaw", { lock: r.lock, exact: true, pattern });
+      const { thawed, frozenBy } = await send("POST", "/locks/thaw", { lock: r.lock, exact: true, pattern });
       const what = `${pattern ? "the pattern " : ""}${r.lock}`;
-      return thawed ? `Thawed ${what}.` : `There was no freeze of ${what}.`;
+      const left = frozenBy ? ` It stays frozen by the pattern ${listed(frozenBy)}.` : "";
+      return (thawed ? `Thawed ${what}.` : `There was no freeze of ${what}.`) + left;
     },
   });
 }

@@ -43,7 +43,7 @@ export const lockPage = (owner, name) => ({
 });
 
 const buttons = (target, rows) => h("span.pair",
-  !inState(rows, "reserved").length && reserveButton(target),
+  !inState(rows, "reserved", "frozen").length && reserveButton(target),
   canOn("fleetlocks:freeze", target) && !inState(rows, "frozen").some((r) => r.kind !== "pattern")
     && button("Freeze", () => freeze(target.lock), "small"));
 

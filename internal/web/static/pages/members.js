@@ -76,7 +76,7 @@ function rowsOf(owner, member) {
     h("div.labels", labelsOf(member).map((label) => h("bdi.mono", label))));
   const others = [holders > 1 && `${count(holders - 1, "more holder")}`, waiting > 0 && `${waiting.toLocaleString()} waiting for it by name`].filter(Boolean);
   const buttons = [
-    !member.reservation && reserveButton(target),
+    !member.reservation && member.state !== "frozen" && reserveButton(target),
     canOn("fleetlocks:freeze", target) && !member.freezes.some((r) => r.kind === "lock") && button("Freeze", () => freeze(target.lock), "small", target.lock),
   ];
   return h("tbody", { key: name, class: member.holder?.state === "releasing" && "releasing" },

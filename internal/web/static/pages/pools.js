@@ -26,7 +26,7 @@ const inList = { members: 8, waiters: 5 };
 const onOwnPage = { members: 100, waiters: 50 };
 
 const memberFilters = (query) => [
-  field("Member contains", textBox("contains", query.contains, { type: "search", placeholder: "Name, label or run" })),
+  field("Member contains", textBox("contains", query.contains, { type: "search", placeholder: "Any", title: "In its name, labels, description, run or user" })),
   field("State", choice("state", query.state, [["", "Any"], ...memberStates.map((state) => [state, sentence(state)])])),
 ];
 

@@ -1,6 +1,6 @@
 // The buttons and dialogs that reserve a lock, extend a reservation and end it.
 
-import { can, get, Refusal, session } from "../api.js";
+import { can, get, now, Refusal, session } from "../api.js";
 import { ask, refused, send } from "../dialog.js";
 import { h } from "../dom.js";
 import { command, count, listed, moment } from "../format.js";
@@ -25,7 +25,7 @@ const noteField = (hint) => field("Note", textBox("note", "", { maxlength: 512, 
 async function book(lock, { as, hours, note }) {
   const request = { lock, exact: true, as: as.trim(), key: newKey(), forSeconds: Number(hours) * 3600, note, noQueue: true };
   const { extended, until } = await send("POST", "/locks/reserve", request);
-  return `${extended ? "Your reservation of" : "Reserved"} ${lock} ${extended ? "now lasts until" : "until"} ${moment(until)}.`;
+  return `${extended ? "Extended the reservation of" : "Reserved"} ${lock} until ${moment(until)}.`;
 }
 
 /** @param {{lock: string, owner: string, name: string}} target */
@@ -62,9 +62,11 @@ const described = (r) => facts({
 
 /** @param {Claim} r */
 function extend(r) {
+  // The new length counts from now, so a short one would cut the reservation.
+  const longer = lengths.filter(([hours], i) => i === lengths.length - 1 || now() + Number(hours) * 3600_000 > Date.parse(r.until));
   ask({
     title: "Extend the reservation",
-    body: [described(r), field("Keep it, from now, for", choice("hours", "24", lengths)), noteField("Leave it empty to keep the note.")],
+    body: [described(r), field("Keep it, from now, for", choice("hours", "24", longer)), noteField("Leave it empty to keep the note.")],
     verb: "Extend",
     act: (values) => book(r.lock, { ...values, as: r.tenant }),
   });
