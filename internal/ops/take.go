@@ -47,7 +47,7 @@ func (w Wanted) text() (string, error) {
 type Ask struct {
 	Acting
 	Wanted
-	Exact bool   `json:"exact,omitempty" jsonschema:"take the name as it is, with any comma, *, ?, invisible character or space around it"`
+	Exact bool   `json:"exact,omitempty" jsonschema:"take each name as it is, with any comma, *, ? or space around it"`
 	Key   string `json:"key" jsonschema:"a new random text for each acquire; a repeat with it gets the same hold or place"`
 	Run   string `json:"run,omitempty" jsonschema:"by default that of the last hold in within, or else the key"`
 	Wait  uint32 `json:"wait,omitempty" jsonschema:"for how many seconds to wait for the grant, up to 30"`

@@ -42,6 +42,7 @@ func TestAPI(t *testing.T) {
 	}
 	a := api{Fleet: webtest.StartSecure(t, "--blobs-mode=s3", "--blobs-endpoint=https://blobs.example", "--blobs-bucket=builds", "--blobs-region=eu-west-1", "--blobs-credentials-dir="+keys)}
 	a.SeedLocks()
+	a.SeedPools()
 	a.nobody = anonymous(a.Fleet, slices.Index(a.Nodes, a.Others(a.Leader())[0]))
 	a.nobody.contract = loadContract(t, a.nobody)
 	a.sre = a.user("oncall", "sre")

@@ -54,6 +54,7 @@ func (a assistant) call(tool, arguments string, refused bool, words ...string) s
 func TestMCP(t *testing.T) {
 	t.Parallel()
 	f := webtest.StartSecure(t)
+	f.SeedPools()
 	for _, transport := range []string{"http", "stdio"} {
 		t.Run(transport+" has every tool", func(t *testing.T) { testEveryTool(t, f, transport) })
 		t.Run(transport+" shows one tenant's reader nothing of another", func(t *testing.T) {

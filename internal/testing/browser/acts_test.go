@@ -40,6 +40,8 @@ func (d dashboard) outdatedDialog(t *testing.T, b tab) {
 func TestBrowserInFormat1(t *testing.T) {
 	d := dashboard{webtest.StartInsecure(t, 1, "--max-format=1")}
 	b := newTab(t, d.URL(0))
+	b.load("/pools")
+	b.await("main", "There is no pool")
 	b.load("/locks")
 	d.outdatedDialog(t, b)
 

@@ -17,6 +17,7 @@ const (
 
 func TestBrowserWithPools(t *testing.T) {
 	d := dashboard{webtest.StartSecure(t)}
+	d.SeedPools()
 	t.Run("use and queue", d.poolUse)
 	t.Run("reservations", d.reservations)
 	t.Run("patterns", d.patterns)
@@ -126,6 +127,8 @@ func (d dashboard) reservations(t *testing.T) {
 // reserveUnnamed is for --insecure, where only the tenant tells whose a reservation is.
 func (d dashboard) reserveUnnamed(t *testing.T, b tab) {
 	b.visit("/pools")
+	b.await("main", "There is no pool")
+	d.SeedPools()
 	b.press(rigsCard, "Reserve lab/rig-1")
 	b.fill("as", "payments")
 	b.choose("hours", "168")

@@ -91,7 +91,7 @@ func (f *Fleet) As(tenant, job string) (pb.RecorderServiceClient, *pb.Caller) {
 
 func (f *Fleet) seedRoles() {
 	ctx := context.Background()
-	for file, manager := range map[string]string{"fleet.yaml": "", "pools.yaml": "", "kubernetes.yaml": "kubernetes"} {
+	for file, manager := range map[string]string{"fleet.yaml": "", "kubernetes.yaml": "kubernetes"} {
 		objects := must(manifest.Load([]string{"-"}, must(manifests.Open("testdata/"+file))))
 		must(f.admin.Apply(ctx, &pb.ApplyRequest{Key: NewKey(), Manager: manager, Objects: objects}))
 	}
@@ -116,6 +116,9 @@ func (f *Fleet) Apply(text string) {
 	objects := must(manifest.Load([]string{"-"}, strings.NewReader(text)))
 	must(f.admin.Apply(context.Background(), &pb.ApplyRequest{Key: NewKey(), Objects: objects}))
 }
+
+// SeedPools adds the pool lab/rigs, which needs format 2.
+func (f *Fleet) SeedPools() { f.Apply(string(must(manifests.ReadFile("testdata/pools.yaml")))) }
 
 func (f *Fleet) seedRuns() {
 	ctx := context.Background()

@@ -17,11 +17,11 @@ export const historyCard = (history, query) => (history?.holds?.length > 0 || hi
     "Holds that ended up to ", at(history.completeSince), " may be missing: newer ones have pushed them out of the history."),
 ]);
 
-const waitEndings = { withdrawn: "Gave up", assigned: "Got members", too_few: "Too few members" };
+const waitEndings = { withdrawn: "Gave up", too_few: "Too few members" };
 const reservationEndings = { released: "Unreserved" };
 
 function ending(r) {
-  const clean = (r.granted ? ["released", "expired"] : ["withdrawn", "assigned"]).includes(r.ending) && !r.releasingSeconds;
+  const clean = (r.granted ? ["released", "expired"] : ["withdrawn"]).includes(r.ending) && !r.releasingSeconds;
   const words = r.granted ? r.reserveSeconds > 0 && reservationEndings : waitEndings;
   return h("div",
     badge(clean ? "plain" : "warn", words[r.ending] ?? sentence(r.ending)),
@@ -31,7 +31,7 @@ function ending(r) {
 
 const heldFor = (r) => (r.granted
   ? h("div", exactSpan(r.heldSeconds), r.releasingSeconds > 0 && h("small.nowrap", `${exactSpan(r.releasingSeconds)} releasing`))
-  : muted(r.ending === "assigned" ? "See the members" : "Never"));
+  : muted("Never"));
 
 const pastHolds = (holds) => table(["Ending", "Run", "Token", "Waited", "Held", "Ended", "Note"], holds,
   (r) => [ending(r), claimant(r), token(r), exactSpan(r.waitedSeconds), heldFor(r), ago(r.ended), note(r)],
