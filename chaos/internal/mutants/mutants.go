@@ -175,7 +175,7 @@ func all() []Mutant {
 		Name: "ended-run-granted",
 		edits: []overlay.Edit{{
 			File: "fsm/locks/settle.go",
-			Old:  "w.outlivesRun(first.Claim)",
+			Old:  "w.outlivesRun(next.Claim)",
 			New:  "false",
 		}},
 		faults: faults.CrashChore,
