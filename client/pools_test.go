@@ -66,6 +66,9 @@ func TestAnAcquireThatNoPoolCouldMeetIsRefused(t *testing.T) {
 	} {
 		f.is(f.try(f.ctx, "rigs", opts...), client.ErrInvalidArgument, says)
 	}
+	f.hold(f.ctx, "rigs", one, client.Key("k"))
+	f.hold(f.ctx, "rigs", one, client.Key("k"))
+	f.is(f.try(f.ctx, "rigs", client.FromPool(2), client.Key("k")), client.ErrInvalidArgument, "another quantity")
 	f.is(f.try(f.ctx, "none", one), client.ErrNotFound, "no pool none")
 }
 

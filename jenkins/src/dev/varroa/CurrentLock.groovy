@@ -11,12 +11,15 @@ class CurrentLock implements Serializable {
     final String name
     final String tenant
     final Long token
+    /** Those of the block's locks that are in a pool, each with its name and properties. */
+    final List<Map> members
 
-    CurrentLock(List holds) {
+    CurrentLock(List holds, String membersVariable) {
         Map innermost = holds.isEmpty() ? [:] : holds.last()
         name = innermost.name
         tenant = innermost.tenant
         token = innermost.token
+        members = holds.isEmpty() ? null : (List) new JsonSlurperClassic().parseText(membersVariable ?: '[]')
     }
 
     /** Reads VARROA_MITE_HOLDS: for each enclosing block, outermost first, its locks and its hold. */
@@ -33,23 +36,40 @@ class CurrentLock implements Serializable {
     static List named(String variable, String name, String tenant) {
         Map byOwner = [:]
         for (Map block : holds(variable)) {
-            for (Map lock : [block] + block.also) {
-                String owner = lock.tenant ?: block.tenant
-                if (lock.name == name && (!tenant || owner == tenant) && !byOwner.containsKey(owner)) {
-                    byOwner.put(owner, [name: name, tenant: owner, token: block.token])
+            for (Map lock : block.locks) {
+                if (lock.name == name && (!tenant || lock.tenant == tenant) && !byOwner.containsKey(lock.tenant)) {
+                    byOwner.put(lock.tenant, [name: name, tenant: lock.tenant, token: block.token])
                 }
             }
         }
         return new ArrayList(byOwner.values())
     }
 
-    /** Returns the environment of a block, for withEnv. */
+    /** Returns the environment of a block, for withEnv. None is empty, which withEnv would take for "unset". */
     @NonCPS
-    static List variables(List enclosing, String name, String tenant, Map hold, List also) {
-        List holds = enclosing + [[name: name, tenant: tenant, token: hold.token, hold: hold, also: also]]
+    static List variables(List enclosing, Map options, Map grant) {
+        List named = options.pool == null ? [grant] + (options.also ?: []) : grant.members
+        List locks = named.collect { [name: it.name, tenant: it.tenant ?: grant.tenant] }.unique()
+        List holds = enclosing + [[name: grant.name, tenant: grant.tenant, token: grant.token, hold: grant.hold, locks: locks]]
         return [
-            'VARROA_LOCK_NAME=' + name, 'VARROA_LOCK_TENANT=' + tenant, 'VARROA_LOCK_TOKEN=' + hold.token,
-            'VARROA_MITE_HOLDS=' + JsonOutput.toJson(holds),
+            'VARROA_LOCK_NAME=' + grant.name, 'VARROA_LOCK_TENANT=' + grant.tenant, 'VARROA_LOCK_TOKEN=' + grant.token,
+            'VARROA_LOCK_NAMES=' + locks.collect { it.name }.join(','), 'VARROA_LOCK_MEMBERS=' + json(grant.members ?: []),
+            'VARROA_MITE_HOLDS=' + json(holds),
         ]
+    }
+
+    /** Returns the name of a variable that Linux would pass to no program, or null. */
+    @NonCPS
+    static String tooLarge(List variables) {
+        return variables.find { it.length() >= 128 * 1024 }?.find('[A-Z_]+')
+    }
+
+    /**
+     * Writes JSON that is all ASCII, so that no agent's locale changes it. It has no dollar sign either: withEnv and sh
+     * pass one on as it is, but Jenkins's launcher expands it for any step that does not escape it.
+     */
+    @NonCPS
+    private static String json(List value) {
+        return JsonOutput.toJson(value).replace('$', '\\' + 'u0024')
     }
 }
