@@ -54,6 +54,7 @@ func (a assistant) call(tool, arguments string, refused bool, words ...string) s
 func TestMCP(t *testing.T) {
 	t.Parallel()
 	f := webtest.StartSecure(t)
+	f.SeedPools()
 	for _, transport := range []string{"http", "stdio"} {
 		t.Run(transport+" has every tool", func(t *testing.T) { testEveryTool(t, f, transport) })
 		t.Run(transport+" shows one tenant's reader nothing of another", func(t *testing.T) {
@@ -125,6 +126,7 @@ func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
 	a.call("release_fleet_lock", withToken(token), false, `"token":`+token)
 	f.For(t).ExpectLock("payments", transport)
 
+	a.call("list_fleet_lock_pools", `{"owner":"lab"}`, false, `"pool":"lab/rigs"`, `"state":"free"`, `"os":"mac"`)
 	a.call("get_varroa_role_binding", `{"name":"on-call"}`, false, `"federation":[{`, `"reason":"HiveUnavailable"`)
 	a.call("list_varroa_role_bindings", `{}`, false, `"hivesFederated":2`, `"hivesSkipped":3`, `"hivesFailed":1`)
 	tools := must(a.ListTools(t.Context(), nil)).Tools

@@ -111,6 +111,15 @@ func (f *Fleet) seedRoles() {
 	}}))
 }
 
+// Apply stores the objects of a manifest.
+func (f *Fleet) Apply(text string) {
+	objects := must(manifest.Load([]string{"-"}, strings.NewReader(text)))
+	must(f.admin.Apply(context.Background(), &pb.ApplyRequest{Key: NewKey(), Objects: objects}))
+}
+
+// SeedPools adds the pool lab/rigs, which needs format 2.
+func (f *Fleet) SeedPools() { f.Apply(string(must(manifests.ReadFile("testdata/pools.yaml")))) }
+
 func (f *Fleet) seedRuns() {
 	ctx := context.Background()
 	const success, unstable, failure = pb.RunResult_RUN_RESULT_SUCCESS, pb.RunResult_RUN_RESULT_UNSTABLE, pb.RunResult_RUN_RESULT_FAILURE
