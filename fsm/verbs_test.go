@@ -57,7 +57,9 @@ func (s *story) lockCommand(st *step, cmd *stored.Command) bool {
 	lock := lockNamed(st.subject)
 	switch st.verb {
 	case "unreserve":
-		cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{Lock: lock, Force: st.flag("force"), Reason: st.text("reason", "")}}
+		cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{
+			Lock: lock, Force: st.flag("force"), Reason: st.text("reason", ""), Token: st.number("token", 0),
+		}}
 	case "acquire":
 		cmd.Op = acquireOf(st.text("run", ""), st.subject).Op
 		op := cmd.GetAcquire()

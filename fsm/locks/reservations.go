@@ -137,6 +137,9 @@ func (w *Writer) Unreserve(caller *stored.Caller, op *stored.Unreserve) (*stored
 	if c.Claim == nil {
 		return &stored.Receipt{}, nil
 	}
+	if op.Token != 0 && op.Token != c.Token {
+		return nil, refusal.New(pb.Code_CODE_CONFLICT, "%s has another reservation by now", keyOfLock(op.Lock))
+	}
 	if personOf(caller) == personOf(c.Caller) {
 		w.endBy(cause{reason: op.Reason}, c, stored.Ending_ENDING_RELEASED)
 	} else {

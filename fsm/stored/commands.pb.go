@@ -1227,6 +1227,7 @@ type Unreserve struct {
 	Lock          *LockName              `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
 	Force         bool                   `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Token         uint64                 `protobuf:"varint,4,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1280,6 +1281,13 @@ func (x *Unreserve) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Unreserve) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
 }
 
 type Thaw struct {
@@ -2517,11 +2525,12 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05until\x18\x03 \x01(\x03R\x05until\x12\x1e\n" +
-	"\x05force\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\x05force\"{\n" +
+	"\x05force\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\x05force\"\x97\x01\n" +
 	"\tUnreserve\x124\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameB\x04ȴ(\x02R\x04lock\x12\x1a\n" +
 	"\x05force\x18\x02 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1c\n" +
-	"\x06reason\x18\x03 \x01(\tB\x04ȴ(\x02R\x06reason\"6\n" +
+	"\x06reason\x18\x03 \x01(\tB\x04ȴ(\x02R\x06reason\x12\x1a\n" +
+	"\x05token\x18\x04 \x01(\x04B\x04ȴ(\x02R\x05token\"6\n" +
 	"\x04Thaw\x12.\n" +
 	"\x04lock\x18\x01 \x01(\v2\x1a.varroa.stored.v1.LockNameR\x04lock\"\t\n" +
 	"\aThawDue\"\x91\x01\n" +

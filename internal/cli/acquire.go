@@ -94,7 +94,7 @@ type grantedLock struct {
 	Lock      string `json:"lock"`
 	Token     uint64 `json:"token"`
 	Reentered bool   `json:"reentered"`
-	memberView
+	ops.TakenMember
 }
 
 // ownHold returns the first lock that goes with the acquire's token. One that was re-entered does

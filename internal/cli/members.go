@@ -6,17 +6,13 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/ops"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
-// memberView is what a holder is told of a lock: an element of VARROA_LOCK_MEMBERS, and a part of what
-// "locks acquire" and "locks reserve" print.
-type memberView struct {
-	Name       string            `json:"name"`
-	Properties map[string]string `json:"properties"`
+func newMemberView(m client.Member) ops.TakenMember {
+	return ops.TakenMember{Name: m.Name, Properties: view.Pairs(m.Properties)}
 }
-
-func newMemberView(m client.Member) memberView { return memberView{m.Name, view.Pairs(m.Properties)} }
 
 // formatMembers returns VARROA_LOCK_MEMBERS.
 func formatMembers(lock *client.Lock) string {
@@ -29,8 +25,8 @@ func formatMembers(lock *client.Lock) string {
 
 // describeLocks returns a view for each lock of a grant. One that is in no pool has no properties. Nor have namesakes
 // of different owners, since a member comes without its owner.
-func describeLocks(locks []client.Hold, members []client.Member) []memberView {
-	return view.Each(locks, func(lock client.Hold) memberView {
+func describeLocks(locks []client.Hold, members []client.Member) []ops.TakenMember {
+	return view.Each(locks, func(lock client.Hold) ops.TakenMember {
 		namesake := func(h client.Hold) bool { return h.Name == lock.Name && h.Owner != lock.Owner }
 		i := slices.IndexFunc(members, func(m client.Member) bool { return m.Name == lock.Name })
 		if i < 0 || slices.ContainsFunc(locks, namesake) {

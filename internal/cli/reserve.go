@@ -62,7 +62,7 @@ type reservationView struct {
 
 type reservedLock struct {
 	ops.LockRef
-	memberView
+	ops.TakenMember
 }
 
 func newReservationView(r client.Reservation) reservationView {

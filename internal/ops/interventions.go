@@ -94,6 +94,7 @@ type Unreserve struct {
 	TypedLock
 	Force  bool   `json:"force,omitempty" jsonschema:"end someone else's reservation; takes the permission to force a release"`
 	Reason string `json:"reason,omitempty" jsonschema:"why, for the history and the audit log"`
+	Token  uint64 `json:"token,omitempty" jsonschema:"end it only if it is the reservation with this token"`
 }
 
 // Unreserved says whether there was a reservation to end.
@@ -106,8 +107,9 @@ type Unreserved struct {
 // Unreserve ends the reservation of a lock. A hold that was granted under it goes on.
 func (o Ops) Unreserve(ctx context.Context, in Unreserve) (result Unreserved, err error) {
 	result.LockRef, err = in.onStored(func(lock *pb.LockName) (bool, error) {
-		response, err := o.recorder.Unreserve(ctx,
-			&pb.UnreserveRequest{Caller: o.caller, Key: o.newKey(), Lock: lock, Force: in.Force, Reason: in.Reason})
+		response, err := o.recorder.Unreserve(ctx, &pb.UnreserveRequest{
+			Caller: o.caller, Key: o.newKey(), Lock: lock, Force: in.Force, Reason: in.Reason, Token: in.Token,
+		})
 		result.Locks = view.Each(response.GetLocks(), view.LockName)
 		result.Unreserved = len(result.Locks) > 0
 		return result.Unreserved, err

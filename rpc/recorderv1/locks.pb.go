@@ -1889,7 +1889,9 @@ type UnreserveRequest struct {
 	// End someone else's reservation. That takes the permission to force a release, and is audited.
 	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
 	// Why, for the history and the audit log; up to 1,024 bytes.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// If set, the reservation must be the one with this token. Another is CONFLICT.
+	Token         uint64 `protobuf:"varint,6,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1957,6 +1959,13 @@ func (x *UnreserveRequest) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *UnreserveRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
 }
 
 type UnreserveResponse struct {
@@ -2275,13 +2284,14 @@ const file_varroa_recorder_v1_locks_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x120\n" +
 	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameR\x04lock\"&\n" +
 	"\fThawResponse\x12\x16\n" +
-	"\x06thawed\x18\x01 \x01(\bR\x06thawed\"\xf6\x01\n" +
+	"\x06thawed\x18\x01 \x01(\bR\x06thawed\"\x92\x02\n" +
 	"\x10UnreserveRequest\x128\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerB\x04ȴ(\x02R\x06caller\x126\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyB\x04ȴ(\x02R\x03key\x126\n" +
 	"\x04lock\x18\x03 \x01(\v2\x1c.varroa.recorder.v1.LockNameB\x04ȴ(\x02R\x04lock\x12\x1a\n" +
 	"\x05force\x18\x04 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1c\n" +
-	"\x06reason\x18\x05 \x01(\tB\x04ȴ(\x02R\x06reason\"G\n" +
+	"\x06reason\x18\x05 \x01(\tB\x04ȴ(\x02R\x06reason\x12\x1a\n" +
+	"\x05token\x18\x06 \x01(\x04B\x04ȴ(\x02R\x05token\"G\n" +
 	"\x11UnreserveResponse\x122\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1c.varroa.recorder.v1.LockNameR\x05locks\"\x80\x02\n" +
 	"\x11DropWaiterRequest\x122\n" +

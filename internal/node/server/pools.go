@@ -88,7 +88,9 @@ func (s *Server) Unreserve(ctx context.Context, req *pb.UnreserveRequest) (*pb.U
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
-	cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{Lock: lock, Force: req.Force, Reason: req.Reason}}
+	cmd.Op = &stored.Command_Unreserve{Unreserve: &stored.Unreserve{
+		Lock: lock, Force: req.Force, Reason: req.Reason, Token: req.Token,
+	}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.UnreserveResponse{Locks: convertAll(receipt.GetLocks(), publicLock)}, err
 }

@@ -114,7 +114,7 @@ func (d dashboard) reservations(t *testing.T) {
 	d.rest(t, "POST", "/locks/unreserve", `{"lock":"`+rig+`"}`)
 	reserveAs("newcomer")
 	b.keys("needed for the release\r")
-	b.await("dialog", "has changed since this dialog opened")
+	b.await("dialog", "has another reservation by now")
 	b.press("dialog", "Cancel")
 	b.await(claimsCard, "user newcomer")
 	b.press(claimsCard, "Unreserve "+rig)

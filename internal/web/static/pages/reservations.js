@@ -1,6 +1,6 @@
 // The buttons and dialogs that reserve a lock, extend a reservation and end it.
 
-import { can, get, now, Refusal, session } from "../api.js";
+import { can, now, session } from "../api.js";
 import { ask, refused, send } from "../dialog.js";
 import { h } from "../dom.js";
 import { command, count, listed, moment } from "../format.js";
@@ -73,15 +73,6 @@ function extend(r) {
 }
 
 /**
- * An unreserve names only the lock, so this keeps it from forcing a reservation that came after the dialog.
- * @param {Claim} shown
- */
-async function checkUnchanged({ lock, owner, name, token }) {
-  const { locks } = await get("/locks", { owner, name, state: "reserved", limit: 1 });
-  if (locks[0]?.token !== token) throw new Refusal(409, "CONFLICT", `${lock} has changed since this dialog opened`);
-}
-
-/**
  * @param {Claim} r
  * @param {boolean} own
  */
@@ -97,8 +88,7 @@ function unreserve(r, own) {
     verb: own ? "Unreserve" : "Unreserve by force",
     kind: own ? "primary" : "danger",
     act: async ({ reason }) => {
-      if (!own) await checkUnchanged(r);
-      const { locks } = await send("POST", "/locks/unreserve", { lock: r.lock, exact: true, force: !own, reason });
+      const { locks } = await send("POST", "/locks/unreserve", { lock: r.lock, exact: true, token: r.token, force: !own, reason });
       return locks.length ? `Ended the reservation of ${listed(locks)}.` : `${r.lock} was not reserved.`;
     },
   });
