@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -55,12 +56,15 @@ type Reservation struct {
 // Reserve keeps a lock for the calling user, for up to 30 days. It waits as [Client.Acquire] does, and takes the same
 // options for what to wait for. The reservation needs no renewal, and ends by itself. Meanwhile only that user's
 // acquires are granted, one at a time. If the user has reserved the lock already, this sets its end anew.
+// Inside a hold on that very lock it fails with [ErrDeadlock].
 func (c *Client) Reserve(ctx context.Context, name string, length time.Duration, opts ...Option) (Reservation, error) {
 	if length <= 0 {
 		return Reservation{}, newError(refusal.Invalid("a reservation must last from 1s to 30 days"))
 	}
 	o := newOptions(opts)
-	o.reserveFor, o.detached, o.outside = length, true, true
+	o.reserveFor, o.detached = length, true
+	// It outlasts any hold that it is made inside, and so does not join that hold's run.
+	o.run = cmp.Or(o.run, o.requestID, c.newID())
 	lock, err := c.acquire(ctx, name, o)
 	if err != nil {
 		return Reservation{}, err

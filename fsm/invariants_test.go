@@ -124,7 +124,7 @@ func (r *replica) checkTables(check checker) map[lockKey]lockView {
 	for key, claim := range r.view.Locks.Claims("") {
 		c, run := keyedClaim{Key: key, Claim: claim}, r.runRows.Get(claim.Run+sep+claim.Caller.Tenant)
 		check((c.Token == 0) == (c.State == waiting) && c.Token <= r.tx.Counters.Token && (c.Token == 0 || !tokens[c.Token]), "a claim has a wrong token", key)
-		check(run.GetState() < runInterrupted || run.State == stored.RunState_RUN_STATE_INTERRUPTED && c.State == releasing, "a claim outlives its run", key)
+		check(run.GetState() < runInterrupted || run.State == stored.RunState_RUN_STATE_INTERRUPTED && (c.State == releasing || locks.Reserves(claim)), "a claim outlives its run", key)
 		check(r.objects.CheckNotGone(c.Caller) == nil || c.Token != 0 && r.Format() >= format.Second, "a claim outlives its instance", key)
 		tokens[c.Token] = true
 		usage[c.Caller.Tenant]++

@@ -157,8 +157,8 @@ func (l *lockLister) consider(key lockKey) bool {
 		lock := lockEdit{name: key, Lock: l.locks.Get(string(key))}
 		l.step.Keys(2 + len(lock.Holders) + len(lock.Levels))
 		l.step.Rows(txn.RowsOf(lock.SizeVT()) - 1)
-		name := ImportedAs(key.lock(), l.Owner, l.Name)
-		l.imported = name != "" && l.Imports(l.sight, key.owner()).Has(name, l.tx.Spend)
+		// Only on request, or an owner could fill anyone's list by exporting to them.
+		l.imported = (l.Owner != "" || l.Name != "") && l.Imports(l.sight, key.owner()).Concern(key.lock(), l.Name, l.tx.Spend)
 		matches, known := l.inState(lock)
 		if !known || matches && !l.list(lock) {
 			return false
@@ -166,19 +166,6 @@ func (l *lockLister) consider(key lockKey) bool {
 	}
 	l.reach(key, markDone)
 	return true
-}
-
-// ImportedAs returns the lock that a caller must import to see something of a row, or "" if that would not do. The
-// caller's list or watch asks for an owner and a name, either of which may be empty. With neither, it gets no such
-// rows, or an owner could fill anyone's list by exporting to them.
-func ImportedAs(row *stored.LockName, owner, name string) string {
-	switch {
-	case row.Kind == kindPattern:
-		return name
-	case row.Kind == kindPool, owner == "" && name == "":
-		return ""
-	}
-	return row.Name
 }
 
 func (l *lockLister) named(key lockKey) bool {

@@ -38,7 +38,7 @@ func (v *View) nest(caller *stored.Caller, claim *stored.Claim, within []*stored
 	for _, lock := range claim.Locks {
 		hasIt := func(hold KeyedClaim) bool { return hold.Run == claim.Run && hasLock(hold.Locks, lock) }
 		i := slices.IndexFunc(enclosing, hasIt)
-		if i < 0 {
+		if i < 0 || Reserves(claim) { // a reservation re-enters nothing
 			fresh = append(fresh, lock)
 			continue
 		}

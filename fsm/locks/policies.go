@@ -11,8 +11,8 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// An owner's policies are checked when a claim arrives, and its limits are fixed when it is granted. So a new policy
-// never cuts short a deployment that is under way.
+// An owner's policies are checked when a claim arrives, and again when it is granted. Its limits are fixed then. So a
+// new policy never cuts short a deployment that is under way.
 
 func millis(ms uint64) time.Duration { return time.Duration(ms) * time.Millisecond }
 
@@ -71,6 +71,17 @@ func (v *View) checkPolicies(claim *stored.Claim) *pb.Refusal {
 		}
 	}
 	return nil
+}
+
+// CheckLimit refuses the token of a hold that is past its limit. A new leader restarts every lease, so such a hold
+// may not have lapsed yet.
+func (v *View) CheckLimit(lock *stored.LockName, token uint64, now int64) *pb.Refusal {
+	if hold, _ := v.findHold(lock, "", "", token); hold.GetUntil() == 0 || now < hold.Until {
+		return nil
+	}
+	r := refusal.New(pb.Code_CODE_LOCK_LOST, "the hold on %s is over: %s", keyOfLock(lock), refusal.Ended(pb.Ending_ENDING_MAX_HOLD))
+	r.Ending = pb.Ending_ENDING_MAX_HOLD
+	return r
 }
 
 // shorter returns the lesser of two limits, of which 0 is none.

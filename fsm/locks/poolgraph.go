@@ -183,22 +183,49 @@ func (w *Writer) BreakDeadlocks(chore *stored.Chore, owner string) (done bool) {
 	return true
 }
 
-// deadlocked returns the newest nested wait that keeps a pool's waiters from ever being granted, or nil. Each
-// deadlock has such a wait.
-func (v *View) deadlocked(pool lockKey) (victim *claimNode) {
+// deadlocked returns the newest nested wait that is on a cycle through a pool, or nil. Each deadlock has such a wait.
+// If the cycles take too long to trace, any nested wait that can never end will do.
+func (v *View) deadlocked(pool lockKey) *claimNode {
 	g := v.newGraph(KeyedClaim{Claim: &stored.Claim{}})
 	g.pool(pool)
 	if !g.run() {
 		return nil
 	}
+	var stuck []*claimNode
 	for _, lock := range g.order {
 		for _, holder := range lock.holders {
-			for _, inner := range holder.inner {
-				if !inner.finished && (victim == nil || inner.Arrival > victim.Arrival) {
-					victim = inner
-				}
-			}
+			stuck = append(stuck, holder.inner...)
 		}
 	}
-	return victim
+	stuck = slices.DeleteFunc(stuck, func(n *claimNode) bool { return n.finished || n.doomed() })
+	slices.SortFunc(stuck, func(a, b *claimNode) int { return cmp.Compare(b.Arrival, a.Arrival) })
+	stuck, searched := slices.Compact(stuck), g.rows
+	i := slices.IndexFunc(stuck, g.onCycle)
+	if v.tx.Spend(g.rows - searched); len(stuck) == 0 {
+		return nil
+	}
+	return stuck[max(i, 0)]
+}
+
+// doomed reports whether a waiter's pool has too few members for it.
+func (n *claimNode) doomed() bool { return n.pool != nil && n.pool.usableAt(sortKey(n.Claim)).Empty() }
+
+func (q *poolQueue) usableAt(place string) *objects.MemberSet {
+	waiter, _ := q.waiters.Get(place)
+	return &waiter.class.usable
+}
+
+// onCycle reports whether an unfinished waiter waits for itself.
+func (g *waitGraph) onCycle(waiter *claimNode) bool {
+	if g.tooLarge() {
+		return false
+	}
+	for _, lock := range g.order {
+		lock.traced = false
+	}
+	g.rows += len(g.claims) / waitersPerRow
+	if g.newcomer = waiter; waiter.pool != nil {
+		g.usable = waiter.pool.usableAt(sortKey(waiter.Claim))
+	}
+	return len(g.cycle()) > 0
 }

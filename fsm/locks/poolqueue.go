@@ -1,6 +1,7 @@
 package locks
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -23,11 +24,16 @@ type poolQueue struct {
 	classes map[string]*class
 	heads   btree.Map[string, *class] // by the place of the first waiter
 
+	// waitsOf counts the waiters of each person.
+	waitsOf map[string]int
+
 	// The rest depends on the pool's definition, and is stale unless built. pool is nil if the Team no longer has it.
 	built bool
 	pool  *objects.Pool
 	// queued has the members with waiters of their own, and movable those of them that are not held alone.
 	held, frozen, patternFrozen, reserved, queued, movable objects.MemberSet
+	// reservedBy has the person of each member that is reserved and idle.
+	reservedBy map[int]string
 	// wanted has the members that some class can use, and wantedBy counts those classes.
 	wanted   objects.MemberSet
 	wantedBy []int32
@@ -42,6 +48,8 @@ type class struct {
 	key string
 	// sample is any claim that was of this class.
 	sample *stored.Claim
+	// person is whose reservations let its waiters in, or "".
+	person string
 	places btree.Set[string]
 	// usable is empty if the pool has too few members for it. Such waiters are about to be dropped.
 	usable objects.MemberSet
@@ -52,7 +60,7 @@ func quantityOf(claim *stored.Claim) int { return int(max(claim.Terms.GetQuantit
 // classKey has all that decides which members a claim can use, and how many it needs.
 func classKey(c *stored.Claim) string {
 	return fmt.Sprint(c.Caller.Tenant, sep, c.Terms.GetSelector(), sep, quantityOf(c), c.Priority, c.FreeOnExpiry,
-		c.Terms.GetReserveMs(), sep, strings.Join(c.Among, sep))
+		c.Terms.GetReserveMs(), sep, guestOf(c), sep, strings.Join(c.Among, sep))
 }
 
 // indexOf returns the index of a pool's queue, which may be stale.
@@ -62,7 +70,7 @@ func (v *View) indexOf(pool lockKey) *poolQueue {
 		v.pools[owner] = map[string]*poolQueue{}
 	}
 	if v.pools[owner][name] == nil {
-		v.pools[owner][name] = &poolQueue{name: pool, classes: map[string]*class{}}
+		v.pools[owner][name] = &poolQueue{name: pool, classes: map[string]*class{}, waitsOf: map[string]int{}}
 	}
 	return v.pools[owner][name]
 }
@@ -74,7 +82,10 @@ func (v *View) queueOf(pool lockKey) *poolQueue {
 		return q
 	}
 	owner, name, _ := pool.parts()
-	*q = poolQueue{name: pool, waiters: q.waiters, classes: q.classes, heads: q.heads, built: true}
+	*q = poolQueue{
+		name: pool, waiters: q.waiters, classes: q.classes, heads: q.heads, waitsOf: q.waitsOf,
+		built: true, reservedBy: map[int]string{},
+	}
 	if q.pool = v.objects.Pool(owner, name); q.pool != nil {
 		q.wantedBy = make([]int32, len(q.pool.Members))
 		for i, member := range q.pool.Members {
@@ -131,6 +142,9 @@ func (q *poolQueue) follow(member int, lock lockEdit) {
 	q.reserved.Put(member, lock.Reservation != nil)
 	q.queued.Put(member, lock.Waiters > 0)
 	q.movable.Put(member, lock.Waiters > 0 && !lock.heldAlone())
+	if delete(q.reservedBy, member); lock.Reservation != nil && len(lock.Holders) == 0 {
+		q.reservedBy[member] = lock.Reservation.Person
+	}
 }
 
 // indexOfMember returns the index of the pool that a lock is a member of, if there is one, and its number there.
@@ -158,7 +172,7 @@ func (v *View) joinPool(c KeyedClaim) {
 	q, place, key := v.indexOf(keyOfLock(c.Locks[0])), sortKey(c.Claim), classKey(c.Claim)
 	joined := q.classes[key]
 	if joined == nil {
-		joined = &class{key: key, sample: c.Claim}
+		joined = &class{key: key, sample: c.Claim, person: guestOf(c.Claim)}
 		q.classes[key] = joined
 		// Its waiters have one priority, so no later one comes first.
 		q.heads.Set(place, joined)
@@ -167,6 +181,7 @@ func (v *View) joinPool(c KeyedClaim) {
 		}
 	}
 	joined.places.Insert(place)
+	q.waitsOf[joined.person]++
 	q.waiters.Set(place, poolWaiter{c.Key, joined})
 }
 
@@ -174,6 +189,9 @@ func (v *View) joinPool(c KeyedClaim) {
 func (q *poolQueue) leave(place string) *class {
 	waiter, _ := q.waiters.Delete(place)
 	left := waiter.class
+	if q.waitsOf[left.person]--; q.waitsOf[left.person] == 0 {
+		delete(q.waitsOf, left.person)
+	}
 	left.places.Delete(place)
 	q.heads.Delete(place)
 	if next, found := left.places.Min(); found {
@@ -185,6 +203,22 @@ func (q *poolQueue) leave(place string) *class {
 		q.countWanted(left, -1)
 	}
 	return left
+}
+
+// reservedFor returns the idle members that each of some persons has reserved.
+func (q *poolQueue) reservedFor(counts func(person string) bool) map[string]*objects.MemberSet {
+	var byPerson map[string]*objects.MemberSet
+	for member, person := range q.reservedBy { // into sets, so the order does not matter
+		if !counts(person) {
+			continue
+		}
+		if byPerson == nil {
+			byPerson = map[string]*objects.MemberSet{}
+		}
+		byPerson[person] = cmp.Or(byPerson[person], &objects.MemberSet{})
+		byPerson[person].Put(member, true)
+	}
+	return byPerson
 }
 
 // free returns the members that nothing but a waiter could keep from a newcomer.

@@ -1,6 +1,7 @@
 package locks
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -69,12 +70,15 @@ func (v *View) checkRequest(caller *stored.Caller, claim *stored.Claim, q *poolQ
 		return usable, nil
 	}
 	// The user's scope has only some locks. A claim does not keep its groups, so it keeps a list of members: first
-	// those that it could have now.
+	// those that it could have now, and last those that may be kept from it for long.
+	soon := *usable
+	for _, barred := range []*objects.MemberSet{&q.frozen, &q.patternFrozen, &q.reserved} {
+		soon.Remove(barred)
+	}
 	free := v.unpromised(q, usable.And(q.free()), sortKey(claim))
-	usable.Remove(free)
-	for _, members := range []*objects.MemberSet{free, usable} {
-		for member := range members.All() {
-			if len(claim.Among) == limits.ScopedMembers {
+	for _, members := range []*objects.MemberSet{v.ownReserved(q, claim), free, &soon, &q.pool.All} {
+		for member := range usable.And(members).All() {
+			if usable.Put(member, false); len(claim.Among) == limits.ScopedMembers {
 				break
 			}
 			if lock := q.pool.Lock(member); rights.OnLock(caller.Tenant, lock)&access.LocksAcquire != 0 {
@@ -158,23 +162,34 @@ func (v *View) pick(q *poolQueue, members *objects.MemberSet, place string, quan
 	return nil
 }
 
-// pickNow returns the members that a new claim can have at once, or nil. Those that its person has reserved come first.
-func (v *View) pickNow(q *poolQueue, claim *stored.Claim, usable *objects.MemberSet) []*stored.LockName {
-	var own []*stored.LockName
-	for member := range usable.And(&q.reserved).All() {
+// ownReserved returns the idle members that a claim's person has reserved.
+func (v *View) ownReserved(q *poolQueue, claim *stored.Claim) *objects.MemberSet {
+	v.tx.Spend(len(q.reservedBy) / classesPerRow)
+	own := guestOf(claim)
+	return cmp.Or(q.reservedFor(func(person string) bool { return person == own })[own], &objects.MemberSet{})
+}
+
+// pickWithOwn is pick for a claim whose person has reserved some members. Those come first.
+func (v *View) pickWithOwn(q *poolQueue, claim *stored.Claim, own, free *objects.MemberSet) []*stored.LockName {
+	var picked []*stored.LockName
+	for member := range own.All() {
 		lock := q.pool.Lock(member)
 		if v.tx.Spend(1); v.admits(v.editLock(keyOfLock(lock)), claim) {
-			if own = append(own, lock); len(own) == quantityOf(claim) {
-				return own
+			if picked = append(picked, lock); len(picked) == quantityOf(claim) {
+				return picked
 			}
 		}
 	}
-	place := sortKey(claim)
-	rest := v.pick(q, v.unpromised(q, usable.And(q.free()), place), place, quantityOf(claim)-len(own))
+	rest := v.pick(q, free, sortKey(claim), quantityOf(claim)-len(picked))
 	if rest == nil {
 		return nil
 	}
-	return append(own, rest...)
+	return append(picked, rest...)
+}
+
+// pickNow returns the members that a new claim can have at once, or nil.
+func (v *View) pickNow(q *poolQueue, claim *stored.Claim, usable *objects.MemberSet) []*stored.LockName {
+	return v.pickWithOwn(q, claim, usable.And(v.ownReserved(q, claim)), v.unpromised(q, usable.And(q.free()), sortKey(claim)))
 }
 
 // nextInPool returns the first waiter for a pool that can be granted, and its members.
@@ -182,24 +197,37 @@ func (v *View) nextInPool(q *poolQueue) (key ClaimKey, members []*stored.LockNam
 	if q.pool == nil {
 		return "", nil
 	}
-	left, looked := q.free().And(&q.wanted), 0
-	if left.Empty() {
-		return "", nil
-	}
+	left, looked := q.free().And(&q.wanted), len(q.reservedBy)
+	reserved := q.reservedFor(func(person string) bool { return q.waitsOf[person] > 0 })
 	q.heads.Scan(func(place string, c *class) bool {
-		if looked++; !left.Meets(&c.usable) {
-			return true
-		}
-		if members = v.pick(q, left.And(&c.usable), place, quantityOf(c.sample)); members != nil {
-			waiter, _ := q.waiters.Get(place)
-			key = waiter.key
+		if left.Empty() && len(reserved) == 0 {
 			return false
 		}
+		looked++
+		switch own := reserved[c.person]; {
+		case own != nil && own.Meets(&c.usable):
+			key = q.keyAt(place)
+			members = v.pickWithOwn(q, v.lookAt(key).Claim, own.And(&c.usable), left.And(&c.usable))
+			if own.Remove(&c.usable); own.Empty() {
+				delete(reserved, c.person)
+			}
+		case left.Meets(&c.usable):
+			key, members = q.keyAt(place), v.pick(q, left.And(&c.usable), place, quantityOf(c.sample))
+		default:
+			return true
+		}
 		left.Remove(&c.usable)
-		return !left.Empty()
+		return members == nil
 	})
-	v.tx.Spend(looked / classesPerRow)
+	if v.tx.Spend(looked / classesPerRow); members == nil {
+		return "", nil
+	}
 	return key, members
+}
+
+func (q *poolQueue) keyAt(place string) ClaimKey {
+	waiter, _ := q.waiters.Get(place)
+	return waiter.key
 }
 
 // leavePool has the index follow a waiter that leaves a pool's queue. Members that were kept for it may now go to
@@ -245,8 +273,8 @@ func (v *View) passesInPool(claim *stored.Claim) bool {
 // poolEnding returns what ends a wait for a pool that has changed, if anything does.
 func (v *View) poolEnding(claim *stored.Claim) (how stored.Ending, over bool) {
 	q := v.queueOf(keyOfLock(claim.Locks[0]))
-	switch waiter, _ := q.waiters.Get(sortKey(claim)); {
-	case !waiter.class.usable.Empty():
+	switch {
+	case !q.usableAt(sortKey(claim)).Empty():
 		return how, false
 	case q.pool != nil && v.checkPool(claim.Locks[0], claim.Caller.Tenant) != nil:
 		return stored.Ending_ENDING_REVOKED, true

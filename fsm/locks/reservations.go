@@ -35,8 +35,16 @@ func personOf(caller *stored.Caller) string {
 	return access.Actor(caller)
 }
 
+// guestOf returns the person whose reservations let a claim in, or "".
+func guestOf(claim *stored.Claim) string {
+	if Reserves(claim) {
+		return ""
+	}
+	return personOf(claim.Caller)
+}
+
 func isGuest(claim *stored.Claim, r *stored.Reservation) bool {
-	return r != nil && !Reserves(claim) && personOf(claim.Caller) == r.Person
+	return r != nil && guestOf(claim) == r.Person
 }
 
 // letsIn reports whether a reserved lock can be granted to a claim now.

@@ -52,14 +52,13 @@ func (w *Writer) WalkRun(chore *stored.Chore, run, tenant string, visit func(Key
 	return txn.Walk(w.tx, w.claims, runPrefix(run, tenant), chore, func(key string) { visit(w.lookAt(ClaimKey(key))) })
 }
 
-// Block makes a hold releasing, and reports whether it was held. A reservation has no work under it, and ends.
+// Block makes a hold releasing, and reports whether it was held. A reservation has no work under it, and stays.
 func (w *Writer) Block(c KeyedClaim) bool {
-	if Reserves(c.Claim) {
-		w.end(c.Key, c.Claim, stored.Ending_ENDING_RUN_ENDED)
-	} else if c.State == claimHeld {
+	held := c.State == claimHeld && !Reserves(c.Claim)
+	if held {
 		w.block(c.Key, c.Claim)
 	}
-	return c.State == claimHeld
+	return held
 }
 
 // HasClaims reports whether a tenant's run has a hold or a wait.

@@ -63,6 +63,8 @@ func (w *Writer) grantNext(name lockKey) {
 		w.end(next.Key, next.Claim, stored.Ending_ENDING_RUN_ENDED)
 	} else if r := w.checkLocks(next.Caller, locks...); r != nil {
 		w.end(next.Key, next.Claim, endingFor(r))
+	} else if !waitsForPool(next.Claim) && w.checkPolicies(next.Claim) != nil {
+		w.end(next.Key, next.Claim, stored.Ending_ENDING_POLICY)
 	} else {
 		w.grant(next, locks)
 	}

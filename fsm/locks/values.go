@@ -36,7 +36,8 @@ func (v *View) FindWriter(caller *stored.Caller, op *stored.SetValue) (KeyedClai
 	if hold.Claim == nil || hold.Caller.Tenant != caller.Tenant || !v.madeBy(caller, hold.Claim) {
 		return KeyedClaim{}, refusal.New(pb.Code_CODE_LOCK_LOST, "the caller does not hold %s with token %d", name, op.Token)
 	}
-	if _, r := v.CheckRenew(caller, op.Lock, hold.Run, op.Token); r != nil {
+	_, r := v.CheckRenew(caller, op.Lock, hold.Run, op.Token)
+	if r = refusal.First(r, v.CheckLimit(op.Lock, op.Token, v.tx.Now)); r != nil {
 		return KeyedClaim{}, r
 	}
 	if !alone(hold.Claim) {

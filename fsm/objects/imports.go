@@ -53,6 +53,32 @@ func (i Imports) Has(name string, spend func(rows int)) bool {
 	})
 }
 
+// Concern reports whether a row of the list of locks is about one of the imports. name is the lock that the list is
+// narrowed to, if any. For a pattern it may miss an import, but is never wrong to say true.
+func (i Imports) Concern(row *stored.LockName, name string, spend func(rows int)) bool {
+	switch {
+	case len(i.tenants) == 0, row.Kind == stored.LockKind_LOCK_KIND_POOL:
+		return false
+	case row.Kind != stored.LockKind_LOCK_KIND_PATTERN:
+		return i.Has(row.Name, spend)
+	case name != "":
+		return i.Has(name, spend)
+	}
+	// A glob's own text is a name that it matches.
+	rows := 0
+	count := func(more int) { rows += more }
+	defer func() { spend(rows) }()
+	found := i.Has(row.Name, count)
+	for _, export := range i.locks.globs {
+		if found || rows > limits.ReadStep/8 {
+			break
+		}
+		count(1 + len(row.Name)*len(export.text)/glob.StepsPerRow)
+		found = glob.Match(row.Name, export.text) && i.Has(export.text, count)
+	}
+	return found
+}
+
 // indexNames has the index of exported names follow the change of a Team.
 func (w *Writer) indexNames(c access.Change) {
 	for _, key := range nameKeys(c.Before) {

@@ -145,6 +145,7 @@ const (
 	Ending_ENDING_EXPIRED       Ending = 13
 	Ending_ENDING_EXTENDED      Ending = 14
 	Ending_ENDING_MAX_HOLD      Ending = 15
+	Ending_ENDING_POLICY        Ending = 16
 )
 
 // Enum value maps for Ending.
@@ -166,6 +167,7 @@ var (
 		13: "ENDING_EXPIRED",
 		14: "ENDING_EXTENDED",
 		15: "ENDING_MAX_HOLD",
+		16: "ENDING_POLICY",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -184,6 +186,7 @@ var (
 		"ENDING_EXPIRED":       13,
 		"ENDING_EXTENDED":      14,
 		"ENDING_MAX_HOLD":      15,
+		"ENDING_POLICY":        16,
 	}
 )
 
@@ -2627,7 +2630,7 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x17CLAIM_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10CLAIM_STATE_HELD\x10\x01\x12\x17\n" +
 	"\x13CLAIM_STATE_WAITING\x10\x02\x12\x19\n" +
-	"\x15CLAIM_STATE_RELEASING\x10\x03*\xdb\x02\n" +
+	"\x15CLAIM_STATE_RELEASING\x10\x03*\xee\x02\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -2645,7 +2648,8 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x0fENDING_DEADLOCK\x10\f\x12\x12\n" +
 	"\x0eENDING_EXPIRED\x10\r\x12\x13\n" +
 	"\x0fENDING_EXTENDED\x10\x0e\x12\x13\n" +
-	"\x0fENDING_MAX_HOLD\x10\x0f*a\n" +
+	"\x0fENDING_MAX_HOLD\x10\x0f\x12\x11\n" +
+	"\rENDING_POLICY\x10\x10*a\n" +
 	"\x06Change\x12\x16\n" +
 	"\x12CHANGE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCHANGE_CREATED\x10\x01\x12\x15\n" +

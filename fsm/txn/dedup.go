@@ -67,7 +67,7 @@ func (e Ending) Refusal(name string) *pb.Refusal {
 		code = pb.Code_CODE_RUN_ENDED
 	case Ending(stored.Ending_ENDING_REVOKED):
 		code = pb.Code_CODE_CROSS_TENANT
-	case Ending(stored.Ending_ENDING_TOO_FEW):
+	case Ending(stored.Ending_ENDING_TOO_FEW), Ending(stored.Ending_ENDING_POLICY):
 		code = pb.Code_CODE_INVALID_ARGUMENT
 	case Ending(stored.Ending_ENDING_DEADLOCK):
 		code = pb.Code_CODE_DEADLOCK

@@ -31,6 +31,8 @@ type acquireFlags struct {
 	priority                             signedNumber
 	timeout, ttl, maxHold                duration
 	freeOnExpiry, shared, outside, exact bool
+	// ownRun keeps it out of the run of an enclosing hold.
+	ownRun bool
 }
 
 // registerWait adds the flags that say what to wait for, and how.
@@ -48,6 +50,7 @@ func (f *acquireFlags) registerWait(cmd *cobra.Command) {
 	flags.Var(&f.timeout, "timeout", "how long to wait for the lock; 0 tries once (default: no end)")
 	flags.Var(&f.priority, "priority", "pass the waiters of a lower priority; may be below 0")
 	flags.StringVar(&f.note, "note", "", "a line of `text` for lists and the history")
+	flags.BoolVar(&f.outside, "outside", false, "ignore the holds of an enclosing \"locks run\"")
 	refuseEmpty(cmd, "owner", "pool", "selector")
 	scope(cmd, "lock", "pool", "quantity", "selector")
 	withExact(cmd, &f.exact)
@@ -64,7 +67,6 @@ func (f *acquireFlags) register(cmd *cobra.Command, runUsage string) {
 		"free the lock if the lease lapses, instead of leaving it releasing")
 	flags.BoolVar(&f.shared, "shared", false, "hold the lock together with other shared holders")
 	flags.Var(&f.limit, "limit", "hold the lock as one of at most this many holders, from 1 to 1000")
-	flags.BoolVar(&f.outside, "outside", false, "ignore the holds of an enclosing \"locks run\"")
 	flags.StringVar(&f.job, "job", "", "the `path` of the calling job; the cell must be its home slot")
 	flags.Var(&f.generation, "generation", "the newest generation of its Placement that the cell has seen")
 	refuseEmpty(cmd, "run")
@@ -157,7 +159,7 @@ func (a *app) givenLocks(args []string, f *acquireFlags) (given []lockName, err 
 // skipGivenUp leaves out the enclosing holds that were released early, and keeps the run that they would pass on.
 func (a *app) skipGivenUp(c *claim) {
 	for _, hold := range slices.Backward(c.within) {
-		if hold.Tenant == a.tenant {
+		if hold.Tenant == a.tenant && !c.ownRun {
 			c.run = cmp.Or(c.run, hold.Run)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) reserveCommand() *cobra.Command {
-	flags := acquireFlags{outside: true} // a reservation is a person's, and outlasts any enclosing hold
+	flags := acquireFlags{ownRun: true} // a reservation is a person's, and outlasts any enclosing hold
 	var length duration
 	cmd := &cobra.Command{
 		Use:   "reserve ([OWNER/]NAME[,...] | --pool NAME) --for DURATION",

@@ -53,8 +53,8 @@ func checkLengths(req *pb.AcquireRequest) *pb.Refusal {
 	case reserve == 0:
 	case req.Caller.Cell != "":
 		return refusal.Invalid("a reservation is a person's, and a cell can make none")
-	case req.Shared || req.Limit != 0, req.FreeOnExpiry, maxHold != 0, len(req.Within) > 0, req.Terms.Attended:
-		return refusal.Invalid("a reservation is exclusive, ends by itself, and runs inside no hold; leave out those options")
+	case req.Shared || req.Limit != 0, req.FreeOnExpiry, maxHold != 0, req.Terms.Attended:
+		return refusal.Invalid("a reservation is exclusive, and ends by itself; leave out those options")
 	}
 	return nil
 }

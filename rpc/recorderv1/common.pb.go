@@ -250,6 +250,8 @@ const (
 	Ending_ENDING_EXTENDED Ending = 14
 	// Only in the refusal of a renew: the hold is at the limit of its length.
 	Ending_ENDING_MAX_HOLD Ending = 15
+	// The waiter breaks a policy that was applied while it waited.
+	Ending_ENDING_POLICY Ending = 16
 )
 
 // Enum value maps for Ending.
@@ -271,6 +273,7 @@ var (
 		13: "ENDING_EXPIRED",
 		14: "ENDING_EXTENDED",
 		15: "ENDING_MAX_HOLD",
+		16: "ENDING_POLICY",
 	}
 	Ending_value = map[string]int32{
 		"ENDING_UNSPECIFIED":   0,
@@ -289,6 +292,7 @@ var (
 		"ENDING_EXPIRED":       13,
 		"ENDING_EXTENDED":      14,
 		"ENDING_MAX_HOLD":      15,
+		"ENDING_POLICY":        16,
 	}
 )
 
@@ -739,7 +743,7 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\rCODE_TOO_SLOW\x10\x14\x12\x11\n" +
 	"\rCODE_CONFLICT\x10\x15\x12\x17\n" +
 	"\x13CODE_NOT_CONFIGURED\x10\x16\x12\x18\n" +
-	"\x14CODE_UPGRADE_PENDING\x10\x17*\xdb\x02\n" +
+	"\x14CODE_UPGRADE_PENDING\x10\x17*\xee\x02\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x12ENDING_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fENDING_RELEASED\x10\x01\x12\x14\n" +
@@ -757,7 +761,8 @@ const file_varroa_recorder_v1_common_proto_rawDesc = "" +
 	"\x0fENDING_DEADLOCK\x10\f\x12\x12\n" +
 	"\x0eENDING_EXPIRED\x10\r\x12\x13\n" +
 	"\x0fENDING_EXTENDED\x10\x0e\x12\x13\n" +
-	"\x0fENDING_MAX_HOLD\x10\x0fB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x0fENDING_MAX_HOLD\x10\x0f\x12\x11\n" +
+	"\rENDING_POLICY\x10\x10B1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_common_proto_rawDescOnce sync.Once

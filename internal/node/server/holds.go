@@ -182,6 +182,6 @@ func (s *Server) ValidateToken(ctx context.Context, req *pb.ValidateTokenRequest
 	}
 	return &pb.ValidateTokenResponse{}, s.read(ctx, req.Caller, func(v fsm.View) *pb.Refusal {
 		return refusal.First(v.Locks.CheckToken(storedCaller(req.Caller), lock, req.Token),
-			s.checkCurrent(pb.Code_CODE_LOCK_LOST))
+			v.Locks.CheckLimit(lock, req.Token, s.cfg.Clock.Now().UnixMicro()), s.checkCurrent(pb.Code_CODE_LOCK_LOST))
 	})
 }

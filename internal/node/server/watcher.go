@@ -87,8 +87,7 @@ func (w *watcher) eventOf(record *journal.Record) *pb.LockEvent {
 }
 
 func (w *watcher) isImported(record *journal.Record) bool {
-	name := locks.ImportedAs(&stored.LockName{Name: record.Name, Kind: stored.LockKind(record.LockKind)}, w.filter.Owner, w.filter.Name)
-	if name == "" {
+	if w.filter.Owner == "" && w.filter.Name == "" {
 		return false
 	}
 	imports, known := w.imports[record.Owner]
@@ -96,7 +95,8 @@ func (w *watcher) isImported(record *journal.Record) bool {
 		w.machine.Exclusive(func(v fsm.View) { imports = v.Locks.Imports(w.sight, record.Owner) })
 		w.imports[record.Owner] = imports
 	}
-	return imports.Has(name, func(int) {}) // outside the state's lock, so no one waits for it
+	row := &stored.LockName{Name: record.Name, Kind: stored.LockKind(record.LockKind)}
+	return imports.Concern(row, w.filter.Name, func(int) {}) // outside the state's lock, so no one waits for it
 }
 
 // written returns the value that the record at w.after wrote.

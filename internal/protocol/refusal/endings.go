@@ -35,6 +35,8 @@ func Ended(ending pb.Ending) string {
 		return "it extended a reservation, which has ended since"
 	case pb.Ending_ENDING_MAX_HOLD:
 		return "it has reached the limit of its length (maxHold)"
+	case pb.Ending_ENDING_POLICY:
+		return "its owner's policies have changed, and no longer allow it; ask again to see the rule"
 	default:
 		return "it has ended"
 	}

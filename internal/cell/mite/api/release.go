@@ -21,7 +21,7 @@ type releaseRequest struct {
 }
 
 type released struct {
-	Ending string `json:"ending" enum:"released,withdrawn,lapsed,forced,run_ended,instance_gone,revoked,displaced,dropped,too_few,deadlock"`
+	Ending string `json:"ending" enum:"released,withdrawn,lapsed,forced,run_ended,instance_gone,revoked,displaced,dropped,too_few,deadlock,policy"`
 	Reason string `json:"reason" jsonschema:"What a wait was waiting for, or else the ending in words."`
 }
 

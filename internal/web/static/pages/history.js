@@ -17,7 +17,7 @@ export const historyCard = (history, query) => (history?.holds?.length > 0 || hi
     "Holds that ended up to ", at(history.completeSince), " may be missing: newer ones have pushed them out of the history."),
 ]);
 
-const waitEndings = { withdrawn: "Gave up", too_few: "Too few members" };
+const waitEndings = { withdrawn: "Gave up", too_few: "Too few members", policy: "Barred by a new policy" };
 const reservationEndings = { released: "Unreserved" };
 
 function ending(r) {
