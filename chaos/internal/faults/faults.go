@@ -37,6 +37,9 @@ type Fault struct {
 	inject func(*scene, context.Context) (Outcome, error)
 }
 
+// OfClocks reports whether the fault makes wall clocks wrong.
+func (f Fault) OfClocks() bool { return f.class == ofClocks }
+
 // Outcome is what came of one injection.
 type Outcome struct {
 	// Effective is false if the fault left no sign of having struck.

@@ -39,6 +39,8 @@ const (
 	Revoked      Ending = "REVOKED"
 	Dropped      Ending = "DROPPED"
 	Displaced    Ending = "DISPLACED"
+	Assigned     Ending = "ASSIGNED"
+	TooFew       Ending = "TOO_FEW"
 )
 
 // Event is one entry of the recorder's journal.
@@ -52,6 +54,7 @@ type Event struct {
 	Claim    ID     `json:",omitzero"`
 	Token    uint64 `json:",omitzero"`
 	Ending   Ending `json:",omitzero"`
+	PoolEvent
 	// Seen is when the event arrived.
 	Seen Time
 }
@@ -63,6 +66,10 @@ func (e Event) Same(other Event) bool {
 }
 
 func (e Event) String() string {
+	if e.Pool != 0 {
+		return fmt.Sprintf("revision %d (%s%s of #%d, token %d, pool %d, members %v)",
+			e.Revision, e.Change, " "+e.Ending, e.Claim, e.Token, e.Pool, e.Members)
+	}
 	return fmt.Sprintf("revision %d (%s%s of #%d, token %d, group %d, lock %d)",
 		e.Revision, e.Change, " "+e.Ending, e.Claim, e.Token, e.Group, e.Lock)
 }

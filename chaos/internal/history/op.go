@@ -108,6 +108,13 @@ const (
 	Observe  Kind = "observe"  // Election, Whole; Seen. It counts as returned with its first answer
 
 	IgnoreOffer Kind = "ignore-offer" // Token, Steady: a wait whose caller goes silent when the lock is offered
+
+	TakeMembers    Kind = "take-members" // the PoolCall, Priority, FreeOnExpiry; then Token and the Tenure
+	EditPool       Kind = "edit-pool"    // Pool, Definition, After; Revision
+	ReleaseMembers Kind = "release-members"
+	Unreserve      Kind = "unreserve"
+	FreezePattern  Kind = "freeze-pattern"
+	ThawPattern    Kind = "thaw-pattern"
 )
 
 // Window is how many numbered names a Slide exports.
@@ -157,6 +164,7 @@ type Op struct {
 	Deletes  bool `json:",omitzero"` // the value is empty
 	Whole    bool `json:",omitzero"` // the observer stays until the election is over
 	Request
+	PoolCall
 
 	Outcome  Outcome
 	Error    string  `json:",omitzero"`
@@ -205,6 +213,10 @@ func (op *Op) String() string {
 	switch {
 	case op.Kind == Acquire:
 		text += fmt.Sprintf(" %v of locks %03b", op.Mode, op.Locks)
+	case op.Named != 0:
+		text += fmt.Sprint(" ", op.Named)
+	case op.Quantity != 0:
+		text += fmt.Sprintf(" %d of %q", op.Quantity, op.Selector)
 	case op.Claim != 0:
 		text += fmt.Sprintf(" of #%d", op.Claim)
 	case op.Kind == Slide, op.Kind == Probe:
@@ -213,6 +225,8 @@ func (op *Op) String() string {
 	place := fmt.Sprint("group ", op.Group)
 	if op.Election != 0 {
 		place = fmt.Sprint("election ", op.Election)
+	} else if op.Pool != 0 {
+		place = fmt.Sprint("pool ", op.Pool)
 	}
 	outcome := string(op.Outcome)
 	if op.Outcome == Unknown {

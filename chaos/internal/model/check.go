@@ -35,6 +35,11 @@ const (
 	Leader       = "leader"
 	Observers    = "observers"
 	Offers       = "offers"
+	Members      = "members"
+	PoolOrder    = "pool-order"
+	Reservations = "reservations"
+	Patterns     = "patterns"
+	MaxHold      = "max-hold"
 )
 
 // maxReported bounds the violations of one check. The first few say all there is to say.
@@ -61,14 +66,15 @@ type Verdict struct {
 	Pictures   []Picture
 	Splits     Splits
 	Values     Values
+	Pools      Pools
 }
 
 type checker struct {
 	*history.History
-	verdict           Verdict
-	reported          map[string]int
-	examined          []bool
-	groups, elections map[int][]*history.Op
+	verdict                  Verdict
+	reported                 map[string]int
+	examined                 []bool
+	groups, elections, pools map[int][]*history.Op
 	// byRun has the operations that name a run, and byClaim those that name a claim.
 	byRun   map[int][]*history.Op
 	byClaim map[history.ID][]*history.Op
@@ -85,6 +91,7 @@ func Check(h *history.History, patience time.Duration) Verdict {
 	c.checkAnswers()
 	c.checkTerms()
 	c.checkStaleWrites()
+	c.checkPoolClients()
 	c.checkLinearizable(patience)
 	c.checkJournal()
 	c.checkEnd()
@@ -106,6 +113,7 @@ func newChecker(h *history.History) *checker {
 		examined:   make([]bool, len(h.Ops)+1),
 		groups:     map[int][]*history.Op{},
 		elections:  map[int][]*history.Op{},
+		pools:      map[int][]*history.Op{},
 		successors: map[history.ID]*history.Op{},
 		byRun:      map[int][]*history.Op{},
 		byClaim:    map[history.ID][]*history.Op{},
@@ -116,6 +124,9 @@ func newChecker(h *history.History) *checker {
 		}
 		if op.Election != 0 {
 			c.elections[op.Election] = append(c.elections[op.Election], op)
+		}
+		if op.Pool != 0 {
+			c.pools[op.Pool] = append(c.pools[op.Pool], op)
 		}
 		if op.Run != 0 {
 			c.byRun[op.Run] = append(c.byRun[op.Run], op)

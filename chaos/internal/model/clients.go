@@ -175,6 +175,9 @@ func (c *checker) possible(op *history.Op) bool {
 		c.examined[op.ID] = true
 		return firstCall(c.byRun[run], kinds...) <= op.Return
 	}
+	if is(history.TakeMembers) { // checkTooFew looks further
+		return slices.Contains([]history.Outcome{history.OK, history.Invalid, history.LockLost}, op.Outcome)
+	}
 	switch op.Outcome {
 	case history.OK:
 		if op.Kind != history.Acquire {

@@ -36,6 +36,7 @@ func (c *checker) checkJournal() {
 	c.checkWrites(transitions)
 	c.checkElections(c.Watches[0].Events)
 	c.checkOffers(c.Watches[0].Events)
+	c.replayPools(c.Watches[0].Events)
 	groups := map[int][]*transition{}
 	for _, t := range transitions {
 		groups[t.Group] = append(groups[t.Group], t)

@@ -175,7 +175,7 @@ func all() []Mutant {
 		Name: "ended-run-granted",
 		edits: []overlay.Edit{{
 			File: "fsm/locks/settle.go",
-			Old:  "w.outlivesRun(first.Claim)",
+			Old:  "w.outlivesRun(next.Claim)",
 			New:  "false",
 		}},
 		faults: faults.CrashChore,
@@ -273,6 +273,63 @@ func all() []Mutant {
 		}},
 		faults: "clock-back",
 		checks: []string{model.Offers},
+	}, {
+		// A pool takes its first member for free if someone waits for it by name.
+		Name: "member-given-twice",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/poolqueue.go",
+			Old:  "q.held.Put(member, len(lock.Holders) > 0)",
+			New:  "q.held.Put(member, len(lock.Holders) > 0 && (member > 0 || lock.Waiters == 0))",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Members},
+	}, {
+		// A pool keeps to its former definition, until a freeze by pattern has it look again.
+		Name: "pool-edit-missed",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/pools.go",
+			Old:  "	w.outdatePools(owner)\n",
+			New:  "",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Members},
+	}, {
+		Name: "large-request-passed",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/pools.go",
+			Old:  "		left.Remove(&c.usable)\n",
+			New:  "",
+		}},
+		faults: "clock-back",
+		checks: []string{model.PoolOrder},
+	}, {
+		Name: "reserved-member-given",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/poolqueue.go",
+			Old:  "&q.patternFrozen, &q.reserved}",
+			New:  "&q.patternFrozen}",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Reservations},
+	}, {
+		Name: "pool-ignores-pattern",
+		edits: []overlay.Edit{{
+			File: "fsm/locks/poolqueue.go",
+			Old:  "q.patternFrozen.Put(i, true)",
+			New:  "",
+		}},
+		faults: "clock-back",
+		checks: []string{model.Patterns},
+	}, {
+		// Its fault must leave the clocks true.
+		Name: "renewed-past-max-hold",
+		edits: []overlay.Edit{{
+			File: "internal/node/server/holds.go",
+			Old:  "if left < length {",
+			New:  "if left <= 0 {",
+		}},
+		faults: "kill-gateway-one",
+		checks: []string{model.MaxHold},
 	}}
 }
 

@@ -91,7 +91,8 @@ type run struct {
 	// halt ends the faults.
 	halt context.CancelFunc
 	// risen is set once the cluster has been seen in the newest format.
-	risen atomic.Bool
+	risen       atomic.Bool
+	clockFaults clockFaults
 
 	mu      sync.Mutex
 	summary Summary
@@ -178,7 +179,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	defer stopWork()
 	work, err := workload.Start(working, workload.Config{
 		Seed: r.Seed, Endpoints: r.cluster.Endpoints(), Clients: r.Clients, Dir: r.Dir, Logger: r.logger,
-		Guarded: r.risen.Load, Chores: r.Budget != 0,
+		Guarded: r.risen.Load, Chores: r.Budget != 0, ClockJumped: r.clockFaults.since,
 		Dial: func(client int) network.DialFunc { return links.Dial(network.ClientHost(client)) },
 		TLS:  credentials.TLS, OnDenied: func(err error) { r.violate(CheckCredentials, "a client was shut out: "+err.Error()) },
 	})
@@ -220,6 +221,9 @@ func (r *run) inject(ctx context.Context, calm time.Duration, in faults.Injectio
 	}
 	at := time.Since(r.began)
 	r.logger.Info("a fault begins", "fault", in.Name)
+	if in.OfClocks() {
+		defer r.clockFaults.begin()()
+	}
 	outcome, err := in.Inject(ctx, r.cluster, r.violate)
 	if err != nil {
 		return fmt.Errorf("inject %s: %w", in.Name, err)
@@ -273,7 +277,7 @@ func (r *run) finish(ctx context.Context, work *workload.Workload, builds *trigg
 	}
 	r.summary.Operations, r.summary.LongestOutageSeconds = report.Operations, report.LongestOutage.Seconds()
 	r.summary.Operator.Add(report.Acts)
-	r.summary.Splits, r.summary.Values = report.Splits, report.Values
+	r.summary.Splits, r.summary.Values, r.summary.Pools = report.Splits, report.Values, report.Pools
 	for _, v := range report.Violations {
 		r.violate(v.Check, v.Detail)
 	}
@@ -300,6 +304,7 @@ func (r *run) finish(ctx context.Context, work *workload.Workload, builds *trigg
 	r.checkOperator()
 	r.checkSplits()
 	r.checkValues()
+	r.checkPools()
 	return ctx.Err()
 }
 

@@ -41,6 +41,7 @@ type Summary struct {
 	Triggers    ledger.Counts  `json:"triggers"`
 	Splits      model.Splits   `json:"splits"`
 	Values      model.Values   `json:"values"`
+	Pools       model.Pools    `json:"pools"`
 	// Operator counts the acts of the careless operator.
 	Operator history.Acts `json:"operator"`
 	// Upgrade is nil unless the run began on the release.
@@ -97,6 +98,11 @@ func (s *Summary) String() string {
 	row("values", "%d written, %d read; %d stale writes refused", v.Writes, v.Reads, v.StaleWrites)
 	row("elections", "%d terms, %d dead leaders replaced; %d changes observed", v.Terms, v.Replaced, v.Observed)
 	row("offers", "%d ignored, and freed", v.Offers)
+	p := s.Pools
+	row("pools", "%d grants, %d of several members after a wait, and %d by name; %d edits, which removed a member of %d holds",
+		p.Grants, p.Several, p.ByName, p.Edits, p.Removed)
+	row("reservations", "%d, of which a guest outlasted %d", p.Reservations, p.Outlasted)
+	row("limits", "%d freezes by pattern held up a waiter; %d holders were stopped under a maxHold", p.Thawed, p.Limited)
 	if o := s.Splits; s.Budget != 0 {
 		row("chores", "a budget of %d; other commands overtook %d hand-overs, %d endings and %d revocations",
 			s.Budget, o.HandOvers, o.Endings, o.Revocations)

@@ -37,6 +37,7 @@ type Report struct {
 	Acts       history.Acts
 	Splits     model.Splits
 	Values     model.Values
+	Pools      model.Pools
 	Violations []model.Violation
 }
 
@@ -68,6 +69,7 @@ func (w *Workload) Finish(ctx context.Context) (Report, error) {
 		Acts:          carelessActs(h.Ops),
 		Splits:        verdict.Splits,
 		Values:        verdict.Values,
+		Pools:         verdict.Pools,
 		Violations:    append(verdict.Violations, troubles...),
 	}
 	w.cfg.Logger.Info("checked the history", "calls", len(h.Ops), "examined", verdict.Examined,
@@ -114,7 +116,8 @@ func (w *Workload) awaitEmpty(ctx context.Context, h *history.History) error {
 		h.Revision, h.Leftovers = revision, nil
 		for _, entry := range entries {
 			group, _ := w.names.place(entry.Lock.Name)
-			if ours := group != 0 || w.names.number("election", entry.Lock.Name) != 0; ours && h.Drained {
+			election, pool := w.names.number("election", entry.Lock.Name), w.names.number("pool", entry.Lock.Owner)
+			if ours := group != 0 || election != 0 || pool != 0; ours && h.Drained {
 				h.Leftovers = append(h.Leftovers, rowOf(entry))
 			}
 		}

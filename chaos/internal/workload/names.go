@@ -96,12 +96,13 @@ func rowOf(entry *pb.LockEntry) history.Row {
 
 func (n names) event(e *pb.LockEvent, seen history.Time) history.Event {
 	event := history.Event{
-		Revision: e.Revision,
-		Change:   history.Change(strings.TrimPrefix(e.Kind.String(), "EVENT_KIND_")),
-		Claim:    claimOf(e.Entry),
-		Election: n.number("election", e.Entry.GetLock().GetName()),
-		Token:    e.Entry.GetToken(),
-		Seen:     seen,
+		Revision:  e.Revision,
+		Change:    history.Change(strings.TrimPrefix(e.Kind.String(), "EVENT_KIND_")),
+		Claim:     claimOf(e.Entry),
+		Election:  n.number("election", e.Entry.GetLock().GetName()),
+		Token:     e.Entry.GetToken(),
+		Seen:      seen,
+		PoolEvent: n.poolEvent(e),
 	}
 	event.Group, event.Lock = n.place(e.Entry.GetLock().GetName())
 	if e.Kind == pb.EventKind_EVENT_KIND_ENDED {

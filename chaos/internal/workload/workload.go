@@ -50,6 +50,8 @@ type Config struct {
 	// Guarded, if set, reports whether the format has risen. Until then a leader may be of the release, which lets the
 	// careless operator free a live holder's lock.
 	Guarded func() bool
+	// ClockJumped, if set, reports whether some node's wall clock may have been wrong since a time.
+	ClockJumped func(since time.Time) bool
 	// Chores says that the nodes' budget is small enough to cut the workload's commands short.
 	Chores bool
 	// Dir receives the evidence of a violation.
@@ -63,10 +65,10 @@ type Workload struct {
 	names   names
 	log     *history.Log
 	limiter *rate.Limiter
-	// clients[i] acts as tenant i%tenants. So does operators[i], which holds no lock. admin has no tenant.
-	clients, operators []*client.Client
-	admin              *client.Client
-	opened             []*client.Client
+	// clients[i] acts as tenant i%tenants. So does operators[i], and so does cells[i], as the cell. admin has no tenant.
+	clients, operators, cells []*client.Client
+	admin                     *client.Client
+	opened                    []*client.Client
 	// Without TLS these are nil.
 	adminTLS, cellTLS *tls.Config
 
@@ -115,6 +117,7 @@ func Start(ctx context.Context, cfg Config) (*Workload, error) {
 		w.background.Go(func() { w.probeNode(ctx, i) })
 	}
 	w.startElections(ctx)
+	w.startPools(ctx)
 	for l := range lanes {
 		shared := &lane{}
 		for i := range actorsPerLane {
@@ -144,6 +147,9 @@ func (w *Workload) setUp(ctx context.Context) (revision uint64, err error) {
 	}
 	for t := range tenants {
 		w.operators = append(w.operators, open(w.config(t, w.names.tenant(t), w.cfg.Endpoints)))
+		cell := w.config(t, w.names.tenant(t), w.cfg.Endpoints)
+		cell.Cell, cell.Instance, cell.TLS = w.names.cell(), "lasting", w.cellTLS
+		w.cells = append(w.cells, open(cell))
 	}
 	w.admin = open(w.config(0, "", w.cfg.Endpoints))
 	w.watchers = []*watcher{{client: w.admin}, {client: open(w.config(1, "", w.cfg.Endpoints[len(w.cfg.Endpoints)-1:]))}}
@@ -157,6 +163,9 @@ func (w *Workload) setUp(ctx context.Context) (revision uint64, err error) {
 	for t := range tenants {
 		placement.Tenants = append(placement.Tenants, &pb.TenantSlot{Name: w.names.tenant(t)})
 		objects = append(objects, w.names.team(w.names.tenant(t), "*"))
+	}
+	for pool := 1; pool <= pools; pool++ {
+		objects = append(objects, w.names.team(w.names.pool(pool), "*"))
 	}
 	if _, err := w.admin.Apply(ctx, objects...); err != nil {
 		return 0, err
