@@ -91,7 +91,8 @@ type callFunc = func(context.Context, *history.Op) error
 // do makes a call once the pace allows. The timeout counts from then.
 func (a *actor) do(ctx context.Context, timeout time.Duration, op history.Op, call callFunc) *history.Op {
 	// A release goes at once, so that hand-overs race with what the holder last saw.
-	if delay := a.limiter.Reserve().Delay(); delay > 0 && op.Kind != history.Release {
+	release := op.Kind == history.Release || op.Kind == history.ReleaseMembers
+	if delay := a.limiter.Reserve().Delay(); delay > 0 && !release {
 		pace.Sleep(a.ctx, delay)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

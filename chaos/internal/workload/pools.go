@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	pools = 3
+	pools = 4
+	// slowPools is how many of them also have reservations and long holds, which keep their queues from moving fast.
+	slowPools = 2
 	// takers is how many callers of each pool ask for any members, one turn after another.
-	takers = 5
+	takers = 4
 )
 
 // poolUser is an actor on one pool. All but the person who reserves are cells, since with TLS every other client is
@@ -45,8 +47,10 @@ func (w *Workload) startPools(ctx context.Context) {
 			}
 			laggard, person, freezer := newUser(), newUser(), newUser()
 			person.client, person.guest = w.operators[pool%tenants], true
-			w.actors.Go(func() { laggard.repeat(laggard.overstay) })
-			w.actors.Go(func() { person.repeat(person.reserve) })
+			if pool <= slowPools {
+				w.actors.Go(func() { laggard.repeat(laggard.overstay) })
+				w.actors.Go(func() { person.repeat(person.reserve) })
+			}
 			w.background.Go(func() { freezer.freezePattern(ctx) })
 			editor.repeat(editor.change)
 		})
@@ -160,9 +164,9 @@ func (u *poolUser) overstay() {
 	u.rest(500*time.Millisecond, 2*time.Second)
 }
 
-// reserve keeps a member for a second, and takes it as a guest. The reservation ends while that hold goes on.
+// reserve keeps a member for a moment, and takes it as a guest. The reservation ends while that hold goes on.
 func (u *poolUser) reserve() {
-	const length = time.Second
+	const length = history.PolicyMaxHold
 	plan := history.Op{Kind: history.TakeMembers, PoolCall: history.PoolCall{Pool: u.pool, Reserves: true, Quantity: 1}}
 	if u.chance(50) {
 		plan.Named, plan.Quantity = u.anyMember(), 0
@@ -184,8 +188,10 @@ func (u *poolUser) reserve() {
 		})
 	}
 	guest := history.Op{Kind: history.TakeMembers, PoolCall: history.PoolCall{Pool: u.pool, Guest: true, Named: op.Got}}
+	if u.chance(40) {
+		u.use(u.plan(), 200*time.Millisecond, time.Second, func(*tenure) {})
+	}
 	u.rest(0, 200*time.Millisecond)
-	u.use(u.plan(), 100*time.Millisecond, time.Second, func(*tenure) {})
 	u.use(guest, length, time.Second, func(t *tenure) {
 		if u.chance(30) {
 			u.work(t, length)
@@ -195,7 +201,7 @@ func (u *poolUser) reserve() {
 		u.work(t, 100*time.Millisecond)
 	})
 	unreserve()
-	u.rest(300*time.Millisecond, 1500*time.Millisecond)
+	u.rest(200*time.Millisecond, time.Second)
 }
 
 // freezePattern goes on thawing after the actors have stopped, in case a copy of a freeze arrives late.
