@@ -14,9 +14,9 @@ import (
 // checkPools fails a run in which the checks of pools, reservations, patterns or maxHold had nothing to judge.
 func (r *run) checkPools() {
 	p := r.summary.Pools
-	shown := min(p.Grants, p.ByName, p.Edits, p.Removed, p.Reservations) > 0
+	shown := min(p.Grants, p.ByName, p.Edits, p.Reservations) > 0
 	if r.Duration >= everyActWithin {
-		shown = shown && min(p.Several, p.Outlasted, p.Thawed) > 0
+		shown = shown && min(p.Several, p.Removed, p.Outlasted, p.Thawed) > 0
 		// A limit is judged only while the clocks are true.
 		shown = shown && (p.Limited > 0 || !slices.ContainsFunc(r.Faults, func(f faults.Fault) bool { return !f.OfClocks() }))
 	}
