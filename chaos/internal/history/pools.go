@@ -12,8 +12,9 @@ const (
 	PoolSize = 8
 	// PatternMembers are the locks that a pool's freeze by pattern matches.
 	PatternMembers Members = 0b01010101
-	// CappedMember has a policy with a maxHold of PolicyMaxHold.
-	CappedMember  = PoolSize - 1
+	// CappedMember is the one that has a policy.
+	CappedMember = PoolSize - 1
+	// PolicyMaxHold is that policy's maxHold.
 	PolicyMaxHold = 1500 * time.Millisecond
 )
 
