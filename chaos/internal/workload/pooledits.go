@@ -37,7 +37,9 @@ func (e *poolEditor) create() bool {
 func (e *poolEditor) change() {
 	e.rest(50*time.Millisecond, 300*time.Millisecond)
 	d := &e.definition
-	switch member := e.anyMember(); {
+	switch member, busy := e.anyMember(), history.Members(e.busy.Swap(0)); {
+	case busy != 0 && d.Members.Len() > fewestMembers:
+		d.Members &^= busy
 	case e.chance(40):
 		d.Red, d.GPU = d.Red^member, d.GPU^e.anyMember()
 	case d.Members.Len() > fewestMembers && e.chance(45):

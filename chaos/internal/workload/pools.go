@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
@@ -24,17 +25,19 @@ type poolUser struct {
 	*actor
 	pool  int
 	guest bool
+	// busy has the member that a long hold has just got, for the editor to remove.
+	busy *atomic.Uint32
 }
 
 func (w *Workload) startPools(ctx context.Context) {
 	for pool := 1; pool <= pools; pool++ {
-		seat := 0
+		seat, busy := 0, &atomic.Uint32{}
 		newUser := func() *poolUser {
 			seat++
 			stream := uint64(pool<<32 + seat)
 			a := &actor{Workload: w, seat: seat, rand: rand.New(rand.NewPCG(w.cfg.Seed, stream))}
 			a.client = w.cells[(pool+seat)%len(w.cells)]
-			return &poolUser{actor: a, pool: pool}
+			return &poolUser{actor: a, pool: pool, busy: busy}
 		}
 		w.actors.Go(func() {
 			editor := &poolEditor{poolUser: newUser()}
@@ -158,6 +161,7 @@ func (u *poolUser) overstay() {
 		plan.Quantity, plan.MaxHold = 1, u.between(time.Second, history.PolicyMaxHold).Truncate(time.Millisecond)
 	}
 	u.use(plan, forever, time.Second, func(t *tenure) {
+		u.busy.Store(uint32(t.op.Got))
 		u.work(t, 2*history.PolicyMaxHold)
 		t.op.Overstayed = u.ctx.Err() == nil
 	})
