@@ -297,7 +297,7 @@ func parseSeconds(field string, seconds *float64, absent, longest time.Duration)
 	}
 	// Compared as numbers, since a Duration could overflow.
 	if least, most := limits.MinLease.Seconds(), longest.Seconds(); *seconds < least || *seconds > most {
-		return 0, invalid("%s is %g; it must be from %.0f to %.0f", field, *seconds, least, most)
+		return 0, invalid("%s is %.10g; it must be from %.0f to %.0f", field, *seconds, least, most)
 	}
 	return uint64(math.Round(*seconds * 1000)), nil
 }
