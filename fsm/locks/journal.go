@@ -1,11 +1,30 @@
 package locks
 
 import (
+	"slices"
+
 	"github.com/varroa-fleet/recorder/fsm/access"
 	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/internal/protocol/format"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
+
+// termsEncoder spares an event the allocations for terms that are those of the event before, as most are.
+type termsEncoder struct {
+	buffer []byte
+	last   string
+}
+
+func (e *termsEncoder) encode(terms *pb.Terms) string {
+	size := terms.SizeVT()
+	e.buffer = slices.Grow(e.buffer[:0], size)[:size]
+	_, _ = terms.MarshalToSizedBufferVT(e.buffer) // the command that brought them was encoded in the same way
+	if string(e.buffer) != e.last {
+		e.last = string(e.buffer)
+	}
+	return e.last
+}
 
 // recordOf returns a claim as the journal has it, but for the kind of event and the lock.
 func (w *Writer) recordOf(c *stored.Claim) journal.Record {
@@ -15,8 +34,7 @@ func (w *Writer) recordOf(c *stored.Claim) journal.Record {
 		Run: c.Run, Note: c.Note, Until: c.Until, WarnAt: c.WarnAt,
 		Tenant: c.Caller.Tenant, Cell: c.Caller.Cell, Instance: c.Caller.Instance, Job: c.Caller.Job,
 	}
-	terms, _ := c.Terms.MarshalVT() // the command that brought them was encoded in the same way
-	r.Terms = string(terms)
+	r.Terms = w.lastTerms.encode(c.Terms)
 	// The wall clock may have gone back.
 	r.Waited = max(w.tx.Now-c.Asked, 0)
 	if c.Token != 0 {

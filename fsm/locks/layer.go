@@ -65,6 +65,7 @@ type Writer struct {
 	objects *objects.Writer
 	journal *journal.Log
 
+	lastTerms termsEncoder
 	events    []Event
 	unsettled []lockKey // locks whose queue may be able to move
 }

@@ -7,7 +7,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/varroa-fleet/recorder/internal/protocol/format"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -209,7 +208,7 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 		CheckOptional("note", req.GetNote(), Note), CheckHolder(req.GetTerms().GetHolder()))
 	switch {
 	case r != nil:
-	case req.Terms != nil && format.Of(req.Terms).Unknown != "":
+	case req.Terms != nil && len(req.Terms.ProtoReflect().GetUnknown()) > 0:
 		// To pass one over would grant the lock on other terms than were asked for.
 		r = refusal.Invalid("the acquire has terms that this version does not know; upgrade it, or leave them out")
 	case len(req.Also) >= Locks:

@@ -14,7 +14,7 @@ var holderCases = map[string]func(*testing.T, *mitetest.World){
 	"a hold and a wait name their builds": func(t *testing.T, w *mitetest.World) {
 		b := start(t, w)
 		b.with("Varroa-Agent", "rig+7%C3%A9").post("/v1/lock", takeA).is(200)
-		b.sibling(2).post("/v1/lock", peekA).is(202, "host rig 7é", "job https://ci.example/1")
+		b.sibling(2).post("/v1/lock", peekA).is(202, `host \"rig 7é\"`, "job https://ci.example/1")
 		waiter := w.Locks(w.Payments, "a")[1].Terms.GetHolder()
 		equal(t, "the link", waiter.GetLink(), "https://ci.example/2")
 		equal(t, "the host", waiter.GetHost(), client.LocalHolder().Host)
