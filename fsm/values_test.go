@@ -109,7 +109,7 @@ func TestAFloodOfValuesPushesOutOnlyItsOwnTenantsWrites(t *testing.T) {
 	one.set("x", "first")
 	first := one.tx.Counters.Revision
 	for range limits.WrittenValues / limits.Value {
-		if cost := one.set("x", strings.Repeat("v", limits.Value)).Cost; cost > limits.Budget/2 {
+		if cost := one.set("x", strings.Repeat("v", limits.Value)).Cost; cost > limits.Budget*5/4 {
 			t.Fatalf("one write cost %d rows", cost)
 		}
 	}

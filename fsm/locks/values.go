@@ -21,8 +21,13 @@ import (
 // A value is too large for the journal, whose pages are read and written whole. So its event is there, and its
 // text is in a table that keeps each tenant's latest writes.
 
-// writtenOverhead is the least that a kept write is charged. It bounds the rows that one write can push out.
-const writtenOverhead = 1 << 10
+const (
+	// writtenOverhead is the least that a kept write is charged. It bounds the rows that one write can push out.
+	writtenOverhead = 1 << 10
+	// writtenBytesPerRow is low because a value's cost is on the disk, which gets it three times. The largest so
+	// fills a payer's part of an entry by itself.
+	writtenBytesPerRow = 32
+)
 
 // FindWriter returns the hold under which a value would be written.
 func (v *View) FindWriter(caller *stored.Caller, op *stored.SetValue) (KeyedClaim, *pb.Refusal) {
@@ -59,7 +64,7 @@ func (w *Writer) SetValue(caller *stored.Caller, op *stored.SetValue) (*stored.R
 	if op.Value != "" {
 		value = &stored.Value{Text: op.Value, Token: op.Token, Tenant: caller.Tenant, Updated: w.tx.Now}
 	}
-	w.tx.Spend(txn.RowsOf(len(old.GetText())) + 2*txn.RowsOf(len(op.Value)))
+	w.tx.Spend(txn.RowsOf(len(old.GetText())) + 2 + len(op.Value)/writtenBytesPerRow)
 	if r := w.checkValueShare(name, old, value); r != nil {
 		return nil, r
 	}

@@ -52,6 +52,11 @@ func (s *Server) Watch(req *pb.WatchRequest, stream pb.RecorderService_WatchServ
 		if r != nil {
 			return refusal.Err(r)
 		}
+		if bytes := valueBytes(events); bytes >= batchValueBytes {
+			if err := s.valuePace.WaitN(stream.Context(), bytes); err != nil {
+				return refusal.Err(refusal.Unavailable("%v", err))
+			}
+		}
 		if len(events) > 0 || time.Since(lastSent) >= wire.Pulse {
 			if err := stream.Send(&pb.WatchResponse{Events: events, Revision: w.after, ClusterId: cluster}); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/varroa-fleet/recorder/fsm"
@@ -75,6 +76,7 @@ type Server struct {
 	succession succession
 	outline    *glance.Reader[outline]
 	feed       journalFeed
+	valuePace  *rate.Limiter
 	// backups holds a value for each one in progress.
 	backups                  chan struct{}
 	calls, detached, watches *share.Pool
@@ -87,12 +89,13 @@ type Server struct {
 // New returns a server, and sets the store running.
 func New(cfg Config) *Server {
 	s := &Server{
-		cfg:      cfg,
-		outline:  glance.New(cfg.Machine, readOutline),
-		calls:    share.NewPool(maxCalls, "calls in progress on this node"),
-		detached: share.NewPool(maxDetached, "detached withdrawals on this node"),
-		backups:  make(chan struct{}, maxBackups),
-		watches:  share.NewPool(maxWatches, "watches on this node"),
+		cfg:       cfg,
+		valuePace: newValuePace(),
+		outline:   glance.New(cfg.Machine, readOutline),
+		calls:     share.NewPool(maxCalls, "calls in progress on this node"),
+		detached:  share.NewPool(maxDetached, "detached withdrawals on this node"),
+		backups:   make(chan struct{}, maxBackups),
+		watches:   share.NewPool(maxWatches, "watches on this node"),
 	}
 	s.peers.security = cfg.PeerSecurity
 	s.ctx, s.stop = context.WithCancel(context.Background())

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"golang.org/x/time/rate"
+
 	"github.com/varroa-fleet/recorder/fsm"
 	"github.com/varroa-fleet/recorder/fsm/journal"
 	"github.com/varroa-fleet/recorder/fsm/locks"
@@ -12,8 +14,22 @@ import (
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// batchValueBytes is how much of values ends a batch of events.
-const batchValueBytes = 1 << 20
+const (
+	// batchValueBytes is how much of values ends a batch of events.
+	batchValueBytes = 16 << 10
+	// valueBytesPerSecond paces such full batches, among all of a node's watches. A thousand watches of one large
+	// value would otherwise take all its processors and gigabytes of buffers. Smaller batches never wait.
+	valueBytesPerSecond = 64 << 20
+)
+
+func newValuePace() *rate.Limiter { return rate.NewLimiter(valueBytesPerSecond, 1<<20) }
+
+func valueBytes(events []*pb.LockEvent) (bytes int) {
+	for _, event := range events {
+		bytes += len(event.GetValue())
+	}
+	return bytes
+}
 
 // watcher is one caller's place in the journal.
 type watcher struct {
