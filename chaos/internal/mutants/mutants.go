@@ -216,8 +216,8 @@ func all() []Mutant {
 		Name: "write-while-releasing",
 		edits: []overlay.Edit{{
 			File: "fsm/locks/values.go",
-			Old:  "hold.Run, op.Token); r != nil {",
-			New:  "hold.Run, op.Token); r != nil && hold.State != claimReleasing {",
+			Old:  "op.Token, v.tx.Now)); r != nil {",
+			New:  "op.Token, v.tx.Now)); r != nil && hold.State != claimReleasing {",
 		}},
 		faults: "clock-back",
 		checks: []string{model.StaleWrite},
