@@ -218,7 +218,7 @@ func (a *acquisition) request() *pb.AcquireRequest {
 		Limit:        uint32(a.limit),
 		Priority:     int32(a.priority),
 		Note:         a.note,
-		Within:       a.enclosingHolds(),
+		Within:       ownHolds(a.scope, a.caller.Tenant),
 		Run:          a.run,
 		TtlMs:        uint32(wholeMillis(a.ttl)),
 		FreeOnExpiry: a.freeOnExpiry,

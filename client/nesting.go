@@ -38,23 +38,32 @@ func (h Hold) on(lock *pb.LockName) bool {
 	return h.Owner == lock.Owner && h.Name == lock.Name && lock.Kind == pb.LockKind_LOCK_KIND_UNSPECIFIED
 }
 
-// nest finds the holds that the acquire runs inside, outermost first, and its run.
-func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
-	tenant := a.caller.Tenant
-	if outer := LockOf(ctx); outer != nil && !a.outside {
-		a.scope = slices.DeleteFunc(outer.scope(), enclosing.released)
+// scopeOf returns the holds around a tenant's call, outermost first: those of a Lock, which may be nil, and those named.
+func scopeOf(outer *Lock, within []Hold, tenant string) (scope []enclosing) {
+	if outer != nil {
+		scope = slices.DeleteFunc(outer.scope(), enclosing.released)
 	}
-	for _, hold := range a.within {
+	for _, hold := range within {
 		if hold.Tenant == "" {
 			hold.Tenant = tenant
 		}
 		if hold.Owner == "" {
 			hold.Owner = hold.Tenant
 		}
-		if !slices.ContainsFunc(a.scope, func(e enclosing) bool { return e.Hold == hold }) {
-			a.scope = append(a.scope, enclosing{Hold: hold})
+		if !slices.ContainsFunc(scope, func(e enclosing) bool { return e.Hold == hold }) {
+			scope = append(scope, enclosing{Hold: hold})
 		}
 	}
+	return scope
+}
+
+// nest finds the holds that the acquire runs inside, and its run.
+func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
+	tenant, outer := a.caller.Tenant, LockOf(ctx)
+	if a.outside {
+		outer = nil
+	}
+	a.scope = scopeOf(outer, a.within, tenant)
 	for _, e := range slices.Backward(a.scope) {
 		if e.Tenant == tenant && a.run == "" {
 			a.run = e.Run
@@ -70,11 +79,11 @@ func (a *acquisition) nest(ctx context.Context) *pb.Refusal {
 	return nil
 }
 
-// enclosingHolds returns the holds that the recorder is told of: a tenant may name only its own.
-func (a *acquisition) enclosingHolds() []*pb.Hold {
+// ownHolds returns the holds that the recorder is told of: a tenant may name only its own.
+func ownHolds(scope []enclosing, tenant string) []*pb.Hold {
 	var holds []*pb.Hold
-	for _, e := range a.scope {
-		if e.Tenant == a.caller.Tenant {
+	for _, e := range scope {
+		if e.Tenant == tenant {
 			holds = append(holds, e.message())
 		}
 	}

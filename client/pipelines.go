@@ -25,6 +25,10 @@ type Trigger struct {
 	Key string
 	// Upstream is the id of the calling run, if that is a recorded run of the client's tenant.
 	Upstream string
+	// Awaited says that the caller will wait for the run, and meanwhile keep the holds of Within and those that the
+	// context runs inside. If the build then asks for one of their locks, it gets DEADLOCK, and does not wait for ever.
+	Awaited bool
+	Within  []Hold
 }
 
 // Trigger records a pending run, which the job's home slot will start, however long it is away.
@@ -32,6 +36,9 @@ func (c *Client) Trigger(ctx context.Context, t Trigger) (*pb.Run, error) {
 	req := &pb.TriggerRunRequest{Caller: c.caller, Owner: t.Owner, Job: t.Job, TriggerKey: t.Key, Upstream: t.Upstream}
 	for _, name := range slices.Sorted(maps.Keys(t.Parameters)) {
 		req.Parameters = append(req.Parameters, &pb.Parameter{Name: name, Value: t.Parameters[name]})
+	}
+	if t.Awaited {
+		req.Awaiting = &pb.Awaiting{Within: ownHolds(scopeOf(LockOf(ctx), t.Within, c.caller.Tenant), c.caller.Tenant)}
 	}
 	if r := limits.CheckTrigger(req); r != nil {
 		return nil, newError(r)
@@ -105,16 +112,19 @@ type RunFilter struct {
 	// Owner defaults to the client's tenant or, if it has none, to all that it may read.
 	Owner, Job string
 	State      pb.RunState
+	Result     pb.RunResult
 }
 
 // Runs yields recorded runs, newest first, without their parameters and artifacts.
 func (c *Client) Runs(ctx context.Context, filter RunFilter) iter.Seq2[*pb.Run, error] {
 	return pages(func(page *pb.Page) ([]*pb.Run, string, error) {
 		req := &pb.ListRunsRequest{
-			Caller: c.caller, Page: page, Owner: filter.Owner, Job: filter.Job, State: filter.State,
+			Caller: c.caller, Page: page, Owner: filter.Owner, Job: filter.Job, State: filter.State, Result: filter.Result,
 		}
 		response, err := read(ctx, c, services.ListRuns, req)
-		return response.GetRuns(), response.GetNextCursor(), err
+		// A node of format 1 does not look at the result.
+		other := func(run *pb.Run) bool { return cmp.Or(filter.Result, run.Result) != run.Result }
+		return slices.DeleteFunc(response.GetRuns(), other), response.GetNextCursor(), err
 	})
 }
 
@@ -139,6 +149,14 @@ func (c *Client) Jobs(ctx context.Context, owner string) iter.Seq2[*pb.Job, erro
 		req := &pb.ListJobsRequest{Caller: c.caller, Page: page, Owner: owner}
 		response, err := read(ctx, c, services.ListJobs, req)
 		return response.GetJobs(), response.GetNextCursor(), err
+	})
+}
+
+// Cells yields the cells that have a Placement or a live mite, by name.
+func (c *Client) Cells(ctx context.Context) iter.Seq2[*pb.Cell, error] {
+	return pages(func(page *pb.Page) ([]*pb.Cell, string, error) {
+		response, err := read(ctx, c, services.ListCells, &pb.ListCellsRequest{Caller: c.caller, Page: page})
+		return response.GetCells(), response.GetNextCursor(), err
 	})
 }
 

@@ -25,12 +25,15 @@ func (c *Client) EndRun(ctx context.Context, run string, result pb.RunResult, op
 	return response.GetEffect(), err
 }
 
-// CancelRun ends a triggered run as ABORTED before a cell takes it, for the tenant that triggered it or
-// owns it. Once a cell has it, the error matches [ErrConflict].
-func (c *Client) CancelRun(ctx context.Context, run string) (*pb.Effect, error) {
-	req := &pb.EndRunRequest{Caller: c.caller, Run: run, Result: pb.RunResult_RUN_RESULT_ABORTED, Cancel: true}
-	response, err := write(ctx, c, services.EndRun, req, &req.Key)
-	return response.GetEffect(), err
+// CancelRun cancels a run, for the tenant that triggered it or owns it, and returns the run as it then stands. One that
+// had not started is completed as ABORTED, and never starts. Otherwise its cell stops the build, and the run keeps its
+// locks until then: use [Client.AwaitRun] to wait for that. A run that had completed already is left as it was.
+//
+// The reason may be empty. The error matches [ErrConflict] if no mite follows the run's work, so that none can stop it.
+func (c *Client) CancelRun(ctx context.Context, run, reason string) (*pb.Run, error) {
+	// A repeat changes nothing, so it is retried as a read is.
+	response, err := read(ctx, c, services.CancelRun, &pb.CancelRunRequest{Caller: c.caller, Run: run, Reason: reason})
+	return response.GetRun(), err
 }
 
 // Heartbeat says that the client's cell and instance are alive. For the next 60 s their holds

@@ -61,7 +61,7 @@ func Payer(cmd *stored.Command) txn.Payer {
 		return txn.Payer(op.Tidy.Payer)
 	case *stored.Command_Acquire, *stored.Command_Withdraw, *stored.Command_Release, *stored.Command_InterruptRun,
 		*stored.Command_EndRun, *stored.Command_TriggerRun, *stored.Command_ClaimRun, *stored.Command_RecordRun,
-		*stored.Command_ReportRun, *stored.Command_SummarizeRun, *stored.Command_SetValue:
+		*stored.Command_ReportRun, *stored.Command_SummarizeRun, *stored.Command_SetValue, *stored.Command_CancelRun:
 		return PayerOf(cmd.Caller)
 	}
 	// The other commands do not act as the caller's tenant, so nothing checks that the caller may name it.

@@ -51,6 +51,8 @@ func (m *Machine) execute(cmd *stored.Command) (result Result) {
 		result.run, result.Refusal = m.runs.Record(cmd.Caller, op.RecordRun)
 	case *stored.Command_ReportRun:
 		result.run, result.Refusal = m.runs.Report(cmd.Caller, op.ReportRun)
+	case *stored.Command_CancelRun:
+		result.run, result.Refusal = m.runs.Cancel(cmd.Caller, op.CancelRun)
 	case *stored.Command_InterruptInstance:
 		m.runs.InterruptInstance(op.InterruptInstance)
 	case *stored.Command_Expire:
@@ -58,10 +60,9 @@ func (m *Machine) execute(cmd *stored.Command) (result Result) {
 			m.runs.InterruptLapsed(lapsed)
 		}
 	case *stored.Command_MarkLive:
-		result.Refusal = m.objects.MarkLive(cmd.Caller)
+		result.Refusal = m.objects.MarkLive(cmd.Caller, op.MarkLive)
 	case *stored.Command_MarkSilent:
-		instance := objects.InstanceKey(op.MarkSilent.Cell, op.MarkSilent.Instance)
-		m.objects.MarkSilent(instance, m.runs.HasWork(instance))
+		m.objects.MarkSilent(op.MarkSilent, m.runs.HasWork(objects.InstanceKey(op.MarkSilent.Cell, op.MarkSilent.Instance)))
 	case *stored.Command_Open:
 		m.locks.RaiseTokens(op.Open)
 		m.tx.SetBudget(op.Open.Budget)

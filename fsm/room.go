@@ -28,7 +28,7 @@ func (v View) IsNewWork(cmd *stored.Command) bool {
 	case *stored.Command_InterruptRun:
 		grows = v.Runs.IsUnknown(cmd.Caller, op.InterruptRun.Run)
 	case *stored.Command_EndRun:
-		grows = !op.EndRun.Cancel && v.Runs.IsUnknown(cmd.Caller, op.EndRun.Run)
+		grows = v.Runs.IsUnknown(cmd.Caller, op.EndRun.Run)
 	case *stored.Command_ConfirmGone:
 		gone := op.ConfirmGone
 		grows = !v.hasWork(gone) && v.Objects.InstanceRow(objects.InstanceKey(gone.Cell, gone.Instance)) == nil

@@ -57,6 +57,8 @@ func (s *story) runCommand(st *step, cmd *stored.Command) bool {
 			op.Parameters = []*stored.Parameter{{Name: "v", Value: value}}
 		}
 		cmd.Op = &stored.Command_TriggerRun{TriggerRun: op}
+	case "cancel":
+		cmd.Op = &stored.Command_CancelRun{CancelRun: &stored.CancelRun{Run: st.subject, Reason: st.text("reason", "")}}
 	case "claim":
 		cmd.Op = &stored.Command_ClaimRun{ClaimRun: &stored.ClaimRun{Run: st.subject}}
 	case "record":

@@ -111,10 +111,10 @@ func (s *story) otherCommand(st *step, cmd *stored.Command) bool {
 	switch st.verb {
 	case "interrupt":
 		cmd.Op = &stored.Command_InterruptRun{InterruptRun: &stored.InterruptRun{Run: st.subject, MustExist: st.flag("must-exist")}}
-	case "end", "cancel":
+	case "end":
 		cmd.Op = &stored.Command_EndRun{EndRun: &stored.EndRun{
 			Run: st.subject, Result: resultNamed(st.text("result", "ABORTED")), MustExist: st.flag("must-exist"),
-			Force: st.flag("force"), Cancel: st.verb == "cancel",
+			Force: st.flag("force"),
 		}}
 	case "heartbeat":
 		cmd.Caller, cmd.Op = &stored.Caller{Cell: cell, Instance: instance}, &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}

@@ -27,7 +27,7 @@ func HasGuards(cmd *stored.Command) bool {
 	switch cmd.Op.(type) {
 	case *stored.Command_ForceRelease, *stored.Command_DropWaiter, *stored.Command_InterruptRun, *stored.Command_EndRun,
 		*stored.Command_ConfirmGone, *stored.Command_TriggerRun, *stored.Command_Apply, *stored.Command_Delete,
-		*stored.Command_Release, *stored.Command_ReportRun:
+		*stored.Command_Release, *stored.Command_ReportRun, *stored.Command_CancelRun:
 		return true
 	}
 	return false
@@ -66,6 +66,8 @@ func (v View) Screen(cmd *stored.Command, s *locks.Screening) (r *pb.Refusal) {
 		r = v.Runs.CheckInterrupt(cmd.Caller, op.InterruptRun, s)
 	case *stored.Command_EndRun:
 		r = v.Runs.CheckEnd(cmd, op.EndRun, s)
+	case *stored.Command_CancelRun:
+		r = v.Runs.CheckCancel(cmd.Caller, op.CancelRun)
 	case *stored.Command_ReportRun:
 		r = v.Runs.CheckReport(cmd.Caller, op.ReportRun, s)
 	case *stored.Command_Apply:

@@ -117,9 +117,14 @@ func (f fixture) pipelineRows() []row {
 		{fixed(&pb.SignUploadRequest{Run: run, Artifact: file}), theCell, pb.Code_CODE_NOT_CONFIGURED, otherCell},
 		{fixed(&pb.ReportRunRequest{Run: run, State: pb.RunState_RUN_STATE_RUNNING}), theCell, ok, otherCell},
 		{pending, theCell, ok, otherCell},
+		{func() proto.Message {
+			claim, _ := pending().(*pb.ClaimRunRequest)
+			return &pb.CancelRunRequest{Run: claim.Run}
+		}, theCell + developers, ok, otherCell},
 		// These concern the calling cell, whichever it is.
 		{fixed(&pb.HeartbeatRequest{}), anyCell, ok, nil},
 		{fixed(&pb.PollTriggersRequest{}), anyCell, ok, nil},
+		{fixed(&pb.PollCancelsRequest{}), anyCell, ok, nil},
 		{fixed(&pb.ListCellRunsRequest{}), anyCell, ok, nil},
 		{fixed(&pb.ExportSchedulesRequest{}), anyCell, ok, nil},
 	}
@@ -147,6 +152,7 @@ func (f fixture) adminRows() []row {
 		{fixed(&pb.ListAuditRequest{}), operators, ok, filtered},
 		{fixed(&pb.GetCellRequest{Cell: "payments-0"}), theCell + viewers, ok, nil},
 		{fixed(&pb.ListInstancesRequest{}), viewers, ok, nil},
+		{fixed(&pb.ListCellsRequest{}), viewers, ok, nil},
 		{fixed(&pb.WhoAmIRequest{}), theCell + viewers + "node no-role cell-of-other-tenant admin-of-other-tenant", ok, nil},
 
 		{fixed(&pb.StatusRequest{}), "node " + viewers, ok, nil},

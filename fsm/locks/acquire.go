@@ -70,6 +70,9 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 			return Standing{Key: outer.Key, Claim: outer.Claim, Reentered: true}, nil
 		}
 	}
+	if !Reserves(claim) {
+		claim.Parents = w.addHeld(claim.Parents, run.AwaitedUnder...)
+	}
 	return w.admit(caller, KeyedClaim{key, claim}, op)
 }
 

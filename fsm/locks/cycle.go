@@ -122,6 +122,9 @@ func (v *View) describeCycle(caller *stored.Caller, steps []dependency) string {
 			relation = "behind"
 		}
 		fmt.Fprintf(&text, "%s %s, %s %s", verb, lock, relation, run)
+		if first := steps[0].from; i == len(steps)-1 && v.awaits(d.on.Key, first.Claim) {
+			fmt.Fprintf(&text, ", which waits for run %s to end", first.Run)
+		}
 	}
 	return text.String()
 }

@@ -26,6 +26,8 @@ type RunStatus struct {
 	// Job is set if the run is a recorded run of a job. ByUser then means that no cell runs it.
 	Job    string
 	ByUser bool
+	// AwaitedUnder has the keys of the holds whose holders wait for the run.
+	AwaitedUnder []string
 }
 
 // RunStatusFunc looks up a tenant's run.

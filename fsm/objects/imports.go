@@ -23,14 +23,22 @@ const (
 
 // Imports is what one owner exports to some tenants. It can be used after the View. The zero value has nothing.
 type Imports struct {
-	locks   *exportedGlobs
+	globs   *exportedGlobs
 	tenants []string
 }
 
 // Imports returns an owner's exports of locks to the tenants that pass a test.
 func (v *View) Imports(owner string, ours func(tenant string) bool) Imports {
-	imports := Imports{locks: &v.exportsOf(owner).locks}
-	callers := imports.locks.callers
+	return v.importsOf(&v.exportsOf(owner).locks, ours)
+}
+
+// JobImports is Imports for jobs.
+func (v *View) JobImports(owner string, ours func(tenant string) bool) Imports {
+	return v.importsOf(&v.exportsOf(owner).jobs, ours)
+}
+
+func (v *View) importsOf(globs *exportedGlobs, ours func(tenant string) bool) Imports {
+	imports, callers := Imports{globs: globs}, globs.callers
 	for looked := 0; len(callers) > 0 && looked < maxCallersLooked && len(imports.tenants) < maxImporters; looked++ {
 		tenant := callers[0].text
 		if v.tx.Spend(1); ours(tenant) {
@@ -47,7 +55,7 @@ func (i Imports) Tenants() []string { return i.tenants }
 // Has reports whether the owner's lock of a name is among the imports, and passes its work to spend.
 func (i Imports) Has(name string, spend func(rows int)) bool {
 	return slices.ContainsFunc(i.tenants, func(tenant string) bool {
-		granted, rows := i.locks.grants(tenant, name)
+		granted, rows := i.globs.grants(tenant, name)
 		spend(rows)
 		return granted
 	})
@@ -69,7 +77,7 @@ func (i Imports) Concern(row *stored.LockName, name string, spend func(rows int)
 	count := func(more int) { rows += more }
 	defer func() { spend(rows) }()
 	found := i.Has(row.Name, count)
-	for _, export := range i.locks.globs {
+	for _, export := range i.globs.globs {
 		if found || rows > limits.ReadStep/8 {
 			break
 		}

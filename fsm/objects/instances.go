@@ -2,6 +2,7 @@ package objects
 
 import (
 	"strings"
+	"time"
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
 	"github.com/varroa-fleet/recorder/fsm/txn"
@@ -32,18 +33,23 @@ func (v *View) CheckNotGone(caller *stored.Caller) *pb.Refusal {
 
 // MarkLive records that an instance sends heartbeats. It needs no Placement: an instance that has lost
 // its place may still be deploying, and that is when its heartbeat matters most.
-func (w *Writer) MarkLive(caller *stored.Caller) *pb.Refusal {
+func (w *Writer) MarkLive(caller *stored.Caller, op *stored.MarkLive) *pb.Refusal {
 	if r := w.CheckNotGone(caller); r != nil {
 		return r
 	}
 	key := InstanceKey(caller.Cell, caller.Instance)
 	cluster, namespace := w.Location(key)
 	w.saveInstance(key, &stored.Instance{Live: true, Cluster: cluster, Namespace: namespace})
+	w.noteHeard(Instance{caller.Cell, caller.Instance}, op.Version, 0)
 	return nil
 }
 
 // MarkSilent records that heartbeats have stopped. The row stays only if the instance has work.
-func (w *Writer) MarkSilent(key string, hasWork bool) {
+func (w *Writer) MarkSilent(op *stored.MarkSilent, hasWork bool) {
+	if op.SilentMs > 0 {
+		w.noteHeard(Instance{op.Cell, op.Instance}, op.Version, time.Duration(op.SilentMs)*time.Millisecond)
+	}
+	key := InstanceKey(op.Cell, op.Instance)
 	switch row := w.instances.Get(key); {
 	case !row.GetLive():
 	case hasWork:

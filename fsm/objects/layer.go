@@ -24,6 +24,7 @@ type View struct {
 	byKind     map[stored.Kind]state.Table[*stored.Object] // name
 	placements state.Table[*stored.Object]                 // cell; it is in byKind too
 	instances  state.Table[*stored.Instance]               // cell, instance
+	heard      state.Table[*stored.Heard]                  // cell
 
 	// These are derived from the tables.
 	exportIndexes *exportIndexes
@@ -53,6 +54,7 @@ func New(s *state.Store, tx *txn.Tx) *Writer {
 		},
 		placements: placements,
 		instances:  state.NewTable[stored.Instance](s, "instances"),
+		heard:      state.NewTable[stored.Heard](s, "cells_heard"),
 	}}
 }
 

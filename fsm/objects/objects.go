@@ -206,6 +206,9 @@ func (w *Writer) Delete(caller *stored.Caller, op *stored.Delete) []Changed {
 	old := w.table(op.Kind).Get(op.Name)
 	w.table(op.Kind).Delete(op.Name)
 	w.tx.Counters.RoleBytes -= roleBytes(old)
+	if op.Kind == stored.Kind_KIND_PLACEMENT && w.Heard(op.Name) != nil {
+		w.heard.Delete(op.Name)
+	}
 	if w.tx.Format() >= format.Second {
 		w.tx.Counters.LastDeletion = w.tx.Index
 	}

@@ -26,12 +26,9 @@ func (w *Writer) End(cmd *stored.Command, op *stored.EndRun) (*stored.Receipt, *
 	if run.State == runInterrupted {
 		run.Reason = "" // it was that of the interruption
 	}
-	if op.Cancel && run.State != runCompleted {
-		run.Reason = "cancelled by " + access.Actor(cmd.Caller)
-	}
 	receipt := &stored.Receipt{Tenant: run.tenant, EarlierResult: finalResult(run)}
 	w.finish(run, &stored.FreeRun{
-		Result: op.Result, Force: op.Force, Cancel: op.Cancel, ByHand: w.byHand(cmd.Caller),
+		Result: op.Result, Force: op.Force, ByHand: w.byHand(cmd.Caller),
 		Guarded: w.guardsLife(cmd.Caller, op),
 	})
 	return receipt, nil
@@ -55,9 +52,6 @@ func (v *View) guardsLife(caller *stored.Caller, op *stored.EndRun) bool {
 
 func (v *View) findToEnd(cmd *stored.Command, op *stored.EndRun, s *locks.Screening) (run record, r *pb.Refusal) {
 	caller := cmd.Caller
-	if op.Cancel {
-		return v.findToCancel(caller, op.Run)
-	}
 	if run, r = v.findToControl(caller, op.Run, op.MustExist, s); r != nil {
 		return run, r
 	}
@@ -91,30 +85,6 @@ func (v *View) signOfLife(run record) string {
 // neverStarted reports whether a run of a job could still be completed, though no build of it has begun.
 func (r record) neverStarted() bool {
 	return r.recorded() && r.Started == 0 && r.State != runRunning && r.State != runCompleted
-}
-
-// findToCancel returns a run that no cell has, or that is over. Its owner may cancel it, and so may the
-// tenant that triggered it.
-func (v *View) findToCancel(caller *stored.Caller, id string) (record, *pb.Refusal) {
-	run, as := v.findRecord(id), caller.GetTenant()
-	switch concerned := as == run.tenant || as == run.GetTriggeringTenant(); {
-	case !run.recorded():
-		return run, noSuchRun(id)
-	case as != "" && concerned:
-		if r := v.objects.CheckActing(caller, access.PipelinesWrite, run.tenant, run.Job); r != nil {
-			return run, r
-		}
-	case as == "" && v.objects.Rights(caller).On(run.tenant, run.Job)&(access.PipelinesWrite|access.PipelinesAdmin) != 0:
-	case v.reader(caller).mayRead(run.tenant, run.Job):
-		return run, access.Denied(caller, "cancel run "+id,
-			"%s as its tenant, %s, or as the tenant that triggered it", access.PipelinesWrite, run.tenant)
-	default:
-		return run, noSuchRun(id)
-	}
-	if waits := run.Cell == "" && run.neverStarted(); run.State != runCompleted && (!waits || v.locks.HasClaims(run.id, run.tenant)) {
-		return run, refusal.New(pb.Code_CODE_CONFLICT, "run %s is no longer waiting for a cell; stop its build there", id)
-	}
-	return run, nil
 }
 
 // ofOthers returns the holds among claims that are not the caller's. Only the instance or the user that does
@@ -165,12 +135,8 @@ func (w *Writer) FreeRun(chore *stored.Chore, task *stored.FreeRun) (done bool) 
 		w.locks.EndFor(chore, c, stored.Ending_ENDING_RUN_ENDED)
 	})
 	if changed := task.WasOpen || receipt.Holds+receipt.Waits > 0; done && (task.ByHand && changed || chore.Freed.OfOthers) {
-		action := "run.ended"
-		if task.Cancel {
-			action = "run.cancelled"
-		}
 		outcome := fmt.Sprintf("result %s; %s", resultName(task.Result), locks.DescribeFreed(chore.Freed))
-		w.auditRun(caller, action, record{id: task.Run, tenant: task.Tenant}, txn.Forced(task.Force, outcome))
+		w.auditRun(caller, "run.ended", record{id: task.Run, tenant: task.Tenant}, txn.Forced(task.Force, outcome))
 	}
 	return done
 }
@@ -187,7 +153,10 @@ func (w *Writer) auditRun(caller *stored.Caller, action string, run record, reas
 
 // complete saves an edited run, which was not completed, with its result.
 func (w *Writer) complete(run record, result stored.RunResult) record {
-	run.State, run.Result = runCompleted, result
+	run.State, run.Result, run.AwaitedUnder = runCompleted, result, nil
+	if c := run.Cancellation; c != nil && result == stored.RunResult_RUN_RESULT_ABORTED {
+		run.Reason = strings.TrimSuffix("cancelled: "+c.Reason, ": ")
+	}
 	if run.recorded() {
 		run.Ended = w.tx.Now
 	}

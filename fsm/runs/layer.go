@@ -33,6 +33,7 @@ type View struct {
 	runsOfJob    state.Table[*stored.Ref] // tenant, job, sequence → run
 	downstream   state.Table[*stored.Ref] // upstream run, sequence → run
 	runsOfCell   state.Table[*stored.Ref] // cell, instance, mark, sequence → run that is not completed
+	cancelled    state.Table[*stored.Ref] // cell, index of the cancelling entry, sequence → run that is not completed
 
 	pending        state.Table[*stored.Pending] // tenant, sequence
 	pendingUsage   state.Table[*stored.Usage]   // account
@@ -63,6 +64,7 @@ func New(s *state.Store, tx *txn.Tx, objects *objects.View, below *locks.Writer)
 		runsOfJob:       state.NewTable[stored.Ref](s, "runs_of_job"),
 		downstream:      state.NewTable[stored.Ref](s, "runs_downstream"),
 		runsOfCell:      state.NewTable[stored.Ref](s, "runs_of_cell"),
+		cancelled:       state.NewTable[stored.Ref](s, "runs_cancelled"),
 		pending:         state.NewTable[stored.Pending](s, "pending"),
 		pendingUsage:    state.NewTable[stored.Usage](s, "pending_usage"),
 		foreignPending:  state.NewTable[stored.Usage](s, "pending_of_others"),

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -67,6 +68,7 @@ func newest[Row any](
 type Query struct {
 	Owner, Job string
 	State      stored.RunState
+	Result     stored.RunResult
 }
 
 // List returns a page of runs, newest first, and the cursor of the next.
@@ -83,11 +85,11 @@ func (v *View) List(caller *stored.Caller, q Query, page Page) ([]*pb.Run, strin
 		index, prefix = v.runsOfTenant, q.Owner+sep
 	}
 	runs, next := newest(v, index, prefix, page, func(run record) (*pb.Run, bool) {
-		inState := q.State == stored.RunState_RUN_STATE_UNSPECIFIED || run.State == q.State
-		if !inState || !r.mayRead(run.tenant, run.Job) {
+		wanted := cmp.Or(q.State, run.State) == run.State && cmp.Or(q.Result, run.Result) == run.Result
+		if !wanted || !r.mayRead(run.tenant, run.Job) {
 			return nil, false
 		}
-		return r.brief(run), true
+		return v.explained(r.brief(run)), true
 	})
 	return runs, next, nil
 }
@@ -154,7 +156,7 @@ func (v *View) Jobs(caller *stored.Caller, owner string, now time.Time, page Pag
 		switch {
 		case step.Over():
 			p.next = tenant + sep
-		case r.byRole(tenant, ""):
+		case r.byRole(tenant, "") || len(r.importers(tenant)) > 0:
 			list(tenant)
 		}
 		step.Rows(1)

@@ -1,6 +1,8 @@
 package runs
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -18,10 +20,12 @@ type reader struct {
 	v      *View
 	caller *stored.Caller
 	rights access.Rights
+	// imports has, for a caller with no tenant, what each owner exports to the tenants in which it may read.
+	imports map[string]objects.Imports
 }
 
 func (v *View) reader(caller *stored.Caller) reader {
-	return reader{v, caller, v.objects.Rights(caller)}
+	return reader{v, caller, v.objects.Rights(caller), map[string]objects.Imports{}}
 }
 
 // metered counts the reading of a run.
@@ -35,19 +39,32 @@ func (r reader) byRole(tenant, job string) bool {
 	return r.rights.Allows(access.PipelinesRead, tenant, job)
 }
 
-// mayRead is the one rule for reading a job and its runs. A caller that acts as a tenant reads
-// another's by that tenant's export alone, whatever its roles.
+// mayRead is the one rule for reading a job and its runs. A caller that acts as a tenant reads another's by that
+// tenant's export alone, whatever its roles. One that names no tenant reads what it could as any of its tenants.
 func (r reader) mayRead(tenant, job string) bool {
-	if as := r.caller.Tenant; as != "" && as != tenant {
+	byExport := func(as string) bool {
 		return r.byRole(as, access.NameIn(as, tenant, job)) && r.v.objects.ExportsJob(tenant, job, as)
 	}
-	return r.byRole(tenant, job)
+	if as := r.caller.Tenant; as != "" && as != tenant {
+		return byExport(as)
+	}
+	return r.byRole(tenant, job) || r.caller.Tenant == "" && slices.ContainsFunc(r.importers(tenant), byExport)
+}
+
+// importers returns the tenants to which an owner exports some job, and in which the caller may read.
+func (r reader) importers(owner string) []string {
+	imports, known := r.imports[owner]
+	if !known {
+		imports = r.v.objects.JobImports(owner, func(tenant string) bool { return r.byRole(tenant, "") })
+		r.imports[owner] = imports
+	}
+	return imports.Tenants()
 }
 
 // checkOwner checks a call that names a tenant's job or, if job is empty, any of them.
 func (r reader) checkOwner(owner, job string) *pb.Refusal {
 	if r.caller.Tenant == "" && r.caller.Cell == "" {
-		if owner != "" && !r.byRole(owner, job) {
+		if owner != "" && !r.mayRead(owner, job) && (job != "" || len(r.importers(owner)) == 0) {
 			return refusal.New(pb.Code_CODE_PERMISSION_DENIED,
 				"the caller has no role that allows %s there, in tenant %s", access.PipelinesRead, owner)
 		}
@@ -87,10 +104,27 @@ func (r reader) brief(run record) *pb.Run {
 	if run.Upstream != "" {
 		shown.Upstream = r.link(r.v.metered(r.v.runAt(run.Upstream)))
 	}
+	if tenant := cmp.Or(run.TriggeringTenant, shown.Upstream.GetTenant()); tenant != "" {
+		shown.TriggeredBy = r.requester(run, tenant, run.TriggeringUser)
+	}
+	if c := run.Cancellation; c != nil {
+		shown.Cancellation = &pb.Cancellation{By: r.requester(run, c.Tenant, c.User), Reason: c.Reason, Time: OptionalTime(c.Time)}
+	}
 	if r.caller.Cell != "" && r.caller.Tenant == run.tenant {
 		shown.Ref = run.Ref
 	}
 	return shown
+}
+
+// requester names a user only to the readers of the run's own tenant, and of the tenant that the user acted as.
+func (r reader) requester(run record, tenant, user string) *pb.Requester {
+	ours := func(tenant, job string) bool {
+		return tenant != "" && cmp.Or(r.caller.Tenant, tenant) == tenant && r.byRole(tenant, job)
+	}
+	if user != "" && user != userOf(r.caller) && !ours(run.tenant, run.Job) && !ours(tenant, "") {
+		user = ""
+	}
+	return &pb.Requester{Tenant: tenant, User: user}
 }
 
 // whole adds the artifacts and, since they may be private to the tenant, for its own readers the
@@ -152,13 +186,13 @@ func (v *View) Get(caller *stored.Caller, id string) (*pb.Run, []txn.Topic, *pb.
 		return r.whole(run), nil, nil
 	}
 	// A change of objects may take away the right to read it.
-	return r.whole(run), []txn.Topic{txn.RunTopic(run.key()), txn.ObjectsTopic}, nil
+	return v.explained(r.whole(run)), []txn.Topic{txn.RunTopic(run.key()), txn.ObjectsTopic}, nil
 }
 
 // Written shows the run that a command wrote to that command's caller.
 func (v *View) Written(caller *stored.Caller, key Key) *pb.Run {
 	if run := v.runAt(string(key)); run.recorded() {
-		return v.reader(caller).whole(run)
+		return v.explained(v.reader(caller).whole(run))
 	}
 	return nil
 }

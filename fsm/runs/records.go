@@ -58,7 +58,9 @@ func (v *View) runOf(id, tenant string) record {
 // Status is the part of a run that the lock rules may see.
 func (v *View) Status(id, tenant string) locks.RunStatus {
 	run := v.runOf(id, tenant)
-	return locks.RunStatus{State: run.GetState(), Job: run.GetJob(), ByUser: run.byUser()}
+	return locks.RunStatus{
+		State: run.GetState(), Job: run.GetJob(), ByUser: run.byUser(), AwaitedUnder: run.GetAwaitedUnder(),
+	}
 }
 
 // byUser reports whether a user recorded the run, so that no cell has it or ever will.
@@ -155,6 +157,9 @@ func (w *Writer) saveRun(run record) {
 	if key := run.cellKey(); key != "" {
 		w.runsOfCell.Put(key, &stored.Ref{Key: []byte(run.key())})
 	}
+	if key := run.cancelKey(); key != "" {
+		w.cancelled.Put(key, &stored.Ref{Key: []byte(run.key())})
+	}
 	if key := run.endedKey(); key != "" {
 		w.ended.Put(key, &stored.Ref{})
 	}
@@ -174,6 +179,9 @@ func (w *Writer) unindex(run record) {
 	w.tx.Unretain(txn.AgingRun, run.key(), run.Changed)
 	if key := run.cellKey(); key != "" {
 		w.runsOfCell.Delete(key)
+	}
+	if key := run.cancelKey(); key != "" {
+		w.cancelled.Delete(key)
 	}
 	if key := run.endedKey(); key != "" {
 		w.ended.Delete(key)

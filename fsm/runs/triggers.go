@@ -58,10 +58,18 @@ func (w *Writer) Trigger(cmd *stored.Command, op *stored.TriggerRun) (Key, *pb.R
 	if r := refusal.First(w.checkBacklog(record{tenant: op.Owner, Run: row}), w.tx.CheckShares(caller, txn.NewWork)); r != nil {
 		return noRun, r
 	}
+	upstream := w.upstreamOf(caller, op.Upstream)
 	if w.tx.Format() >= format.Second {
-		row.TriggeringTenant = caller.Tenant
+		row.TriggeringTenant, row.TriggeringUser = caller.Tenant, userOf(caller)
 	}
-	return w.enqueueRun(op.Owner, row, w.upstreamOf(caller, op.Upstream), op.Parameters).ref(), nil
+	if op.Awaited {
+		allOf := ""
+		if op.UnderAllHolds {
+			allOf = op.Upstream
+		}
+		row.AwaitedUnder = w.locks.AwaitingHolds(caller.Tenant, op.AwaitedUnder, allOf, upstream.GetAwaitedUnder())
+	}
+	return w.enqueueRun(op.Owner, row, upstream, op.Parameters).ref(), nil
 }
 
 // upstreamOf returns the run that a caller names as its own. A tenant cannot speak for another's
@@ -88,7 +96,7 @@ func (w *Writer) enqueueRun(tenant string, row *stored.Run, upstream record, par
 	row.State = runPending
 	if r != nil {
 		row.State, row.Result = runCompleted, stored.RunResult_RUN_RESULT_TRIGGER_FAILED
-		row.Reason, row.Ended = reasonOf(r), w.tx.Now
+		row.Reason, row.Ended, row.AwaitedUnder = reasonOf(r), w.tx.Now, nil
 	}
 	return w.newRecord(tenant, row, upstream, parameters)
 }

@@ -476,7 +476,6 @@ type FreeRun struct {
 	// These are for the audit row.
 	Result  RunResult `protobuf:"varint,3,opt,name=result,proto3,enum=varroa.stored.v1.RunResult" json:"result,omitempty"`
 	Force   bool      `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
-	Cancel  bool      `protobuf:"varint,5,opt,name=cancel,proto3" json:"cancel,omitempty"`
 	ByHand  bool      `protobuf:"varint,6,opt,name=by_hand,json=byHand,proto3" json:"by_hand,omitempty"`
 	WasOpen bool      `protobuf:"varint,7,opt,name=was_open,json=wasOpen,proto3" json:"was_open,omitempty"`
 	// Free no hold whose work shows a sign of life.
@@ -539,13 +538,6 @@ func (x *FreeRun) GetResult() RunResult {
 func (x *FreeRun) GetForce() bool {
 	if x != nil {
 		return x.Force
-	}
-	return false
-}
-
-func (x *FreeRun) GetCancel() bool {
-	if x != nil {
-		return x.Cancel
 	}
 	return false
 }
@@ -827,13 +819,12 @@ const file_varroa_stored_v1_chores_proto_rawDesc = "" +
 	"wake_owner\x18\v \x01(\tB\x04ȴ(\x02H\x00R\twakeOwner\x12/\n" +
 	"\x0fbreak_deadlocks\x18\f \x01(\tB\x04ȴ(\x02H\x00R\x0ebreakDeadlocks\x123\n" +
 	"\x11unreserve_revoked\x18\r \x01(\tB\x04ȴ(\x02H\x00R\x10unreserveRevokedB\x06\n" +
-	"\x04kind\"\x94\x02\n" +
+	"\x04kind\"\xf6\x01\n" +
 	"\aFreeRun\x12\x16\n" +
 	"\x03run\x18\x01 \x01(\tB\x04ȴ(\x02R\x03run\x12\x1c\n" +
 	"\x06tenant\x18\x02 \x01(\tB\x04ȴ(\x02R\x06tenant\x129\n" +
 	"\x06result\x18\x03 \x01(\x0e2\x1b.varroa.stored.v1.RunResultB\x04ȴ(\x02R\x06result\x12\x1a\n" +
-	"\x05force\x18\x04 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1c\n" +
-	"\x06cancel\x18\x05 \x01(\bB\x04ȴ(\x02R\x06cancel\x12\x1d\n" +
+	"\x05force\x18\x04 \x01(\bB\x04ȴ(\x02R\x05force\x12\x1d\n" +
 	"\aby_hand\x18\x06 \x01(\bB\x04ȴ(\x02R\x06byHand\x12\x1f\n" +
 	"\bwas_open\x18\a \x01(\bB\x04ȴ(\x02R\awasOpen\x12\x1e\n" +
 	"\aguarded\x18\b \x01(\bB\x04ȴ(\x02R\aguarded\"\x87\x01\n" +

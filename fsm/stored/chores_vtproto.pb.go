@@ -528,16 +528,6 @@ func (m *FreeRun) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x30
 	}
-	if m.Cancel {
-		i--
-		if m.Cancel {
-			dAtA[i] = 1
-		} else {
-			dAtA[i] = 0
-		}
-		i--
-		dAtA[i] = 0x28
-	}
 	if m.Force {
 		i--
 		if m.Force {
@@ -1038,9 +1028,6 @@ func (m *FreeRun) SizeVT() (n int) {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Result))
 	}
 	if m.Force {
-		n += 2
-	}
-	if m.Cancel {
 		n += 2
 	}
 	if m.ByHand {
@@ -2248,26 +2235,6 @@ func (m *FreeRun) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Force = bool(v != 0)
-		case 5:
-			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Cancel", wireType)
-			}
-			var v int
-			for shift := uint(0); ; shift += 7 {
-				if shift >= 64 {
-					return protohelpers.ErrIntOverflow
-				}
-				if iNdEx >= l {
-					return io.ErrUnexpectedEOF
-				}
-				b := dAtA[iNdEx]
-				iNdEx++
-				v |= int(b&0x7F) << shift
-				if b < 0x80 {
-					break
-				}
-			}
-			m.Cancel = bool(v != 0)
 		case 6:
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field ByHand", wireType)

@@ -71,6 +71,7 @@ type Command struct {
 	//	*Command_SummarizeRun
 	//	*Command_ExportSchedules
 	//	*Command_InterruptInstance
+	//	*Command_CancelRun
 	Op            isCommand_Op `protobuf_oneof:"op"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -445,6 +446,15 @@ func (x *Command) GetInterruptInstance() *InterruptInstance {
 	return nil
 }
 
+func (x *Command) GetCancelRun() *CancelRun {
+	if x != nil {
+		if x, ok := x.Op.(*Command_CancelRun); ok {
+			return x.CancelRun
+		}
+	}
+	return nil
+}
+
 type isCommand_Op interface {
 	isCommand_Op()
 }
@@ -581,6 +591,10 @@ type Command_InterruptInstance struct {
 	InterruptInstance *InterruptInstance `protobuf:"bytes,46,opt,name=interrupt_instance,json=interruptInstance,proto3,oneof"`
 }
 
+type Command_CancelRun struct {
+	CancelRun *CancelRun `protobuf:"bytes,47,opt,name=cancel_run,json=cancelRun,proto3,oneof"`
+}
+
 func (*Command_Acquire) isCommand_Op() {}
 
 func (*Command_Withdraw) isCommand_Op() {}
@@ -646,6 +660,8 @@ func (*Command_SummarizeRun) isCommand_Op() {}
 func (*Command_ExportSchedules) isCommand_Op() {}
 
 func (*Command_InterruptInstance) isCommand_Op() {}
+
+func (*Command_CancelRun) isCommand_Op() {}
 
 type Acquire struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1497,7 +1513,6 @@ type EndRun struct {
 	Result        RunResult              `protobuf:"varint,2,opt,name=result,proto3,enum=varroa.stored.v1.RunResult" json:"result,omitempty"`
 	MustExist     bool                   `protobuf:"varint,3,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	Force         bool                   `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
-	Cancel        bool                   `protobuf:"varint,5,opt,name=cancel,proto3" json:"cancel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1560,16 +1575,10 @@ func (x *EndRun) GetForce() bool {
 	return false
 }
 
-func (x *EndRun) GetCancel() bool {
-	if x != nil {
-		return x.Cancel
-	}
-	return false
-}
-
 // MarkLive records a heartbeat of the caller's instance after a silence.
 type MarkLive struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1604,11 +1613,21 @@ func (*MarkLive) Descriptor() ([]byte, []int) {
 	return file_varroa_stored_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
+func (x *MarkLive) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 // MarkSilent reports a minute without a heartbeat.
 type MarkSilent struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cell          string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
-	Instance      string                 `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Cell     string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
+	Instance string                 `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Of the last heartbeat, if this leader heard it: its mite's version, and how long ago it came.
+	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	SilentMs      uint32 `protobuf:"varint,4,opt,name=silent_ms,json=silentMs,proto3" json:"silent_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1655,6 +1674,20 @@ func (x *MarkSilent) GetInstance() string {
 		return x.Instance
 	}
 	return ""
+}
+
+func (x *MarkSilent) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *MarkSilent) GetSilentMs() uint32 {
+	if x != nil {
+		return x.SilentMs
+	}
+	return 0
 }
 
 type ConfirmGone struct {
@@ -2430,7 +2463,7 @@ var File_varroa_stored_v1_commands_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\x89\x11\n" +
+	"\x1fvarroa/stored/v1/commands.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/terms.proto\x1a varroa/stored/v1/pipelines.proto\x1a\x1cvarroa/stored/v1/roles.proto\x1a\x1bvarroa/stored/v1/rows.proto\"\xcd\x11\n" +
 	"\aCommand\x120\n" +
 	"\x06caller\x18\x01 \x01(\v2\x18.varroa.stored.v1.CallerR\x06caller\x12\x1d\n" +
 	"\n" +
@@ -2477,7 +2510,9 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"report_run\x18+ \x01(\v2\x1b.varroa.stored.v1.ReportRunH\x00R\treportRun\x12E\n" +
 	"\rsummarize_run\x18, \x01(\v2\x1e.varroa.stored.v1.SummarizeRunH\x00R\fsummarizeRun\x12N\n" +
 	"\x10export_schedules\x18- \x01(\v2!.varroa.stored.v1.ExportSchedulesH\x00R\x0fexportSchedules\x12T\n" +
-	"\x12interrupt_instance\x18. \x01(\v2#.varroa.stored.v1.InterruptInstanceH\x00R\x11interruptInstanceB\x04\n" +
+	"\x12interrupt_instance\x18. \x01(\v2#.varroa.stored.v1.InterruptInstanceH\x00R\x11interruptInstance\x12B\n" +
+	"\n" +
+	"cancel_run\x18/ \x01(\v2\x1b.varroa.stored.v1.CancelRunB\x04ȴ(\x02H\x00R\tcancelRunB\x04\n" +
 	"\x02op\"\xb3\x03\n" +
 	"\aAcquire\x120\n" +
 	"\x05locks\x18\x01 \x03(\v2\x1a.varroa.stored.v1.LockNameR\x05locks\x12\x10\n" +
@@ -2543,20 +2578,21 @@ const file_varroa_stored_v1_commands_proto_rawDesc = "" +
 	"\fInterruptRun\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12'\n" +
 	"\n" +
-	"must_exist\x18\x02 \x01(\bB\bȴ(\x02д(\x01R\tmustExist\"\xb6\x01\n" +
+	"must_exist\x18\x02 \x01(\bB\bȴ(\x02д(\x01R\tmustExist\"\x98\x01\n" +
 	"\x06EndRun\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x123\n" +
 	"\x06result\x18\x02 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\x06result\x12'\n" +
 	"\n" +
 	"must_exist\x18\x03 \x01(\bB\bȴ(\x02д(\x01R\tmustExist\x12\x1e\n" +
-	"\x05force\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\x05force\x12\x1c\n" +
-	"\x06cancel\x18\x05 \x01(\bB\x04ȴ(\x02R\x06cancel\"\n" +
-	"\n" +
-	"\bMarkLive\"<\n" +
+	"\x05force\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\x05force\".\n" +
+	"\bMarkLive\x12\"\n" +
+	"\aversion\x18\x01 \x01(\tB\bȴ(\x02д(\x01R\aversion\"\x87\x01\n" +
 	"\n" +
 	"MarkSilent\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x1a\n" +
-	"\binstance\x18\x02 \x01(\tR\binstance\"\xa9\x01\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\x12\"\n" +
+	"\aversion\x18\x03 \x01(\tB\bȴ(\x02д(\x01R\aversion\x12%\n" +
+	"\tsilent_ms\x18\x04 \x01(\rB\bȴ(\x02д(\x01R\bsilentMs\"\xa9\x01\n" +
 	"\vConfirmGone\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12'\n" +
@@ -2662,12 +2698,13 @@ var file_varroa_stored_v1_commands_proto_goTypes = []any{
 	(*SummarizeRun)(nil),      // 35: varroa.stored.v1.SummarizeRun
 	(*ExportSchedules)(nil),   // 36: varroa.stored.v1.ExportSchedules
 	(*InterruptInstance)(nil), // 37: varroa.stored.v1.InterruptInstance
-	(*LockName)(nil),          // 38: varroa.stored.v1.LockName
-	(*recorderv1.Terms)(nil),  // 39: varroa.recorder.v1.Terms
-	(RunResult)(0),            // 40: varroa.stored.v1.RunResult
-	(*Object)(nil),            // 41: varroa.stored.v1.Object
-	(Kind)(0),                 // 42: varroa.stored.v1.Kind
-	(*ObjectStatus)(nil),      // 43: varroa.stored.v1.ObjectStatus
+	(*CancelRun)(nil),         // 38: varroa.stored.v1.CancelRun
+	(*LockName)(nil),          // 39: varroa.stored.v1.LockName
+	(*recorderv1.Terms)(nil),  // 40: varroa.recorder.v1.Terms
+	(RunResult)(0),            // 41: varroa.stored.v1.RunResult
+	(*Object)(nil),            // 42: varroa.stored.v1.Object
+	(Kind)(0),                 // 43: varroa.stored.v1.Kind
+	(*ObjectStatus)(nil),      // 44: varroa.stored.v1.ObjectStatus
 }
 var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	30, // 0: varroa.stored.v1.Command.caller:type_name -> varroa.stored.v1.Caller
@@ -2704,30 +2741,31 @@ var file_varroa_stored_v1_commands_proto_depIdxs = []int32{
 	35, // 31: varroa.stored.v1.Command.summarize_run:type_name -> varroa.stored.v1.SummarizeRun
 	36, // 32: varroa.stored.v1.Command.export_schedules:type_name -> varroa.stored.v1.ExportSchedules
 	37, // 33: varroa.stored.v1.Command.interrupt_instance:type_name -> varroa.stored.v1.InterruptInstance
-	38, // 34: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
-	2,  // 35: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
-	39, // 36: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
-	38, // 37: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
-	38, // 38: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
-	38, // 39: varroa.stored.v1.SetValue.lock:type_name -> varroa.stored.v1.LockName
-	38, // 40: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
-	38, // 41: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
-	38, // 42: varroa.stored.v1.Unreserve.lock:type_name -> varroa.stored.v1.LockName
-	38, // 43: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
-	38, // 44: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
-	40, // 45: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
-	41, // 46: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
-	19, // 47: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
-	42, // 48: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
-	22, // 49: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
-	42, // 50: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
-	43, // 51: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
-	41, // 52: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	38, // 34: varroa.stored.v1.Command.cancel_run:type_name -> varroa.stored.v1.CancelRun
+	39, // 35: varroa.stored.v1.Acquire.locks:type_name -> varroa.stored.v1.LockName
+	2,  // 36: varroa.stored.v1.Acquire.within:type_name -> varroa.stored.v1.Enclosing
+	40, // 37: varroa.stored.v1.Acquire.terms:type_name -> varroa.recorder.v1.Terms
+	39, // 38: varroa.stored.v1.Enclosing.lock:type_name -> varroa.stored.v1.LockName
+	39, // 39: varroa.stored.v1.Release.lock:type_name -> varroa.stored.v1.LockName
+	39, // 40: varroa.stored.v1.SetValue.lock:type_name -> varroa.stored.v1.LockName
+	39, // 41: varroa.stored.v1.ForceRelease.lock:type_name -> varroa.stored.v1.LockName
+	39, // 42: varroa.stored.v1.FreezeLock.lock:type_name -> varroa.stored.v1.LockName
+	39, // 43: varroa.stored.v1.Unreserve.lock:type_name -> varroa.stored.v1.LockName
+	39, // 44: varroa.stored.v1.Thaw.lock:type_name -> varroa.stored.v1.LockName
+	39, // 45: varroa.stored.v1.DropWaiter.lock:type_name -> varroa.stored.v1.LockName
+	41, // 46: varroa.stored.v1.EndRun.result:type_name -> varroa.stored.v1.RunResult
+	42, // 47: varroa.stored.v1.Apply.objects:type_name -> varroa.stored.v1.Object
+	19, // 48: varroa.stored.v1.Apply.part:type_name -> varroa.stored.v1.ApplyPart
+	43, // 49: varroa.stored.v1.Delete.kind:type_name -> varroa.stored.v1.Kind
+	22, // 50: varroa.stored.v1.SetStatus.updates:type_name -> varroa.stored.v1.StatusUpdate
+	43, // 51: varroa.stored.v1.StatusUpdate.kind:type_name -> varroa.stored.v1.Kind
+	44, // 52: varroa.stored.v1.StatusUpdate.status:type_name -> varroa.stored.v1.ObjectStatus
+	42, // 53: varroa.stored.v1.Open.built_ins:type_name -> varroa.stored.v1.Object
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_commands_proto_init() }
@@ -2772,6 +2810,7 @@ func file_varroa_stored_v1_commands_proto_init() {
 		(*Command_SummarizeRun)(nil),
 		(*Command_ExportSchedules)(nil),
 		(*Command_InterruptInstance)(nil),
+		(*Command_CancelRun)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

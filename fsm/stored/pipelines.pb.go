@@ -226,8 +226,12 @@ type Run struct {
 	AssignedBy string `protobuf:"bytes,19,opt,name=assigned_by,json=assignedBy,proto3" json:"assigned_by,omitempty"`
 	// Its key in the table of origins, if it has one.
 	Origin []byte `protobuf:"bytes,20,opt,name=origin,proto3" json:"origin,omitempty"`
-	// With CAUSE_TRIGGER: the tenant that asked for it.
+	// With CAUSE_TRIGGER: the tenant that asked for it, and the user, if it was one.
 	TriggeringTenant string `protobuf:"bytes,21,opt,name=triggering_tenant,json=triggeringTenant,proto3" json:"triggering_tenant,omitempty"`
+	TriggeringUser   string `protobuf:"bytes,22,opt,name=triggering_user,json=triggeringUser,proto3" json:"triggering_user,omitempty"`
+	// The keys of the holds under which its caller waits for it, until it is completed.
+	AwaitedUnder []string      `protobuf:"bytes,23,rep,name=awaited_under,json=awaitedUnder,proto3" json:"awaited_under,omitempty"`
+	Cancellation *Cancellation `protobuf:"bytes,24,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
 	// Who pays for it, if that is not its tenant.
 	Account string `protobuf:"bytes,30,opt,name=account,proto3" json:"account,omitempty"`
 	// What that account has been charged for it, and how much of that is its RunFiles.
@@ -414,6 +418,27 @@ func (x *Run) GetTriggeringTenant() string {
 	return ""
 }
 
+func (x *Run) GetTriggeringUser() string {
+	if x != nil {
+		return x.TriggeringUser
+	}
+	return ""
+}
+
+func (x *Run) GetAwaitedUnder() []string {
+	if x != nil {
+		return x.AwaitedUnder
+	}
+	return nil
+}
+
+func (x *Run) GetCancellation() *Cancellation {
+	if x != nil {
+		return x.Cancellation
+	}
+	return nil
+}
+
 func (x *Run) GetAccount() string {
 	if x != nil {
 		return x.Account
@@ -435,6 +460,84 @@ func (x *Run) GetFileBytes() uint32 {
 	return 0
 }
 
+type Cancellation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who asked for it. The tenant is the one that the caller acted as.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	User   string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time   int64  `protobuf:"varint,4,opt,name=time,proto3" json:"time,omitempty"`
+	// The index of the log's entry, which orders a cell's cancellations.
+	Index         uint64 `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cancellation) Reset() {
+	*x = Cancellation{}
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cancellation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cancellation) ProtoMessage() {}
+
+func (x *Cancellation) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cancellation.ProtoReflect.Descriptor instead.
+func (*Cancellation) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Cancellation) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Cancellation) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Cancellation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Cancellation) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Cancellation) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 // RunFiles holds the large parts of a run, under the same key, so that a list need not read them.
 type RunFiles struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -448,7 +551,7 @@ type RunFiles struct {
 
 func (x *RunFiles) Reset() {
 	*x = RunFiles{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[1]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +563,7 @@ func (x *RunFiles) String() string {
 func (*RunFiles) ProtoMessage() {}
 
 func (x *RunFiles) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[1]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +576,7 @@ func (x *RunFiles) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunFiles.ProtoReflect.Descriptor instead.
 func (*RunFiles) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{1}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RunFiles) GetParameters() []*Parameter {
@@ -500,7 +603,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[2]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +615,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[2]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +628,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{2}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Parameter) GetName() string {
@@ -553,7 +656,7 @@ type Artifact struct {
 
 func (x *Artifact) Reset() {
 	*x = Artifact{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[3]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +668,7 @@ func (x *Artifact) String() string {
 func (*Artifact) ProtoMessage() {}
 
 func (x *Artifact) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[3]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +681,7 @@ func (x *Artifact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Artifact.ProtoReflect.Descriptor instead.
 func (*Artifact) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{3}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Artifact) GetPath() string {
@@ -619,7 +722,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[4]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +734,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[4]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +747,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{4}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Job) GetLastNumber() uint64 {
@@ -707,7 +810,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +822,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[5]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +835,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{5}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Subscription) GetTenant() string {
@@ -797,7 +900,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +912,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[6]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +925,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{6}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pending) GetRun() string {
@@ -847,19 +950,24 @@ func (x *Pending) GetAccount() string {
 }
 
 type TriggerRun struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Owner         string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	Job           string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
-	Parameters    []*Parameter           `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty"`
-	Key           string                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
-	Upstream      string                 `protobuf:"bytes,5,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Owner      string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Job        string                 `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	Parameters []*Parameter           `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty"`
+	Key        string                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	Upstream   string                 `protobuf:"bytes,5,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// The caller waits for the run under these holds, and with under_all_holds, under each of the upstream run's.
+	AwaitedUnder  []*AwaitingHold `protobuf:"bytes,6,rep,name=awaited_under,json=awaitedUnder,proto3" json:"awaited_under,omitempty"`
+	UnderAllHolds bool            `protobuf:"varint,7,opt,name=under_all_holds,json=underAllHolds,proto3" json:"under_all_holds,omitempty"`
+	// The caller waits for the run, so whoever waits for the upstream run does too.
+	Awaited       bool `protobuf:"varint,8,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TriggerRun) Reset() {
 	*x = TriggerRun{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +979,7 @@ func (x *TriggerRun) String() string {
 func (*TriggerRun) ProtoMessage() {}
 
 func (x *TriggerRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[7]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +992,7 @@ func (x *TriggerRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TriggerRun.ProtoReflect.Descriptor instead.
 func (*TriggerRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{7}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TriggerRun) GetOwner() string {
@@ -922,6 +1030,147 @@ func (x *TriggerRun) GetUpstream() string {
 	return ""
 }
 
+func (x *TriggerRun) GetAwaitedUnder() []*AwaitingHold {
+	if x != nil {
+		return x.AwaitedUnder
+	}
+	return nil
+}
+
+func (x *TriggerRun) GetUnderAllHolds() bool {
+	if x != nil {
+		return x.UnderAllHolds
+	}
+	return false
+}
+
+func (x *TriggerRun) GetAwaited() bool {
+	if x != nil {
+		return x.Awaited
+	}
+	return false
+}
+
+type AwaitingHold struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Token         uint64                 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Name          string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitingHold) Reset() {
+	*x = AwaitingHold{}
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitingHold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitingHold) ProtoMessage() {}
+
+func (x *AwaitingHold) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitingHold.ProtoReflect.Descriptor instead.
+func (*AwaitingHold) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AwaitingHold) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *AwaitingHold) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *AwaitingHold) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *AwaitingHold) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type CancelRun struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRun) Reset() {
+	*x = CancelRun{}
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRun) ProtoMessage() {}
+
+func (x *CancelRun) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRun.ProtoReflect.Descriptor instead.
+func (*CancelRun) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CancelRun) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *CancelRun) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type ClaimRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -931,7 +1180,7 @@ type ClaimRun struct {
 
 func (x *ClaimRun) Reset() {
 	*x = ClaimRun{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1192,7 @@ func (x *ClaimRun) String() string {
 func (*ClaimRun) ProtoMessage() {}
 
 func (x *ClaimRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[8]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1205,7 @@ func (x *ClaimRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRun.ProtoReflect.Descriptor instead.
 func (*ClaimRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{8}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClaimRun) GetRun() string {
@@ -979,7 +1228,7 @@ type RecordRun struct {
 
 func (x *RecordRun) Reset() {
 	*x = RecordRun{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1240,7 @@ func (x *RecordRun) String() string {
 func (*RecordRun) ProtoMessage() {}
 
 func (x *RecordRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[9]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1253,7 @@ func (x *RecordRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRun.ProtoReflect.Descriptor instead.
 func (*RecordRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{9}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RecordRun) GetOrigin() string {
@@ -1057,7 +1306,7 @@ type ReportRun struct {
 
 func (x *ReportRun) Reset() {
 	*x = ReportRun{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1318,7 @@ func (x *ReportRun) String() string {
 func (*ReportRun) ProtoMessage() {}
 
 func (x *ReportRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[10]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1331,7 @@ func (x *ReportRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRun.ProtoReflect.Descriptor instead.
 func (*ReportRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{10}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReportRun) GetRun() string {
@@ -1144,7 +1393,7 @@ type SummarizeRun struct {
 
 func (x *SummarizeRun) Reset() {
 	*x = SummarizeRun{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1405,7 @@ func (x *SummarizeRun) String() string {
 func (*SummarizeRun) ProtoMessage() {}
 
 func (x *SummarizeRun) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[11]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1418,7 @@ func (x *SummarizeRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeRun.ProtoReflect.Descriptor instead.
 func (*SummarizeRun) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{11}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SummarizeRun) GetRun() string {
@@ -1196,7 +1445,7 @@ type ExportSchedules struct {
 
 func (x *ExportSchedules) Reset() {
 	*x = ExportSchedules{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1457,7 @@ func (x *ExportSchedules) String() string {
 func (*ExportSchedules) ProtoMessage() {}
 
 func (x *ExportSchedules) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[12]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1470,7 @@ func (x *ExportSchedules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSchedules.ProtoReflect.Descriptor instead.
 func (*ExportSchedules) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{12}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExportSchedules) GetSchedules() []*Schedule {
@@ -1244,7 +1493,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1505,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[13]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1518,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{13}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Schedule) GetTenant() string {
@@ -1319,7 +1568,7 @@ type InterruptInstance struct {
 
 func (x *InterruptInstance) Reset() {
 	*x = InterruptInstance{}
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1580,7 @@ func (x *InterruptInstance) String() string {
 func (*InterruptInstance) ProtoMessage() {}
 
 func (x *InterruptInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[14]
+	mi := &file_varroa_stored_v1_pipelines_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1593,7 @@ func (x *InterruptInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InterruptInstance.ProtoReflect.Descriptor instead.
 func (*InterruptInstance) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{14}
+	return file_varroa_stored_v1_pipelines_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *InterruptInstance) GetCell() string {
@@ -1372,7 +1621,7 @@ var File_varroa_stored_v1_pipelines_proto protoreflect.FileDescriptor
 
 const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\n" +
-	" varroa/stored/v1/pipelines.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\"\xce\x05\n" +
+	" varroa/stored/v1/pipelines.proto\x12\x10varroa.stored.v1\x1a\x1fvarroa/recorder/v1/format.proto\"\xf2\x06\n" +
 	"\x03Run\x120\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x1a.varroa.stored.v1.RunStateR\x05state\x123\n" +
 	"\x06result\x18\x02 \x01(\x0e2\x1b.varroa.stored.v1.RunResultR\x06result\x12\x18\n" +
@@ -1396,11 +1645,20 @@ const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\vassigned_by\x18\x13 \x01(\tR\n" +
 	"assignedBy\x12\x16\n" +
 	"\x06origin\x18\x14 \x01(\fR\x06origin\x121\n" +
-	"\x11triggering_tenant\x18\x15 \x01(\tB\x04ȴ(\x02R\x10triggeringTenant\x12\x1e\n" +
+	"\x11triggering_tenant\x18\x15 \x01(\tB\x04ȴ(\x02R\x10triggeringTenant\x12-\n" +
+	"\x0ftriggering_user\x18\x16 \x01(\tB\x04ȴ(\x02R\x0etriggeringUser\x12)\n" +
+	"\rawaited_under\x18\x17 \x03(\tB\x04ȴ(\x02R\fawaitedUnder\x12H\n" +
+	"\fcancellation\x18\x18 \x01(\v2\x1e.varroa.stored.v1.CancellationB\x04ȴ(\x02R\fcancellation\x12\x1e\n" +
 	"\aaccount\x18\x1e \x01(\tB\x04ȴ(\x02R\aaccount\x12\x1e\n" +
 	"\acharged\x18\x1f \x01(\rB\x04ȴ(\x02R\acharged\x12#\n" +
 	"\n" +
-	"file_bytes\x18  \x01(\rB\x04ȴ(\x02R\tfileBytes\"\x81\x01\n" +
+	"file_bytes\x18  \x01(\rB\x04ȴ(\x02R\tfileBytes\"\x9a\x01\n" +
+	"\fCancellation\x12\x1c\n" +
+	"\x06tenant\x18\x01 \x01(\tB\x04ȴ(\x02R\x06tenant\x12\x18\n" +
+	"\x04user\x18\x02 \x01(\tB\x04ȴ(\x02R\x04user\x12\x1c\n" +
+	"\x06reason\x18\x03 \x01(\tB\x04ȴ(\x02R\x06reason\x12\x18\n" +
+	"\x04time\x18\x04 \x01(\x03B\x04ȴ(\x02R\x04time\x12\x1a\n" +
+	"\x05index\x18\x05 \x01(\x04B\x04ȴ(\x02R\x05index\"\x81\x01\n" +
 	"\bRunFiles\x12;\n" +
 	"\n" +
 	"parameters\x18\x01 \x03(\v2\x1b.varroa.stored.v1.ParameterR\n" +
@@ -1432,7 +1690,7 @@ const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"\aPending\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x1e\n" +
-	"\aaccount\x18\x03 \x01(\tB\x04ȴ(\x02R\aaccount\"\x9f\x01\n" +
+	"\aaccount\x18\x03 \x01(\tB\x04ȴ(\x02R\aaccount\"\xc4\x02\n" +
 	"\n" +
 	"TriggerRun\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x10\n" +
@@ -1441,7 +1699,18 @@ const file_varroa_stored_v1_pipelines_proto_rawDesc = "" +
 	"parameters\x18\x03 \x03(\v2\x1b.varroa.stored.v1.ParameterR\n" +
 	"parameters\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\tR\x03key\x12\x1a\n" +
-	"\bupstream\x18\x05 \x01(\tR\bupstream\"\x1c\n" +
+	"\bupstream\x18\x05 \x01(\tR\bupstream\x12M\n" +
+	"\rawaited_under\x18\x06 \x03(\v2\x1e.varroa.stored.v1.AwaitingHoldB\bȴ(\x02д(\x01R\fawaitedUnder\x120\n" +
+	"\x0funder_all_holds\x18\a \x01(\bB\bȴ(\x02д(\x01R\runderAllHolds\x12\"\n" +
+	"\aawaited\x18\b \x01(\bB\bȴ(\x02д(\x01R\aawaited\"\x88\x01\n" +
+	"\fAwaitingHold\x12\x1a\n" +
+	"\x03run\x18\x01 \x01(\tB\bȴ(\x02д(\x01R\x03run\x12\x1e\n" +
+	"\x05token\x18\x02 \x01(\x04B\bȴ(\x02д(\x01R\x05token\x12\x1e\n" +
+	"\x05owner\x18\x03 \x01(\tB\bȴ(\x02д(\x01R\x05owner\x12\x1c\n" +
+	"\x04name\x18\x04 \x01(\tB\bȴ(\x02д(\x01R\x04name\"A\n" +
+	"\tCancelRun\x12\x16\n" +
+	"\x03run\x18\x01 \x01(\tB\x04ȴ(\x02R\x03run\x12\x1c\n" +
+	"\x06reason\x18\x02 \x01(\tB\x04ȴ(\x02R\x06reason\"\x1c\n" +
 	"\bClaimRun\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\"\xa0\x01\n" +
 	"\tRecordRun\x12\x16\n" +
@@ -1510,47 +1779,52 @@ func file_varroa_stored_v1_pipelines_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_stored_v1_pipelines_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_varroa_stored_v1_pipelines_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_varroa_stored_v1_pipelines_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_varroa_stored_v1_pipelines_proto_goTypes = []any{
 	(RunState)(0),             // 0: varroa.stored.v1.RunState
 	(RunResult)(0),            // 1: varroa.stored.v1.RunResult
 	(Cause)(0),                // 2: varroa.stored.v1.Cause
 	(*Run)(nil),               // 3: varroa.stored.v1.Run
-	(*RunFiles)(nil),          // 4: varroa.stored.v1.RunFiles
-	(*Parameter)(nil),         // 5: varroa.stored.v1.Parameter
-	(*Artifact)(nil),          // 6: varroa.stored.v1.Artifact
-	(*Job)(nil),               // 7: varroa.stored.v1.Job
-	(*Subscription)(nil),      // 8: varroa.stored.v1.Subscription
-	(*Pending)(nil),           // 9: varroa.stored.v1.Pending
-	(*TriggerRun)(nil),        // 10: varroa.stored.v1.TriggerRun
-	(*ClaimRun)(nil),          // 11: varroa.stored.v1.ClaimRun
-	(*RecordRun)(nil),         // 12: varroa.stored.v1.RecordRun
-	(*ReportRun)(nil),         // 13: varroa.stored.v1.ReportRun
-	(*SummarizeRun)(nil),      // 14: varroa.stored.v1.SummarizeRun
-	(*ExportSchedules)(nil),   // 15: varroa.stored.v1.ExportSchedules
-	(*Schedule)(nil),          // 16: varroa.stored.v1.Schedule
-	(*InterruptInstance)(nil), // 17: varroa.stored.v1.InterruptInstance
+	(*Cancellation)(nil),      // 4: varroa.stored.v1.Cancellation
+	(*RunFiles)(nil),          // 5: varroa.stored.v1.RunFiles
+	(*Parameter)(nil),         // 6: varroa.stored.v1.Parameter
+	(*Artifact)(nil),          // 7: varroa.stored.v1.Artifact
+	(*Job)(nil),               // 8: varroa.stored.v1.Job
+	(*Subscription)(nil),      // 9: varroa.stored.v1.Subscription
+	(*Pending)(nil),           // 10: varroa.stored.v1.Pending
+	(*TriggerRun)(nil),        // 11: varroa.stored.v1.TriggerRun
+	(*AwaitingHold)(nil),      // 12: varroa.stored.v1.AwaitingHold
+	(*CancelRun)(nil),         // 13: varroa.stored.v1.CancelRun
+	(*ClaimRun)(nil),          // 14: varroa.stored.v1.ClaimRun
+	(*RecordRun)(nil),         // 15: varroa.stored.v1.RecordRun
+	(*ReportRun)(nil),         // 16: varroa.stored.v1.ReportRun
+	(*SummarizeRun)(nil),      // 17: varroa.stored.v1.SummarizeRun
+	(*ExportSchedules)(nil),   // 18: varroa.stored.v1.ExportSchedules
+	(*Schedule)(nil),          // 19: varroa.stored.v1.Schedule
+	(*InterruptInstance)(nil), // 20: varroa.stored.v1.InterruptInstance
 }
 var file_varroa_stored_v1_pipelines_proto_depIdxs = []int32{
 	0,  // 0: varroa.stored.v1.Run.state:type_name -> varroa.stored.v1.RunState
 	1,  // 1: varroa.stored.v1.Run.result:type_name -> varroa.stored.v1.RunResult
 	2,  // 2: varroa.stored.v1.Run.cause:type_name -> varroa.stored.v1.Cause
-	5,  // 3: varroa.stored.v1.RunFiles.parameters:type_name -> varroa.stored.v1.Parameter
-	6,  // 4: varroa.stored.v1.RunFiles.artifacts:type_name -> varroa.stored.v1.Artifact
-	8,  // 5: varroa.stored.v1.Job.subscription:type_name -> varroa.stored.v1.Subscription
-	1,  // 6: varroa.stored.v1.Subscription.threshold:type_name -> varroa.stored.v1.RunResult
-	5,  // 7: varroa.stored.v1.TriggerRun.parameters:type_name -> varroa.stored.v1.Parameter
-	5,  // 8: varroa.stored.v1.RecordRun.parameters:type_name -> varroa.stored.v1.Parameter
-	0,  // 9: varroa.stored.v1.ReportRun.state:type_name -> varroa.stored.v1.RunState
-	1,  // 10: varroa.stored.v1.ReportRun.result:type_name -> varroa.stored.v1.RunResult
-	6,  // 11: varroa.stored.v1.ReportRun.artifacts:type_name -> varroa.stored.v1.Artifact
-	16, // 12: varroa.stored.v1.ExportSchedules.schedules:type_name -> varroa.stored.v1.Schedule
-	1,  // 13: varroa.stored.v1.Schedule.threshold:type_name -> varroa.stored.v1.RunResult
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	4,  // 3: varroa.stored.v1.Run.cancellation:type_name -> varroa.stored.v1.Cancellation
+	6,  // 4: varroa.stored.v1.RunFiles.parameters:type_name -> varroa.stored.v1.Parameter
+	7,  // 5: varroa.stored.v1.RunFiles.artifacts:type_name -> varroa.stored.v1.Artifact
+	9,  // 6: varroa.stored.v1.Job.subscription:type_name -> varroa.stored.v1.Subscription
+	1,  // 7: varroa.stored.v1.Subscription.threshold:type_name -> varroa.stored.v1.RunResult
+	6,  // 8: varroa.stored.v1.TriggerRun.parameters:type_name -> varroa.stored.v1.Parameter
+	12, // 9: varroa.stored.v1.TriggerRun.awaited_under:type_name -> varroa.stored.v1.AwaitingHold
+	6,  // 10: varroa.stored.v1.RecordRun.parameters:type_name -> varroa.stored.v1.Parameter
+	0,  // 11: varroa.stored.v1.ReportRun.state:type_name -> varroa.stored.v1.RunState
+	1,  // 12: varroa.stored.v1.ReportRun.result:type_name -> varroa.stored.v1.RunResult
+	7,  // 13: varroa.stored.v1.ReportRun.artifacts:type_name -> varroa.stored.v1.Artifact
+	19, // 14: varroa.stored.v1.ExportSchedules.schedules:type_name -> varroa.stored.v1.Schedule
+	1,  // 15: varroa.stored.v1.Schedule.threshold:type_name -> varroa.stored.v1.RunResult
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_varroa_stored_v1_pipelines_proto_init() }
@@ -1564,7 +1838,7 @@ func file_varroa_stored_v1_pipelines_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_pipelines_proto_rawDesc), len(file_varroa_stored_v1_pipelines_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

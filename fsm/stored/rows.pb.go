@@ -1846,6 +1846,67 @@ func (x *Instance) GetNamespace() string {
 	return ""
 }
 
+// Heard has the key of a cell with a Placement. It is the latest heartbeat that the log knows of.
+type Heard struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Instance      string                 `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	Time          int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Version       string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heard) Reset() {
+	*x = Heard{}
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heard) ProtoMessage() {}
+
+func (x *Heard) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heard.ProtoReflect.Descriptor instead.
+func (*Heard) Descriptor() ([]byte, []int) {
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Heard) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *Heard) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Heard) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 // Object has its name as the key, in the table of its kind.
 type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1871,7 +1932,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +1944,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[17]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +1957,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{17}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Object) GetName() string {
@@ -2055,7 +2116,7 @@ type Team struct {
 
 func (x *Team) Reset() {
 	*x = Team{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2128,7 @@ func (x *Team) String() string {
 func (*Team) ProtoMessage() {}
 
 func (x *Team) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[18]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2141,7 @@ func (x *Team) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Team.ProtoReflect.Descriptor instead.
 func (*Team) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{18}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Team) GetNamespaces() []string {
@@ -2129,7 +2190,7 @@ type Export struct {
 
 func (x *Export) Reset() {
 	*x = Export{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2202,7 @@ func (x *Export) String() string {
 func (*Export) ProtoMessage() {}
 
 func (x *Export) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[19]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2215,7 @@ func (x *Export) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Export.ProtoReflect.Descriptor instead.
 func (*Export) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{19}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Export) GetJob() string {
@@ -2191,7 +2252,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2203,7 +2264,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[20]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2277,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{20}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Placement) GetGeneration() uint64 {
@@ -2266,7 +2327,7 @@ type TenantSlot struct {
 
 func (x *TenantSlot) Reset() {
 	*x = TenantSlot{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2339,7 @@ func (x *TenantSlot) String() string {
 func (*TenantSlot) ProtoMessage() {}
 
 func (x *TenantSlot) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[21]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2352,7 @@ func (x *TenantSlot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenantSlot.ProtoReflect.Descriptor instead.
 func (*TenantSlot) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{21}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TenantSlot) GetName() string {
@@ -2341,7 +2402,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2414,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_stored_v1_rows_proto_msgTypes[22]
+	mi := &file_varroa_stored_v1_rows_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +2427,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{22}
+	return file_varroa_stored_v1_rows_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Audit) GetTime() int64 {
@@ -2568,7 +2629,11 @@ const file_varroa_stored_v1_rows_proto_rawDesc = "" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
 	"\achanged\x18\x03 \x01(\x03R\achanged\x12\x18\n" +
 	"\acluster\x18\x04 \x01(\tR\acluster\x12\x1c\n" +
-	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"\xfc\x04\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\"c\n" +
+	"\x05Heard\x12 \n" +
+	"\binstance\x18\x01 \x01(\tB\x04ȴ(\x02R\binstance\x12\x18\n" +
+	"\x04time\x18\x02 \x01(\x03B\x04ȴ(\x02R\x04time\x12\x1e\n" +
+	"\aversion\x18\x03 \x01(\tB\x04ȴ(\x02R\aversion\"\xfc\x04\n" +
 	"\x06Object\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x06labels\x18\x02 \x03(\v2\x17.varroa.stored.v1.LabelR\x06labels\x12\x18\n" +
@@ -2677,7 +2742,7 @@ func file_varroa_stored_v1_rows_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_stored_v1_rows_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_varroa_stored_v1_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(LockKind)(0),              // 0: varroa.stored.v1.LockKind
 	(ClaimState)(0),            // 1: varroa.stored.v1.ClaimState
@@ -2701,49 +2766,50 @@ var file_varroa_stored_v1_rows_proto_goTypes = []any{
 	(*EndingPage)(nil),         // 19: varroa.stored.v1.EndingPage
 	(*Receipt)(nil),            // 20: varroa.stored.v1.Receipt
 	(*Instance)(nil),           // 21: varroa.stored.v1.Instance
-	(*Object)(nil),             // 22: varroa.stored.v1.Object
-	(*Team)(nil),               // 23: varroa.stored.v1.Team
-	(*Export)(nil),             // 24: varroa.stored.v1.Export
-	(*Placement)(nil),          // 25: varroa.stored.v1.Placement
-	(*TenantSlot)(nil),         // 26: varroa.stored.v1.TenantSlot
-	(*Audit)(nil),              // 27: varroa.stored.v1.Audit
-	(*Identity)(nil),           // 28: varroa.stored.v1.Identity
-	(*recorderv1.Terms)(nil),   // 29: varroa.recorder.v1.Terms
-	(RunResult)(0),             // 30: varroa.stored.v1.RunResult
-	(*Label)(nil),              // 31: varroa.stored.v1.Label
-	(*ObjectStatus)(nil),       // 32: varroa.stored.v1.ObjectStatus
-	(*VarroaRole)(nil),         // 33: varroa.stored.v1.VarroaRole
-	(*VarroaRoleBinding)(nil),  // 34: varroa.stored.v1.VarroaRoleBinding
-	(*JenkinsRole)(nil),        // 35: varroa.stored.v1.JenkinsRole
-	(*JenkinsRoleBinding)(nil), // 36: varroa.stored.v1.JenkinsRoleBinding
-	(*LockRules)(nil),          // 37: varroa.stored.v1.LockRules
+	(*Heard)(nil),              // 22: varroa.stored.v1.Heard
+	(*Object)(nil),             // 23: varroa.stored.v1.Object
+	(*Team)(nil),               // 24: varroa.stored.v1.Team
+	(*Export)(nil),             // 25: varroa.stored.v1.Export
+	(*Placement)(nil),          // 26: varroa.stored.v1.Placement
+	(*TenantSlot)(nil),         // 27: varroa.stored.v1.TenantSlot
+	(*Audit)(nil),              // 28: varroa.stored.v1.Audit
+	(*Identity)(nil),           // 29: varroa.stored.v1.Identity
+	(*recorderv1.Terms)(nil),   // 30: varroa.recorder.v1.Terms
+	(RunResult)(0),             // 31: varroa.stored.v1.RunResult
+	(*Label)(nil),              // 32: varroa.stored.v1.Label
+	(*ObjectStatus)(nil),       // 33: varroa.stored.v1.ObjectStatus
+	(*VarroaRole)(nil),         // 34: varroa.stored.v1.VarroaRole
+	(*VarroaRoleBinding)(nil),  // 35: varroa.stored.v1.VarroaRoleBinding
+	(*JenkinsRole)(nil),        // 36: varroa.stored.v1.JenkinsRole
+	(*JenkinsRoleBinding)(nil), // 37: varroa.stored.v1.JenkinsRoleBinding
+	(*LockRules)(nil),          // 38: varroa.stored.v1.LockRules
 }
 var file_varroa_stored_v1_rows_proto_depIdxs = []int32{
 	0,  // 0: varroa.stored.v1.LockName.kind:type_name -> varroa.stored.v1.LockKind
-	28, // 1: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
+	29, // 1: varroa.stored.v1.Caller.identity:type_name -> varroa.stored.v1.Identity
 	7,  // 2: varroa.stored.v1.Claim.caller:type_name -> varroa.stored.v1.Caller
 	6,  // 3: varroa.stored.v1.Claim.locks:type_name -> varroa.stored.v1.LockName
 	1,  // 4: varroa.stored.v1.Claim.state:type_name -> varroa.stored.v1.ClaimState
-	29, // 5: varroa.stored.v1.Claim.terms:type_name -> varroa.recorder.v1.Terms
+	30, // 5: varroa.stored.v1.Claim.terms:type_name -> varroa.recorder.v1.Terms
 	16, // 6: varroa.stored.v1.Lock.holders:type_name -> varroa.stored.v1.Holder
 	12, // 7: varroa.stored.v1.Lock.levels:type_name -> varroa.stored.v1.Level
 	13, // 8: varroa.stored.v1.Lock.freeze:type_name -> varroa.stored.v1.Freeze
 	10, // 9: varroa.stored.v1.Lock.reservation:type_name -> varroa.stored.v1.Reservation
 	11, // 10: varroa.stored.v1.Reservation.guests:type_name -> varroa.stored.v1.Guest
 	3,  // 11: varroa.stored.v1.Receipt.changes:type_name -> varroa.stored.v1.Change
-	30, // 12: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
+	31, // 12: varroa.stored.v1.Receipt.earlier_result:type_name -> varroa.stored.v1.RunResult
 	6,  // 13: varroa.stored.v1.Receipt.locks:type_name -> varroa.stored.v1.LockName
-	31, // 14: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
-	32, // 15: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
-	23, // 16: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
-	25, // 17: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
-	33, // 18: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
-	34, // 19: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
-	35, // 20: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
-	36, // 21: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
-	24, // 22: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
-	37, // 23: varroa.stored.v1.Team.locks:type_name -> varroa.stored.v1.LockRules
-	26, // 24: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
+	32, // 14: varroa.stored.v1.Object.labels:type_name -> varroa.stored.v1.Label
+	33, // 15: varroa.stored.v1.Object.status:type_name -> varroa.stored.v1.ObjectStatus
+	24, // 16: varroa.stored.v1.Object.team:type_name -> varroa.stored.v1.Team
+	26, // 17: varroa.stored.v1.Object.placement:type_name -> varroa.stored.v1.Placement
+	34, // 18: varroa.stored.v1.Object.varroa_role:type_name -> varroa.stored.v1.VarroaRole
+	35, // 19: varroa.stored.v1.Object.varroa_role_binding:type_name -> varroa.stored.v1.VarroaRoleBinding
+	36, // 20: varroa.stored.v1.Object.jenkins_role:type_name -> varroa.stored.v1.JenkinsRole
+	37, // 21: varroa.stored.v1.Object.jenkins_role_binding:type_name -> varroa.stored.v1.JenkinsRoleBinding
+	25, // 22: varroa.stored.v1.Team.exports:type_name -> varroa.stored.v1.Export
+	38, // 23: varroa.stored.v1.Team.locks:type_name -> varroa.stored.v1.LockRules
+	27, // 24: varroa.stored.v1.Placement.tenants:type_name -> varroa.stored.v1.TenantSlot
 	25, // [25:25] is the sub-list for method output_type
 	25, // [25:25] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
@@ -2759,7 +2825,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 	file_varroa_stored_v1_pipelines_proto_init()
 	file_varroa_stored_v1_roles_proto_init()
 	file_varroa_stored_v1_rules_proto_init()
-	file_varroa_stored_v1_rows_proto_msgTypes[17].OneofWrappers = []any{
+	file_varroa_stored_v1_rows_proto_msgTypes[18].OneofWrappers = []any{
 		(*Object_Team)(nil),
 		(*Object_Placement)(nil),
 		(*Object_VarroaRole)(nil),
@@ -2773,7 +2839,7 @@ func file_varroa_stored_v1_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_stored_v1_rows_proto_rawDesc), len(file_varroa_stored_v1_rows_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

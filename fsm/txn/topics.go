@@ -9,6 +9,9 @@ const ObjectsTopic Topic = "objects"
 // RunTopic is announced when the run of a key is interrupted or completed.
 func RunTopic(key string) Topic { return Topic("run" + sep + key) }
 
+// CancelTopic is announced when a cell gets a build to stop.
+func CancelTopic(cell string) Topic { return Topic("cancel" + sep + cell) }
+
 // PendingTopic is announced when a tenant gets a run that waits for a cell.
 func PendingTopic(tenant string) Topic { return Topic("pending" + sep + tenant) }
 

@@ -43,8 +43,8 @@ may do that, and so may the job's owner. Once a cell has it, the answer is CONFL
 		Example: "  varroactl --tenant payments runs cancel 0196f6b2-0000-7000-8000-000000000001",
 		Args:    arguments("ID"),
 		RunE: a.onRun(func(ctx context.Context, o ops.Direct, args []string) error {
-			effect, err := o.CancelRun(ctx, ops.RunRef{Run: args[0]})
-			return a.report(effect, err, unlessEnded(effect, sentence("run %s cancelled", effect.Run)))
+			run, err := o.CancelRun(ctx, ops.RunRef{Run: args[0]})
+			return a.report(run, err, sentence("run %s is %s", run.RunID, run.State))
 		}),
 	}
 }

@@ -213,8 +213,6 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 		r = refusal.Invalid("the acquire has terms that this version does not know; upgrade it, or leave them out")
 	case len(req.Also) >= Locks:
 		r = refusal.Invalid("an acquire of %d locks is past the limit of %d", len(req.Also)+1, Locks)
-	case len(req.Within) > Nesting:
-		r = refusal.Invalid("an acquire inside %d holds is past the limit of %d", len(req.Within), Nesting)
 	case req.Shared && req.Limit != 0:
 		r = refusal.Invalid("a hold is either shared or counted; leave out shared, or the limit")
 	case req.Limit > Holders:
@@ -222,7 +220,15 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 	default:
 		r = refusal.First(checkPoolTerms(req), checkLengths(req))
 	}
-	for _, hold := range req.GetWithin() {
+	return refusal.First(r, checkWithin("an acquire", req.GetWithin()))
+}
+
+// checkWithin checks the holds that a call runs inside.
+func checkWithin(call string, holds []*pb.Hold) (r *pb.Refusal) {
+	if len(holds) > Nesting {
+		return refusal.Invalid("%s inside %d holds is past the limit of %d", call, len(holds), Nesting)
+	}
+	for _, hold := range holds {
 		r = refusal.First(r, CheckHold(hold))
 	}
 	return r

@@ -12,8 +12,10 @@ const (
 	Path = 1024
 	// Text bounds a reason.
 	Text = 1024
-	// Note bounds a hold's note.
+	// Note bounds a hold's note, and the reason of a cancellation.
 	Note = 512
+	// Version bounds the version that a mite reports.
+	Version = 64
 	// Link bounds the URL of a holder's CI job.
 	Link = 512
 	// Value bounds a lock's value.

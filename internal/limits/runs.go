@@ -47,6 +47,7 @@ func CheckTrigger(req *pb.TriggerRunRequest) *pb.Refusal {
 		CheckOptional("trigger key", req.TriggerKey, Name),
 		CheckOptional("upstream run id", req.Upstream, Name),
 		CheckParameters(req.Parameters),
+		checkWithin("a trigger", req.Awaiting.GetWithin()),
 	)
 }
 

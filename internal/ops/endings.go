@@ -48,10 +48,13 @@ func (o Direct) EndRun(ctx context.Context, in Ending) (view.RunEffect, error) {
 	return view.NewRunEffect(in.Run, result, effect), err
 }
 
-// CancelRun ends a triggered run as ABORTED while it still waits for a cell.
-func (o Direct) CancelRun(ctx context.Context, ref RunRef) (view.RunEffect, error) {
-	effect, err := o.client.CancelRun(ctx, ref.Run)
-	return view.NewRunEffect(ref.Run, pb.RunResult_RUN_RESULT_ABORTED, effect), err
+// CancelRun ends a run that has not started, and has the cell of any other stop its build.
+func (o Direct) CancelRun(ctx context.Context, ref RunRef) (view.Run, error) {
+	run, err := o.client.CancelRun(ctx, ref.Run, "")
+	if err != nil {
+		return view.Run{}, err
+	}
+	return view.NewRun(run), nil
 }
 
 // mayMistype reports whether a name that the recorder does not know should be taken for a slip. A cell also reports

@@ -256,6 +256,122 @@ func (x *PollTriggersResponse) GetRuns() []*Run {
 	return nil
 }
 
+type PollCancelsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the cell and its instance, and no tenant. It needs no Placement.
+	Caller *Caller `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The cursor of the last answer. Empty asks from the start.
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// How long an empty answer may be held back, up to 30 s.
+	ParkMs        uint32 `protobuf:"varint,3,opt,name=park_ms,json=parkMs,proto3" json:"park_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollCancelsRequest) Reset() {
+	*x = PollCancelsRequest{}
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollCancelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollCancelsRequest) ProtoMessage() {}
+
+func (x *PollCancelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollCancelsRequest.ProtoReflect.Descriptor instead.
+func (*PollCancelsRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PollCancelsRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *PollCancelsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *PollCancelsRequest) GetParkMs() uint32 {
+	if x != nil {
+		return x.ParkMs
+	}
+	return 0
+}
+
+type PollCancelsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 32 runs of the cell, of any instance, that were cancelled after the cursor and are not completed.
+	Runs          []*Run `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PollCancelsResponse) Reset() {
+	*x = PollCancelsResponse{}
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PollCancelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PollCancelsResponse) ProtoMessage() {}
+
+func (x *PollCancelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PollCancelsResponse.ProtoReflect.Descriptor instead.
+func (*PollCancelsResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PollCancelsResponse) GetRuns() []*Run {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *PollCancelsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
 type ClaimRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The run's tenant, on the job's home slot.
@@ -269,7 +385,7 @@ type ClaimRunRequest struct {
 
 func (x *ClaimRunRequest) Reset() {
 	*x = ClaimRunRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[4]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -281,7 +397,7 @@ func (x *ClaimRunRequest) String() string {
 func (*ClaimRunRequest) ProtoMessage() {}
 
 func (x *ClaimRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[4]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -294,7 +410,7 @@ func (x *ClaimRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRunRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{4}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClaimRunRequest) GetCaller() *Caller {
@@ -328,7 +444,7 @@ type ClaimRunResponse struct {
 
 func (x *ClaimRunResponse) Reset() {
 	*x = ClaimRunResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[5]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -340,7 +456,7 @@ func (x *ClaimRunResponse) String() string {
 func (*ClaimRunResponse) ProtoMessage() {}
 
 func (x *ClaimRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[5]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -353,7 +469,7 @@ func (x *ClaimRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRunResponse.ProtoReflect.Descriptor instead.
 func (*ClaimRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{5}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClaimRunResponse) GetRun() *Run {
@@ -382,7 +498,7 @@ type RecordRunRequest struct {
 
 func (x *RecordRunRequest) Reset() {
 	*x = RecordRunRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[6]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -394,7 +510,7 @@ func (x *RecordRunRequest) String() string {
 func (*RecordRunRequest) ProtoMessage() {}
 
 func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[6]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -407,7 +523,7 @@ func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
 func (*RecordRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{6}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RecordRunRequest) GetCaller() *Caller {
@@ -469,7 +585,7 @@ type RecordRunResponse struct {
 
 func (x *RecordRunResponse) Reset() {
 	*x = RecordRunResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[7]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +597,7 @@ func (x *RecordRunResponse) String() string {
 func (*RecordRunResponse) ProtoMessage() {}
 
 func (x *RecordRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[7]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +610,7 @@ func (x *RecordRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRunResponse.ProtoReflect.Descriptor instead.
 func (*RecordRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{7}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RecordRunResponse) GetRun() *Run {
@@ -527,7 +643,7 @@ type ReportRunRequest struct {
 
 func (x *ReportRunRequest) Reset() {
 	*x = ReportRunRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[8]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +655,7 @@ func (x *ReportRunRequest) String() string {
 func (*ReportRunRequest) ProtoMessage() {}
 
 func (x *ReportRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[8]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +668,7 @@ func (x *ReportRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRunRequest.ProtoReflect.Descriptor instead.
 func (*ReportRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{8}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReportRunRequest) GetCaller() *Caller {
@@ -621,7 +737,7 @@ type ReportRunResponse struct {
 
 func (x *ReportRunResponse) Reset() {
 	*x = ReportRunResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[9]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +749,7 @@ func (x *ReportRunResponse) String() string {
 func (*ReportRunResponse) ProtoMessage() {}
 
 func (x *ReportRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[9]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +762,7 @@ func (x *ReportRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRunResponse.ProtoReflect.Descriptor instead.
 func (*ReportRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{9}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportRunResponse) GetRun() *Run {
@@ -667,7 +783,7 @@ type ListCellRunsRequest struct {
 
 func (x *ListCellRunsRequest) Reset() {
 	*x = ListCellRunsRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[10]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +795,7 @@ func (x *ListCellRunsRequest) String() string {
 func (*ListCellRunsRequest) ProtoMessage() {}
 
 func (x *ListCellRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[10]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +808,7 @@ func (x *ListCellRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListCellRunsRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{10}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListCellRunsRequest) GetCaller() *Caller {
@@ -720,7 +836,7 @@ type ListCellRunsResponse struct {
 
 func (x *ListCellRunsResponse) Reset() {
 	*x = ListCellRunsResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +848,7 @@ func (x *ListCellRunsResponse) String() string {
 func (*ListCellRunsResponse) ProtoMessage() {}
 
 func (x *ListCellRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +861,7 @@ func (x *ListCellRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListCellRunsResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{11}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListCellRunsResponse) GetRuns() []*Run {
@@ -779,7 +895,7 @@ type UpstreamTrigger struct {
 
 func (x *UpstreamTrigger) Reset() {
 	*x = UpstreamTrigger{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +907,7 @@ func (x *UpstreamTrigger) String() string {
 func (*UpstreamTrigger) ProtoMessage() {}
 
 func (x *UpstreamTrigger) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +920,7 @@ func (x *UpstreamTrigger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpstreamTrigger.ProtoReflect.Descriptor instead.
 func (*UpstreamTrigger) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{12}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpstreamTrigger) GetTenant() string {
@@ -855,7 +971,7 @@ type ExportSchedulesRequest struct {
 
 func (x *ExportSchedulesRequest) Reset() {
 	*x = ExportSchedulesRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[13]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +983,7 @@ func (x *ExportSchedulesRequest) String() string {
 func (*ExportSchedulesRequest) ProtoMessage() {}
 
 func (x *ExportSchedulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[13]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +996,7 @@ func (x *ExportSchedulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSchedulesRequest.ProtoReflect.Descriptor instead.
 func (*ExportSchedulesRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{13}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExportSchedulesRequest) GetCaller() *Caller {
@@ -914,7 +1030,7 @@ type ExportSchedulesResponse struct {
 
 func (x *ExportSchedulesResponse) Reset() {
 	*x = ExportSchedulesResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[14]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1042,7 @@ func (x *ExportSchedulesResponse) String() string {
 func (*ExportSchedulesResponse) ProtoMessage() {}
 
 func (x *ExportSchedulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[14]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1055,7 @@ func (x *ExportSchedulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportSchedulesResponse.ProtoReflect.Descriptor instead.
 func (*ExportSchedulesResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{14}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExportSchedulesResponse) GetLive() uint32 {
@@ -961,7 +1077,7 @@ type SignUploadRequest struct {
 
 func (x *SignUploadRequest) Reset() {
 	*x = SignUploadRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[15]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1089,7 @@ func (x *SignUploadRequest) String() string {
 func (*SignUploadRequest) ProtoMessage() {}
 
 func (x *SignUploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[15]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1102,7 @@ func (x *SignUploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignUploadRequest.ProtoReflect.Descriptor instead.
 func (*SignUploadRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{15}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SignUploadRequest) GetCaller() *Caller {
@@ -1022,7 +1138,7 @@ type SignUploadResponse struct {
 
 func (x *SignUploadResponse) Reset() {
 	*x = SignUploadResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[16]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1150,7 @@ func (x *SignUploadResponse) String() string {
 func (*SignUploadResponse) ProtoMessage() {}
 
 func (x *SignUploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[16]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1163,7 @@ func (x *SignUploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignUploadResponse.ProtoReflect.Descriptor instead.
 func (*SignUploadResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{16}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SignUploadResponse) GetUrl() string {
@@ -1071,6 +1187,199 @@ func (x *SignUploadResponse) GetExpires() *timestamppb.Timestamp {
 	return nil
 }
 
+type ListCellsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Page          *Page                  `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCellsRequest) Reset() {
+	*x = ListCellsRequest{}
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCellsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCellsRequest) ProtoMessage() {}
+
+func (x *ListCellsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCellsRequest.ProtoReflect.Descriptor instead.
+func (*ListCellsRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListCellsRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ListCellsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+type ListCellsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By name, those with a Placement or a live instance. A page may be short, even empty, and still have a cursor.
+	Cells         []*Cell `protobuf:"bytes,1,rep,name=cells,proto3" json:"cells,omitempty"`
+	NextCursor    string  `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCellsResponse) Reset() {
+	*x = ListCellsResponse{}
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCellsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCellsResponse) ProtoMessage() {}
+
+func (x *ListCellsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCellsResponse.ProtoReflect.Descriptor instead.
+func (*ListCellsResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListCellsResponse) GetCells() []*Cell {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *ListCellsResponse) GetNextCursor() string {
+	if x != nil {
+		return x.NextCursor
+	}
+	return ""
+}
+
+// Cell is a cell as its mite last reported it.
+type Cell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The instance that was heard last, when, and its mite's version. All are unset if none has been heard.
+	Instance      string                 `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	LastHeartbeat *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_heartbeat,json=lastHeartbeat,proto3" json:"last_heartbeat,omitempty"`
+	Version       string                 `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// The tenants of its Placement.
+	Tenants []string `protobuf:"bytes,5,rep,name=tenants,proto3" json:"tenants,omitempty"`
+	// Why it starts no build at present, if so: NO_PLACEMENT, SILENT_MITE, or what its mite reported.
+	Obstacle      Obstacle `protobuf:"varint,6,opt,name=obstacle,proto3,enum=varroa.recorder.v1.Obstacle" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cell) Reset() {
+	*x = Cell{}
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cell) ProtoMessage() {}
+
+func (x *Cell) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cell.ProtoReflect.Descriptor instead.
+func (*Cell) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Cell) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Cell) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *Cell) GetLastHeartbeat() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeartbeat
+	}
+	return nil
+}
+
+func (x *Cell) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Cell) GetTenants() []string {
+	if x != nil {
+		return x.Tenants
+	}
+	return nil
+}
+
+func (x *Cell) GetObstacle() Obstacle {
+	if x != nil {
+		return x.Obstacle
+	}
+	return Obstacle_OBSTACLE_UNSPECIFIED
+}
+
 type ListInstancesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1081,7 +1390,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[17]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1402,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[17]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1415,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{17}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListInstancesRequest) GetCaller() *Caller {
@@ -1135,7 +1444,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[18]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1456,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[18]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1469,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{18}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -1199,7 +1508,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[19]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1520,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[19]
+	mi := &file_varroa_recorder_v1_cells_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1533,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{19}
+	return file_varroa_recorder_v1_cells_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Instance) GetCell() string {
@@ -1287,7 +1596,7 @@ var File_varroa_recorder_v1_cells_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_cells_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/cells.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1dvarroa/recorder/v1/runs.proto\"\x96\x01\n" +
+	"\x1evarroa/recorder/v1/cells.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1dvarroa/recorder/v1/runs.proto\"\x96\x01\n" +
 	"\x0eGetCellRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12#\n" +
@@ -1301,7 +1610,14 @@ const file_varroa_recorder_v1_cells_proto_rawDesc = "" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x17\n" +
 	"\apark_ms\x18\x02 \x01(\rR\x06parkMs\"C\n" +
 	"\x14PollTriggersResponse\x12+\n" +
-	"\x04runs\x18\x01 \x03(\v2\x17.varroa.recorder.v1.RunR\x04runs\"\x89\x01\n" +
+	"\x04runs\x18\x01 \x03(\v2\x17.varroa.recorder.v1.RunR\x04runs\"\x8b\x01\n" +
+	"\x12PollCancelsRequest\x128\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerB\x04ȴ(\x02R\x06caller\x12\x1c\n" +
+	"\x06cursor\x18\x02 \x01(\tB\x04ȴ(\x02R\x06cursor\x12\x1d\n" +
+	"\apark_ms\x18\x03 \x01(\rB\x04ȴ(\x02R\x06parkMs\"Z\n" +
+	"\x13PollCancelsResponse\x12+\n" +
+	"\x04runs\x18\x01 \x03(\v2\x17.varroa.recorder.v1.RunR\x04runs\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\x89\x01\n" +
 	"\x0fClaimRunRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12\x10\n" +
@@ -1360,7 +1676,21 @@ const file_varroa_recorder_v1_cells_proto_rawDesc = "" +
 	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x01\n" +
+	"\x10ListCellsRequest\x128\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerB\x04ȴ(\x02R\x06caller\x122\n" +
+	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageB\x04ȴ(\x02R\x04page\"d\n" +
+	"\x11ListCellsResponse\x12.\n" +
+	"\x05cells\x18\x01 \x03(\v2\x18.varroa.recorder.v1.CellR\x05cells\x12\x1f\n" +
+	"\vnext_cursor\x18\x02 \x01(\tR\n" +
+	"nextCursor\"\xe7\x01\n" +
+	"\x04Cell\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\x12A\n" +
+	"\x0elast_heartbeat\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rlastHeartbeat\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x18\n" +
+	"\atenants\x18\x05 \x03(\tR\atenants\x128\n" +
+	"\bobstacle\x18\x06 \x01(\x0e2\x1c.varroa.recorder.v1.ObstacleR\bobstacle\"x\n" +
 	"\x14ListInstancesRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\"t\n" +
@@ -1390,77 +1720,90 @@ func file_varroa_recorder_v1_cells_proto_rawDescGZIP() []byte {
 	return file_varroa_recorder_v1_cells_proto_rawDescData
 }
 
-var file_varroa_recorder_v1_cells_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_varroa_recorder_v1_cells_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_varroa_recorder_v1_cells_proto_goTypes = []any{
 	(*GetCellRequest)(nil),          // 0: varroa.recorder.v1.GetCellRequest
 	(*GetCellResponse)(nil),         // 1: varroa.recorder.v1.GetCellResponse
 	(*PollTriggersRequest)(nil),     // 2: varroa.recorder.v1.PollTriggersRequest
 	(*PollTriggersResponse)(nil),    // 3: varroa.recorder.v1.PollTriggersResponse
-	(*ClaimRunRequest)(nil),         // 4: varroa.recorder.v1.ClaimRunRequest
-	(*ClaimRunResponse)(nil),        // 5: varroa.recorder.v1.ClaimRunResponse
-	(*RecordRunRequest)(nil),        // 6: varroa.recorder.v1.RecordRunRequest
-	(*RecordRunResponse)(nil),       // 7: varroa.recorder.v1.RecordRunResponse
-	(*ReportRunRequest)(nil),        // 8: varroa.recorder.v1.ReportRunRequest
-	(*ReportRunResponse)(nil),       // 9: varroa.recorder.v1.ReportRunResponse
-	(*ListCellRunsRequest)(nil),     // 10: varroa.recorder.v1.ListCellRunsRequest
-	(*ListCellRunsResponse)(nil),    // 11: varroa.recorder.v1.ListCellRunsResponse
-	(*UpstreamTrigger)(nil),         // 12: varroa.recorder.v1.UpstreamTrigger
-	(*ExportSchedulesRequest)(nil),  // 13: varroa.recorder.v1.ExportSchedulesRequest
-	(*ExportSchedulesResponse)(nil), // 14: varroa.recorder.v1.ExportSchedulesResponse
-	(*SignUploadRequest)(nil),       // 15: varroa.recorder.v1.SignUploadRequest
-	(*SignUploadResponse)(nil),      // 16: varroa.recorder.v1.SignUploadResponse
-	(*ListInstancesRequest)(nil),    // 17: varroa.recorder.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil),   // 18: varroa.recorder.v1.ListInstancesResponse
-	(*Instance)(nil),                // 19: varroa.recorder.v1.Instance
-	nil,                             // 20: varroa.recorder.v1.SignUploadResponse.HeadersEntry
-	(*Caller)(nil),                  // 21: varroa.recorder.v1.Caller
-	(*Object)(nil),                  // 22: varroa.recorder.v1.Object
-	(*Run)(nil),                     // 23: varroa.recorder.v1.Run
-	(*RequestKey)(nil),              // 24: varroa.recorder.v1.RequestKey
-	(*Parameter)(nil),               // 25: varroa.recorder.v1.Parameter
-	(RunState)(0),                   // 26: varroa.recorder.v1.RunState
-	(RunResult)(0),                  // 27: varroa.recorder.v1.RunResult
-	(*Artifact)(nil),                // 28: varroa.recorder.v1.Artifact
-	(*Page)(nil),                    // 29: varroa.recorder.v1.Page
-	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
+	(*PollCancelsRequest)(nil),      // 4: varroa.recorder.v1.PollCancelsRequest
+	(*PollCancelsResponse)(nil),     // 5: varroa.recorder.v1.PollCancelsResponse
+	(*ClaimRunRequest)(nil),         // 6: varroa.recorder.v1.ClaimRunRequest
+	(*ClaimRunResponse)(nil),        // 7: varroa.recorder.v1.ClaimRunResponse
+	(*RecordRunRequest)(nil),        // 8: varroa.recorder.v1.RecordRunRequest
+	(*RecordRunResponse)(nil),       // 9: varroa.recorder.v1.RecordRunResponse
+	(*ReportRunRequest)(nil),        // 10: varroa.recorder.v1.ReportRunRequest
+	(*ReportRunResponse)(nil),       // 11: varroa.recorder.v1.ReportRunResponse
+	(*ListCellRunsRequest)(nil),     // 12: varroa.recorder.v1.ListCellRunsRequest
+	(*ListCellRunsResponse)(nil),    // 13: varroa.recorder.v1.ListCellRunsResponse
+	(*UpstreamTrigger)(nil),         // 14: varroa.recorder.v1.UpstreamTrigger
+	(*ExportSchedulesRequest)(nil),  // 15: varroa.recorder.v1.ExportSchedulesRequest
+	(*ExportSchedulesResponse)(nil), // 16: varroa.recorder.v1.ExportSchedulesResponse
+	(*SignUploadRequest)(nil),       // 17: varroa.recorder.v1.SignUploadRequest
+	(*SignUploadResponse)(nil),      // 18: varroa.recorder.v1.SignUploadResponse
+	(*ListCellsRequest)(nil),        // 19: varroa.recorder.v1.ListCellsRequest
+	(*ListCellsResponse)(nil),       // 20: varroa.recorder.v1.ListCellsResponse
+	(*Cell)(nil),                    // 21: varroa.recorder.v1.Cell
+	(*ListInstancesRequest)(nil),    // 22: varroa.recorder.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil),   // 23: varroa.recorder.v1.ListInstancesResponse
+	(*Instance)(nil),                // 24: varroa.recorder.v1.Instance
+	nil,                             // 25: varroa.recorder.v1.SignUploadResponse.HeadersEntry
+	(*Caller)(nil),                  // 26: varroa.recorder.v1.Caller
+	(*Object)(nil),                  // 27: varroa.recorder.v1.Object
+	(*Run)(nil),                     // 28: varroa.recorder.v1.Run
+	(*RequestKey)(nil),              // 29: varroa.recorder.v1.RequestKey
+	(*Parameter)(nil),               // 30: varroa.recorder.v1.Parameter
+	(RunState)(0),                   // 31: varroa.recorder.v1.RunState
+	(RunResult)(0),                  // 32: varroa.recorder.v1.RunResult
+	(*Artifact)(nil),                // 33: varroa.recorder.v1.Artifact
+	(*Page)(nil),                    // 34: varroa.recorder.v1.Page
+	(*timestamppb.Timestamp)(nil),   // 35: google.protobuf.Timestamp
+	(Obstacle)(0),                   // 36: varroa.recorder.v1.Obstacle
 }
 var file_varroa_recorder_v1_cells_proto_depIdxs = []int32{
-	21, // 0: varroa.recorder.v1.GetCellRequest.caller:type_name -> varroa.recorder.v1.Caller
-	22, // 1: varroa.recorder.v1.GetCellResponse.placement:type_name -> varroa.recorder.v1.Object
-	22, // 2: varroa.recorder.v1.GetCellResponse.access:type_name -> varroa.recorder.v1.Object
-	21, // 3: varroa.recorder.v1.PollTriggersRequest.caller:type_name -> varroa.recorder.v1.Caller
-	23, // 4: varroa.recorder.v1.PollTriggersResponse.runs:type_name -> varroa.recorder.v1.Run
-	21, // 5: varroa.recorder.v1.ClaimRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	24, // 6: varroa.recorder.v1.ClaimRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	23, // 7: varroa.recorder.v1.ClaimRunResponse.run:type_name -> varroa.recorder.v1.Run
-	21, // 8: varroa.recorder.v1.RecordRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	24, // 9: varroa.recorder.v1.RecordRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	25, // 10: varroa.recorder.v1.RecordRunRequest.parameters:type_name -> varroa.recorder.v1.Parameter
-	23, // 11: varroa.recorder.v1.RecordRunResponse.run:type_name -> varroa.recorder.v1.Run
-	21, // 12: varroa.recorder.v1.ReportRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	26, // 13: varroa.recorder.v1.ReportRunRequest.state:type_name -> varroa.recorder.v1.RunState
-	27, // 14: varroa.recorder.v1.ReportRunRequest.result:type_name -> varroa.recorder.v1.RunResult
-	28, // 15: varroa.recorder.v1.ReportRunRequest.artifacts:type_name -> varroa.recorder.v1.Artifact
-	23, // 16: varroa.recorder.v1.ReportRunResponse.run:type_name -> varroa.recorder.v1.Run
-	21, // 17: varroa.recorder.v1.ListCellRunsRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 18: varroa.recorder.v1.ListCellRunsRequest.page:type_name -> varroa.recorder.v1.Page
-	23, // 19: varroa.recorder.v1.ListCellRunsResponse.runs:type_name -> varroa.recorder.v1.Run
-	27, // 20: varroa.recorder.v1.UpstreamTrigger.result:type_name -> varroa.recorder.v1.RunResult
-	21, // 21: varroa.recorder.v1.ExportSchedulesRequest.caller:type_name -> varroa.recorder.v1.Caller
-	24, // 22: varroa.recorder.v1.ExportSchedulesRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	12, // 23: varroa.recorder.v1.ExportSchedulesRequest.triggers:type_name -> varroa.recorder.v1.UpstreamTrigger
-	21, // 24: varroa.recorder.v1.SignUploadRequest.caller:type_name -> varroa.recorder.v1.Caller
-	28, // 25: varroa.recorder.v1.SignUploadRequest.artifact:type_name -> varroa.recorder.v1.Artifact
-	20, // 26: varroa.recorder.v1.SignUploadResponse.headers:type_name -> varroa.recorder.v1.SignUploadResponse.HeadersEntry
-	30, // 27: varroa.recorder.v1.SignUploadResponse.expires:type_name -> google.protobuf.Timestamp
-	21, // 28: varroa.recorder.v1.ListInstancesRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 29: varroa.recorder.v1.ListInstancesRequest.page:type_name -> varroa.recorder.v1.Page
-	19, // 30: varroa.recorder.v1.ListInstancesResponse.instances:type_name -> varroa.recorder.v1.Instance
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	26, // 0: varroa.recorder.v1.GetCellRequest.caller:type_name -> varroa.recorder.v1.Caller
+	27, // 1: varroa.recorder.v1.GetCellResponse.placement:type_name -> varroa.recorder.v1.Object
+	27, // 2: varroa.recorder.v1.GetCellResponse.access:type_name -> varroa.recorder.v1.Object
+	26, // 3: varroa.recorder.v1.PollTriggersRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 4: varroa.recorder.v1.PollTriggersResponse.runs:type_name -> varroa.recorder.v1.Run
+	26, // 5: varroa.recorder.v1.PollCancelsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	28, // 6: varroa.recorder.v1.PollCancelsResponse.runs:type_name -> varroa.recorder.v1.Run
+	26, // 7: varroa.recorder.v1.ClaimRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 8: varroa.recorder.v1.ClaimRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	28, // 9: varroa.recorder.v1.ClaimRunResponse.run:type_name -> varroa.recorder.v1.Run
+	26, // 10: varroa.recorder.v1.RecordRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 11: varroa.recorder.v1.RecordRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	30, // 12: varroa.recorder.v1.RecordRunRequest.parameters:type_name -> varroa.recorder.v1.Parameter
+	28, // 13: varroa.recorder.v1.RecordRunResponse.run:type_name -> varroa.recorder.v1.Run
+	26, // 14: varroa.recorder.v1.ReportRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	31, // 15: varroa.recorder.v1.ReportRunRequest.state:type_name -> varroa.recorder.v1.RunState
+	32, // 16: varroa.recorder.v1.ReportRunRequest.result:type_name -> varroa.recorder.v1.RunResult
+	33, // 17: varroa.recorder.v1.ReportRunRequest.artifacts:type_name -> varroa.recorder.v1.Artifact
+	28, // 18: varroa.recorder.v1.ReportRunResponse.run:type_name -> varroa.recorder.v1.Run
+	26, // 19: varroa.recorder.v1.ListCellRunsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	34, // 20: varroa.recorder.v1.ListCellRunsRequest.page:type_name -> varroa.recorder.v1.Page
+	28, // 21: varroa.recorder.v1.ListCellRunsResponse.runs:type_name -> varroa.recorder.v1.Run
+	32, // 22: varroa.recorder.v1.UpstreamTrigger.result:type_name -> varroa.recorder.v1.RunResult
+	26, // 23: varroa.recorder.v1.ExportSchedulesRequest.caller:type_name -> varroa.recorder.v1.Caller
+	29, // 24: varroa.recorder.v1.ExportSchedulesRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	14, // 25: varroa.recorder.v1.ExportSchedulesRequest.triggers:type_name -> varroa.recorder.v1.UpstreamTrigger
+	26, // 26: varroa.recorder.v1.SignUploadRequest.caller:type_name -> varroa.recorder.v1.Caller
+	33, // 27: varroa.recorder.v1.SignUploadRequest.artifact:type_name -> varroa.recorder.v1.Artifact
+	25, // 28: varroa.recorder.v1.SignUploadResponse.headers:type_name -> varroa.recorder.v1.SignUploadResponse.HeadersEntry
+	35, // 29: varroa.recorder.v1.SignUploadResponse.expires:type_name -> google.protobuf.Timestamp
+	26, // 30: varroa.recorder.v1.ListCellsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	34, // 31: varroa.recorder.v1.ListCellsRequest.page:type_name -> varroa.recorder.v1.Page
+	21, // 32: varroa.recorder.v1.ListCellsResponse.cells:type_name -> varroa.recorder.v1.Cell
+	35, // 33: varroa.recorder.v1.Cell.last_heartbeat:type_name -> google.protobuf.Timestamp
+	36, // 34: varroa.recorder.v1.Cell.obstacle:type_name -> varroa.recorder.v1.Obstacle
+	26, // 35: varroa.recorder.v1.ListInstancesRequest.caller:type_name -> varroa.recorder.v1.Caller
+	34, // 36: varroa.recorder.v1.ListInstancesRequest.page:type_name -> varroa.recorder.v1.Page
+	24, // 37: varroa.recorder.v1.ListInstancesResponse.instances:type_name -> varroa.recorder.v1.Instance
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_cells_proto_init() }
@@ -1469,6 +1812,7 @@ func file_varroa_recorder_v1_cells_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_format_proto_init()
 	file_varroa_recorder_v1_objects_proto_init()
 	file_varroa_recorder_v1_pipelines_proto_init()
 	file_varroa_recorder_v1_runs_proto_init()
@@ -1478,7 +1822,7 @@ func file_varroa_recorder_v1_cells_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_cells_proto_rawDesc), len(file_varroa_recorder_v1_cells_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -170,7 +170,13 @@ type Run struct {
 	// The run that started this one, if the recorder can vouch for that.
 	Upstream *RunLink `protobuf:"bytes,18,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// The cell's own name for the build, such as a queue item. Only a cell of the run's tenant sees it.
-	Ref           string `protobuf:"bytes,19,opt,name=ref,proto3" json:"ref,omitempty"`
+	Ref string `protobuf:"bytes,19,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Who asked for it. A run that a cell recorded has none, nor has one from before format 2 unless it has an upstream.
+	TriggeredBy *Requester `protobuf:"bytes,20,opt,name=triggered_by,json=triggeredBy,proto3" json:"triggered_by,omitempty"`
+	// Set while it is pending, in the answers of TriggerRun, GetRun and ListRuns.
+	WaitingFor *WaitingFor `protobuf:"bytes,21,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	// Set once it has been cancelled. Until its build has stopped, it keeps its state and its locks.
+	Cancellation  *Cancellation `protobuf:"bytes,22,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -338,6 +344,197 @@ func (x *Run) GetRef() string {
 	return ""
 }
 
+func (x *Run) GetTriggeredBy() *Requester {
+	if x != nil {
+		return x.TriggeredBy
+	}
+	return nil
+}
+
+func (x *Run) GetWaitingFor() *WaitingFor {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return nil
+}
+
+func (x *Run) GetCancellation() *Cancellation {
+	if x != nil {
+		return x.Cancellation
+	}
+	return nil
+}
+
+// Requester is who triggered or cancelled a run.
+type Requester struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tenant that the caller acted as, if any. For an upstream trigger, the producer's.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Empty for a build, and under --insecure. Shown to those whose roles cover the run, and to the requester's tenant.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Requester) Reset() {
+	*x = Requester{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Requester) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Requester) ProtoMessage() {}
+
+func (x *Requester) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Requester.ProtoReflect.Descriptor instead.
+func (*Requester) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Requester) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Requester) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// WaitingFor says why a run is still pending.
+type WaitingFor struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Obstacle Obstacle               `protobuf:"varint,1,opt,name=obstacle,proto3,enum=varroa.recorder.v1.Obstacle" json:"obstacle,omitempty"`
+	// The cell with the job's home slot, if there is one.
+	Cell          string `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitingFor) Reset() {
+	*x = WaitingFor{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitingFor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitingFor) ProtoMessage() {}
+
+func (x *WaitingFor) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitingFor.ProtoReflect.Descriptor instead.
+func (*WaitingFor) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WaitingFor) GetObstacle() Obstacle {
+	if x != nil {
+		return x.Obstacle
+	}
+	return Obstacle_OBSTACLE_UNSPECIFIED
+}
+
+func (x *WaitingFor) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+// Cancellation is the first request to cancel a run.
+type Cancellation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	By            *Requester             `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cancellation) Reset() {
+	*x = Cancellation{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cancellation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cancellation) ProtoMessage() {}
+
+func (x *Cancellation) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cancellation.ProtoReflect.Descriptor instead.
+func (*Cancellation) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Cancellation) GetBy() *Requester {
+	if x != nil {
+		return x.By
+	}
+	return nil
+}
+
+func (x *Cancellation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Cancellation) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Parameter is one build parameter. A run has at most 256, of 64 KiB in all.
 type Parameter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -349,7 +546,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[1]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +558,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[1]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +571,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{1}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Parameter) GetName() string {
@@ -405,7 +602,7 @@ type Artifact struct {
 
 func (x *Artifact) Reset() {
 	*x = Artifact{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[2]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -417,7 +614,7 @@ func (x *Artifact) String() string {
 func (*Artifact) ProtoMessage() {}
 
 func (x *Artifact) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[2]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +627,7 @@ func (x *Artifact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Artifact.ProtoReflect.Descriptor instead.
 func (*Artifact) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{2}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Artifact) GetPath() string {
@@ -469,7 +666,7 @@ type RunLink struct {
 
 func (x *RunLink) Reset() {
 	*x = RunLink{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[3]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +678,7 @@ func (x *RunLink) String() string {
 func (*RunLink) ProtoMessage() {}
 
 func (x *RunLink) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[3]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +691,7 @@ func (x *RunLink) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunLink.ProtoReflect.Descriptor instead.
 func (*RunLink) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{3}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RunLink) GetTenant() string {
@@ -551,14 +748,17 @@ type TriggerRunRequest struct {
 	// bytes; empty means the request id.
 	TriggerKey string `protobuf:"bytes,6,opt,name=trigger_key,json=triggerKey,proto3" json:"trigger_key,omitempty"`
 	// The calling run. It is linked only if it is a recorded run of the caller's tenant.
-	Upstream      string `protobuf:"bytes,7,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Upstream string `protobuf:"bytes,7,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// Set if the caller will wait for the run to end, and meanwhile keep these holds of its tenant, at most 64. An
+	// acquire of the run that could only follow their release is then refused with DEADLOCK.
+	Awaiting      *Awaiting `protobuf:"bytes,8,opt,name=awaiting,proto3" json:"awaiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TriggerRunRequest) Reset() {
 	*x = TriggerRunRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[4]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +770,7 @@ func (x *TriggerRunRequest) String() string {
 func (*TriggerRunRequest) ProtoMessage() {}
 
 func (x *TriggerRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[4]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +783,7 @@ func (x *TriggerRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TriggerRunRequest.ProtoReflect.Descriptor instead.
 func (*TriggerRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{4}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TriggerRunRequest) GetCaller() *Caller {
@@ -635,6 +835,67 @@ func (x *TriggerRunRequest) GetUpstream() string {
 	return ""
 }
 
+func (x *TriggerRunRequest) GetAwaiting() *Awaiting {
+	if x != nil {
+		return x.Awaiting
+	}
+	return nil
+}
+
+// Awaiting names the holds under which a caller waits for a run. One that has ended is passed over.
+type Awaiting struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Within []*Hold                `protobuf:"bytes,1,rep,name=within,proto3" json:"within,omitempty"`
+	// All holds that the upstream run has now, as well.
+	AllHolds      bool `protobuf:"varint,2,opt,name=all_holds,json=allHolds,proto3" json:"all_holds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Awaiting) Reset() {
+	*x = Awaiting{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Awaiting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Awaiting) ProtoMessage() {}
+
+func (x *Awaiting) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Awaiting.ProtoReflect.Descriptor instead.
+func (*Awaiting) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Awaiting) GetWithin() []*Hold {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+func (x *Awaiting) GetAllHolds() bool {
+	if x != nil {
+		return x.AllHolds
+	}
+	return false
+}
+
 type TriggerRunResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -644,7 +905,7 @@ type TriggerRunResponse struct {
 
 func (x *TriggerRunResponse) Reset() {
 	*x = TriggerRunResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[5]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +917,7 @@ func (x *TriggerRunResponse) String() string {
 func (*TriggerRunResponse) ProtoMessage() {}
 
 func (x *TriggerRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[5]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,10 +930,119 @@ func (x *TriggerRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TriggerRunResponse.ProtoReflect.Descriptor instead.
 func (*TriggerRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{5}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TriggerRunResponse) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+type CancelRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the run's tenant, as the tenant that triggered it, or with no tenant and a role on its job. A repeat
+	// changes nothing, so there is no key.
+	Caller *Caller `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Run    string  `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	// One line of at most 512 bytes.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunRequest) Reset() {
+	*x = CancelRunRequest{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunRequest) ProtoMessage() {}
+
+func (x *CancelRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunRequest.ProtoReflect.Descriptor instead.
+func (*CancelRunRequest) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CancelRunRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *CancelRunRequest) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *CancelRunRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type CancelRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As it now stands: completed if no build had begun, and otherwise with a cancellation, which its cell acts on.
+	// A run that had completed before is unchanged.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunResponse) Reset() {
+	*x = CancelRunResponse{}
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunResponse) ProtoMessage() {}
+
+func (x *CancelRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunResponse.ProtoReflect.Descriptor instead.
+func (*CancelRunResponse) Descriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CancelRunResponse) GetRun() *Run {
 	if x != nil {
 		return x.Run
 	}
@@ -692,7 +1062,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[6]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +1074,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[6]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +1087,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{6}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetRunRequest) GetCaller() *Caller {
@@ -753,7 +1123,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[7]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +1135,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[7]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +1148,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{7}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -813,7 +1183,7 @@ type ListDownstreamRequest struct {
 
 func (x *ListDownstreamRequest) Reset() {
 	*x = ListDownstreamRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[8]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +1195,7 @@ func (x *ListDownstreamRequest) String() string {
 func (*ListDownstreamRequest) ProtoMessage() {}
 
 func (x *ListDownstreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[8]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +1208,7 @@ func (x *ListDownstreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDownstreamRequest.ProtoReflect.Descriptor instead.
 func (*ListDownstreamRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{8}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListDownstreamRequest) GetCaller() *Caller {
@@ -873,7 +1243,7 @@ type ListDownstreamResponse struct {
 
 func (x *ListDownstreamResponse) Reset() {
 	*x = ListDownstreamResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[9]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1255,7 @@ func (x *ListDownstreamResponse) String() string {
 func (*ListDownstreamResponse) ProtoMessage() {}
 
 func (x *ListDownstreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[9]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1268,7 @@ func (x *ListDownstreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDownstreamResponse.ProtoReflect.Descriptor instead.
 func (*ListDownstreamResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{9}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListDownstreamResponse) GetDownstream() []*RunLink {
@@ -922,15 +1292,17 @@ type ListRunsRequest struct {
 	// Empty means the caller's tenant or, with no tenant, all that the caller may read.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Each narrows the list, if set. A job needs an owner or a tenant.
-	Job           string   `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
-	State         RunState `protobuf:"varint,5,opt,name=state,proto3,enum=varroa.recorder.v1.RunState" json:"state,omitempty"`
+	Job   string   `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
+	State RunState `protobuf:"varint,5,opt,name=state,proto3,enum=varroa.recorder.v1.RunState" json:"state,omitempty"`
+	// A node of format 1 passes this over, so check each run of the answer too.
+	Result        RunResult `protobuf:"varint,6,opt,name=result,proto3,enum=varroa.recorder.v1.RunResult" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[10]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1314,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[10]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1327,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{10}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListRunsRequest) GetCaller() *Caller {
@@ -993,6 +1365,13 @@ func (x *ListRunsRequest) GetState() RunState {
 	return RunState_RUN_STATE_UNSPECIFIED
 }
 
+func (x *ListRunsRequest) GetResult() RunResult {
+	if x != nil {
+		return x.Result
+	}
+	return RunResult_RUN_RESULT_UNSPECIFIED
+}
+
 type ListRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Newest first. A page may be short, even empty, and still have a cursor.
@@ -1006,7 +1385,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1397,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[11]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1410,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{11}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1067,7 +1446,7 @@ type LastSuccessfulRequest struct {
 
 func (x *LastSuccessfulRequest) Reset() {
 	*x = LastSuccessfulRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1458,7 @@ func (x *LastSuccessfulRequest) String() string {
 func (*LastSuccessfulRequest) ProtoMessage() {}
 
 func (x *LastSuccessfulRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[12]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1471,7 @@ func (x *LastSuccessfulRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastSuccessfulRequest.ProtoReflect.Descriptor instead.
 func (*LastSuccessfulRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{12}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LastSuccessfulRequest) GetCaller() *Caller {
@@ -1126,7 +1505,7 @@ type LastSuccessfulResponse struct {
 
 func (x *LastSuccessfulResponse) Reset() {
 	*x = LastSuccessfulResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[13]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1517,7 @@ func (x *LastSuccessfulResponse) String() string {
 func (*LastSuccessfulResponse) ProtoMessage() {}
 
 func (x *LastSuccessfulResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[13]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1530,7 @@ func (x *LastSuccessfulResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastSuccessfulResponse.ProtoReflect.Descriptor instead.
 func (*LastSuccessfulResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{13}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LastSuccessfulResponse) GetRun() *Run {
@@ -1179,7 +1558,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[14]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1570,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[14]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1583,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{14}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Job) GetTenant() string {
@@ -1267,7 +1646,7 @@ type Dependency struct {
 
 func (x *Dependency) Reset() {
 	*x = Dependency{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[15]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1279,7 +1658,7 @@ func (x *Dependency) String() string {
 func (*Dependency) ProtoMessage() {}
 
 func (x *Dependency) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[15]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1292,7 +1671,7 @@ func (x *Dependency) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
 func (*Dependency) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{15}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Dependency) GetTenant() string {
@@ -1342,7 +1721,7 @@ type GetJobRequest struct {
 
 func (x *GetJobRequest) Reset() {
 	*x = GetJobRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[16]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1733,7 @@ func (x *GetJobRequest) String() string {
 func (*GetJobRequest) ProtoMessage() {}
 
 func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[16]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1746,7 @@ func (x *GetJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobRequest.ProtoReflect.Descriptor instead.
 func (*GetJobRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{16}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetJobRequest) GetCaller() *Caller {
@@ -1400,7 +1779,7 @@ type GetJobResponse struct {
 
 func (x *GetJobResponse) Reset() {
 	*x = GetJobResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[17]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1791,7 @@ func (x *GetJobResponse) String() string {
 func (*GetJobResponse) ProtoMessage() {}
 
 func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[17]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1804,7 @@ func (x *GetJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetJobResponse.ProtoReflect.Descriptor instead.
 func (*GetJobResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{17}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetJobResponse) GetJob() *Job {
@@ -1447,7 +1826,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[18]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1838,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[18]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1851,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{18}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListJobsRequest) GetCaller() *Caller {
@@ -1507,7 +1886,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[19]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1898,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[19]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1911,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{19}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListJobsResponse) GetJobs() []*Job {
@@ -1562,7 +1941,7 @@ type SummarizeRunRequest struct {
 
 func (x *SummarizeRunRequest) Reset() {
 	*x = SummarizeRunRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[20]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1574,7 +1953,7 @@ func (x *SummarizeRunRequest) String() string {
 func (*SummarizeRunRequest) ProtoMessage() {}
 
 func (x *SummarizeRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[20]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1587,7 +1966,7 @@ func (x *SummarizeRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeRunRequest.ProtoReflect.Descriptor instead.
 func (*SummarizeRunRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{20}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SummarizeRunRequest) GetCaller() *Caller {
@@ -1626,7 +2005,7 @@ type SummarizeRunResponse struct {
 
 func (x *SummarizeRunResponse) Reset() {
 	*x = SummarizeRunResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[21]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +2017,7 @@ func (x *SummarizeRunResponse) String() string {
 func (*SummarizeRunResponse) ProtoMessage() {}
 
 func (x *SummarizeRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[21]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +2030,7 @@ func (x *SummarizeRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SummarizeRunResponse.ProtoReflect.Descriptor instead.
 func (*SummarizeRunResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{21}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{27}
 }
 
 type SignDownloadRequest struct {
@@ -1665,7 +2044,7 @@ type SignDownloadRequest struct {
 
 func (x *SignDownloadRequest) Reset() {
 	*x = SignDownloadRequest{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[22]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +2056,7 @@ func (x *SignDownloadRequest) String() string {
 func (*SignDownloadRequest) ProtoMessage() {}
 
 func (x *SignDownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[22]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +2069,7 @@ func (x *SignDownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignDownloadRequest.ProtoReflect.Descriptor instead.
 func (*SignDownloadRequest) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{22}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SignDownloadRequest) GetCaller() *Caller {
@@ -1726,7 +2105,7 @@ type SignDownloadResponse struct {
 
 func (x *SignDownloadResponse) Reset() {
 	*x = SignDownloadResponse{}
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[23]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +2117,7 @@ func (x *SignDownloadResponse) String() string {
 func (*SignDownloadResponse) ProtoMessage() {}
 
 func (x *SignDownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[23]
+	mi := &file_varroa_recorder_v1_pipelines_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +2130,7 @@ func (x *SignDownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignDownloadResponse.ProtoReflect.Descriptor instead.
 func (*SignDownloadResponse) Descriptor() ([]byte, []int) {
-	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{23}
+	return file_varroa_recorder_v1_pipelines_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SignDownloadResponse) GetUrl() string {
@@ -1779,7 +2158,7 @@ var File_varroa_recorder_v1_pipelines_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_pipelines_proto_rawDesc = "" +
 	"\n" +
-	"\"varroa/recorder/v1/pipelines.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1dvarroa/recorder/v1/runs.proto\"\xd6\x05\n" +
+	"\"varroa/recorder/v1/pipelines.proto\x12\x12varroa.recorder.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fvarroa/recorder/v1/common.proto\x1a\x1fvarroa/recorder/v1/format.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a\x1dvarroa/recorder/v1/runs.proto\"\x9f\a\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x10\n" +
@@ -1802,7 +2181,22 @@ const file_varroa_recorder_v1_pipelines_proto_rawDesc = "" +
 	"\binstance\x18\x10 \x01(\tR\binstance\x12/\n" +
 	"\x05cause\x18\x11 \x01(\x0e2\x19.varroa.recorder.v1.CauseR\x05cause\x127\n" +
 	"\bupstream\x18\x12 \x01(\v2\x1b.varroa.recorder.v1.RunLinkR\bupstream\x12\x10\n" +
-	"\x03ref\x18\x13 \x01(\tR\x03ref\"5\n" +
+	"\x03ref\x18\x13 \x01(\tR\x03ref\x12@\n" +
+	"\ftriggered_by\x18\x14 \x01(\v2\x1d.varroa.recorder.v1.RequesterR\vtriggeredBy\x12?\n" +
+	"\vwaiting_for\x18\x15 \x01(\v2\x1e.varroa.recorder.v1.WaitingForR\n" +
+	"waitingFor\x12D\n" +
+	"\fcancellation\x18\x16 \x01(\v2 .varroa.recorder.v1.CancellationR\fcancellation\"7\n" +
+	"\tRequester\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"Z\n" +
+	"\n" +
+	"WaitingFor\x128\n" +
+	"\bobstacle\x18\x01 \x01(\x0e2\x1c.varroa.recorder.v1.ObstacleR\bobstacle\x12\x12\n" +
+	"\x04cell\x18\x02 \x01(\tR\x04cell\"\x85\x01\n" +
+	"\fCancellation\x12-\n" +
+	"\x02by\x18\x01 \x01(\v2\x1d.varroa.recorder.v1.RequesterR\x02by\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"5\n" +
 	"\tParameter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"J\n" +
@@ -1816,7 +2210,7 @@ const file_varroa_recorder_v1_pipelines_proto_rawDesc = "" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12!\n" +
 	"\fbuild_number\x18\x04 \x01(\x04R\vbuildNumber\x122\n" +
 	"\x05state\x18\x05 \x01(\x0e2\x1c.varroa.recorder.v1.RunStateR\x05state\x125\n" +
-	"\x06result\x18\x06 \x01(\x0e2\x1d.varroa.recorder.v1.RunResultR\x06result\"\x9d\x02\n" +
+	"\x06result\x18\x06 \x01(\x0e2\x1d.varroa.recorder.v1.RunResultR\x06result\"\xe1\x02\n" +
 	"\x11TriggerRunRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12\x14\n" +
@@ -1827,8 +2221,18 @@ const file_varroa_recorder_v1_pipelines_proto_rawDesc = "" +
 	"parameters\x12\x1f\n" +
 	"\vtrigger_key\x18\x06 \x01(\tR\n" +
 	"triggerKey\x12\x1a\n" +
-	"\bupstream\x18\a \x01(\tR\bupstream\"?\n" +
+	"\bupstream\x18\a \x01(\tR\bupstream\x12B\n" +
+	"\bawaiting\x18\b \x01(\v2\x1c.varroa.recorder.v1.AwaitingB\bȴ(\x02д(\x01R\bawaiting\"m\n" +
+	"\bAwaiting\x12:\n" +
+	"\x06within\x18\x01 \x03(\v2\x18.varroa.recorder.v1.HoldB\bȴ(\x02д(\x01R\x06within\x12%\n" +
+	"\tall_holds\x18\x02 \x01(\bB\bȴ(\x02д(\x01R\ballHolds\"?\n" +
 	"\x12TriggerRunResponse\x12)\n" +
+	"\x03run\x18\x01 \x01(\v2\x17.varroa.recorder.v1.RunR\x03run\"\x82\x01\n" +
+	"\x10CancelRunRequest\x128\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerB\x04ȴ(\x02R\x06caller\x12\x16\n" +
+	"\x03run\x18\x02 \x01(\tB\x04ȴ(\x02R\x03run\x12\x1c\n" +
+	"\x06reason\x18\x03 \x01(\tB\x04ȴ(\x02R\x06reason\">\n" +
+	"\x11CancelRunResponse\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.varroa.recorder.v1.RunR\x03run\"n\n" +
 	"\rGetRunRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\x10\n" +
@@ -1850,13 +2254,14 @@ const file_varroa_recorder_v1_pipelines_proto_rawDesc = "" +
 	"downstream\x18\x01 \x03(\v2\x1b.varroa.recorder.v1.RunLinkR\n" +
 	"downstream\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
-	"nextCursor\"\xcf\x01\n" +
+	"nextCursor\"\x90\x02\n" +
 	"\x0fListRunsRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12,\n" +
 	"\x04page\x18\x02 \x01(\v2\x18.varroa.recorder.v1.PageR\x04page\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x10\n" +
 	"\x03job\x18\x04 \x01(\tR\x03job\x122\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x1c.varroa.recorder.v1.RunStateR\x05state\"\xa3\x01\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x1c.varroa.recorder.v1.RunStateR\x05state\x12?\n" +
+	"\x06result\x18\x06 \x01(\x0e2\x1d.varroa.recorder.v1.RunResultB\bȴ(\x02д(\x01R\x06result\"\xa3\x01\n" +
 	"\x10ListRunsResponse\x12+\n" +
 	"\x04runs\x18\x01 \x03(\v2\x17.varroa.recorder.v1.RunR\x04runs\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
@@ -1938,90 +2343,109 @@ func file_varroa_recorder_v1_pipelines_proto_rawDescGZIP() []byte {
 }
 
 var file_varroa_recorder_v1_pipelines_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_varroa_recorder_v1_pipelines_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_varroa_recorder_v1_pipelines_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_varroa_recorder_v1_pipelines_proto_goTypes = []any{
 	(RunState)(0),                  // 0: varroa.recorder.v1.RunState
 	(Cause)(0),                     // 1: varroa.recorder.v1.Cause
 	(*Run)(nil),                    // 2: varroa.recorder.v1.Run
-	(*Parameter)(nil),              // 3: varroa.recorder.v1.Parameter
-	(*Artifact)(nil),               // 4: varroa.recorder.v1.Artifact
-	(*RunLink)(nil),                // 5: varroa.recorder.v1.RunLink
-	(*TriggerRunRequest)(nil),      // 6: varroa.recorder.v1.TriggerRunRequest
-	(*TriggerRunResponse)(nil),     // 7: varroa.recorder.v1.TriggerRunResponse
-	(*GetRunRequest)(nil),          // 8: varroa.recorder.v1.GetRunRequest
-	(*GetRunResponse)(nil),         // 9: varroa.recorder.v1.GetRunResponse
-	(*ListDownstreamRequest)(nil),  // 10: varroa.recorder.v1.ListDownstreamRequest
-	(*ListDownstreamResponse)(nil), // 11: varroa.recorder.v1.ListDownstreamResponse
-	(*ListRunsRequest)(nil),        // 12: varroa.recorder.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),       // 13: varroa.recorder.v1.ListRunsResponse
-	(*LastSuccessfulRequest)(nil),  // 14: varroa.recorder.v1.LastSuccessfulRequest
-	(*LastSuccessfulResponse)(nil), // 15: varroa.recorder.v1.LastSuccessfulResponse
-	(*Job)(nil),                    // 16: varroa.recorder.v1.Job
-	(*Dependency)(nil),             // 17: varroa.recorder.v1.Dependency
-	(*GetJobRequest)(nil),          // 18: varroa.recorder.v1.GetJobRequest
-	(*GetJobResponse)(nil),         // 19: varroa.recorder.v1.GetJobResponse
-	(*ListJobsRequest)(nil),        // 20: varroa.recorder.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),       // 21: varroa.recorder.v1.ListJobsResponse
-	(*SummarizeRunRequest)(nil),    // 22: varroa.recorder.v1.SummarizeRunRequest
-	(*SummarizeRunResponse)(nil),   // 23: varroa.recorder.v1.SummarizeRunResponse
-	(*SignDownloadRequest)(nil),    // 24: varroa.recorder.v1.SignDownloadRequest
-	(*SignDownloadResponse)(nil),   // 25: varroa.recorder.v1.SignDownloadResponse
-	(RunResult)(0),                 // 26: varroa.recorder.v1.RunResult
-	(*timestamppb.Timestamp)(nil),  // 27: google.protobuf.Timestamp
-	(*Caller)(nil),                 // 28: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),             // 29: varroa.recorder.v1.RequestKey
-	(*Page)(nil),                   // 30: varroa.recorder.v1.Page
+	(*Requester)(nil),              // 3: varroa.recorder.v1.Requester
+	(*WaitingFor)(nil),             // 4: varroa.recorder.v1.WaitingFor
+	(*Cancellation)(nil),           // 5: varroa.recorder.v1.Cancellation
+	(*Parameter)(nil),              // 6: varroa.recorder.v1.Parameter
+	(*Artifact)(nil),               // 7: varroa.recorder.v1.Artifact
+	(*RunLink)(nil),                // 8: varroa.recorder.v1.RunLink
+	(*TriggerRunRequest)(nil),      // 9: varroa.recorder.v1.TriggerRunRequest
+	(*Awaiting)(nil),               // 10: varroa.recorder.v1.Awaiting
+	(*TriggerRunResponse)(nil),     // 11: varroa.recorder.v1.TriggerRunResponse
+	(*CancelRunRequest)(nil),       // 12: varroa.recorder.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),      // 13: varroa.recorder.v1.CancelRunResponse
+	(*GetRunRequest)(nil),          // 14: varroa.recorder.v1.GetRunRequest
+	(*GetRunResponse)(nil),         // 15: varroa.recorder.v1.GetRunResponse
+	(*ListDownstreamRequest)(nil),  // 16: varroa.recorder.v1.ListDownstreamRequest
+	(*ListDownstreamResponse)(nil), // 17: varroa.recorder.v1.ListDownstreamResponse
+	(*ListRunsRequest)(nil),        // 18: varroa.recorder.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),       // 19: varroa.recorder.v1.ListRunsResponse
+	(*LastSuccessfulRequest)(nil),  // 20: varroa.recorder.v1.LastSuccessfulRequest
+	(*LastSuccessfulResponse)(nil), // 21: varroa.recorder.v1.LastSuccessfulResponse
+	(*Job)(nil),                    // 22: varroa.recorder.v1.Job
+	(*Dependency)(nil),             // 23: varroa.recorder.v1.Dependency
+	(*GetJobRequest)(nil),          // 24: varroa.recorder.v1.GetJobRequest
+	(*GetJobResponse)(nil),         // 25: varroa.recorder.v1.GetJobResponse
+	(*ListJobsRequest)(nil),        // 26: varroa.recorder.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),       // 27: varroa.recorder.v1.ListJobsResponse
+	(*SummarizeRunRequest)(nil),    // 28: varroa.recorder.v1.SummarizeRunRequest
+	(*SummarizeRunResponse)(nil),   // 29: varroa.recorder.v1.SummarizeRunResponse
+	(*SignDownloadRequest)(nil),    // 30: varroa.recorder.v1.SignDownloadRequest
+	(*SignDownloadResponse)(nil),   // 31: varroa.recorder.v1.SignDownloadResponse
+	(RunResult)(0),                 // 32: varroa.recorder.v1.RunResult
+	(*timestamppb.Timestamp)(nil),  // 33: google.protobuf.Timestamp
+	(Obstacle)(0),                  // 34: varroa.recorder.v1.Obstacle
+	(*Caller)(nil),                 // 35: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),             // 36: varroa.recorder.v1.RequestKey
+	(*Hold)(nil),                   // 37: varroa.recorder.v1.Hold
+	(*Page)(nil),                   // 38: varroa.recorder.v1.Page
 }
 var file_varroa_recorder_v1_pipelines_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.Run.state:type_name -> varroa.recorder.v1.RunState
-	26, // 1: varroa.recorder.v1.Run.result:type_name -> varroa.recorder.v1.RunResult
-	27, // 2: varroa.recorder.v1.Run.created:type_name -> google.protobuf.Timestamp
-	27, // 3: varroa.recorder.v1.Run.started:type_name -> google.protobuf.Timestamp
-	27, // 4: varroa.recorder.v1.Run.ended:type_name -> google.protobuf.Timestamp
-	4,  // 5: varroa.recorder.v1.Run.artifacts:type_name -> varroa.recorder.v1.Artifact
-	3,  // 6: varroa.recorder.v1.Run.parameters:type_name -> varroa.recorder.v1.Parameter
+	32, // 1: varroa.recorder.v1.Run.result:type_name -> varroa.recorder.v1.RunResult
+	33, // 2: varroa.recorder.v1.Run.created:type_name -> google.protobuf.Timestamp
+	33, // 3: varroa.recorder.v1.Run.started:type_name -> google.protobuf.Timestamp
+	33, // 4: varroa.recorder.v1.Run.ended:type_name -> google.protobuf.Timestamp
+	7,  // 5: varroa.recorder.v1.Run.artifacts:type_name -> varroa.recorder.v1.Artifact
+	6,  // 6: varroa.recorder.v1.Run.parameters:type_name -> varroa.recorder.v1.Parameter
 	1,  // 7: varroa.recorder.v1.Run.cause:type_name -> varroa.recorder.v1.Cause
-	5,  // 8: varroa.recorder.v1.Run.upstream:type_name -> varroa.recorder.v1.RunLink
-	0,  // 9: varroa.recorder.v1.RunLink.state:type_name -> varroa.recorder.v1.RunState
-	26, // 10: varroa.recorder.v1.RunLink.result:type_name -> varroa.recorder.v1.RunResult
-	28, // 11: varroa.recorder.v1.TriggerRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 12: varroa.recorder.v1.TriggerRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	3,  // 13: varroa.recorder.v1.TriggerRunRequest.parameters:type_name -> varroa.recorder.v1.Parameter
-	2,  // 14: varroa.recorder.v1.TriggerRunResponse.run:type_name -> varroa.recorder.v1.Run
-	28, // 15: varroa.recorder.v1.GetRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	2,  // 16: varroa.recorder.v1.GetRunResponse.run:type_name -> varroa.recorder.v1.Run
-	5,  // 17: varroa.recorder.v1.GetRunResponse.downstream:type_name -> varroa.recorder.v1.RunLink
-	28, // 18: varroa.recorder.v1.ListDownstreamRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 19: varroa.recorder.v1.ListDownstreamRequest.page:type_name -> varroa.recorder.v1.Page
-	5,  // 20: varroa.recorder.v1.ListDownstreamResponse.downstream:type_name -> varroa.recorder.v1.RunLink
-	28, // 21: varroa.recorder.v1.ListRunsRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 22: varroa.recorder.v1.ListRunsRequest.page:type_name -> varroa.recorder.v1.Page
-	0,  // 23: varroa.recorder.v1.ListRunsRequest.state:type_name -> varroa.recorder.v1.RunState
-	2,  // 24: varroa.recorder.v1.ListRunsResponse.runs:type_name -> varroa.recorder.v1.Run
-	27, // 25: varroa.recorder.v1.ListRunsResponse.complete_since:type_name -> google.protobuf.Timestamp
-	28, // 26: varroa.recorder.v1.LastSuccessfulRequest.caller:type_name -> varroa.recorder.v1.Caller
-	2,  // 27: varroa.recorder.v1.LastSuccessfulResponse.run:type_name -> varroa.recorder.v1.Run
-	5,  // 28: varroa.recorder.v1.Job.last_run:type_name -> varroa.recorder.v1.RunLink
-	5,  // 29: varroa.recorder.v1.Job.last_successful:type_name -> varroa.recorder.v1.RunLink
-	17, // 30: varroa.recorder.v1.Job.upstream:type_name -> varroa.recorder.v1.Dependency
-	17, // 31: varroa.recorder.v1.Job.downstream:type_name -> varroa.recorder.v1.Dependency
-	26, // 32: varroa.recorder.v1.Dependency.result:type_name -> varroa.recorder.v1.RunResult
-	5,  // 33: varroa.recorder.v1.Dependency.last_run:type_name -> varroa.recorder.v1.RunLink
-	28, // 34: varroa.recorder.v1.GetJobRequest.caller:type_name -> varroa.recorder.v1.Caller
-	16, // 35: varroa.recorder.v1.GetJobResponse.job:type_name -> varroa.recorder.v1.Job
-	28, // 36: varroa.recorder.v1.ListJobsRequest.caller:type_name -> varroa.recorder.v1.Caller
-	30, // 37: varroa.recorder.v1.ListJobsRequest.page:type_name -> varroa.recorder.v1.Page
-	16, // 38: varroa.recorder.v1.ListJobsResponse.jobs:type_name -> varroa.recorder.v1.Job
-	28, // 39: varroa.recorder.v1.SummarizeRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	29, // 40: varroa.recorder.v1.SummarizeRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	28, // 41: varroa.recorder.v1.SignDownloadRequest.caller:type_name -> varroa.recorder.v1.Caller
-	27, // 42: varroa.recorder.v1.SignDownloadResponse.expires:type_name -> google.protobuf.Timestamp
-	4,  // 43: varroa.recorder.v1.SignDownloadResponse.artifact:type_name -> varroa.recorder.v1.Artifact
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	8,  // 8: varroa.recorder.v1.Run.upstream:type_name -> varroa.recorder.v1.RunLink
+	3,  // 9: varroa.recorder.v1.Run.triggered_by:type_name -> varroa.recorder.v1.Requester
+	4,  // 10: varroa.recorder.v1.Run.waiting_for:type_name -> varroa.recorder.v1.WaitingFor
+	5,  // 11: varroa.recorder.v1.Run.cancellation:type_name -> varroa.recorder.v1.Cancellation
+	34, // 12: varroa.recorder.v1.WaitingFor.obstacle:type_name -> varroa.recorder.v1.Obstacle
+	3,  // 13: varroa.recorder.v1.Cancellation.by:type_name -> varroa.recorder.v1.Requester
+	33, // 14: varroa.recorder.v1.Cancellation.time:type_name -> google.protobuf.Timestamp
+	0,  // 15: varroa.recorder.v1.RunLink.state:type_name -> varroa.recorder.v1.RunState
+	32, // 16: varroa.recorder.v1.RunLink.result:type_name -> varroa.recorder.v1.RunResult
+	35, // 17: varroa.recorder.v1.TriggerRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	36, // 18: varroa.recorder.v1.TriggerRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	6,  // 19: varroa.recorder.v1.TriggerRunRequest.parameters:type_name -> varroa.recorder.v1.Parameter
+	10, // 20: varroa.recorder.v1.TriggerRunRequest.awaiting:type_name -> varroa.recorder.v1.Awaiting
+	37, // 21: varroa.recorder.v1.Awaiting.within:type_name -> varroa.recorder.v1.Hold
+	2,  // 22: varroa.recorder.v1.TriggerRunResponse.run:type_name -> varroa.recorder.v1.Run
+	35, // 23: varroa.recorder.v1.CancelRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	2,  // 24: varroa.recorder.v1.CancelRunResponse.run:type_name -> varroa.recorder.v1.Run
+	35, // 25: varroa.recorder.v1.GetRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	2,  // 26: varroa.recorder.v1.GetRunResponse.run:type_name -> varroa.recorder.v1.Run
+	8,  // 27: varroa.recorder.v1.GetRunResponse.downstream:type_name -> varroa.recorder.v1.RunLink
+	35, // 28: varroa.recorder.v1.ListDownstreamRequest.caller:type_name -> varroa.recorder.v1.Caller
+	38, // 29: varroa.recorder.v1.ListDownstreamRequest.page:type_name -> varroa.recorder.v1.Page
+	8,  // 30: varroa.recorder.v1.ListDownstreamResponse.downstream:type_name -> varroa.recorder.v1.RunLink
+	35, // 31: varroa.recorder.v1.ListRunsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	38, // 32: varroa.recorder.v1.ListRunsRequest.page:type_name -> varroa.recorder.v1.Page
+	0,  // 33: varroa.recorder.v1.ListRunsRequest.state:type_name -> varroa.recorder.v1.RunState
+	32, // 34: varroa.recorder.v1.ListRunsRequest.result:type_name -> varroa.recorder.v1.RunResult
+	2,  // 35: varroa.recorder.v1.ListRunsResponse.runs:type_name -> varroa.recorder.v1.Run
+	33, // 36: varroa.recorder.v1.ListRunsResponse.complete_since:type_name -> google.protobuf.Timestamp
+	35, // 37: varroa.recorder.v1.LastSuccessfulRequest.caller:type_name -> varroa.recorder.v1.Caller
+	2,  // 38: varroa.recorder.v1.LastSuccessfulResponse.run:type_name -> varroa.recorder.v1.Run
+	8,  // 39: varroa.recorder.v1.Job.last_run:type_name -> varroa.recorder.v1.RunLink
+	8,  // 40: varroa.recorder.v1.Job.last_successful:type_name -> varroa.recorder.v1.RunLink
+	23, // 41: varroa.recorder.v1.Job.upstream:type_name -> varroa.recorder.v1.Dependency
+	23, // 42: varroa.recorder.v1.Job.downstream:type_name -> varroa.recorder.v1.Dependency
+	32, // 43: varroa.recorder.v1.Dependency.result:type_name -> varroa.recorder.v1.RunResult
+	8,  // 44: varroa.recorder.v1.Dependency.last_run:type_name -> varroa.recorder.v1.RunLink
+	35, // 45: varroa.recorder.v1.GetJobRequest.caller:type_name -> varroa.recorder.v1.Caller
+	22, // 46: varroa.recorder.v1.GetJobResponse.job:type_name -> varroa.recorder.v1.Job
+	35, // 47: varroa.recorder.v1.ListJobsRequest.caller:type_name -> varroa.recorder.v1.Caller
+	38, // 48: varroa.recorder.v1.ListJobsRequest.page:type_name -> varroa.recorder.v1.Page
+	22, // 49: varroa.recorder.v1.ListJobsResponse.jobs:type_name -> varroa.recorder.v1.Job
+	35, // 50: varroa.recorder.v1.SummarizeRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	36, // 51: varroa.recorder.v1.SummarizeRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	35, // 52: varroa.recorder.v1.SignDownloadRequest.caller:type_name -> varroa.recorder.v1.Caller
+	33, // 53: varroa.recorder.v1.SignDownloadResponse.expires:type_name -> google.protobuf.Timestamp
+	7,  // 54: varroa.recorder.v1.SignDownloadResponse.artifact:type_name -> varroa.recorder.v1.Artifact
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_pipelines_proto_init() }
@@ -2030,6 +2454,8 @@ func file_varroa_recorder_v1_pipelines_proto_init() {
 		return
 	}
 	file_varroa_recorder_v1_common_proto_init()
+	file_varroa_recorder_v1_format_proto_init()
+	file_varroa_recorder_v1_locks_proto_init()
 	file_varroa_recorder_v1_runs_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2037,7 +2463,7 @@ func file_varroa_recorder_v1_pipelines_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_pipelines_proto_rawDesc), len(file_varroa_recorder_v1_pipelines_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -24,7 +24,7 @@ var File_varroa_recorder_v1_recorder_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\n" +
-	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/cells.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1evarroa/recorder/v1/pools.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto\x1a\x1fvarroa/recorder/v1/values.proto2\xbb!\n" +
+	"!varroa/recorder/v1/recorder.proto\x12\x12varroa.recorder.v1\x1a\x1evarroa/recorder/v1/audit.proto\x1a\x1evarroa/recorder/v1/cells.proto\x1a varroa/recorder/v1/journal.proto\x1a\x1evarroa/recorder/v1/locks.proto\x1a varroa/recorder/v1/objects.proto\x1a\"varroa/recorder/v1/pipelines.proto\x1a\x1evarroa/recorder/v1/pools.proto\x1a\x1dvarroa/recorder/v1/runs.proto\x1a varroa/recorder/v1/session.proto\x1a\x1fvarroa/recorder/v1/values.proto2\xcf#\n" +
 	"\x0fRecorderService\x12R\n" +
 	"\aAcquire\x12\".varroa.recorder.v1.AcquireRequest\x1a#.varroa.recorder.v1.AcquireResponse\x12L\n" +
 	"\x05Renew\x12 .varroa.recorder.v1.RenewRequest\x1a!.varroa.recorder.v1.RenewResponse\x12R\n" +
@@ -50,7 +50,8 @@ const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\tHeartbeat\x12$.varroa.recorder.v1.HeartbeatRequest\x1a%.varroa.recorder.v1.HeartbeatResponse\x12^\n" +
 	"\vConfirmGone\x12&.varroa.recorder.v1.ConfirmGoneRequest\x1a'.varroa.recorder.v1.ConfirmGoneResponse\x12[\n" +
 	"\n" +
-	"TriggerRun\x12%.varroa.recorder.v1.TriggerRunRequest\x1a&.varroa.recorder.v1.TriggerRunResponse\x12O\n" +
+	"TriggerRun\x12%.varroa.recorder.v1.TriggerRunRequest\x1a&.varroa.recorder.v1.TriggerRunResponse\x12X\n" +
+	"\tCancelRun\x12$.varroa.recorder.v1.CancelRunRequest\x1a%.varroa.recorder.v1.CancelRunResponse\x12O\n" +
 	"\x06GetRun\x12!.varroa.recorder.v1.GetRunRequest\x1a\".varroa.recorder.v1.GetRunResponse\x12g\n" +
 	"\x0eListDownstream\x12).varroa.recorder.v1.ListDownstreamRequest\x1a*.varroa.recorder.v1.ListDownstreamResponse\x12U\n" +
 	"\bListRuns\x12#.varroa.recorder.v1.ListRunsRequest\x1a$.varroa.recorder.v1.ListRunsResponse\x12g\n" +
@@ -60,14 +61,16 @@ const file_varroa_recorder_v1_recorder_proto_rawDesc = "" +
 	"\fSummarizeRun\x12'.varroa.recorder.v1.SummarizeRunRequest\x1a(.varroa.recorder.v1.SummarizeRunResponse\x12a\n" +
 	"\fSignDownload\x12'.varroa.recorder.v1.SignDownloadRequest\x1a(.varroa.recorder.v1.SignDownloadResponse\x12R\n" +
 	"\aGetCell\x12\".varroa.recorder.v1.GetCellRequest\x1a#.varroa.recorder.v1.GetCellResponse\x12a\n" +
-	"\fPollTriggers\x12'.varroa.recorder.v1.PollTriggersRequest\x1a(.varroa.recorder.v1.PollTriggersResponse\x12U\n" +
+	"\fPollTriggers\x12'.varroa.recorder.v1.PollTriggersRequest\x1a(.varroa.recorder.v1.PollTriggersResponse\x12^\n" +
+	"\vPollCancels\x12&.varroa.recorder.v1.PollCancelsRequest\x1a'.varroa.recorder.v1.PollCancelsResponse\x12U\n" +
 	"\bClaimRun\x12#.varroa.recorder.v1.ClaimRunRequest\x1a$.varroa.recorder.v1.ClaimRunResponse\x12X\n" +
 	"\tRecordRun\x12$.varroa.recorder.v1.RecordRunRequest\x1a%.varroa.recorder.v1.RecordRunResponse\x12X\n" +
 	"\tReportRun\x12$.varroa.recorder.v1.ReportRunRequest\x1a%.varroa.recorder.v1.ReportRunResponse\x12a\n" +
 	"\fListCellRuns\x12'.varroa.recorder.v1.ListCellRunsRequest\x1a(.varroa.recorder.v1.ListCellRunsResponse\x12j\n" +
 	"\x0fExportSchedules\x12*.varroa.recorder.v1.ExportSchedulesRequest\x1a+.varroa.recorder.v1.ExportSchedulesResponse\x12[\n" +
 	"\n" +
-	"SignUpload\x12%.varroa.recorder.v1.SignUploadRequest\x1a&.varroa.recorder.v1.SignUploadResponse\x12d\n" +
+	"SignUpload\x12%.varroa.recorder.v1.SignUploadRequest\x1a&.varroa.recorder.v1.SignUploadResponse\x12X\n" +
+	"\tListCells\x12$.varroa.recorder.v1.ListCellsRequest\x1a%.varroa.recorder.v1.ListCellsResponse\x12d\n" +
 	"\rListInstances\x12(.varroa.recorder.v1.ListInstancesRequest\x1a).varroa.recorder.v1.ListInstancesResponse\x12L\n" +
 	"\x05Apply\x12 .varroa.recorder.v1.ApplyRequest\x1a!.varroa.recorder.v1.ApplyResponse\x12^\n" +
 	"\vListObjects\x12&.varroa.recorder.v1.ListObjectsRequest\x1a'.varroa.recorder.v1.ListObjectsResponse\x12a\n" +
@@ -102,78 +105,84 @@ var file_varroa_recorder_v1_recorder_proto_goTypes = []any{
 	(*HeartbeatRequest)(nil),        // 19: varroa.recorder.v1.HeartbeatRequest
 	(*ConfirmGoneRequest)(nil),      // 20: varroa.recorder.v1.ConfirmGoneRequest
 	(*TriggerRunRequest)(nil),       // 21: varroa.recorder.v1.TriggerRunRequest
-	(*GetRunRequest)(nil),           // 22: varroa.recorder.v1.GetRunRequest
-	(*ListDownstreamRequest)(nil),   // 23: varroa.recorder.v1.ListDownstreamRequest
-	(*ListRunsRequest)(nil),         // 24: varroa.recorder.v1.ListRunsRequest
-	(*LastSuccessfulRequest)(nil),   // 25: varroa.recorder.v1.LastSuccessfulRequest
-	(*GetJobRequest)(nil),           // 26: varroa.recorder.v1.GetJobRequest
-	(*ListJobsRequest)(nil),         // 27: varroa.recorder.v1.ListJobsRequest
-	(*SummarizeRunRequest)(nil),     // 28: varroa.recorder.v1.SummarizeRunRequest
-	(*SignDownloadRequest)(nil),     // 29: varroa.recorder.v1.SignDownloadRequest
-	(*GetCellRequest)(nil),          // 30: varroa.recorder.v1.GetCellRequest
-	(*PollTriggersRequest)(nil),     // 31: varroa.recorder.v1.PollTriggersRequest
-	(*ClaimRunRequest)(nil),         // 32: varroa.recorder.v1.ClaimRunRequest
-	(*RecordRunRequest)(nil),        // 33: varroa.recorder.v1.RecordRunRequest
-	(*ReportRunRequest)(nil),        // 34: varroa.recorder.v1.ReportRunRequest
-	(*ListCellRunsRequest)(nil),     // 35: varroa.recorder.v1.ListCellRunsRequest
-	(*ExportSchedulesRequest)(nil),  // 36: varroa.recorder.v1.ExportSchedulesRequest
-	(*SignUploadRequest)(nil),       // 37: varroa.recorder.v1.SignUploadRequest
-	(*ListInstancesRequest)(nil),    // 38: varroa.recorder.v1.ListInstancesRequest
-	(*ApplyRequest)(nil),            // 39: varroa.recorder.v1.ApplyRequest
-	(*ListObjectsRequest)(nil),      // 40: varroa.recorder.v1.ListObjectsRequest
-	(*DeleteObjectRequest)(nil),     // 41: varroa.recorder.v1.DeleteObjectRequest
-	(*SetStatusRequest)(nil),        // 42: varroa.recorder.v1.SetStatusRequest
-	(*WhoAmIRequest)(nil),           // 43: varroa.recorder.v1.WhoAmIRequest
-	(*CheckGrantRequest)(nil),       // 44: varroa.recorder.v1.CheckGrantRequest
-	(*ListAuditRequest)(nil),        // 45: varroa.recorder.v1.ListAuditRequest
-	(*SessionRequest)(nil),          // 46: varroa.recorder.v1.SessionRequest
-	(*AcquireResponse)(nil),         // 47: varroa.recorder.v1.AcquireResponse
-	(*RenewResponse)(nil),           // 48: varroa.recorder.v1.RenewResponse
-	(*ReleaseResponse)(nil),         // 49: varroa.recorder.v1.ReleaseResponse
-	(*WithdrawResponse)(nil),        // 50: varroa.recorder.v1.WithdrawResponse
-	(*ListLocksResponse)(nil),       // 51: varroa.recorder.v1.ListLocksResponse
-	(*ForceReleaseResponse)(nil),    // 52: varroa.recorder.v1.ForceReleaseResponse
-	(*ValidateTokenResponse)(nil),   // 53: varroa.recorder.v1.ValidateTokenResponse
-	(*FreezeResponse)(nil),          // 54: varroa.recorder.v1.FreezeResponse
-	(*ThawResponse)(nil),            // 55: varroa.recorder.v1.ThawResponse
-	(*DropWaiterResponse)(nil),      // 56: varroa.recorder.v1.DropWaiterResponse
-	(*UnreserveResponse)(nil),       // 57: varroa.recorder.v1.UnreserveResponse
-	(*ListPoolsResponse)(nil),       // 58: varroa.recorder.v1.ListPoolsResponse
-	(*SetValueResponse)(nil),        // 59: varroa.recorder.v1.SetValueResponse
-	(*GetValueResponse)(nil),        // 60: varroa.recorder.v1.GetValueResponse
-	(*ListValuesResponse)(nil),      // 61: varroa.recorder.v1.ListValuesResponse
-	(*ListHistoryResponse)(nil),     // 62: varroa.recorder.v1.ListHistoryResponse
-	(*WatchResponse)(nil),           // 63: varroa.recorder.v1.WatchResponse
-	(*InterruptRunResponse)(nil),    // 64: varroa.recorder.v1.InterruptRunResponse
-	(*EndRunResponse)(nil),          // 65: varroa.recorder.v1.EndRunResponse
-	(*HeartbeatResponse)(nil),       // 66: varroa.recorder.v1.HeartbeatResponse
-	(*ConfirmGoneResponse)(nil),     // 67: varroa.recorder.v1.ConfirmGoneResponse
-	(*TriggerRunResponse)(nil),      // 68: varroa.recorder.v1.TriggerRunResponse
-	(*GetRunResponse)(nil),          // 69: varroa.recorder.v1.GetRunResponse
-	(*ListDownstreamResponse)(nil),  // 70: varroa.recorder.v1.ListDownstreamResponse
-	(*ListRunsResponse)(nil),        // 71: varroa.recorder.v1.ListRunsResponse
-	(*LastSuccessfulResponse)(nil),  // 72: varroa.recorder.v1.LastSuccessfulResponse
-	(*GetJobResponse)(nil),          // 73: varroa.recorder.v1.GetJobResponse
-	(*ListJobsResponse)(nil),        // 74: varroa.recorder.v1.ListJobsResponse
-	(*SummarizeRunResponse)(nil),    // 75: varroa.recorder.v1.SummarizeRunResponse
-	(*SignDownloadResponse)(nil),    // 76: varroa.recorder.v1.SignDownloadResponse
-	(*GetCellResponse)(nil),         // 77: varroa.recorder.v1.GetCellResponse
-	(*PollTriggersResponse)(nil),    // 78: varroa.recorder.v1.PollTriggersResponse
-	(*ClaimRunResponse)(nil),        // 79: varroa.recorder.v1.ClaimRunResponse
-	(*RecordRunResponse)(nil),       // 80: varroa.recorder.v1.RecordRunResponse
-	(*ReportRunResponse)(nil),       // 81: varroa.recorder.v1.ReportRunResponse
-	(*ListCellRunsResponse)(nil),    // 82: varroa.recorder.v1.ListCellRunsResponse
-	(*ExportSchedulesResponse)(nil), // 83: varroa.recorder.v1.ExportSchedulesResponse
-	(*SignUploadResponse)(nil),      // 84: varroa.recorder.v1.SignUploadResponse
-	(*ListInstancesResponse)(nil),   // 85: varroa.recorder.v1.ListInstancesResponse
-	(*ApplyResponse)(nil),           // 86: varroa.recorder.v1.ApplyResponse
-	(*ListObjectsResponse)(nil),     // 87: varroa.recorder.v1.ListObjectsResponse
-	(*DeleteObjectResponse)(nil),    // 88: varroa.recorder.v1.DeleteObjectResponse
-	(*SetStatusResponse)(nil),       // 89: varroa.recorder.v1.SetStatusResponse
-	(*WhoAmIResponse)(nil),          // 90: varroa.recorder.v1.WhoAmIResponse
-	(*CheckGrantResponse)(nil),      // 91: varroa.recorder.v1.CheckGrantResponse
-	(*ListAuditResponse)(nil),       // 92: varroa.recorder.v1.ListAuditResponse
-	(*SessionResponse)(nil),         // 93: varroa.recorder.v1.SessionResponse
+	(*CancelRunRequest)(nil),        // 22: varroa.recorder.v1.CancelRunRequest
+	(*GetRunRequest)(nil),           // 23: varroa.recorder.v1.GetRunRequest
+	(*ListDownstreamRequest)(nil),   // 24: varroa.recorder.v1.ListDownstreamRequest
+	(*ListRunsRequest)(nil),         // 25: varroa.recorder.v1.ListRunsRequest
+	(*LastSuccessfulRequest)(nil),   // 26: varroa.recorder.v1.LastSuccessfulRequest
+	(*GetJobRequest)(nil),           // 27: varroa.recorder.v1.GetJobRequest
+	(*ListJobsRequest)(nil),         // 28: varroa.recorder.v1.ListJobsRequest
+	(*SummarizeRunRequest)(nil),     // 29: varroa.recorder.v1.SummarizeRunRequest
+	(*SignDownloadRequest)(nil),     // 30: varroa.recorder.v1.SignDownloadRequest
+	(*GetCellRequest)(nil),          // 31: varroa.recorder.v1.GetCellRequest
+	(*PollTriggersRequest)(nil),     // 32: varroa.recorder.v1.PollTriggersRequest
+	(*PollCancelsRequest)(nil),      // 33: varroa.recorder.v1.PollCancelsRequest
+	(*ClaimRunRequest)(nil),         // 34: varroa.recorder.v1.ClaimRunRequest
+	(*RecordRunRequest)(nil),        // 35: varroa.recorder.v1.RecordRunRequest
+	(*ReportRunRequest)(nil),        // 36: varroa.recorder.v1.ReportRunRequest
+	(*ListCellRunsRequest)(nil),     // 37: varroa.recorder.v1.ListCellRunsRequest
+	(*ExportSchedulesRequest)(nil),  // 38: varroa.recorder.v1.ExportSchedulesRequest
+	(*SignUploadRequest)(nil),       // 39: varroa.recorder.v1.SignUploadRequest
+	(*ListCellsRequest)(nil),        // 40: varroa.recorder.v1.ListCellsRequest
+	(*ListInstancesRequest)(nil),    // 41: varroa.recorder.v1.ListInstancesRequest
+	(*ApplyRequest)(nil),            // 42: varroa.recorder.v1.ApplyRequest
+	(*ListObjectsRequest)(nil),      // 43: varroa.recorder.v1.ListObjectsRequest
+	(*DeleteObjectRequest)(nil),     // 44: varroa.recorder.v1.DeleteObjectRequest
+	(*SetStatusRequest)(nil),        // 45: varroa.recorder.v1.SetStatusRequest
+	(*WhoAmIRequest)(nil),           // 46: varroa.recorder.v1.WhoAmIRequest
+	(*CheckGrantRequest)(nil),       // 47: varroa.recorder.v1.CheckGrantRequest
+	(*ListAuditRequest)(nil),        // 48: varroa.recorder.v1.ListAuditRequest
+	(*SessionRequest)(nil),          // 49: varroa.recorder.v1.SessionRequest
+	(*AcquireResponse)(nil),         // 50: varroa.recorder.v1.AcquireResponse
+	(*RenewResponse)(nil),           // 51: varroa.recorder.v1.RenewResponse
+	(*ReleaseResponse)(nil),         // 52: varroa.recorder.v1.ReleaseResponse
+	(*WithdrawResponse)(nil),        // 53: varroa.recorder.v1.WithdrawResponse
+	(*ListLocksResponse)(nil),       // 54: varroa.recorder.v1.ListLocksResponse
+	(*ForceReleaseResponse)(nil),    // 55: varroa.recorder.v1.ForceReleaseResponse
+	(*ValidateTokenResponse)(nil),   // 56: varroa.recorder.v1.ValidateTokenResponse
+	(*FreezeResponse)(nil),          // 57: varroa.recorder.v1.FreezeResponse
+	(*ThawResponse)(nil),            // 58: varroa.recorder.v1.ThawResponse
+	(*DropWaiterResponse)(nil),      // 59: varroa.recorder.v1.DropWaiterResponse
+	(*UnreserveResponse)(nil),       // 60: varroa.recorder.v1.UnreserveResponse
+	(*ListPoolsResponse)(nil),       // 61: varroa.recorder.v1.ListPoolsResponse
+	(*SetValueResponse)(nil),        // 62: varroa.recorder.v1.SetValueResponse
+	(*GetValueResponse)(nil),        // 63: varroa.recorder.v1.GetValueResponse
+	(*ListValuesResponse)(nil),      // 64: varroa.recorder.v1.ListValuesResponse
+	(*ListHistoryResponse)(nil),     // 65: varroa.recorder.v1.ListHistoryResponse
+	(*WatchResponse)(nil),           // 66: varroa.recorder.v1.WatchResponse
+	(*InterruptRunResponse)(nil),    // 67: varroa.recorder.v1.InterruptRunResponse
+	(*EndRunResponse)(nil),          // 68: varroa.recorder.v1.EndRunResponse
+	(*HeartbeatResponse)(nil),       // 69: varroa.recorder.v1.HeartbeatResponse
+	(*ConfirmGoneResponse)(nil),     // 70: varroa.recorder.v1.ConfirmGoneResponse
+	(*TriggerRunResponse)(nil),      // 71: varroa.recorder.v1.TriggerRunResponse
+	(*CancelRunResponse)(nil),       // 72: varroa.recorder.v1.CancelRunResponse
+	(*GetRunResponse)(nil),          // 73: varroa.recorder.v1.GetRunResponse
+	(*ListDownstreamResponse)(nil),  // 74: varroa.recorder.v1.ListDownstreamResponse
+	(*ListRunsResponse)(nil),        // 75: varroa.recorder.v1.ListRunsResponse
+	(*LastSuccessfulResponse)(nil),  // 76: varroa.recorder.v1.LastSuccessfulResponse
+	(*GetJobResponse)(nil),          // 77: varroa.recorder.v1.GetJobResponse
+	(*ListJobsResponse)(nil),        // 78: varroa.recorder.v1.ListJobsResponse
+	(*SummarizeRunResponse)(nil),    // 79: varroa.recorder.v1.SummarizeRunResponse
+	(*SignDownloadResponse)(nil),    // 80: varroa.recorder.v1.SignDownloadResponse
+	(*GetCellResponse)(nil),         // 81: varroa.recorder.v1.GetCellResponse
+	(*PollTriggersResponse)(nil),    // 82: varroa.recorder.v1.PollTriggersResponse
+	(*PollCancelsResponse)(nil),     // 83: varroa.recorder.v1.PollCancelsResponse
+	(*ClaimRunResponse)(nil),        // 84: varroa.recorder.v1.ClaimRunResponse
+	(*RecordRunResponse)(nil),       // 85: varroa.recorder.v1.RecordRunResponse
+	(*ReportRunResponse)(nil),       // 86: varroa.recorder.v1.ReportRunResponse
+	(*ListCellRunsResponse)(nil),    // 87: varroa.recorder.v1.ListCellRunsResponse
+	(*ExportSchedulesResponse)(nil), // 88: varroa.recorder.v1.ExportSchedulesResponse
+	(*SignUploadResponse)(nil),      // 89: varroa.recorder.v1.SignUploadResponse
+	(*ListCellsResponse)(nil),       // 90: varroa.recorder.v1.ListCellsResponse
+	(*ListInstancesResponse)(nil),   // 91: varroa.recorder.v1.ListInstancesResponse
+	(*ApplyResponse)(nil),           // 92: varroa.recorder.v1.ApplyResponse
+	(*ListObjectsResponse)(nil),     // 93: varroa.recorder.v1.ListObjectsResponse
+	(*DeleteObjectResponse)(nil),    // 94: varroa.recorder.v1.DeleteObjectResponse
+	(*SetStatusResponse)(nil),       // 95: varroa.recorder.v1.SetStatusResponse
+	(*WhoAmIResponse)(nil),          // 96: varroa.recorder.v1.WhoAmIResponse
+	(*CheckGrantResponse)(nil),      // 97: varroa.recorder.v1.CheckGrantResponse
+	(*ListAuditResponse)(nil),       // 98: varroa.recorder.v1.ListAuditResponse
+	(*SessionResponse)(nil),         // 99: varroa.recorder.v1.SessionResponse
 }
 var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.RecorderService.Acquire:input_type -> varroa.recorder.v1.AcquireRequest
@@ -198,80 +207,86 @@ var file_varroa_recorder_v1_recorder_proto_depIdxs = []int32{
 	19, // 19: varroa.recorder.v1.RecorderService.Heartbeat:input_type -> varroa.recorder.v1.HeartbeatRequest
 	20, // 20: varroa.recorder.v1.RecorderService.ConfirmGone:input_type -> varroa.recorder.v1.ConfirmGoneRequest
 	21, // 21: varroa.recorder.v1.RecorderService.TriggerRun:input_type -> varroa.recorder.v1.TriggerRunRequest
-	22, // 22: varroa.recorder.v1.RecorderService.GetRun:input_type -> varroa.recorder.v1.GetRunRequest
-	23, // 23: varroa.recorder.v1.RecorderService.ListDownstream:input_type -> varroa.recorder.v1.ListDownstreamRequest
-	24, // 24: varroa.recorder.v1.RecorderService.ListRuns:input_type -> varroa.recorder.v1.ListRunsRequest
-	25, // 25: varroa.recorder.v1.RecorderService.LastSuccessful:input_type -> varroa.recorder.v1.LastSuccessfulRequest
-	26, // 26: varroa.recorder.v1.RecorderService.GetJob:input_type -> varroa.recorder.v1.GetJobRequest
-	27, // 27: varroa.recorder.v1.RecorderService.ListJobs:input_type -> varroa.recorder.v1.ListJobsRequest
-	28, // 28: varroa.recorder.v1.RecorderService.SummarizeRun:input_type -> varroa.recorder.v1.SummarizeRunRequest
-	29, // 29: varroa.recorder.v1.RecorderService.SignDownload:input_type -> varroa.recorder.v1.SignDownloadRequest
-	30, // 30: varroa.recorder.v1.RecorderService.GetCell:input_type -> varroa.recorder.v1.GetCellRequest
-	31, // 31: varroa.recorder.v1.RecorderService.PollTriggers:input_type -> varroa.recorder.v1.PollTriggersRequest
-	32, // 32: varroa.recorder.v1.RecorderService.ClaimRun:input_type -> varroa.recorder.v1.ClaimRunRequest
-	33, // 33: varroa.recorder.v1.RecorderService.RecordRun:input_type -> varroa.recorder.v1.RecordRunRequest
-	34, // 34: varroa.recorder.v1.RecorderService.ReportRun:input_type -> varroa.recorder.v1.ReportRunRequest
-	35, // 35: varroa.recorder.v1.RecorderService.ListCellRuns:input_type -> varroa.recorder.v1.ListCellRunsRequest
-	36, // 36: varroa.recorder.v1.RecorderService.ExportSchedules:input_type -> varroa.recorder.v1.ExportSchedulesRequest
-	37, // 37: varroa.recorder.v1.RecorderService.SignUpload:input_type -> varroa.recorder.v1.SignUploadRequest
-	38, // 38: varroa.recorder.v1.RecorderService.ListInstances:input_type -> varroa.recorder.v1.ListInstancesRequest
-	39, // 39: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
-	40, // 40: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
-	41, // 41: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
-	42, // 42: varroa.recorder.v1.RecorderService.SetStatus:input_type -> varroa.recorder.v1.SetStatusRequest
-	43, // 43: varroa.recorder.v1.RecorderService.WhoAmI:input_type -> varroa.recorder.v1.WhoAmIRequest
-	44, // 44: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
-	45, // 45: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
-	46, // 46: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
-	47, // 47: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
-	48, // 48: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
-	49, // 49: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
-	50, // 50: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
-	51, // 51: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
-	52, // 52: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
-	53, // 53: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
-	54, // 54: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
-	55, // 55: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
-	56, // 56: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
-	57, // 57: varroa.recorder.v1.RecorderService.Unreserve:output_type -> varroa.recorder.v1.UnreserveResponse
-	58, // 58: varroa.recorder.v1.RecorderService.ListPools:output_type -> varroa.recorder.v1.ListPoolsResponse
-	59, // 59: varroa.recorder.v1.RecorderService.SetValue:output_type -> varroa.recorder.v1.SetValueResponse
-	60, // 60: varroa.recorder.v1.RecorderService.GetValue:output_type -> varroa.recorder.v1.GetValueResponse
-	61, // 61: varroa.recorder.v1.RecorderService.ListValues:output_type -> varroa.recorder.v1.ListValuesResponse
-	62, // 62: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
-	63, // 63: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
-	64, // 64: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
-	65, // 65: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
-	66, // 66: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
-	67, // 67: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
-	68, // 68: varroa.recorder.v1.RecorderService.TriggerRun:output_type -> varroa.recorder.v1.TriggerRunResponse
-	69, // 69: varroa.recorder.v1.RecorderService.GetRun:output_type -> varroa.recorder.v1.GetRunResponse
-	70, // 70: varroa.recorder.v1.RecorderService.ListDownstream:output_type -> varroa.recorder.v1.ListDownstreamResponse
-	71, // 71: varroa.recorder.v1.RecorderService.ListRuns:output_type -> varroa.recorder.v1.ListRunsResponse
-	72, // 72: varroa.recorder.v1.RecorderService.LastSuccessful:output_type -> varroa.recorder.v1.LastSuccessfulResponse
-	73, // 73: varroa.recorder.v1.RecorderService.GetJob:output_type -> varroa.recorder.v1.GetJobResponse
-	74, // 74: varroa.recorder.v1.RecorderService.ListJobs:output_type -> varroa.recorder.v1.ListJobsResponse
-	75, // 75: varroa.recorder.v1.RecorderService.SummarizeRun:output_type -> varroa.recorder.v1.SummarizeRunResponse
-	76, // 76: varroa.recorder.v1.RecorderService.SignDownload:output_type -> varroa.recorder.v1.SignDownloadResponse
-	77, // 77: varroa.recorder.v1.RecorderService.GetCell:output_type -> varroa.recorder.v1.GetCellResponse
-	78, // 78: varroa.recorder.v1.RecorderService.PollTriggers:output_type -> varroa.recorder.v1.PollTriggersResponse
-	79, // 79: varroa.recorder.v1.RecorderService.ClaimRun:output_type -> varroa.recorder.v1.ClaimRunResponse
-	80, // 80: varroa.recorder.v1.RecorderService.RecordRun:output_type -> varroa.recorder.v1.RecordRunResponse
-	81, // 81: varroa.recorder.v1.RecorderService.ReportRun:output_type -> varroa.recorder.v1.ReportRunResponse
-	82, // 82: varroa.recorder.v1.RecorderService.ListCellRuns:output_type -> varroa.recorder.v1.ListCellRunsResponse
-	83, // 83: varroa.recorder.v1.RecorderService.ExportSchedules:output_type -> varroa.recorder.v1.ExportSchedulesResponse
-	84, // 84: varroa.recorder.v1.RecorderService.SignUpload:output_type -> varroa.recorder.v1.SignUploadResponse
-	85, // 85: varroa.recorder.v1.RecorderService.ListInstances:output_type -> varroa.recorder.v1.ListInstancesResponse
-	86, // 86: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
-	87, // 87: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
-	88, // 88: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
-	89, // 89: varroa.recorder.v1.RecorderService.SetStatus:output_type -> varroa.recorder.v1.SetStatusResponse
-	90, // 90: varroa.recorder.v1.RecorderService.WhoAmI:output_type -> varroa.recorder.v1.WhoAmIResponse
-	91, // 91: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
-	92, // 92: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
-	93, // 93: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
-	47, // [47:94] is the sub-list for method output_type
-	0,  // [0:47] is the sub-list for method input_type
+	22, // 22: varroa.recorder.v1.RecorderService.CancelRun:input_type -> varroa.recorder.v1.CancelRunRequest
+	23, // 23: varroa.recorder.v1.RecorderService.GetRun:input_type -> varroa.recorder.v1.GetRunRequest
+	24, // 24: varroa.recorder.v1.RecorderService.ListDownstream:input_type -> varroa.recorder.v1.ListDownstreamRequest
+	25, // 25: varroa.recorder.v1.RecorderService.ListRuns:input_type -> varroa.recorder.v1.ListRunsRequest
+	26, // 26: varroa.recorder.v1.RecorderService.LastSuccessful:input_type -> varroa.recorder.v1.LastSuccessfulRequest
+	27, // 27: varroa.recorder.v1.RecorderService.GetJob:input_type -> varroa.recorder.v1.GetJobRequest
+	28, // 28: varroa.recorder.v1.RecorderService.ListJobs:input_type -> varroa.recorder.v1.ListJobsRequest
+	29, // 29: varroa.recorder.v1.RecorderService.SummarizeRun:input_type -> varroa.recorder.v1.SummarizeRunRequest
+	30, // 30: varroa.recorder.v1.RecorderService.SignDownload:input_type -> varroa.recorder.v1.SignDownloadRequest
+	31, // 31: varroa.recorder.v1.RecorderService.GetCell:input_type -> varroa.recorder.v1.GetCellRequest
+	32, // 32: varroa.recorder.v1.RecorderService.PollTriggers:input_type -> varroa.recorder.v1.PollTriggersRequest
+	33, // 33: varroa.recorder.v1.RecorderService.PollCancels:input_type -> varroa.recorder.v1.PollCancelsRequest
+	34, // 34: varroa.recorder.v1.RecorderService.ClaimRun:input_type -> varroa.recorder.v1.ClaimRunRequest
+	35, // 35: varroa.recorder.v1.RecorderService.RecordRun:input_type -> varroa.recorder.v1.RecordRunRequest
+	36, // 36: varroa.recorder.v1.RecorderService.ReportRun:input_type -> varroa.recorder.v1.ReportRunRequest
+	37, // 37: varroa.recorder.v1.RecorderService.ListCellRuns:input_type -> varroa.recorder.v1.ListCellRunsRequest
+	38, // 38: varroa.recorder.v1.RecorderService.ExportSchedules:input_type -> varroa.recorder.v1.ExportSchedulesRequest
+	39, // 39: varroa.recorder.v1.RecorderService.SignUpload:input_type -> varroa.recorder.v1.SignUploadRequest
+	40, // 40: varroa.recorder.v1.RecorderService.ListCells:input_type -> varroa.recorder.v1.ListCellsRequest
+	41, // 41: varroa.recorder.v1.RecorderService.ListInstances:input_type -> varroa.recorder.v1.ListInstancesRequest
+	42, // 42: varroa.recorder.v1.RecorderService.Apply:input_type -> varroa.recorder.v1.ApplyRequest
+	43, // 43: varroa.recorder.v1.RecorderService.ListObjects:input_type -> varroa.recorder.v1.ListObjectsRequest
+	44, // 44: varroa.recorder.v1.RecorderService.DeleteObject:input_type -> varroa.recorder.v1.DeleteObjectRequest
+	45, // 45: varroa.recorder.v1.RecorderService.SetStatus:input_type -> varroa.recorder.v1.SetStatusRequest
+	46, // 46: varroa.recorder.v1.RecorderService.WhoAmI:input_type -> varroa.recorder.v1.WhoAmIRequest
+	47, // 47: varroa.recorder.v1.RecorderService.CheckGrant:input_type -> varroa.recorder.v1.CheckGrantRequest
+	48, // 48: varroa.recorder.v1.RecorderService.ListAudit:input_type -> varroa.recorder.v1.ListAuditRequest
+	49, // 49: varroa.recorder.v1.RecorderService.Session:input_type -> varroa.recorder.v1.SessionRequest
+	50, // 50: varroa.recorder.v1.RecorderService.Acquire:output_type -> varroa.recorder.v1.AcquireResponse
+	51, // 51: varroa.recorder.v1.RecorderService.Renew:output_type -> varroa.recorder.v1.RenewResponse
+	52, // 52: varroa.recorder.v1.RecorderService.Release:output_type -> varroa.recorder.v1.ReleaseResponse
+	53, // 53: varroa.recorder.v1.RecorderService.Withdraw:output_type -> varroa.recorder.v1.WithdrawResponse
+	54, // 54: varroa.recorder.v1.RecorderService.ListLocks:output_type -> varroa.recorder.v1.ListLocksResponse
+	55, // 55: varroa.recorder.v1.RecorderService.ForceRelease:output_type -> varroa.recorder.v1.ForceReleaseResponse
+	56, // 56: varroa.recorder.v1.RecorderService.ValidateToken:output_type -> varroa.recorder.v1.ValidateTokenResponse
+	57, // 57: varroa.recorder.v1.RecorderService.Freeze:output_type -> varroa.recorder.v1.FreezeResponse
+	58, // 58: varroa.recorder.v1.RecorderService.Thaw:output_type -> varroa.recorder.v1.ThawResponse
+	59, // 59: varroa.recorder.v1.RecorderService.DropWaiter:output_type -> varroa.recorder.v1.DropWaiterResponse
+	60, // 60: varroa.recorder.v1.RecorderService.Unreserve:output_type -> varroa.recorder.v1.UnreserveResponse
+	61, // 61: varroa.recorder.v1.RecorderService.ListPools:output_type -> varroa.recorder.v1.ListPoolsResponse
+	62, // 62: varroa.recorder.v1.RecorderService.SetValue:output_type -> varroa.recorder.v1.SetValueResponse
+	63, // 63: varroa.recorder.v1.RecorderService.GetValue:output_type -> varroa.recorder.v1.GetValueResponse
+	64, // 64: varroa.recorder.v1.RecorderService.ListValues:output_type -> varroa.recorder.v1.ListValuesResponse
+	65, // 65: varroa.recorder.v1.RecorderService.ListHistory:output_type -> varroa.recorder.v1.ListHistoryResponse
+	66, // 66: varroa.recorder.v1.RecorderService.Watch:output_type -> varroa.recorder.v1.WatchResponse
+	67, // 67: varroa.recorder.v1.RecorderService.InterruptRun:output_type -> varroa.recorder.v1.InterruptRunResponse
+	68, // 68: varroa.recorder.v1.RecorderService.EndRun:output_type -> varroa.recorder.v1.EndRunResponse
+	69, // 69: varroa.recorder.v1.RecorderService.Heartbeat:output_type -> varroa.recorder.v1.HeartbeatResponse
+	70, // 70: varroa.recorder.v1.RecorderService.ConfirmGone:output_type -> varroa.recorder.v1.ConfirmGoneResponse
+	71, // 71: varroa.recorder.v1.RecorderService.TriggerRun:output_type -> varroa.recorder.v1.TriggerRunResponse
+	72, // 72: varroa.recorder.v1.RecorderService.CancelRun:output_type -> varroa.recorder.v1.CancelRunResponse
+	73, // 73: varroa.recorder.v1.RecorderService.GetRun:output_type -> varroa.recorder.v1.GetRunResponse
+	74, // 74: varroa.recorder.v1.RecorderService.ListDownstream:output_type -> varroa.recorder.v1.ListDownstreamResponse
+	75, // 75: varroa.recorder.v1.RecorderService.ListRuns:output_type -> varroa.recorder.v1.ListRunsResponse
+	76, // 76: varroa.recorder.v1.RecorderService.LastSuccessful:output_type -> varroa.recorder.v1.LastSuccessfulResponse
+	77, // 77: varroa.recorder.v1.RecorderService.GetJob:output_type -> varroa.recorder.v1.GetJobResponse
+	78, // 78: varroa.recorder.v1.RecorderService.ListJobs:output_type -> varroa.recorder.v1.ListJobsResponse
+	79, // 79: varroa.recorder.v1.RecorderService.SummarizeRun:output_type -> varroa.recorder.v1.SummarizeRunResponse
+	80, // 80: varroa.recorder.v1.RecorderService.SignDownload:output_type -> varroa.recorder.v1.SignDownloadResponse
+	81, // 81: varroa.recorder.v1.RecorderService.GetCell:output_type -> varroa.recorder.v1.GetCellResponse
+	82, // 82: varroa.recorder.v1.RecorderService.PollTriggers:output_type -> varroa.recorder.v1.PollTriggersResponse
+	83, // 83: varroa.recorder.v1.RecorderService.PollCancels:output_type -> varroa.recorder.v1.PollCancelsResponse
+	84, // 84: varroa.recorder.v1.RecorderService.ClaimRun:output_type -> varroa.recorder.v1.ClaimRunResponse
+	85, // 85: varroa.recorder.v1.RecorderService.RecordRun:output_type -> varroa.recorder.v1.RecordRunResponse
+	86, // 86: varroa.recorder.v1.RecorderService.ReportRun:output_type -> varroa.recorder.v1.ReportRunResponse
+	87, // 87: varroa.recorder.v1.RecorderService.ListCellRuns:output_type -> varroa.recorder.v1.ListCellRunsResponse
+	88, // 88: varroa.recorder.v1.RecorderService.ExportSchedules:output_type -> varroa.recorder.v1.ExportSchedulesResponse
+	89, // 89: varroa.recorder.v1.RecorderService.SignUpload:output_type -> varroa.recorder.v1.SignUploadResponse
+	90, // 90: varroa.recorder.v1.RecorderService.ListCells:output_type -> varroa.recorder.v1.ListCellsResponse
+	91, // 91: varroa.recorder.v1.RecorderService.ListInstances:output_type -> varroa.recorder.v1.ListInstancesResponse
+	92, // 92: varroa.recorder.v1.RecorderService.Apply:output_type -> varroa.recorder.v1.ApplyResponse
+	93, // 93: varroa.recorder.v1.RecorderService.ListObjects:output_type -> varroa.recorder.v1.ListObjectsResponse
+	94, // 94: varroa.recorder.v1.RecorderService.DeleteObject:output_type -> varroa.recorder.v1.DeleteObjectResponse
+	95, // 95: varroa.recorder.v1.RecorderService.SetStatus:output_type -> varroa.recorder.v1.SetStatusResponse
+	96, // 96: varroa.recorder.v1.RecorderService.WhoAmI:output_type -> varroa.recorder.v1.WhoAmIResponse
+	97, // 97: varroa.recorder.v1.RecorderService.CheckGrant:output_type -> varroa.recorder.v1.CheckGrantResponse
+	98, // 98: varroa.recorder.v1.RecorderService.ListAudit:output_type -> varroa.recorder.v1.ListAuditResponse
+	99, // 99: varroa.recorder.v1.RecorderService.Session:output_type -> varroa.recorder.v1.SessionResponse
+	50, // [50:100] is the sub-list for method output_type
+	0,  // [0:50] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name

@@ -41,6 +41,7 @@ const (
 	RecorderService_Heartbeat_FullMethodName       = "/varroa.recorder.v1.RecorderService/Heartbeat"
 	RecorderService_ConfirmGone_FullMethodName     = "/varroa.recorder.v1.RecorderService/ConfirmGone"
 	RecorderService_TriggerRun_FullMethodName      = "/varroa.recorder.v1.RecorderService/TriggerRun"
+	RecorderService_CancelRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/CancelRun"
 	RecorderService_GetRun_FullMethodName          = "/varroa.recorder.v1.RecorderService/GetRun"
 	RecorderService_ListDownstream_FullMethodName  = "/varroa.recorder.v1.RecorderService/ListDownstream"
 	RecorderService_ListRuns_FullMethodName        = "/varroa.recorder.v1.RecorderService/ListRuns"
@@ -51,12 +52,14 @@ const (
 	RecorderService_SignDownload_FullMethodName    = "/varroa.recorder.v1.RecorderService/SignDownload"
 	RecorderService_GetCell_FullMethodName         = "/varroa.recorder.v1.RecorderService/GetCell"
 	RecorderService_PollTriggers_FullMethodName    = "/varroa.recorder.v1.RecorderService/PollTriggers"
+	RecorderService_PollCancels_FullMethodName     = "/varroa.recorder.v1.RecorderService/PollCancels"
 	RecorderService_ClaimRun_FullMethodName        = "/varroa.recorder.v1.RecorderService/ClaimRun"
 	RecorderService_RecordRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/RecordRun"
 	RecorderService_ReportRun_FullMethodName       = "/varroa.recorder.v1.RecorderService/ReportRun"
 	RecorderService_ListCellRuns_FullMethodName    = "/varroa.recorder.v1.RecorderService/ListCellRuns"
 	RecorderService_ExportSchedules_FullMethodName = "/varroa.recorder.v1.RecorderService/ExportSchedules"
 	RecorderService_SignUpload_FullMethodName      = "/varroa.recorder.v1.RecorderService/SignUpload"
+	RecorderService_ListCells_FullMethodName       = "/varroa.recorder.v1.RecorderService/ListCells"
 	RecorderService_ListInstances_FullMethodName   = "/varroa.recorder.v1.RecorderService/ListInstances"
 	RecorderService_Apply_FullMethodName           = "/varroa.recorder.v1.RecorderService/Apply"
 	RecorderService_ListObjects_FullMethodName     = "/varroa.recorder.v1.RecorderService/ListObjects"
@@ -121,6 +124,8 @@ type RecorderServiceClient interface {
 	ConfirmGone(ctx context.Context, in *ConfirmGoneRequest, opts ...grpc.CallOption) (*ConfirmGoneResponse, error)
 	// TriggerRun asks for a build, which then waits for its job's home slot.
 	TriggerRun(ctx context.Context, in *TriggerRunRequest, opts ...grpc.CallOption) (*TriggerRunResponse, error)
+	// CancelRun ends a run that has not started as ABORTED, and has the cell of any other stop its build. It is audited.
+	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
 	// GetRun reads a run, and can wait for its end.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// ListDownstream lists the runs that a run started.
@@ -141,6 +146,8 @@ type RecorderServiceClient interface {
 	GetCell(ctx context.Context, in *GetCellRequest, opts ...grpc.CallOption) (*GetCellResponse, error)
 	// PollTriggers shows a cell the runs that wait for it, and can wait for one. It changes nothing.
 	PollTriggers(ctx context.Context, in *PollTriggersRequest, opts ...grpc.CallOption) (*PollTriggersResponse, error)
+	// PollCancels shows a cell the builds that it must stop, and can wait for one. It changes nothing.
+	PollCancels(ctx context.Context, in *PollCancelsRequest, opts ...grpc.CallOption) (*PollCancelsResponse, error)
 	// ClaimRun gives the right to start a run's build, once.
 	ClaimRun(ctx context.Context, in *ClaimRunRequest, opts ...grpc.CallOption) (*ClaimRunResponse, error)
 	// RecordRun records a build that was started without a trigger.
@@ -153,6 +160,8 @@ type RecorderServiceClient interface {
 	ExportSchedules(ctx context.Context, in *ExportSchedulesRequest, opts ...grpc.CallOption) (*ExportSchedulesResponse, error)
 	// SignUpload gives a short-lived URL at which to store an artifact.
 	SignUpload(ctx context.Context, in *SignUploadRequest, opts ...grpc.CallOption) (*SignUploadResponse, error)
+	// ListCells lists the cells, each with its last heartbeat.
+	ListCells(ctx context.Context, in *ListCellsRequest, opts ...grpc.CallOption) (*ListCellsResponse, error)
 	// ListInstances lists the instances of cells that the recorder still reckons with.
 	ListInstances(ctx context.Context, in *ListInstancesRequest, opts ...grpc.CallOption) (*ListInstancesResponse, error)
 	// Apply creates or replaces objects.
@@ -411,6 +420,16 @@ func (c *recorderServiceClient) TriggerRun(ctx context.Context, in *TriggerRunRe
 	return out, nil
 }
 
+func (c *recorderServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRunResponse)
+	err := c.cc.Invoke(ctx, RecorderService_CancelRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *recorderServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetRunResponse)
@@ -511,6 +530,16 @@ func (c *recorderServiceClient) PollTriggers(ctx context.Context, in *PollTrigge
 	return out, nil
 }
 
+func (c *recorderServiceClient) PollCancels(ctx context.Context, in *PollCancelsRequest, opts ...grpc.CallOption) (*PollCancelsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PollCancelsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_PollCancels_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *recorderServiceClient) ClaimRun(ctx context.Context, in *ClaimRunRequest, opts ...grpc.CallOption) (*ClaimRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ClaimRunResponse)
@@ -565,6 +594,16 @@ func (c *recorderServiceClient) SignUpload(ctx context.Context, in *SignUploadRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SignUploadResponse)
 	err := c.cc.Invoke(ctx, RecorderService_SignUpload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *recorderServiceClient) ListCells(ctx context.Context, in *ListCellsRequest, opts ...grpc.CallOption) (*ListCellsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCellsResponse)
+	err := c.cc.Invoke(ctx, RecorderService_ListCells_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -717,6 +756,8 @@ type RecorderServiceServer interface {
 	ConfirmGone(context.Context, *ConfirmGoneRequest) (*ConfirmGoneResponse, error)
 	// TriggerRun asks for a build, which then waits for its job's home slot.
 	TriggerRun(context.Context, *TriggerRunRequest) (*TriggerRunResponse, error)
+	// CancelRun ends a run that has not started as ABORTED, and has the cell of any other stop its build. It is audited.
+	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
 	// GetRun reads a run, and can wait for its end.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// ListDownstream lists the runs that a run started.
@@ -737,6 +778,8 @@ type RecorderServiceServer interface {
 	GetCell(context.Context, *GetCellRequest) (*GetCellResponse, error)
 	// PollTriggers shows a cell the runs that wait for it, and can wait for one. It changes nothing.
 	PollTriggers(context.Context, *PollTriggersRequest) (*PollTriggersResponse, error)
+	// PollCancels shows a cell the builds that it must stop, and can wait for one. It changes nothing.
+	PollCancels(context.Context, *PollCancelsRequest) (*PollCancelsResponse, error)
 	// ClaimRun gives the right to start a run's build, once.
 	ClaimRun(context.Context, *ClaimRunRequest) (*ClaimRunResponse, error)
 	// RecordRun records a build that was started without a trigger.
@@ -749,6 +792,8 @@ type RecorderServiceServer interface {
 	ExportSchedules(context.Context, *ExportSchedulesRequest) (*ExportSchedulesResponse, error)
 	// SignUpload gives a short-lived URL at which to store an artifact.
 	SignUpload(context.Context, *SignUploadRequest) (*SignUploadResponse, error)
+	// ListCells lists the cells, each with its last heartbeat.
+	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	// ListInstances lists the instances of cells that the recorder still reckons with.
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
 	// Apply creates or replaces objects.
@@ -844,6 +889,9 @@ func (UnimplementedRecorderServiceServer) ConfirmGone(context.Context, *ConfirmG
 func (UnimplementedRecorderServiceServer) TriggerRun(context.Context, *TriggerRunRequest) (*TriggerRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TriggerRun not implemented")
 }
+func (UnimplementedRecorderServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
+}
 func (UnimplementedRecorderServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
 }
@@ -874,6 +922,9 @@ func (UnimplementedRecorderServiceServer) GetCell(context.Context, *GetCellReque
 func (UnimplementedRecorderServiceServer) PollTriggers(context.Context, *PollTriggersRequest) (*PollTriggersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PollTriggers not implemented")
 }
+func (UnimplementedRecorderServiceServer) PollCancels(context.Context, *PollCancelsRequest) (*PollCancelsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PollCancels not implemented")
+}
 func (UnimplementedRecorderServiceServer) ClaimRun(context.Context, *ClaimRunRequest) (*ClaimRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClaimRun not implemented")
 }
@@ -891,6 +942,9 @@ func (UnimplementedRecorderServiceServer) ExportSchedules(context.Context, *Expo
 }
 func (UnimplementedRecorderServiceServer) SignUpload(context.Context, *SignUploadRequest) (*SignUploadResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SignUpload not implemented")
+}
+func (UnimplementedRecorderServiceServer) ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCells not implemented")
 }
 func (UnimplementedRecorderServiceServer) ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListInstances not implemented")
@@ -1329,6 +1383,24 @@ func _RecorderService_TriggerRun_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RecorderService_CancelRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).CancelRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_CancelRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).CancelRun(ctx, req.(*CancelRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RecorderService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetRunRequest)
 	if err := dec(in); err != nil {
@@ -1509,6 +1581,24 @@ func _RecorderService_PollTriggers_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RecorderService_PollCancels_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PollCancelsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).PollCancels(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_PollCancels_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).PollCancels(ctx, req.(*PollCancelsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RecorderService_ClaimRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ClaimRunRequest)
 	if err := dec(in); err != nil {
@@ -1613,6 +1703,24 @@ func _RecorderService_SignUpload_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RecorderServiceServer).SignUpload(ctx, req.(*SignUploadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RecorderService_ListCells_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCellsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RecorderServiceServer).ListCells(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RecorderService_ListCells_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RecorderServiceServer).ListCells(ctx, req.(*ListCellsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1860,6 +1968,10 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecorderService_TriggerRun_Handler,
 		},
 		{
+			MethodName: "CancelRun",
+			Handler:    _RecorderService_CancelRun_Handler,
+		},
+		{
 			MethodName: "GetRun",
 			Handler:    _RecorderService_GetRun_Handler,
 		},
@@ -1900,6 +2012,10 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RecorderService_PollTriggers_Handler,
 		},
 		{
+			MethodName: "PollCancels",
+			Handler:    _RecorderService_PollCancels_Handler,
+		},
+		{
 			MethodName: "ClaimRun",
 			Handler:    _RecorderService_ClaimRun_Handler,
 		},
@@ -1922,6 +2038,10 @@ var RecorderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SignUpload",
 			Handler:    _RecorderService_SignUpload_Handler,
+		},
+		{
+			MethodName: "ListCells",
+			Handler:    _RecorderService_ListCells_Handler,
 		},
 		{
 			MethodName: "ListInstances",

@@ -86,6 +86,82 @@ func (RunResult) EnumDescriptor() ([]byte, []int) {
 	return file_varroa_recorder_v1_runs_proto_rawDescGZIP(), []int{0}
 }
 
+// Obstacle is what keeps a pending run from starting.
+type Obstacle int32
+
+const (
+	Obstacle_OBSTACLE_UNSPECIFIED Obstacle = 0
+	// No Placement gives a cell the job's home slot.
+	Obstacle_OBSTACLE_NO_PLACEMENT Obstacle = 1
+	// The cell's mite has sent no heartbeat for a minute, or none at all.
+	Obstacle_OBSTACLE_SILENT_MITE Obstacle = 2
+	// The cell has as many builds under way as its mite allows.
+	Obstacle_OBSTACLE_NO_SLOT Obstacle = 3
+	// The cluster has yet to be initialized or resumed.
+	Obstacle_OBSTACLE_PAUSED Obstacle = 4
+	// The mite's disk has no room for a build.
+	Obstacle_OBSTACLE_NO_DISK Obstacle = 5
+	// The cell's Jenkins does not answer its mite.
+	Obstacle_OBSTACLE_NO_JENKINS Obstacle = 6
+	// The mite has no driver, or its exec driver has no valid items file.
+	Obstacle_OBSTACLE_NO_DRIVER Obstacle = 7
+	// Nothing but its turn: the cell has yet to claim or start it.
+	Obstacle_OBSTACLE_TURN Obstacle = 8
+)
+
+// Enum value maps for Obstacle.
+var (
+	Obstacle_name = map[int32]string{
+		0: "OBSTACLE_UNSPECIFIED",
+		1: "OBSTACLE_NO_PLACEMENT",
+		2: "OBSTACLE_SILENT_MITE",
+		3: "OBSTACLE_NO_SLOT",
+		4: "OBSTACLE_PAUSED",
+		5: "OBSTACLE_NO_DISK",
+		6: "OBSTACLE_NO_JENKINS",
+		7: "OBSTACLE_NO_DRIVER",
+		8: "OBSTACLE_TURN",
+	}
+	Obstacle_value = map[string]int32{
+		"OBSTACLE_UNSPECIFIED":  0,
+		"OBSTACLE_NO_PLACEMENT": 1,
+		"OBSTACLE_SILENT_MITE":  2,
+		"OBSTACLE_NO_SLOT":      3,
+		"OBSTACLE_PAUSED":       4,
+		"OBSTACLE_NO_DISK":      5,
+		"OBSTACLE_NO_JENKINS":   6,
+		"OBSTACLE_NO_DRIVER":    7,
+		"OBSTACLE_TURN":         8,
+	}
+)
+
+func (x Obstacle) Enum() *Obstacle {
+	p := new(Obstacle)
+	*p = x
+	return p
+}
+
+func (x Obstacle) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Obstacle) Descriptor() protoreflect.EnumDescriptor {
+	return file_varroa_recorder_v1_runs_proto_enumTypes[1].Descriptor()
+}
+
+func (Obstacle) Type() protoreflect.EnumType {
+	return &file_varroa_recorder_v1_runs_proto_enumTypes[1]
+}
+
+func (x Obstacle) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Obstacle.Descriptor instead.
+func (Obstacle) EnumDescriptor() ([]byte, []int) {
+	return file_varroa_recorder_v1_runs_proto_rawDescGZIP(), []int{1}
+}
+
 // Effect counts what a call did to locks.
 type Effect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -283,10 +359,7 @@ type EndRunRequest struct {
 	// Answer NOT_FOUND if the run has no record, hold or wait, instead of barring its id.
 	MustExist bool `protobuf:"varint,5,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	// End it even if its work is known to be alive.
-	Force bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
-	// End it only while it waits for a cell. The tenant that triggered it may do that too. The result
-	// must be ABORTED.
-	Cancel        bool `protobuf:"varint,7,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	Force         bool `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,13 +436,6 @@ func (x *EndRunRequest) GetForce() bool {
 	return false
 }
 
-func (x *EndRunRequest) GetCancel() bool {
-	if x != nil {
-		return x.Cancel
-	}
-	return false
-}
-
 type EndRunResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Effect        *Effect                `protobuf:"bytes,1,opt,name=effect,proto3" json:"effect,omitempty"`
@@ -417,7 +483,11 @@ func (x *EndRunResponse) GetEffect() *Effect {
 type HeartbeatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the cell and its instance.
-	Caller        *Caller `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Caller *Caller `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The mite's version, in one line of at most 64 bytes.
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// Why the mite starts no further build at present: NO_SLOT, NO_DISK, NO_JENKINS or NO_DRIVER. Unset if it does.
+	Obstacle      Obstacle `protobuf:"varint,3,opt,name=obstacle,proto3,enum=varroa.recorder.v1.Obstacle" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +527,20 @@ func (x *HeartbeatRequest) GetCaller() *Caller {
 		return x.Caller
 	}
 	return nil
+}
+
+func (x *HeartbeatRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *HeartbeatRequest) GetObstacle() Obstacle {
+	if x != nil {
+		return x.Obstacle
+	}
+	return Obstacle_OBSTACLE_UNSPECIFIED
 }
 
 type HeartbeatResponse struct {
@@ -652,7 +736,7 @@ const file_varroa_recorder_v1_runs_proto_rawDesc = "" +
 	"\n" +
 	"must_exist\x18\x04 \x01(\bB\bȴ(\x02д(\x01R\tmustExist\"J\n" +
 	"\x14InterruptRunResponse\x122\n" +
-	"\x06effect\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.EffectR\x06effect\"\xa5\x02\n" +
+	"\x06effect\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.EffectR\x06effect\"\x87\x02\n" +
 	"\rEndRunRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
 	"\x03key\x18\x02 \x01(\v2\x1e.varroa.recorder.v1.RequestKeyR\x03key\x12\x10\n" +
@@ -660,12 +744,13 @@ const file_varroa_recorder_v1_runs_proto_rawDesc = "" +
 	"\x06result\x18\x04 \x01(\x0e2\x1d.varroa.recorder.v1.RunResultR\x06result\x12'\n" +
 	"\n" +
 	"must_exist\x18\x05 \x01(\bB\bȴ(\x02д(\x01R\tmustExist\x12\x1e\n" +
-	"\x05force\x18\x06 \x01(\bB\bȴ(\x02д(\x01R\x05force\x12\x1c\n" +
-	"\x06cancel\x18\a \x01(\bB\x04ȴ(\x02R\x06cancel\"D\n" +
+	"\x05force\x18\x06 \x01(\bB\bȴ(\x02д(\x01R\x05force\"D\n" +
 	"\x0eEndRunResponse\x122\n" +
-	"\x06effect\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.EffectR\x06effect\"F\n" +
+	"\x06effect\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.EffectR\x06effect\"\xae\x01\n" +
 	"\x10HeartbeatRequest\x122\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\"\x13\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x12\"\n" +
+	"\aversion\x18\x02 \x01(\tB\bȴ(\x02д(\x01R\aversion\x12B\n" +
+	"\bobstacle\x18\x03 \x01(\x0e2\x1c.varroa.recorder.v1.ObstacleB\bȴ(\x02д(\x01R\bobstacle\"\x13\n" +
 	"\x11HeartbeatResponse\"\x96\x02\n" +
 	"\x12ConfirmGoneRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.varroa.recorder.v1.CallerR\x06caller\x120\n" +
@@ -686,7 +771,17 @@ const file_varroa_recorder_v1_runs_proto_rawDesc = "" +
 	"\x12RUN_RESULT_ABORTED\x10\x04\x12\x18\n" +
 	"\x14RUN_RESULT_NOT_BUILT\x10\x05\x12\x1a\n" +
 	"\x16RUN_RESULT_INTERRUPTED\x10\x06\x12\x1d\n" +
-	"\x19RUN_RESULT_TRIGGER_FAILED\x10\aB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
+	"\x19RUN_RESULT_TRIGGER_FAILED\x10\a*\xde\x01\n" +
+	"\bObstacle\x12\x18\n" +
+	"\x14OBSTACLE_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15OBSTACLE_NO_PLACEMENT\x10\x01\x12\x18\n" +
+	"\x14OBSTACLE_SILENT_MITE\x10\x02\x12\x14\n" +
+	"\x10OBSTACLE_NO_SLOT\x10\x03\x12\x13\n" +
+	"\x0fOBSTACLE_PAUSED\x10\x04\x12\x14\n" +
+	"\x10OBSTACLE_NO_DISK\x10\x05\x12\x17\n" +
+	"\x13OBSTACLE_NO_JENKINS\x10\x06\x12\x16\n" +
+	"\x12OBSTACLE_NO_DRIVER\x10\a\x12\x11\n" +
+	"\rOBSTACLE_TURN\x10\bB1Z/github.com/varroa-fleet/recorder/rpc/recorderv1b\x06proto3"
 
 var (
 	file_varroa_recorder_v1_runs_proto_rawDescOnce sync.Once
@@ -700,40 +795,42 @@ func file_varroa_recorder_v1_runs_proto_rawDescGZIP() []byte {
 	return file_varroa_recorder_v1_runs_proto_rawDescData
 }
 
-var file_varroa_recorder_v1_runs_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_varroa_recorder_v1_runs_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_varroa_recorder_v1_runs_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_varroa_recorder_v1_runs_proto_goTypes = []any{
 	(RunResult)(0),               // 0: varroa.recorder.v1.RunResult
-	(*Effect)(nil),               // 1: varroa.recorder.v1.Effect
-	(*InterruptRunRequest)(nil),  // 2: varroa.recorder.v1.InterruptRunRequest
-	(*InterruptRunResponse)(nil), // 3: varroa.recorder.v1.InterruptRunResponse
-	(*EndRunRequest)(nil),        // 4: varroa.recorder.v1.EndRunRequest
-	(*EndRunResponse)(nil),       // 5: varroa.recorder.v1.EndRunResponse
-	(*HeartbeatRequest)(nil),     // 6: varroa.recorder.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),    // 7: varroa.recorder.v1.HeartbeatResponse
-	(*ConfirmGoneRequest)(nil),   // 8: varroa.recorder.v1.ConfirmGoneRequest
-	(*ConfirmGoneResponse)(nil),  // 9: varroa.recorder.v1.ConfirmGoneResponse
-	(*Caller)(nil),               // 10: varroa.recorder.v1.Caller
-	(*RequestKey)(nil),           // 11: varroa.recorder.v1.RequestKey
+	(Obstacle)(0),                // 1: varroa.recorder.v1.Obstacle
+	(*Effect)(nil),               // 2: varroa.recorder.v1.Effect
+	(*InterruptRunRequest)(nil),  // 3: varroa.recorder.v1.InterruptRunRequest
+	(*InterruptRunResponse)(nil), // 4: varroa.recorder.v1.InterruptRunResponse
+	(*EndRunRequest)(nil),        // 5: varroa.recorder.v1.EndRunRequest
+	(*EndRunResponse)(nil),       // 6: varroa.recorder.v1.EndRunResponse
+	(*HeartbeatRequest)(nil),     // 7: varroa.recorder.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),    // 8: varroa.recorder.v1.HeartbeatResponse
+	(*ConfirmGoneRequest)(nil),   // 9: varroa.recorder.v1.ConfirmGoneRequest
+	(*ConfirmGoneResponse)(nil),  // 10: varroa.recorder.v1.ConfirmGoneResponse
+	(*Caller)(nil),               // 11: varroa.recorder.v1.Caller
+	(*RequestKey)(nil),           // 12: varroa.recorder.v1.RequestKey
 }
 var file_varroa_recorder_v1_runs_proto_depIdxs = []int32{
 	0,  // 0: varroa.recorder.v1.Effect.earlier_result:type_name -> varroa.recorder.v1.RunResult
-	10, // 1: varroa.recorder.v1.InterruptRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 2: varroa.recorder.v1.InterruptRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 3: varroa.recorder.v1.InterruptRunResponse.effect:type_name -> varroa.recorder.v1.Effect
-	10, // 4: varroa.recorder.v1.EndRunRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 5: varroa.recorder.v1.EndRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	11, // 1: varroa.recorder.v1.InterruptRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	12, // 2: varroa.recorder.v1.InterruptRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 3: varroa.recorder.v1.InterruptRunResponse.effect:type_name -> varroa.recorder.v1.Effect
+	11, // 4: varroa.recorder.v1.EndRunRequest.caller:type_name -> varroa.recorder.v1.Caller
+	12, // 5: varroa.recorder.v1.EndRunRequest.key:type_name -> varroa.recorder.v1.RequestKey
 	0,  // 6: varroa.recorder.v1.EndRunRequest.result:type_name -> varroa.recorder.v1.RunResult
-	1,  // 7: varroa.recorder.v1.EndRunResponse.effect:type_name -> varroa.recorder.v1.Effect
-	10, // 8: varroa.recorder.v1.HeartbeatRequest.caller:type_name -> varroa.recorder.v1.Caller
-	10, // 9: varroa.recorder.v1.ConfirmGoneRequest.caller:type_name -> varroa.recorder.v1.Caller
-	11, // 10: varroa.recorder.v1.ConfirmGoneRequest.key:type_name -> varroa.recorder.v1.RequestKey
-	1,  // 11: varroa.recorder.v1.ConfirmGoneResponse.effect:type_name -> varroa.recorder.v1.Effect
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	2,  // 7: varroa.recorder.v1.EndRunResponse.effect:type_name -> varroa.recorder.v1.Effect
+	11, // 8: varroa.recorder.v1.HeartbeatRequest.caller:type_name -> varroa.recorder.v1.Caller
+	1,  // 9: varroa.recorder.v1.HeartbeatRequest.obstacle:type_name -> varroa.recorder.v1.Obstacle
+	11, // 10: varroa.recorder.v1.ConfirmGoneRequest.caller:type_name -> varroa.recorder.v1.Caller
+	12, // 11: varroa.recorder.v1.ConfirmGoneRequest.key:type_name -> varroa.recorder.v1.RequestKey
+	2,  // 12: varroa.recorder.v1.ConfirmGoneResponse.effect:type_name -> varroa.recorder.v1.Effect
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_varroa_recorder_v1_runs_proto_init() }
@@ -748,7 +845,7 @@ func file_varroa_recorder_v1_runs_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_varroa_recorder_v1_runs_proto_rawDesc), len(file_varroa_recorder_v1_runs_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,

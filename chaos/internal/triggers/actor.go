@@ -100,7 +100,10 @@ func (a *actor) abandon(ctx context.Context, caller, owner, id string) {
 	var effect *pb.Effect
 	var err error
 	if act.Kind == ledger.Cancel {
-		effect, err = pick(a, a.clients[caller]...).CancelRun(ctx, id)
+		var run *pb.Run
+		if run, err = pick(a, a.clients[caller]...).CancelRun(ctx, id, ""); run.GetCancellation() == nil || run.Ended == nil {
+			effect = &pb.Effect{EarlierResult: pb.RunResult_RUN_RESULT_ABORTED} // it had started
+		}
 	} else {
 		effect, err = pick(a, a.clients[owner]...).EndRun(ctx, id, pb.RunResult_RUN_RESULT_NOT_BUILT)
 	}

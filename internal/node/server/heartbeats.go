@@ -31,9 +31,10 @@ type heartbeats struct {
 	shares *share.Pool
 
 	mu sync.Mutex
-	// byAge has a lastBeat for each instance in timed, the oldest first.
-	byAge linked.List
-	timed map[objects.Instance]*linked.Element
+	// byAge has a lastBeat for each instance in timed, the oldest first. newest has each cell's last one among them.
+	byAge  linked.List
+	timed  map[objects.Instance]*linked.Element
+	newest map[string]*lastBeat
 	// silencing counts the silences on their way to the log. backlog means that more are due.
 	silencing int
 	backlog   bool
@@ -42,6 +43,10 @@ type heartbeats struct {
 type lastBeat struct {
 	instance objects.Instance
 	at       time.Time
+	// heard is false for an instance that was live under an earlier leader, and has sent this one nothing yet.
+	heard    bool
+	version  string
+	obstacle pb.Obstacle
 }
 
 func beatOf(e *linked.Element) *lastBeat {
@@ -51,7 +56,9 @@ func beatOf(e *linked.Element) *lastBeat {
 
 func newHeartbeats(l *leader) *heartbeats {
 	shares := share.NewPool(maxLiveInstances, "live instances")
-	return &heartbeats{leader: l, shares: shares, timed: map[objects.Instance]*linked.Element{}}
+	return &heartbeats{
+		leader: l, shares: shares, timed: map[objects.Instance]*linked.Element{}, newest: map[string]*lastBeat{},
+	}
 }
 
 // adoptAll counts from now for the instances that were live under earlier leaders.
@@ -65,25 +72,52 @@ func (h *heartbeats) adoptAll(ctx context.Context) {
 		for _, instance := range live {
 			if h.timed[instance] == nil {
 				h.shares.Adopt(share.Cell(instance.Cell))
-				h.timed[instance] = h.byAge.PushBack(&lastBeat{instance, time.Now()})
+				h.push(&lastBeat{instance: instance, at: time.Now()})
 			}
 		}
 		return from == ""
 	})
 }
 
+// push makes a heartbeat the latest of its instance, and of its cell.
+func (h *heartbeats) push(beat *lastBeat) {
+	if e := h.timed[beat.instance]; e != nil {
+		h.byAge.Remove(e)
+	}
+	h.timed[beat.instance], h.newest[beat.instance.Cell] = h.byAge.PushBack(beat), beat
+}
+
+// latest returns the last heartbeat of a live instance or, if uid is empty, of any live instance of the cell.
+func (h *heartbeats) latest(cell, uid string) (beat lastBeat, live bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if e := h.timed[objects.Instance{Cell: cell, UID: uid}]; e != nil {
+		return *beatOf(e), true
+	}
+	if newest := h.newest[cell]; newest != nil && uid == "" {
+		return *newest, true
+	}
+	return lastBeat{}, false
+}
+
 func (s *Server) Heartbeat(ctx context.Context, req *pb.HeartbeatRequest) (*pb.HeartbeatResponse, error) {
 	l, r := s.leading()
-	r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name), r)
+	r = refusal.First(limits.CheckCaller(req.Caller), limits.CheckLine("cell", req.Caller.GetCell(), limits.Name),
+		limits.CheckOptional("version", req.Version, limits.Version), r)
 	if r == nil {
-		r = l.heartbeats.beat(ctx, objects.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance})
+		beat := &lastBeat{
+			instance: objects.Instance{Cell: req.Caller.Cell, UID: req.Caller.Instance},
+			heard:    true, version: req.Version, obstacle: req.Obstacle,
+		}
+		r = l.heartbeats.beat(ctx, beat)
 	}
 	return &pb.HeartbeatResponse{}, refusal.Err(r)
 }
 
-func (h *heartbeats) beat(ctx context.Context, instance objects.Instance) *pb.Refusal {
+func (h *heartbeats) beat(ctx context.Context, beat *lastBeat) *pb.Refusal {
+	instance := beat.instance
 	h.leader.absences.beat(instance, time.Now())
-	timed, r := h.restart(instance)
+	timed, r := h.restart(beat)
 	if r != nil {
 		return r
 	}
@@ -99,17 +133,17 @@ func (h *heartbeats) beat(ctx context.Context, instance objects.Instance) *pb.Re
 			return r
 		}
 	}
-	cmd := &stored.Command{Caller: caller, Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}}
+	cmd := &stored.Command{Caller: caller, Op: &stored.Command_MarkLive{MarkLive: &stored.MarkLive{Version: beat.version}}}
 	return h.leader.write(ctx, cmd, raftstore.Essential).Refusal
 }
 
 // restart times an instance from now, and reports whether it was timed already.
-func (h *heartbeats) restart(instance objects.Instance) (timed bool, _ *pb.Refusal) {
+func (h *heartbeats) restart(beat *lastBeat) (timed bool, _ *pb.Refusal) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if e := h.timed[instance]; e != nil {
-		beatOf(e).at = time.Now()
-		h.byAge.MoveToBack(e)
+	instance := beat.instance
+	if beat.at = time.Now(); h.timed[instance] != nil {
+		h.push(beat)
 		return true, nil
 	}
 	cell := share.Cell(instance.Cell)
@@ -120,7 +154,7 @@ func (h *heartbeats) restart(instance objects.Instance) (timed bool, _ *pb.Refus
 	if err := h.shares.Take(cell); err != nil {
 		return false, refusal.Throttled(limits.Liveness, "%v", err)
 	}
-	h.timed[instance] = h.byAge.PushBack(&lastBeat{instance, time.Now()})
+	h.push(beat)
 	return false, nil
 }
 
@@ -150,14 +184,21 @@ func (h *heartbeats) expire(now time.Time) {
 	isDue := func(e *linked.Element) bool { return e != nil && now.Sub(beatOf(e).at) > limits.Liveness }
 	e := h.byAge.Front()
 	for tries := h.silencing; tries < maxSilencing && isDue(e); tries++ {
-		instance, next := beatOf(e).instance, e.Next()
+		beat, next := beatOf(e), e.Next()
+		instance := beat.instance
 		op := &stored.MarkSilent{Cell: instance.Cell, Instance: instance.UID}
+		if beat.heard {
+			op.Version, op.SilentMs = beat.version, uint32(now.Sub(beat.at).Milliseconds())
+		}
 		cmd := &stored.Command{Op: &stored.Command_MarkSilent{MarkSilent: op}}
 		// If its cell's lane is full, it stays for the next round.
 		if h.leader.tryPropose(cmd, raftstore.Ordinary, arrived) == nil {
 			h.silencing++
 			h.byAge.Remove(e)
 			delete(h.timed, instance)
+			if h.newest[instance.Cell] == beat {
+				delete(h.newest, instance.Cell)
+			}
 			h.shares.Return(share.Cell(instance.Cell))
 		}
 		e = next

@@ -26,7 +26,11 @@ func (s *Server) TriggerRun(ctx context.Context, req *pb.TriggerRunRequest) (*pb
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_TriggerRun{TriggerRun: &stored.TriggerRun{
 		Owner: cmp.Or(req.Owner, req.Caller.Tenant), Job: req.Job, Parameters: storedParameters(req.Parameters),
-		Key: req.TriggerKey, Upstream: req.Upstream,
+		Key: req.TriggerKey, Upstream: req.Upstream, Awaited: req.Awaiting != nil, UnderAllHolds: req.Awaiting.GetAllHolds(),
+		AwaitedUnder: convertAll(req.Awaiting.GetWithin(), func(hold *pb.Hold) *stored.AwaitingHold {
+			lock := storedLock(hold.Lock, req.Caller)
+			return &stored.AwaitingHold{Run: hold.Run, Token: hold.Token, Owner: lock.Owner, Name: lock.Name}
+		}),
 	}}
 	run, err := s.writeRun(ctx, cmd, raftstore.Ordinary)
 	return &pb.TriggerRunResponse{Run: run}, err
@@ -51,7 +55,10 @@ func (s *Server) writeRun(ctx context.Context, cmd *stored.Command, urgency raft
 	}
 	result := l.commit(ctx, cmd, urgency)
 	if result.Refusal == nil {
-		l.Machine.Exclusive(func(v fsm.View) { run = v.Written(cmd.Caller, result) })
+		l.Machine.Exclusive(func(v fsm.View) {
+			run = v.Written(cmd.Caller, result)
+			s.explain(v, run)
+		})
 	}
 	return run, refusal.Err(result.Refusal)
 }
@@ -77,6 +84,7 @@ func (s *Server) GetRun(ctx context.Context, req *pb.GetRunRequest) (*pb.GetRunR
 		if response.Run, topics, r = v.Runs.Get(caller, req.Run); r != nil {
 			return nil, r
 		}
+		s.explain(v, response.Run)
 		var next string
 		response.Downstream, next, r = v.Runs.Downstream(caller, req.Run, runs.Page{Limit: firstDownstream})
 		response.NextCursor = encodeCursor(next)
@@ -128,10 +136,16 @@ func (s *Server) ListDownstream(ctx context.Context, req *pb.ListDownstreamReque
 }
 
 func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.ListRunsResponse, error) {
-	q := runs.Query{Owner: cmp.Or(req.Owner, req.Caller.GetTenant()), Job: req.Job, State: stored.RunState(req.State)}
+	q := runs.Query{
+		Owner: cmp.Or(req.Owner, req.Caller.GetTenant()), Job: req.Job, State: stored.RunState(req.State),
+		Result: stored.RunResult(req.Result),
+	}
 	r := refusal.First(limits.CheckOptional("owner", q.Owner, limits.Name), checkSequenceCursor(req.Page))
 	if q.Job != "" {
 		r = refusal.First(r, checkOwnedJob(q.Owner, q.Job))
+	}
+	if req.Result != pb.RunResult_RUN_RESULT_UNSPECIFIED {
+		r = refusal.First(r, checkResult(req.Result))
 	}
 	if _, known := pb.RunState_name[int32(req.State)]; !known {
 		r = refusal.Invalid("the state %d is not one that this recorder knows", req.State)
@@ -142,7 +156,9 @@ func (s *Server) ListRuns(ctx context.Context, req *pb.ListRunsRequest) (*pb.Lis
 	var since int64
 	read := func(v fsm.View, page runs.Page) ([]*pb.Run, string, *pb.Refusal) {
 		since = v.Runs.CompleteSince(q.Owner)
-		return v.Runs.List(storedCaller(req.Caller), q, page)
+		rows, next, r := v.Runs.List(storedCaller(req.Caller), q, page)
+		s.explain(v, rows...)
+		return rows, next, r
 	}
 	rows, next, err := list(ctx, s, req.Caller, req.Page, read)
 	return &pb.ListRunsResponse{Runs: rows, NextCursor: next, CompleteSince: runs.OptionalTime(since)}, err

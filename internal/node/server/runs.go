@@ -21,16 +21,12 @@ func (s *Server) InterruptRun(ctx context.Context, req *pb.InterruptRunRequest) 
 }
 
 func (s *Server) EndRun(ctx context.Context, req *pb.EndRunRequest) (*pb.EndRunResponse, error) {
-	r := refusal.First(checkResult(req.Result), checkRun(req.Run))
-	if req.Cancel && req.Result != pb.RunResult_RUN_RESULT_ABORTED {
-		r = refusal.Invalid("a run that is cancelled ends ABORTED")
-	}
-	if r != nil {
+	if r := refusal.First(checkResult(req.Result), checkRun(req.Run)); r != nil {
 		return nil, refusal.Err(r)
 	}
 	cmd := keyedCommand(req.Caller, req.Key)
 	cmd.Op = &stored.Command_EndRun{EndRun: &stored.EndRun{
-		Run: req.Run, Result: stored.RunResult(req.Result), MustExist: req.MustExist, Force: req.Force, Cancel: req.Cancel,
+		Run: req.Run, Result: stored.RunResult(req.Result), MustExist: req.MustExist, Force: req.Force,
 	}}
 	receipt, err := s.submitKeyed(ctx, req, cmd)
 	return &pb.EndRunResponse{Effect: effect(receipt)}, cmp.Or(err, checkAllFreed(receipt, "the run has ended"))

@@ -32,6 +32,23 @@ type Run struct {
 	Parameters map[string]string `json:"parameters,omitempty" jsonschema:"Left out for another tenant's run."`
 	Cell       string            `json:"cell,omitempty"`
 	Upstream   *RunLink          `json:"upstream,omitempty"`
+
+	TriggeredBy *Requester    `json:"triggeredBy,omitempty"`
+	WaitingFor  string        `json:"waitingFor,omitempty" jsonschema:"Why it is still pending."`
+	Cancelled   *Cancellation `json:"cancelled,omitempty" jsonschema:"Until it is completed, its build is being stopped."`
+}
+
+// Requester is who triggered or cancelled a run.
+type Requester struct {
+	Tenant string `json:"tenant,omitempty"`
+	User   string `json:"user,omitempty" jsonschema:"Left out for a build, and for a reader of neither tenant."`
+}
+
+// Cancellation is the first request to cancel a run.
+type Cancellation struct {
+	By     Requester `json:"by"`
+	Reason string    `json:"reason,omitempty"`
+	At     time.Time `json:"at"`
 }
 
 // Title names a run for people, as in "platform/release #7".
@@ -78,6 +95,13 @@ func NewRun(r *pb.Run) Run {
 	if r.Upstream != nil {
 		v.Upstream = new(NewRunLink(r.Upstream))
 	}
+	if by := r.TriggeredBy; by != nil {
+		v.TriggeredBy = &Requester{by.Tenant, by.User}
+	}
+	if c := r.Cancellation; c != nil {
+		v.Cancelled = &Cancellation{Requester{c.By.GetTenant(), c.By.GetUser()}, c.Reason, c.Time.AsTime()}
+	}
+	v.WaitingFor = Obstacle(r.WaitingFor.GetObstacle(), r.WaitingFor.GetCell())
 	return v
 }
 

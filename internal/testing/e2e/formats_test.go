@@ -26,7 +26,7 @@ func TestTheFormatRisesOnlyWhenEveryMemberReadsIt(t *testing.T) {
 	f.ok(err)
 	pending := func(says string) {
 		cluster.Eventually(t, func() error {
-			_, err := c.CancelRun(f.ctx, run.Id)
+			_, err := c.CancelRun(f.ctx, run.Id, "")
 			if f.refused(err, client.ErrUpgradePending); !strings.Contains(err.Error(), says) {
 				return err
 			}
@@ -41,7 +41,7 @@ func TestTheFormatRisesOnlyWhenEveryMemberReadsIt(t *testing.T) {
 	older.Start()
 	f.awaitStatus(older, func(status *pb.StatusResponse) bool { return status.Format == 2 })
 	cluster.Eventually(t, func() error {
-		_, err := c.CancelRun(f.ctx, run.Id)
+		_, err := c.CancelRun(f.ctx, run.Id, "")
 		return err
 	})
 	if rows := f.audit("cluster.format_raised", "2"); len(rows) != 1 {

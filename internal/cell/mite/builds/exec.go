@@ -45,7 +45,12 @@ func newExecDriver(r *Runner, api API) (d *execDriver, err error) {
 	return d, nil
 }
 
-func (d *execDriver) ready() bool { return d.items.jobs.Load() != nil }
+func (d *execDriver) obstacle() pb.Obstacle {
+	if d.items.jobs.Load() == nil {
+		return pb.Obstacle_OBSTACLE_NO_DRIVER
+	}
+	return pb.Obstacle_OBSTACLE_UNSPECIFIED
+}
 
 func (d *execDriver) runOf(ctx context.Context, b Build) (*pb.Run, *pb.Refusal) {
 	// This needs no Placement, so that a build on a cell that has lost its place can still release.

@@ -23,7 +23,7 @@ func (r *Runner) takeTriggers(ctx context.Context) {
 	for await(ctx, r.adopted) && ctx.Err() == nil {
 		changed := r.tasks.changed.Next()
 		var runs []*pb.Run
-		if r.driver.ready() && r.tasks.load() < r.cfg.MaxBuilds {
+		if r.ready() && r.tasks.load() < r.cfg.MaxBuilds {
 			poll := &pb.PollTriggersRequest{Caller: r.cell.Caller("", ""), ParkMs: uint32(cell.Park.Milliseconds())}
 			answer, refused := call(ctx, r.cell.Recorder.PollTriggers, poll)
 			trouble.note(ctx, asError(refused))
@@ -41,11 +41,11 @@ func (r *Runner) takeTriggers(ctx context.Context) {
 // take reports whether it got any further.
 func (r *Runner) take(ctx context.Context, runs []*pb.Run) (progress bool) {
 	for _, run := range runs {
-		if r.driver.ready() && r.tasks.load() < r.cfg.MaxBuilds && r.tasks.add(newTask(run, r.cell.NewKey())) {
+		if r.ready() && r.tasks.load() < r.cfg.MaxBuilds && r.tasks.add(newTask(run, r.cell.NewKey())) {
 			progress = true
 		}
 	}
-	if progress || len(runs) < fullPoll || !r.driver.ready() {
+	if progress || len(runs) < fullPoll || !r.ready() {
 		return progress
 	}
 	// Runs that wait their turn fill the poll, and would hide every other job's. A claim moves them
@@ -107,3 +107,5 @@ func (r *Runner) eachOpenRun(ctx context.Context, visit func(*pb.Run)) *pb.Refus
 		}
 	}
 }
+
+func (r *Runner) ready() bool { return r.driver.obstacle() == pb.Obstacle_OBSTACLE_UNSPECIFIED }

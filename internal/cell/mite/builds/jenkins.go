@@ -68,7 +68,12 @@ type jenkinsState struct {
 	doubt error
 }
 
-func (d *jenkinsDriver) ready() bool { return d.up.Load() }
+func (d *jenkinsDriver) obstacle() pb.Obstacle {
+	if !d.up.Load() {
+		return pb.Obstacle_OBSTACLE_NO_JENKINS
+	}
+	return pb.Obstacle_OBSTACLE_UNSPECIFIED
+}
 
 func (d *jenkinsDriver) close() { d.jenkins.Close() }
 

@@ -37,8 +37,8 @@ type driver interface {
 	watch(ctx context.Context)
 	// follow takes a run, fresh or found open, as far as it can be taken.
 	follow(ctx context.Context, t *task)
-	// ready reports whether builds can be started at present.
-	ready() bool
+	// obstacle says why no build can be started at present, if that is so.
+	obstacle() pb.Obstacle
 	runOf(ctx context.Context, b Build) (*pb.Run, *pb.Refusal)
 	close()
 }

@@ -24,6 +24,9 @@ type task struct {
 	// launched is closed when the task no longer stands in the way of its job's next run.
 	launched chan struct{}
 	launch   func()
+	// cancelled is closed once the run is known to be cancelled.
+	cancelled chan struct{}
+	cancel    func()
 
 	jenkinsState
 }
@@ -31,7 +34,10 @@ type task struct {
 func newTask(run *pb.Run, claim *pb.RequestKey) *task {
 	t := &task{id: run.Id, tenant: run.Tenant, fullName: cell.FullName(run.Tenant, run.Job), claim: claim, launched: make(chan struct{})}
 	t.launch = sync.OnceFunc(func() { close(t.launched) })
+	t.cancelled = make(chan struct{})
+	t.cancel = sync.OnceFunc(func() { close(t.cancelled) })
 	t.run.Store(run)
+	t.note(run)
 	t.ref.Store(parseRef(run.Ref))
 	return t
 }
@@ -40,6 +46,9 @@ func (t *task) state() pb.RunState { return t.run.Load().State }
 
 // note keeps an answer of the recorder, unless a later one has overtaken it.
 func (t *task) note(run *pb.Run) {
+	if run.Cancellation != nil {
+		t.cancel()
+	}
 	for old := t.run.Load(); old.State <= run.State && !t.run.CompareAndSwap(old, run); {
 		old = t.run.Load()
 	}
