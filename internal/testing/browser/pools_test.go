@@ -200,10 +200,10 @@ func (d dashboard) poolImporter(t *testing.T) {
 		t.Errorf("an importer is offered %s", buttons)
 	}
 	b.inspect("pool-importer")
+	d.leavePool(t, "lab/rigs", "secret-wait")
 	b.press(rigsCard, "Unreserve lab/rig-2")
 	b.press("dialog", "Unreserve")
 	b.await(rigsCard, "Reserved 1 Free 1")
-	d.leavePool(t, "lab/rigs", "secret-wait")
 }
 
 func (d dashboard) hostilePool(t *testing.T) {
