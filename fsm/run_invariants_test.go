@@ -9,6 +9,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/fsm/state"
 	"github.com/varroa-fleet/recorder/fsm/stored"
+	"github.com/varroa-fleet/recorder/internal/protocol/format"
 )
 
 func (r *replica) allRuns() map[string]*stored.Run { return maps.Collect(r.runRows.Scan("", "")) }
@@ -46,6 +47,11 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 			mark := map[bool]string{false: "a", true: "i"}[row.State == runInterrupted]
 			want[r.runsOfCell] = append(want[r.runsOfCell], row.Cell+sep+row.Instance+sep+mark+sequence)
 		}
+		if c := row.Cancellation; c != nil && row.State != runCompleted {
+			check(row.Cell != "", "no cell can stop a cancelled run", key)
+			want[r.cancelled] = append(want[r.cancelled], row.Cell+sep+state.Number(c.Index)+sequence)
+		}
+		check(old.GetCancellation() == nil || old.Cancellation.Index == row.Cancellation.GetIndex(), "a cancellation changed", key)
 		if row.Cell == "" && row.State == runPending {
 			pending = append(pending, run.tenant+sep+state.Number(row.Sequence))
 			waiting[cmp.Or(row.Account, run.tenant)]++
@@ -74,7 +80,7 @@ func (r *replica) checkRuns(check checker, before map[string]*stored.Run) {
 		check(r.runRows.Get(key) != nil, "files outlive their run", key)
 	}
 	check(slices.Equal(keysOf(r.pending), slices.Sorted(slices.Values(pending))), "the pending runs are off")
-	for i, index := range []state.Table[*stored.Ref]{r.aging, r.origins, r.runsOfFleet, r.runsOfTenant, r.runsOfJob, r.downstream, r.runsOfCell, r.subscribers, r.schedulesOfCell} {
+	for i, index := range []state.Table[*stored.Ref]{r.aging, r.origins, r.runsOfFleet, r.runsOfTenant, r.runsOfJob, r.downstream, r.runsOfCell, r.cancelled, r.subscribers, r.schedulesOfCell} {
 		check(slices.Equal(keysOf(index), slices.Sorted(slices.Values(want[index]))), "an index of runs is off", i)
 	}
 }
@@ -88,7 +94,7 @@ func (g *generator) pipeline(cmd *stored.Command) {
 			run = g.r.runAt(key)
 		}
 	}
-	n := g.IntN(14)
+	n := g.IntN(16)
 	if n > 4 && run.recorded() {
 		cmd.Caller.Tenant = run.tenant
 		if run.Cell != "" && g.IntN(4) > 0 {
@@ -98,6 +104,8 @@ func (g *generator) pipeline(cmd *stored.Command) {
 	switch {
 	case n < 2:
 		op := &stored.TriggerRun{Owner: job.Owner, Job: job.Name, Key: pick(g.Rand, "", "", "k"), Upstream: run.id, Parameters: []*stored.Parameter{{Name: "v"}}}
+		op.Awaited = g.r.Format() >= format.Second
+		op.UnderAllHolds = op.Awaited
 		cmd.Op = &stored.Command_TriggerRun{TriggerRun: op}
 	case n < 4:
 		cmd.Caller.Job = job.Name
@@ -112,6 +120,8 @@ func (g *generator) pipeline(cmd *stored.Command) {
 		cmd.Op = &stored.Command_ReportRun{ReportRun: op}
 	case n < 12:
 		cmd.Op = acquireOf(run.id, g.lock()).Op
+	case n > 13 && g.r.Format() >= format.Second:
+		cmd.Op = &stored.Command_CancelRun{CancelRun: &stored.CancelRun{Run: run.id, Reason: cmd.RequestId}}
 	case n < 13:
 		cmd.Op = &stored.Command_SummarizeRun{SummarizeRun: &stored.SummarizeRun{Run: run.id, Summary: cmd.RequestId}}
 	default:

@@ -56,6 +56,13 @@ func (s *story) runCommand(st *step, cmd *stored.Command) bool {
 		if value := st.text("v", ""); value != "" {
 			op.Parameters = []*stored.Parameter{{Name: "v", Value: value}}
 		}
+		op.UnderAllHolds = st.flag("under-all")
+		for _, id := range st.list("under") {
+			hold := s.known[id]
+			op.AwaitedUnder = append(op.AwaitedUnder,
+				&stored.AwaitingHold{Run: hold.Run, Token: hold.Token, Owner: hold.Locks[0].Owner, Name: hold.Locks[0].Name})
+		}
+		op.Awaited = st.flag("awaited") || op.UnderAllHolds || len(op.AwaitedUnder) > 0
 		cmd.Op = &stored.Command_TriggerRun{TriggerRun: op}
 	case "cancel":
 		cmd.Op = &stored.Command_CancelRun{CancelRun: &stored.CancelRun{Run: st.subject, Reason: st.text("reason", "")}}
@@ -160,6 +167,26 @@ func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.
 		if run, _, r = v.Runs.Get(caller, st.subject); r == nil {
 			found = append(found, run)
 		}
+	case "explain":
+		run, _, r := v.Runs.Get(caller, st.subject)
+		who := func(by *pb.Requester) string { return strings.Trim(by.GetTenant()+"/"+by.GetUser(), "/") }
+		obstacle := strings.TrimPrefix(lower(run.GetWaitingFor().GetObstacle(), "OBSTACLE_"), "unspecified")
+		return []string{line(lower(run.GetState(), "RUN_STATE_"), "by", who(run.GetTriggeredBy()), "waits", obstacle,
+			"cell", run.GetWaitingFor().GetCell(), "cancelled", run.GetCancellation() != nil,
+			"canceller", who(run.GetCancellation().GetBy()), "reason", run.GetCancellation().GetReason())}, r, true
+	case "cancels":
+		// A cell that goes on from an answer's cursor sees each run once.
+		caller.Tenant, caller.Cell = "", st.subject
+		found, s.cancelCursor, _, r = v.Runs.Cancelled(caller, map[bool]string{true: s.cancelCursor}[st.flag("more")])
+		return []string{cmp.Or(strings.Join(showAll(found, (*pb.Run).GetId), " "), "nothing")}, r, true
+	case "cells":
+		cells, _ := allPages(func(p runs.Page) ([]*pb.Cell, string, *pb.Refusal) {
+			cells, next := v.Runs.Cells(caller, p)
+			return cells, next, nil
+		})
+		return showAll(cells, func(c *pb.Cell) string {
+			return line(c.Name, "instance", c.Instance, "version", c.Version, "tenants", strings.Join(c.Tenants, ","))
+		}), nil, true
 	case "last-successful":
 		var run *pb.Run
 		if run, r = v.Runs.LastSuccessful(caller, job.Owner, job.Name); run != nil {
@@ -173,6 +200,7 @@ func (s *story) readRuns(st *step, caller *stored.Caller) (rows []string, r *pb.
 		found, r = allPages(func(p runs.Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs.CellRuns(caller, p) })
 	case "runs":
 		q := runs.Query{Owner: st.text("owner", caller.Tenant), Job: st.subject, State: stateNamed(st.text("state", ""))}
+		q.Result = resultNamed(st.text("result", ""))
 		found, r = allPages(func(p runs.Page) ([]*pb.Run, string, *pb.Refusal) { return v.Runs.List(caller, q, p) })
 		return []string{cmp.Or(strings.Join(showAll(found, (*pb.Run).GetId), " "), "nothing")}, r, true
 	case "downstream":

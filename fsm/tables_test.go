@@ -37,9 +37,9 @@ type tables struct {
 	jobs                state.Table[*stored.Job]
 	pending             state.Table[*stored.Pending]
 
-	nested, thaws, byInstance, stuck, frozen, receiptOrder, aging         index
-	origins, runsOfFleet, runsOfTenant, runsOfJob, downstream, runsOfCell index
-	subscribers, schedulesOfCell                                          index
+	nested, thaws, byInstance, stuck, frozen, receiptOrder, aging                    index
+	origins, runsOfFleet, runsOfTenant, runsOfJob, downstream, runsOfCell, cancelled index
+	subscribers, schedulesOfCell                                                     index
 }
 
 func table[M any, R interface {
@@ -72,7 +72,7 @@ func (r *replica) declareTables() {
 		"nested": &r.nested, "thaws": &r.thaws, "claims_by_instance": &r.byInstance, "releasing": &r.stuck,
 		"frozen": &r.frozen, "receipt_order": &r.receiptOrder, "aging": &r.aging, "run_origins": &r.origins,
 		"runs_of_fleet": &r.runsOfFleet, "runs_of_tenant": &r.runsOfTenant, "runs_of_job": &r.runsOfJob,
-		"runs_downstream": &r.downstream, "runs_of_cell": &r.runsOfCell,
+		"runs_downstream": &r.downstream, "runs_of_cell": &r.runsOfCell, "runs_cancelled": &r.cancelled,
 		"subscribers": &r.subscribers, "schedules_of_cell": &r.schedulesOfCell,
 	} {
 		*field = table[stored.Ref](r, name)

@@ -28,6 +28,8 @@ type story struct {
 	// words is the last refusal's message or the last waiter's blocker, which "why" shows.
 	words  string
 	runIDs []string
+	// cancelCursor is that of the last "cancels".
+	cancelCursor string
 }
 
 func (s *story) run(st *step) (outcomes []string) {
@@ -117,9 +119,11 @@ func (s *story) otherCommand(st *step, cmd *stored.Command) bool {
 			Force: st.flag("force"),
 		}}
 	case "heartbeat":
-		cmd.Caller, cmd.Op = &stored.Caller{Cell: cell, Instance: instance}, &stored.Command_MarkLive{MarkLive: &stored.MarkLive{}}
+		op := &stored.MarkLive{Version: st.text("version", "")}
+		cmd.Caller, cmd.Op = &stored.Caller{Cell: cell, Instance: instance}, &stored.Command_MarkLive{MarkLive: op}
 	case "silence":
-		cmd.Op = &stored.Command_MarkSilent{MarkSilent: &stored.MarkSilent{Cell: cell, Instance: instance}}
+		op := &stored.MarkSilent{Cell: cell, Instance: instance, Version: st.text("version", ""), SilentMs: uint32(st.number("ms", 0))}
+		cmd.Op = &stored.Command_MarkSilent{MarkSilent: op}
 	case "confirm-gone":
 		cmd.Op = &stored.Command_ConfirmGone{ConfirmGone: &stored.ConfirmGone{
 			Cell: cell, Instance: instance, MustExist: st.flag("must-exist"), Force: st.flag("force"), KeepHeld: st.flag("keep-held"),

@@ -62,7 +62,7 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		}
 	}
 	if len(op.Within) > 0 {
-		outer, r := w.nest(caller, claim, op.Within)
+		outer, r := w.nest(caller, claim, op.Within, run)
 		if r != nil {
 			return Standing{}, r
 		}
@@ -71,7 +71,7 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		}
 	}
 	if !Reserves(claim) {
-		claim.Parents = w.addHeld(claim.Parents, run.AwaitedUnder...)
+		claim.Parents = w.addHeld(claim.Parents, limits.Nesting, run.AwaitedUnder...)
 	}
 	return w.admit(caller, KeyedClaim{key, claim}, op)
 }

@@ -30,21 +30,21 @@ func (v *View) AwaitingHolds(tenant string, named []*stored.AwaitingHold, allOfR
 	}
 	var keys []string
 	for _, hold := range holds {
-		keys = v.addHeld(keys, string(hold.Key))
+		keys = v.addHeld(keys, limits.Awaiting, string(hold.Key))
 	}
 	for _, hold := range holds {
 		if hold.State == claimHeld {
-			keys = v.addHeld(keys, hold.Parents...)
+			keys = v.addHeld(keys, limits.Awaiting, hold.Parents...)
 		}
 	}
-	return v.addHeld(keys, inherited...)
+	return v.addHeld(keys, limits.Awaiting, inherited...)
 }
 
-// addHeld adds to a sorted list those of some claims that are holds with work under them, while it has room.
-func (v *View) addHeld(keys []string, more ...string) []string {
+// addHeld adds to a sorted list those of some claims that are holds with work under them, up to a limit.
+func (v *View) addHeld(keys []string, limit int, more ...string) []string {
 	for _, key := range more {
 		at, known := slices.BinarySearch(keys, key)
-		if known || len(keys) >= limits.Nesting {
+		if known || len(keys) >= limit {
 			continue
 		}
 		v.tx.Spend(1)

@@ -12,7 +12,7 @@ import (
 // Cancel ends a run that has surely not started. Any other is only marked, for its cell to stop: no one else can
 // know when the build is over, so until the cell completes the run, it keeps its locks. The first request stands.
 func (w *Writer) Cancel(caller *stored.Caller, op *stored.CancelRun) (Key, *pb.Refusal) {
-	run, r := w.findToCancel(caller, op.Run)
+	run, as, r := w.findToCancel(caller, op.Run)
 	if r != nil {
 		return noRun, r
 	}
@@ -28,7 +28,7 @@ func (w *Writer) Cancel(caller *stored.Caller, op *stored.CancelRun) (Key, *pb.R
 	}
 	run = run.edit()
 	run.Cancellation = &stored.Cancellation{
-		Tenant: caller.GetTenant(), User: userOf(caller), Reason: op.Reason, Time: w.tx.Now, Index: w.tx.Index,
+		Tenant: as, User: userOf(caller), Reason: op.Reason, Time: w.tx.Now, Index: w.tx.Index,
 	}
 	outcome := "cell " + run.Cell + " is to stop its build"
 	if unstarted {
@@ -60,32 +60,30 @@ func userOf(caller *stored.Caller) string {
 
 // CheckCancel returns the refusal that Cancel would give for want of a right.
 func (v *View) CheckCancel(caller *stored.Caller, op *stored.CancelRun) *pb.Refusal {
-	_, r := v.findToCancel(caller, op.Run)
+	_, _, r := v.findToCancel(caller, op.Run)
 	return r
 }
 
-// findToCancel returns a run that the caller may cancel, on behalf of its owner or of the tenant that triggered it.
-func (v *View) findToCancel(caller *stored.Caller, id string) (record, *pb.Refusal) {
-	run, as := v.findRecord(id), caller.GetTenant()
-	if !run.recorded() {
-		return run, noSuchRun(id)
+// findToCancel returns a run that the caller may cancel, and on whose behalf: its owner's, or that of the tenant that
+// triggered it.
+func (v *View) findToCancel(caller *stored.Caller, id string) (run record, as string, _ *pb.Refusal) {
+	if run, as = v.findRecord(id), caller.GetTenant(); !run.recorded() {
+		return run, "", noSuchRun(id)
 	}
-	if as != "" && (as == run.tenant || as == run.TriggeringTenant) {
-		return run, v.objects.CheckActing(caller, access.PipelinesWrite, run.tenant, run.Job)
+	for _, tenant := range []string{run.tenant, run.TriggeringTenant} {
+		switch name := access.NameIn(tenant, run.tenant, run.Job); {
+		case tenant == "":
+		case as == tenant:
+			return run, as, v.objects.CheckActing(caller, access.PipelinesWrite, run.tenant, run.Job)
+		case as == "" && v.objects.Rights(caller).On(tenant, name)&(access.PipelinesWrite|access.PipelinesAdmin) != 0:
+			return run, tenant, nil
+		}
 	}
-	mayIn := func(tenant string) bool {
-		held := v.objects.Rights(caller).On(tenant, access.NameIn(tenant, run.tenant, run.Job))
-		return tenant != "" && held&(access.PipelinesWrite|access.PipelinesAdmin) != 0
+	if !v.reader(caller).mayRead(run.tenant, run.Job) {
+		return run, "", noSuchRun(id)
 	}
-	switch {
-	case as == "" && (mayIn(run.tenant) || mayIn(run.TriggeringTenant)):
-		return run, nil
-	case v.reader(caller).mayRead(run.tenant, run.Job):
-		return run, access.Denied(caller, "cancel run "+id,
-			"%s as its tenant, %s, or as the tenant that triggered it", access.PipelinesWrite, run.tenant)
-	default:
-		return run, noSuchRun(id)
-	}
+	return run, "", access.Denied(caller, "cancel run "+id,
+		"%s as its tenant, %s, or as the tenant that triggered it", access.PipelinesWrite, run.tenant)
 }
 
 // cancelKey returns the run's key in the index of the builds to stop, or "" if it does not belong there.

@@ -462,7 +462,7 @@ func (x *Run) GetFileBytes() uint32 {
 
 type Cancellation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Who asked for it. The tenant is the one that the caller acted as.
+	// Who asked for it. The tenant is the one that the caller acted for.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	User   string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`

@@ -53,6 +53,8 @@ const (
 	// Locks bounds the locks of one acquire, and Nesting the holds that it runs inside.
 	Locks   = 16
 	Nesting = 64
+	// Awaiting bounds the holds that are known to wait for one run. Each claim of the run is charged for them.
+	Awaiting = 16
 	// Holders bounds the holders of a shared or counted lock.
 	Holders = 1000
 	// Freezes bounds the locks of one owner that are frozen at one time.

@@ -368,7 +368,7 @@ func (x *Run) GetCancellation() *Cancellation {
 // Requester is who triggered or cancelled a run.
 type Requester struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The tenant that the caller acted as, if any. For an upstream trigger, the producer's.
+	// The tenant that the caller acted for. For an upstream trigger, the producer's.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Empty for a build, and under --insecure. Shown to those whose roles cover the run, and to the requester's tenant.
 	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
@@ -749,8 +749,8 @@ type TriggerRunRequest struct {
 	TriggerKey string `protobuf:"bytes,6,opt,name=trigger_key,json=triggerKey,proto3" json:"trigger_key,omitempty"`
 	// The calling run. It is linked only if it is a recorded run of the caller's tenant.
 	Upstream string `protobuf:"bytes,7,opt,name=upstream,proto3" json:"upstream,omitempty"`
-	// Set if the caller will wait for the run to end, and meanwhile keep these holds of its tenant, at most 64. An
-	// acquire of the run that could only follow their release is then refused with DEADLOCK.
+	// Set if the caller will wait for the run to end, and meanwhile keep these holds of its tenant. An acquire of the run
+	// that could only follow the release of one of the first 16 is then refused with DEADLOCK.
 	Awaiting      *Awaiting `protobuf:"bytes,8,opt,name=awaiting,proto3" json:"awaiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
