@@ -108,7 +108,12 @@ func (d *execDriver) follow(ctx context.Context, t *task) {
 
 // start runs the build to its end, and reports false if it never began.
 func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.File) bool {
-	job, refused := d.find(ctx, t.fullName)
+	wanted, release := t.untilCancelled(ctx)
+	defer release()
+	job, refused := d.find(wanted, t.fullName)
+	if d.abortIfCancelled(ctx, t) {
+		return false
+	}
 	variables, err := job.Variables(run.Parameters)
 	if refused == nil && err != nil {
 		refused = refusal.Invalid("%v", err)
@@ -133,7 +138,7 @@ func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.F
 	if strings.Contains(command[0], "/") && !filepath.IsAbs(command[0]) {
 		command[0] = filepath.Join(d.itemsDir, command[0])
 	}
-	err = folder.Run(ctx, lock, warden.Order{Command: command, Env: env, Timeout: job.Timeout, Artifacts: job.Artifacts, UnstableStatus: job.UnstableStatus})
+	err = folder.Run(wanted, lock, warden.Order{Command: command, Env: env, Timeout: job.Timeout, Artifacts: job.Artifacts, UnstableStatus: job.UnstableStatus})
 	if !folder.Started() {
 		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_INTERNAL, "cannot start the build: %v", err))
 		return false

@@ -132,7 +132,8 @@ func (r *Runner) address(t *task, report *pb.ReportRunRequest) *pb.ReportRunRequ
 
 // commit reports a run that has not started as past pending, and says whether it may now start.
 func (r *Runner) commit(ctx context.Context, t *task, report *pb.ReportRunRequest) bool {
-	if !r.report(ctx, t, report) {
+	// The answer may be the first word of a cancel.
+	if r.abortIfCancelled(ctx, t) || !r.report(ctx, t, report) || r.abortIfCancelled(ctx, t) {
 		return false
 	}
 	if t.state() == pb.RunState_RUN_STATE_INTERRUPTED {

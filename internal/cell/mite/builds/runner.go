@@ -95,6 +95,7 @@ func (r *Runner) Run(ctx context.Context) {
 		loops.Go(func() { r.tasks.serve(ctx, r.driver.follow) })
 		loops.Go(func() { r.adoptOpenRuns(ctx) })
 		loops.Go(func() { r.takeTriggers(ctx) })
+		loops.Go(func() { r.followCancels(ctx) })
 		loops.Go(func() { r.driver.watch(ctx) })
 		defer r.driver.close()
 	}

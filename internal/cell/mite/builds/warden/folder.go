@@ -76,7 +76,7 @@ func (f Folder) Lock(ctx context.Context) (lock *os.File, err error) {
 
 // Run has a warden carry out the order in the workspace, and waits for it. The warden shares the
 // folder's lock, so there is no moment at which a build could start and the lock be free. The end of
-// ctx stops the build.
+// ctx stops the build, and its cause, if it was given one, is the outcome's reason.
 func (f Folder) Run(ctx context.Context, lock *os.File, order Order) error {
 	self, err := os.Executable()
 	if runtime.GOOS == "linux" {
@@ -100,7 +100,12 @@ func (f Folder) Run(ctx context.Context, lock *os.File, order Order) error {
 		return err
 	}
 	_ = json.NewEncoder(line).Encode(order) // a warden that misses it says so
-	defer context.AfterFunc(ctx, func() { _ = line.Close() })()
+	defer context.AfterFunc(ctx, func() {
+		if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+			_ = json.NewEncoder(line).Encode(cause.Error())
+		}
+		_ = line.Close()
+	})()
 	if err := cmd.Wait(); err != nil {
 		return fmt.Errorf("%w %s", err, bytes.TrimSpace(complaint.Bytes()))
 	}

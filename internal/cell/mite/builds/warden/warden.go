@@ -49,8 +49,8 @@ func Called() bool {
 	return len(os.Args) == 3 && os.Args[0] == processName && os.Args[1] == processFlag
 }
 
-// Main is the warden's main function. Its standard input brings the order, and stays open for as
-// long as the mite wants the build. Descriptor 3 holds the folder's lock.
+// Main is the warden's main function. Its standard input brings the order, and then either a reason to
+// stop the build or its end. Descriptor 3 holds the folder's lock.
 func Main() int {
 	syscall.CloseOnExec(3)
 	if err := keep(Folder(os.Args[2])); err != nil {
@@ -66,12 +66,14 @@ func keep(f Folder) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var order Order
-	if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
+	mite := json.NewDecoder(os.Stdin)
+	if err := mite.Decode(&order); err != nil {
 		return fmt.Errorf("read the order: %w", err)
 	}
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		stop(errors.New("its mite stopped"))
+		why := "its mite stopped"
+		_ = mite.Decode(&why) // a mite that has died says nothing
+		stop(errors.New(why))
 	}()
 	if order.Timeout > 0 {
 		time.AfterFunc(order.Timeout, func() { stop(fmt.Errorf("it passed its timeout of %s", order.Timeout)) })
