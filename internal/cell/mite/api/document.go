@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/varroa-fleet/recorder/internal/web/openapi"
@@ -40,6 +41,12 @@ var OpenAPI = sync.OnceValue(func() []byte {
 		Description: "The percent-encoded name of the agent that the build is on. " +
 			"A hold or a wait shows it as its host. It is ignored if it is not one line of up to 253 bytes.",
 	}}
+	waiting := openapi.Parameter{
+		Name: waitingHeader, In: "header", Schema: text,
+		Description: "Says that the caller waits for the run to end. It is the percent-encoded JSON list of the holds " +
+			"that the caller keeps meanwhile, as in a lock's `within`, or `[]`. Without it, a call whose `waitMs` " +
+			"is 0 does not wait, and any other waits under all holds of the calling run.",
+	}
 	for _, r := range new(server).routes() {
 		op := openapi.Operation{
 			ID: r.id, Summary: r.summary, Description: r.description, Parameters: headers,
@@ -51,8 +58,12 @@ var OpenAPI = sync.OnceValue(func() []byte {
 		if r.parameters != nil {
 			op.Parameters = append(d.Parameters(r.path, r.parameters), headers...)
 		}
+		if r.awaitsRun {
+			op.Parameters = append(slices.Clip(op.Parameters), waiting)
+		}
 		if r.body != nil {
 			op.Body = d.Request(r.body)
+			op.Body.Required = !r.bodyIsOptional
 		}
 		if r.notYet.body != nil {
 			op.Responses["202"] = d.Response(r.notYet.description, r.notYet.body)

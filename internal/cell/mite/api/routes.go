@@ -18,6 +18,8 @@ type route struct {
 	id, summary, description string
 	// parameters is a struct of those in the path and the query, and body the request's. Either may be nil.
 	parameters, body reflect.Type
+	// awaitsRun means that the call takes waitingHeader.
+	awaitsRun, bodyIsOptional bool
 	// done is the answer with the status 200, and notYet the one with 202, if there is one.
 	done, notYet response
 }
@@ -36,7 +38,7 @@ type runPath struct {
 func (s *server) routes() []route {
 	return []route{{
 		method: http.MethodPost, path: "/v1/build", step: "varroa.build", class: longPolls, handle: withBody(s.build),
-		id: "build", summary: "Start a build, and wait for it", body: reflect.TypeFor[buildRequest](),
+		id: "build", summary: "Start a build, and wait for it", body: reflect.TypeFor[buildRequest](), awaitsRun: true,
 		done:   answers[view.Run]("The run is completed or interrupted. Its result says whether it succeeded."),
 		notYet: answers[view.Run]("The run is accepted, and has not ended."),
 	}, {
@@ -49,12 +51,19 @@ func (s *server) routes() []route {
 		done: answers[*view.Run]("The run, or null if the job has never succeeded."),
 	}, {
 		method: http.MethodGet, path: "/v1/runs/{run}", step: "refresh", class: longPolls, handle: s.refresh,
-		id: "refresh", summary: "Read a run",
+		id: "refresh", summary: "Read a run", awaitsRun: true,
 		parameters: reflect.TypeFor[struct {
 			runPath
 			WaitMs uint32 `json:"waitMs,omitempty" jsonschema:"Wait this long for the run to end, within the budget."`
 		}](),
 		done: answers[view.Run]("The run as it stands."),
+	}, {
+		method: http.MethodPost, path: "/v1/runs/{run}/cancel", step: "cancel", handle: s.cancel,
+		id: "cancel", summary: "Cancel a run that the caller's tenant owns or has triggered",
+		description: "A run that had not started is ABORTED at once. Any other keeps its state and its locks until its " +
+			"build has stopped. A repeat changes nothing, and nor does a cancel of a completed run.",
+		parameters: reflect.TypeFor[runPath](), body: reflect.TypeFor[cancelRequest](), bodyIsOptional: true,
+		done: answers[view.Run]("The run as it now stands."),
 	}, {
 		method: http.MethodGet, path: "/v1/runs/{run}/artifact", step: "copyArtifact", handle: s.signDownload,
 		id: "signDownload", summary: "Get a short-lived URL of an artifact",

@@ -41,14 +41,15 @@ func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {
 	for _, name := range slices.Sorted(maps.Keys(body.Params)) {
 		parameters = append(parameters, &pb.Parameter{Name: name, Value: string(body.Params[name])})
 	}
-	w, r := s.identify(c, checkRequestID(body.RequestID), limits.CheckJob(body.Job), limits.CheckParameters(parameters))
+	wait, r := c.runWait(body.WaitMs)
+	w, r := s.identify(c, r, checkRequestID(body.RequestID), limits.CheckJob(body.Job), limits.CheckParameters(parameters))
 	if r != nil {
 		return reply{}, r
 	}
 	response, r := keyed(s, "", func(key *pb.RequestKey) (*pb.TriggerRunResponse, error) {
 		return s.Cell.Recorder.TriggerRun(c.ctx, &pb.TriggerRunRequest{
 			Caller: s.as(w), Key: key, Owner: body.Tenant, Job: body.Job, Parameters: parameters,
-			TriggerKey: w.scoped(body.RequestID), Upstream: w.run,
+			TriggerKey: w.scoped(body.RequestID), Upstream: w.run, Awaiting: wait.awaiting(w),
 		})
 	})
 	if r != nil {
@@ -84,7 +85,8 @@ func (s *server) refresh(c *call) (reply, *pb.Refusal) {
 		}
 	}
 	id := c.request.PathValue("run")
-	w, r := s.identify(c, r, checkRunID(id))
+	_, badWait := c.runWait(new(uint32(wait)))
+	w, r := s.identify(c, r, badWait, checkRunID(id))
 	if r != nil {
 		return reply{}, r
 	}
@@ -93,6 +95,28 @@ func (s *server) refresh(c *call) (reply, *pb.Refusal) {
 		return reply{}, r
 	}
 	return done(view.NewRun(run))
+}
+
+type cancelRequest struct {
+	Reason string `json:"reason,omitempty" jsonschema:"One line of at most 512 bytes, for the run and the audit log."`
+}
+
+func (s *server) cancel(c *call) (reply, *pb.Refusal) {
+	var body cancelRequest
+	var r *pb.Refusal
+	if c.request.ContentLength != 0 {
+		body, r = decodeBody[cancelRequest](c, nil)
+	}
+	id := c.request.PathValue("run")
+	w, r := s.identify(c, r, checkRunID(id), limits.CheckOptional("reason", body.Reason, limits.Note))
+	if r != nil {
+		return reply{}, r
+	}
+	response, err := s.Cell.Recorder.CancelRun(c.ctx, &pb.CancelRunRequest{Caller: s.as(w), Run: id, Reason: body.Reason})
+	if err != nil {
+		return reply{}, refusal.From(err)
+	}
+	return done(view.NewRun(response.Run))
 }
 
 func (s *server) lastSuccessful(c *call) (reply, *pb.Refusal) {

@@ -59,6 +59,23 @@ var runCases = map[string]func(*testing.T, *mitetest.World){
 		b.get("/v1/runs/0196f6b2-0000-7000-8000-000000000001").fails(404, "refresh: NOT_FOUND: ")
 	},
 
+	"a build cancels the runs that its tenant has triggered": func(t *testing.T, w *mitetest.World) {
+		b := start(t, w)
+		unstarted := "/v1/runs/" + b.post("/v1/build", fireRelease).RunID + "/cancel"
+		b.post(unstarted, `{"reason":"a\nb"}`).fails(400, "cancel: INVALID_ARGUMENT: ")
+		b.post(unstarted, `{"why":"x"}`).fails(400, "cancel: INVALID_ARGUMENT: ")
+		b.post(unstarted, `{"reason":"superseded"}`).is(200, `"result":"ABORTED"`, `"reason":"superseded"`)
+		b.post(unstarted, `{"reason":"again"}`).is(200, `"reason":"superseded"`)
+
+		b.sibling(2).post("/v1/build", fireRelease).is(202)
+		started := w.Claim(w.Platform)
+		w.Report(started, pb.RunState_RUN_STATE_RUNNING)
+		b.post("/v1/runs/"+started.Id+"/cancel", "").is(200, `"state":"running"`, `"cancelled":{`)
+
+		anothers := w.Start(w.Platform, "release")
+		b.post("/v1/runs/"+anothers.Id+"/cancel", "{}").fails(403, "cancel: PERMISSION_DENIED: ")
+	},
+
 	"a grant is needed only across tenants": func(t *testing.T, w *mitetest.World) {
 		run := w.Release()
 		w.Export(false)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -117,6 +119,25 @@ func FuzzBody(f *testing.F) {
 			if !utf8.ValidString(name + string(value)) {
 				t.Fatalf("%q gave %q=%q", data, name, value)
 			}
+		}
+	})
+}
+
+func FuzzWaitingHeader(f *testing.F) {
+	f.Add("[]")
+	f.Add("%5B%7B%22name%22%3A%22a+b%22%2C%22tenant%22%3A%22t%22%2C%22token%22%3A7%7D%5D")
+	f.Add(`[],"within":[]`)
+	f.Fuzz(func(t *testing.T, header string) {
+		holds, r := parseWaiting(header)
+		if r != nil {
+			if r.Code != pb.Code_CODE_INVALID_ARGUMENT {
+				t.Fatal(r)
+			}
+			return
+		}
+		list, _ := json.Marshal(holds)
+		if again, r := parseWaiting(url.QueryEscape(string(list))); r != nil || !slices.Equal(again, holds) {
+			t.Fatalf("%q gave %v, and that gave %v, %v", header, holds, again, r)
 		}
 	})
 }
