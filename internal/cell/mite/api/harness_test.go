@@ -146,7 +146,9 @@ func (b *build) send(method, path, body string) answer {
 	a := answer{t: b.t}
 	request, _ := http.NewRequest(method, b.w.Mite.URL()+b.w.Names(path), strings.NewReader(body))
 	request.Header, request.Close = b.header.Clone(), true
-	request.Header.Set("Content-Type", "application/json")
+	if body != "" {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		a.text = err.Error()
