@@ -172,15 +172,18 @@ func (a *app) noteUnreleased(hold client.Hold, why error) {
 		fullName(hold.Owner, hold.Name), why, a.releaseLine(hold))
 }
 
+// callerFlags returns the flags that say who is calling, each after a space.
+func (a *app) callerFlags() (flags string) {
+	for _, flag := range [][2]string{{"tenant", a.tenant}, {"cell", a.cell}, {"instance", a.instance}} {
+		if flag[1] != "" {
+			flags += " --" + flag[0] + "=" + shellWord(flag[1])
+		}
+	}
+	return flags
+}
+
 // releaseLine returns the command that frees a hold, for the user to paste.
 func (a *app) releaseLine(own client.Hold) string {
-	caller := "--tenant=" + shellWord(a.tenant)
-	if a.cell != "" {
-		caller += " --cell=" + shellWord(a.cell)
-	}
-	if a.instance != "" {
-		caller += " --instance=" + shellWord(a.instance)
-	}
 	which := fmt.Sprintf("--token=%d", own.Token)
 	if own.Token == 0 {
 		which = "--key=" + shellWord(own.Key)
@@ -189,8 +192,8 @@ func (a *app) releaseLine(own client.Hold) string {
 	if own.Pool {
 		name = "--pool=" + shellWord(own.Name)
 	}
-	return fmt.Sprintf("varroactl locks release %s --owner=%s --run=%s %s %s",
-		caller, shellWord(own.Owner), shellWord(own.Run), which, name)
+	return fmt.Sprintf("varroactl locks release%s --owner=%s --run=%s %s %s",
+		a.callerFlags(), shellWord(own.Owner), shellWord(own.Run), which, name)
 }
 
 // shellWord quotes text for a command line that the user may paste.

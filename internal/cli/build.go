@@ -2,15 +2,12 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/cell/artifact"
 	"github.com/varroa-fleet/recorder/internal/ops"
-	"github.com/varroa-fleet/recorder/internal/ops/view"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -19,17 +16,20 @@ const runIDVariable = "VARROA_RUN_ID"
 
 func (a *app) buildCommand() *cobra.Command {
 	var (
-		trigger    ops.Trigger
-		parameters []string
-		noWait     bool
-		timeout    duration
+		trigger         ops.Trigger
+		parameters      []string
+		noWait, outside bool
+		timeout         duration
 	)
 	cmd := &cobra.Command{
 		Use:   "build JOB",
 		Short: "Start a build, and wait for it",
 		Long: `Start a build of a job on its home slot, wait up to 24 hours for it, and print the
 run. The status is 1 unless its result is SUCCESS. Another tenant must export its job.
-Ending this command does not stop the build.`,
+Ending this command does not stop the build: "runs cancel" does.
+
+If it waits inside "locks run" or inside a build, and the new build asks for a lock that
+those hold, that acquire gets DEADLOCK.`,
 		Example: `  varroactl --tenant payments runs build release --owner platform --param version=1.4.0
   varroactl --tenant payments runs build nightly --key "$(date +%F)" --no-wait -o json`,
 		Args: arguments("JOB"),
@@ -38,28 +38,25 @@ Ending this command does not stop the build.`,
 				return err
 			}
 			trigger.Job, trigger.Upstream = args[0], a.getenv(runIDVariable)
-			run, err := o.TriggerRun(ctx, trigger)
-			switch {
-			case err != nil || noWait:
-				return a.report(run, err, table(runFacts(run)...))
-			case run.State == "interrupted" || run.State == "completed":
-				return a.reportBuild(run, nil)
-			case timeout.given && timeout.value == 0:
-				return fmt.Errorf("%w: run %s has not ended, and goes on", client.ErrTimeout, run.RunID)
-			case timeout.given:
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, timeout.value)
-				defer cancel()
+			waits := !noWait && (!timeout.given || timeout.value > 0)
+			if trigger.Awaited = waits && !outside; trigger.Awaited {
+				if trigger.Within, err = a.enclosingHolds(); err != nil {
+					return err
+				}
 			}
-			a.notes.addf("waiting for %s, run %s", run.Title(), run.RunID)
-			return a.reportBuild(o.AwaitRun(ctx, ops.RunRef{Run: run.RunID}, func(text string) { a.warn(text) }))
+			run, err := o.TriggerRun(ctx, trigger)
+			if err != nil || noWait {
+				return a.report(run, err, table(runFacts(run)...))
+			}
+			return a.awaitBuild(ctx, o, run, timeout)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&parameters, "param", nil, "a build parameter as `NAME=VALUE`; may be repeated")
 	flags.StringVar(&trigger.Key, "key", "", "with the same `key`, the command finds its run again, and starts no other")
 	flags.BoolVar(&noWait, "no-wait", false, "print the pending run and exit")
-	flags.Var(&timeout, "timeout", "how long to wait for the result (default: 24h)")
+	flags.Var(&timeout, "timeout", buildTimeoutUsage)
+	flags.BoolVar(&outside, "outside", false, "the enclosing holds do not wait for this command, as in the background")
 	refuseEmpty(cmd, "key")
 	return withOwner(cmd, &trigger.Tenant, jobOwnerUsage)
 }
@@ -77,18 +74,6 @@ func parseParameters(pairs []string) (map[string]string, error) {
 		parameters[name] = value
 	}
 	return parameters, nil
-}
-
-// reportBuild prints a run that has ended, and fails unless it succeeded.
-func (a *app) reportBuild(run view.Run, err error) error {
-	result := resultCell(run)
-	if err := a.report(run, err, table(runFacts(run)...)); err != nil || result == "SUCCESS" {
-		return err
-	}
-	if run.Reason != "" {
-		result += " (" + run.Reason + ")"
-	}
-	return fmt.Errorf("%s ended %s", run.Title(), result)
 }
 
 func (a *app) summaryCommand() *cobra.Command {

@@ -2,14 +2,41 @@ package cli
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/internal/ops"
+	"github.com/varroa-fleet/recorder/internal/ops/view"
 )
 
 func (a *app) cellsCommand() *cobra.Command {
-	return group("cells", "Report on the instances of cells", a.heartbeatCommand(), a.confirmGoneCommand())
+	return group("cells", "List cells, and report on their instances",
+		a.listCellsCommand(), a.heartbeatCommand(), a.confirmGoneCommand())
+}
+
+func (a *app) listCellsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the cells, each with its mite's last heartbeat",
+		Long:    "List the cells that have a Placement or a live mite. OBSTACLE says why a cell starts no build.",
+		Example: "  varroactl cells list -o json",
+		RunE: a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {
+			return printList(a, listing[view.Cell]{
+				key:    "cells",
+				header: "CELL INSTANCE HEARTBEAT VERSION TENANTS OBSTACLE",
+				row: func(v view.Cell) []string {
+					var heard string
+					if v.LastHeartbeat != nil {
+						heard = age(*v.LastHeartbeat, time.Now())
+					}
+					return []string{v.Cell, v.Instance, heard, v.Version, strings.Join(v.Tenants, ","), v.Obstacle}
+				},
+				none: "no cells found",
+			}, ops.All(ctx, o.ListCells, ops.Page{}, 0))
+		}),
+	}
 }
 
 func (a *app) heartbeatCommand() *cobra.Command {

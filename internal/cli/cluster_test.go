@@ -68,6 +68,8 @@ func TestFormatIsHeldBack(t *testing.T) {
 	u.check(json.Unmarshal([]byte(u.read(u.start("runs build job --no-wait -o json").wantExit(0).stdout)), &run))
 	u.start("runs cancel", run.RunID).wantExit(1, "UPGRADE_PENDING", "n1", "varroactl cluster status")
 	u.wantOutput(u.start("runs get", run.RunID).wantExit(0), "pending")
+	u.start("locks run other -- varroactl runs build job --timeout 0.1").wantExit(1, "has not ended")
+	u.start("runs list --result success").wantExit(0, "no runs found")
 }
 
 func TestAdviceFitsTheRefusal(t *testing.T) {

@@ -74,6 +74,8 @@ func TestHealthyCluster(t *testing.T) {
 		"leader":           testLeaderWatchPrintsEachChange,
 		"value-on-screen":  testValueStaysTextOnATerminal,
 		"deadlock":         testOppositeNestingIsADeadlock,
+		"pending":          testWaitSaysWhyARunIsPending,
+		"awaited":          testBuildThatWantsItsCallersLockIsADeadlock,
 		"watch":            testWatchPrintsEachChangeAtOnce,
 		"fence":            testFenceWaitsForLowerTokensAndBarsThem,
 		"fence-killed":     testFenceOutlastsAKilledVarroactl,
@@ -142,6 +144,7 @@ func runScripts(t *testing.T, dir, endpoints string) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits, "await": scriptAwait, "capture": scriptCapture, "claim": scriptClaim,
+			"report": scriptReport,
 		},
 	})
 }
@@ -176,6 +179,23 @@ func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
 
 // claim RUN TENANT CELL has the instance "pod" of a cell take a run, as its mite would.
 func scriptClaim(ts *testscript.TestScript, _ bool, args []string) {
+	asMite(ts, func(ctx context.Context, recorder pb.RecorderServiceClient, key *pb.RequestKey) error {
+		caller := &pb.Caller{Tenant: args[1], Cell: args[2], Instance: "pod"}
+		_, err := recorder.ClaimRun(ctx, &pb.ClaimRunRequest{Caller: caller, Key: key, Run: args[0]})
+		return err
+	})
+}
+
+// report RUN TENANT CELL has that instance report a run that it has taken as running.
+func scriptReport(ts *testscript.TestScript, _ bool, args []string) {
+	asMite(ts, func(ctx context.Context, recorder pb.RecorderServiceClient, _ *pb.RequestKey) error {
+		caller := &pb.Caller{Tenant: args[1], Cell: args[2], Instance: "pod"}
+		_, err := recorder.ReportRun(ctx, &pb.ReportRunRequest{Caller: caller, Run: args[0], State: pb.RunState_RUN_STATE_RUNNING})
+		return err
+	})
+}
+
+func asMite(ts *testscript.TestScript, call func(context.Context, pb.RecorderServiceClient, *pb.RequestKey) error) {
 	c, err := client.New(client.Config{Endpoints: strings.Split(ts.Getenv("VARROA_ENDPOINTS"), ",")})
 	ts.Check(err)
 	defer c.Close()
@@ -183,8 +203,5 @@ func scriptClaim(ts *testscript.TestScript, _ bool, args []string) {
 	defer cancel()
 	_, err = c.WhoAmI(ctx) // a key needs a node's stamp
 	ts.Check(err)
-	_, err = pb.NewRecorderServiceClient(c.Conn()).ClaimRun(ctx, &pb.ClaimRunRequest{
-		Caller: &pb.Caller{Tenant: args[1], Cell: args[2], Instance: "pod"}, Key: c.NewKey(), Run: args[0],
-	})
-	ts.Check(err)
+	ts.Check(call(ctx, pb.NewRecorderServiceClient(c.Conn()), c.NewKey()))
 }

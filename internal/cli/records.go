@@ -16,10 +16,15 @@ import (
 
 // runFacts returns a row for each thing that is known of a run.
 func runFacts(v view.Run) [][]string {
+	if v.EndedByCancel() {
+		v.Reason = "" // it repeats the cancellation
+	}
 	rows := [][]string{
 		{"Run:", v.RunID}, {"Job:", v.JobPath}, {"Build:", figure(v.BuildNumber)}, {"State:", v.State},
-		{"Result:", resultCell(v)}, {"Reason:", v.Reason}, {"Summary:", v.Summary}, {"Cell:", v.Cell}, {"URL:", v.URL},
+		{"Waiting for:", v.WaitingFor}, {"Result:", resultCell(v)}, {"Reason:", v.Reason},
+		{"Cancelled:", cancellationCell(v.Cancelled)}, {"Summary:", v.Summary}, {"Cell:", v.Cell}, {"URL:", v.URL},
 		{"Created:", timeCell(&v.CreatedAt)}, {"Started:", timeCell(v.StartedAt)}, {"Ended:", timeCell(v.EndedAt)},
+		{"Started by:", requesterCell(v.TriggeredBy)},
 	}
 	if v.Upstream != nil {
 		rows = append(rows, []string{"Triggered by:", linkCell(v.Upstream)})
@@ -38,6 +43,31 @@ func resultCell(v view.Run) string {
 		return ""
 	}
 	return *v.Result
+}
+
+func requesterCell(r *view.Requester) string {
+	if r == nil {
+		return ""
+	}
+	return r.String()
+}
+
+func cancellationCell(c *view.Cancellation) string {
+	if c == nil {
+		return ""
+	}
+	return strings.TrimSuffix(fmt.Sprintf("by %s at %s: %s", c.By, timeCell(&c.At), c.Reason), ": ")
+}
+
+// runNote says what a run waits for, or who has cancelled it.
+func runNote(v view.Run) string {
+	switch {
+	case v.Cancelled != nil && !v.Completed():
+		return "stopping: cancelled by " + v.Cancelled.By.String()
+	case v.Cancelled != nil:
+		return "cancelled by " + v.Cancelled.By.String()
+	}
+	return v.WaitingFor
 }
 
 func timeCell(t *time.Time) string {
@@ -87,7 +117,7 @@ func (a *app) listRunsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [JOB]",
 		Short:   "List runs, newest first",
-		Example: "  varroactl runs list release --owner platform --last 10\n  varroactl runs list --state pending",
+		Example: "  varroactl runs list release --owner platform --result failure\n  varroactl runs list --state pending",
 		Args:    arguments("[JOB]"),
 		RunE: a.connected(func(ctx context.Context, o ops.Direct, args []string) error {
 			query.Job = strings.Join(args, "")
@@ -102,19 +132,21 @@ func (a *app) listRunsCommand() *cobra.Command {
 			}
 			return printList(a, listing[view.Run]{
 				key:    "runs",
-				header: "RUN JOB BUILD STATE RESULT AGE CELL SUMMARY",
+				header: "RUN JOB BUILD STATE RESULT AGE CELL SUMMARY BY NOTE",
 				row: func(v view.Run) []string {
 					return []string{v.RunID, v.JobPath, figure(v.BuildNumber), v.State, resultCell(v),
-						age(v.CreatedAt, time.Now()), v.Cell, v.Summary}
+						age(v.CreatedAt, time.Now()), v.Cell, v.Summary, requesterCell(v.TriggeredBy), runNote(v)}
 				},
 				none: "no runs found",
 			}, ops.All(ctx, list, query, uint64(last)))
 		}),
 	}
 	cmd.Flags().StringVar(&query.State, "state", "", "only runs in this `state`: "+oneOf(ops.RunStates()))
+	cmd.Flags().StringVar(&query.Result, "result", "", "only runs with this `result`: "+oneOf(ops.RunResults()))
 	cmd.Flags().Var(&last, "last", "only this many of the newest runs (default: all)")
 	completeFlag(cmd, "state", ops.RunStates()...)
-	refuseEmpty(cmd, "state")
+	completeFlag(cmd, "result", ops.RunResults()...)
+	refuseEmpty(cmd, "state", "result")
 	return withOwner(cmd, &query.Tenant, "the `tenant` of the runs (default: the caller's, or any)")
 }
 

@@ -11,8 +11,9 @@ import (
 
 func (a *app) runsCommand() *cobra.Command {
 	return group("runs", "Start, read, cancel and end runs",
-		a.buildCommand(), a.getRunCommand(), a.listRunsCommand(), a.lastSuccessfulCommand(), a.downstreamCommand(),
-		a.summaryCommand(), a.copyArtifactCommand(), a.cancelCommand(), a.interruptCommand(), a.endCommand())
+		a.buildCommand(), a.waitCommand(), a.cancelCommand(), a.getRunCommand(), a.listRunsCommand(),
+		a.lastSuccessfulCommand(), a.downstreamCommand(), a.summaryCommand(), a.copyArtifactCommand(),
+		a.interruptCommand(), a.endCommand())
 }
 
 // describeEffect takes a format for the run, its holds and its waits.
@@ -31,21 +32,6 @@ func (a *app) onRun(do action) func(*cobra.Command, []string) error {
 			return usagef("--tenant is empty; name a tenant, or leave the flag out to mean whichever has the run")
 		}
 		return a.connected(do)(cmd, args)
-	}
-}
-
-func (a *app) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "cancel ID",
-		Short: "Take back a run that waits for a cell",
-		Long: `End a triggered run as ABORTED before a cell takes it. The tenant that triggered it
-may do that, and so may the job's owner. Once a cell has it, the answer is CONFLICT.`,
-		Example: "  varroactl --tenant payments runs cancel 0196f6b2-0000-7000-8000-000000000001",
-		Args:    arguments("ID"),
-		RunE: a.onRun(func(ctx context.Context, o ops.Direct, args []string) error {
-			run, err := o.CancelRun(ctx, ops.RunRef{Run: args[0]})
-			return a.report(run, err, sentence("run %s is %s", run.RunID, run.State))
-		}),
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/object"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
@@ -49,6 +51,22 @@ func (o Direct) CheckGrant(ctx context.Context, grant client.Grant) (Granted, er
 	}
 	tenant := o.caller.Tenant
 	return Granted{true, tenant, cmp.Or(grant.Owner, tenant), grant.Lock, grant.Job}, o.client.CheckGrant(ctx, grant)
+}
+
+// TenantJob names a job, and the tenant that would use it.
+type TenantJob struct {
+	JobRef
+	As string `json:"as,omitempty" jsonschema:"the tenant to act as; by default the owner"`
+}
+
+// CheckJobGrant fails with CROSS_TENANT unless the tenant may use the job, and with PERMISSION_DENIED if the caller's
+// roles do not cover the job in that tenant.
+func (o Ops) CheckJobGrant(ctx context.Context, in TenantJob) (Granted, error) {
+	caller := proto.CloneOf(o.caller)
+	caller.Tenant = cmp.Or(in.As, caller.Tenant, in.Tenant)
+	_, err := o.recorder.CheckGrant(ctx,
+		&pb.CheckGrantRequest{Caller: caller, Owner: in.Tenant, Target: &pb.CheckGrantRequest_Job{Job: in.Job}})
+	return Granted{Granted: err == nil, Tenant: caller.Tenant, Owner: in.Tenant, Job: in.Job}, err
 }
 
 // Namesakes returns a few of the other tenants that export a lock of exactly this name to the caller's.

@@ -24,6 +24,11 @@ func (o Direct) InterruptRun(ctx context.Context, ref RunRef) (view.RunEffect, e
 // RunResults returns the results that a run can end with, as people write them.
 func RunResults() []string { return choicesOf(pb.RunResult_name, view.RunResult) }
 
+// parseResult also takes NOT_BUILT as not-built.
+func parseResult(text string) (pb.RunResult, error) {
+	return parseChoice[pb.RunResult]("result", strings.ReplaceAll(text, "-", "_"), RunResults())
+}
+
 // Ending asks that a run ends.
 type Ending struct {
 	RunRef
@@ -35,7 +40,7 @@ type Ending struct {
 
 // EndRun frees a run's holds, and drops its waits.
 func (o Direct) EndRun(ctx context.Context, in Ending) (view.RunEffect, error) {
-	result, err := parseChoice[pb.RunResult]("result", strings.ReplaceAll(in.Result, "-", "_"), RunResults())
+	result, err := parseResult(in.Result)
 	if err != nil {
 		return view.RunEffect{}, err
 	}
@@ -46,15 +51,6 @@ func (o Direct) EndRun(ctx context.Context, in Ending) (view.RunEffect, error) {
 		return response.GetEffect(), err
 	})
 	return view.NewRunEffect(in.Run, result, effect), err
-}
-
-// CancelRun ends a run that has not started, and has the cell of any other stop its build.
-func (o Direct) CancelRun(ctx context.Context, ref RunRef) (view.Run, error) {
-	run, err := o.client.CancelRun(ctx, ref.Run, "")
-	if err != nil {
-		return view.Run{}, err
-	}
-	return view.NewRun(run), nil
 }
 
 // mayMistype reports whether a name that the recorder does not know should be taken for a slip. A cell also reports

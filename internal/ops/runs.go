@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
+	"github.com/varroa-fleet/recorder/internal/pace"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -20,6 +23,7 @@ type RunQuery struct {
 	Tenant string `json:"tenant,omitempty" jsonschema:"only this tenant's runs"`
 	Job    string `json:"job,omitempty" jsonschema:"only runs of this job, by its path within the tenant"`
 	State  string `json:"state,omitempty" jsonschema:"only pending, queued, running, interrupted or completed runs"`
+	Result string `json:"result,omitempty" jsonschema:"only runs with this result, such as SUCCESS, FAILURE or ABORTED"`
 	Page
 }
 
@@ -49,17 +53,23 @@ func (o Ops) ListRuns(ctx context.Context, q RunQuery) (list Runs, err error) {
 	if err != nil {
 		return list, err
 	}
+	result, err := parseResult(q.Result)
+	if err != nil {
+		return list, err
+	}
 	// The recorder refuses this too, but asks for an "owner", which this query calls the tenant.
 	if q.Job != "" && q.Tenant == "" && o.caller.Tenant == "" {
 		return list, invalid("a job's path is unique only within its tenant; give tenant too (--owner in varroactl)")
 	}
 	fetch := func(page *pb.Page) ([]*pb.Run, string, error) {
-		request := &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: state}
+		request := &pb.ListRunsRequest{Caller: o.caller, Page: page, Owner: q.Tenant, Job: q.Job, State: state, Result: result}
 		response, err := o.recorder.ListRuns(ctx, request)
 		if since := response.GetCompleteSince(); since != nil {
 			list.CompleteSince = new(since.AsTime())
 		}
-		return response.GetRuns(), response.GetNextCursor(), err
+		// A node of format 1 does not look at the result.
+		other := func(run *pb.Run) bool { return cmp.Or(result, run.Result) != run.Result }
+		return slices.DeleteFunc(response.GetRuns(), other), response.GetNextCursor(), err
 	}
 	list.Runs, list.More, err = fill(q.Page, view.NewRun, fetch)
 	return list, err
@@ -112,6 +122,25 @@ type Trigger struct {
 	As  string `json:"as,omitempty" jsonschema:"the tenant to act as, which needs the export; by default the owner"`
 	// Upstream is the run that the caller is a part of. Only varroactl knows of one.
 	Upstream string `json:"-"`
+	// Awaited says that the caller will wait for the run, and meanwhile keep the holds of Within and all of Upstream's.
+	// If the build then asks for one of their locks, it gets DEADLOCK, and does not wait for ever.
+	Awaited bool          `json:"-"`
+	Within  []client.Hold `json:"-"`
+}
+
+// awaiting returns what a tenant tells the recorder of its wait. It may name only its own holds.
+func (t Trigger) awaiting(tenant string) *pb.Awaiting {
+	if !t.Awaited {
+		return nil
+	}
+	awaiting := &pb.Awaiting{AllHolds: t.Upstream != ""}
+	for _, hold := range t.Within {
+		if hold.Tenant == tenant {
+			lock := &pb.LockName{Owner: hold.Owner, Name: hold.Name}
+			awaiting.Within = append(awaiting.Within, &pb.Hold{Lock: lock, Run: hold.Run, Token: hold.Token})
+		}
+	}
+	return awaiting
 }
 
 // TriggerRun asks for a build, and does not wait for it.
@@ -121,6 +150,7 @@ func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, error) {
 		Owner: in.Tenant, Job: in.Job, TriggerKey: in.Key, Upstream: in.Upstream,
 	}
 	request.Caller.Tenant = cmp.Or(in.As, o.caller.Tenant, in.Tenant)
+	request.Awaiting = in.awaiting(request.Caller.Tenant)
 	for _, name := range slices.Sorted(maps.Keys(in.Parameters)) {
 		request.Parameters = append(request.Parameters, &pb.Parameter{Name: name, Value: in.Parameters[name]})
 	}
@@ -135,15 +165,42 @@ func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, error) {
 	return view.NewRun(response.Run), nil
 }
 
-// AwaitRun waits until a run has ended. It calls warn once if that takes long.
-func (o Direct) AwaitRun(ctx context.Context, ref RunRef, warn func(string)) (view.Run, error) {
-	run, err := o.client.AwaitRun(ctx, ref.Run, func(run *pb.Run) {
-		warn(fmt.Sprintf("%s is still %s after 10 minutes", view.NewRun(run).Title(), view.RunState(run.State)))
-	})
-	if err != nil {
-		return view.Run{}, err
+// AwaitRun waits until a run has ended. Meanwhile it gives remarks to note, from any goroutine: why the run is pending,
+// and once that the wait is long. With an error, it returns the run as it was last seen.
+func (o Direct) AwaitRun(ctx context.Context, run view.Run, note func(string)) (view.Run, error) {
+	ctx, stop := context.WithCancel(ctx)
+	var explaining sync.WaitGroup
+	defer explaining.Wait()
+	defer stop()
+	if run.WaitingFor != "" {
+		explaining.Go(func() { o.explainPending(ctx, RunRef{run.RunID}, note) })
 	}
-	return view.NewRun(run), nil
+	last, err := o.client.AwaitRun(ctx, run.RunID, func(slow *pb.Run) {
+		note(fmt.Sprintf("warning: %s is still %s after 10 minutes", run.Title(), view.RunState(slow.State)))
+	})
+	if last != nil {
+		run = view.NewRun(last)
+	}
+	return run, err
+}
+
+// explainPending notes why a run is pending, if that lasts for more than a moment, and then each change. It polls,
+// because only a run's end wakes those who wait for it.
+func (o Ops) explainPending(ctx context.Context, ref RunRef, note func(string)) {
+	backoff, said := pace.Backoff{First: time.Second, Max: 4 * time.Second}, ""
+	for backoff.Wait(ctx) {
+		switch run, err := o.GetRun(ctx, ref); {
+		case err != nil: // the wait itself reports what does not pass
+		case run.WaitingFor == "":
+			if said != "" && run.Result == nil {
+				note(fmt.Sprintf("%s is now %s", run.Title(), run.State))
+			}
+			return
+		case run.WaitingFor != said:
+			said = run.WaitingFor
+			note(fmt.Sprintf("%s is still pending (%s)", run.Title(), said))
+		}
+	}
 }
 
 // LastSuccessful returns a job's last successful run, or nil if it has never succeeded.

@@ -61,12 +61,18 @@ func get[In, Out any](path, id, summary string, op operation[In, Out]) route {
 
 // post makes the route of an operation whose input is the body.
 func post[In, Out any](path, id, summary string, op operation[In, Out]) route {
-	read := func(_ *http.Request, body []byte) (In, *pb.Refusal) {
-		in, r := strictjson.Decode[In](body)
-		return in, refusal.First(r, strictjson.CheckSurrogates(body))
+	return postTo(path, id, summary, func(_ ops.None, in In) In { return in }, op)
+}
+
+// postTo makes the route of an operation whose input is joined from the path and the body.
+func postTo[Path, Body, In, Out any](path, id, summary string, join func(Path, Body) In, op operation[In, Out]) route {
+	read := func(req *http.Request, body []byte) (In, *pb.Refusal) {
+		target, badPath := readParameters[Path](req)
+		terms, badBody := strictjson.Decode[Body](body)
+		return join(target, terms), refusal.First(badPath, badBody, strictjson.CheckSurrogates(body))
 	}
 	rt := newRoute(http.MethodPost, path, id, summary, op, read)
-	rt.parameters, rt.body = reflect.TypeFor[ops.None](), reflect.TypeFor[In]()
+	rt.parameters, rt.body = reflect.TypeFor[Path](), reflect.TypeFor[Body]()
 	return rt
 }
 

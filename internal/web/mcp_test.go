@@ -13,6 +13,7 @@ import (
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 	"github.com/varroa-fleet/recorder/internal/web/webtest"
+	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 // assistant is the SDK's own client, connected as one user.
@@ -55,18 +56,20 @@ func TestMCP(t *testing.T) {
 	t.Parallel()
 	f := webtest.StartSecure(t)
 	f.SeedPools()
+	f.SeedDevelopers()
 	for _, transport := range []string{"http", "stdio"} {
 		t.Run(transport+" has every tool", func(t *testing.T) { testEveryTool(t, f, transport) })
 		t.Run(transport+" shows one tenant's reader nothing of another", func(t *testing.T) {
 			a := connect(t, f, transport, f.PKI.User("reader", "search-team"))
 			seen := a.call("list_runs", `{}`, false, f.Rebuild) + a.call("list_fleet_locks", `{}`, false) + a.call("get_run", `{"run":"`+f.Release+`"}`, true, "NOT_FOUND: ")
-			if strings.Contains(seen, "payments") || strings.Contains(seen, "platform/") || strings.Contains(seen, f.Integration) {
+			if strings.Contains(seen, "payments/") || strings.Contains(seen, "platform/release") || strings.Contains(seen, f.Integration) {
 				t.Errorf("the reader saw another tenant:\n%s", seen)
 			}
 			a.call("get_fleet_lock_value", `{"lock":"payments/`+transport+`"}`, true, "PERMISSION_DENIED: ")
 			a.call("run_pipeline", `{"tenant":"search","job":"rebuild"}`, true, "PERMISSION_DENIED: ")
 			a.call("release_fleet_lock", `{"lock":"payments/x","run":"r","reason":"why"}`, true, "PERMISSION_DENIED: ")
 		})
+		t.Run(transport+" shows and cancels an exported job's run", func(t *testing.T) { testExportedRun(t, f, transport) })
 	}
 	t.Run("calls that are piped in get their answers", func(t *testing.T) {
 		const calls = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18",` +
@@ -95,6 +98,30 @@ func TestMCP(t *testing.T) {
 	})
 }
 
+func testExportedRun(t *testing.T, f *webtest.Fleet, transport string) {
+	caller := connect(t, f, transport, f.PKI.User("alice", "payments-devs"))
+	owner := connect(t, f, transport, f.PKI.User("olga", "platform-devs"))
+	third := connect(t, f, transport, f.PKI.User("theo", "search-devs"))
+	const trigger = `{"as":"payments","tenant":"platform","job":"images/base","parameters":{"tag":"hush"}}`
+	var run struct{ RunID string }
+	if err := json.Unmarshal([]byte(caller.call("run_pipeline", trigger, false)), &run); err != nil {
+		t.Fatal(err)
+	}
+	ref := `{"run":"` + run.RunID + `"}`
+	caller.call("get_run", ref, false, `"user":"alice"`, `"waitingFor":"a silent mite`)
+	caller.call("list_runs", `{"tenant":"platform","job":"images/base","result":"SUCCESS"}`, false, "Rebuilt on Debian")
+	owner.call("get_run", ref, false, `"user":"alice"`, "hush")
+	third.call("cancel_run", ref, true, "PERMISSION_DENIED: ")
+
+	f.Start("platform", run.RunID)
+	caller.call("cancel_run", ref, false, `"state":"running"`, `"stopping":"`)
+	f.Complete("platform", run.RunID, pb.RunResult_RUN_RESULT_ABORTED)
+	seen := third.call("get_run", ref, false, `"triggeredBy":{"tenant":"payments"}`) + third.call("list_runs", `{}`, false, run.RunID)
+	if strings.Contains(seen, "alice") || strings.Contains(seen, "hush") {
+		t.Errorf("a third tenant saw a user or a parameter:\n%s", seen)
+	}
+}
+
 func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
 	a := connect(t, f, transport, f.PKI.Admin())
 	a.call("get_run", `{"run":"`+f.Release+`"}`, false, `"downstream":[{`, f.Integration)
@@ -105,6 +132,9 @@ func testEveryTool(t *testing.T, f *webtest.Fleet, transport string) {
 	if first := a.call("run_pipeline", trigger, false, `"state":"pending"`); first != a.call("run_pipeline", trigger, false) {
 		t.Error("one key gave two runs")
 	}
+	pending := strings.Trim(member(a.call("run_pipeline", trigger, false), "runId"), `"`)
+	a.call("cancel_run", `{"run":"`+pending+`","reason":"a slip","wait":30}`, false, `"result":"ABORTED"`, `"reason":"a slip"`)
+	a.call("list_cells", `{}`, false, `"cell":"cell-a"`, `"lastHeartbeat":null`, `"tenants":["platform"]`)
 	a.call("run_pipeline", `{"as":"payments","tenant":"platform","job":"private"}`, true, "CROSS_TENANT: cross-tenant triggers go through Varroa.")
 
 	c := f.Client(client.Config{Tenant: "payments"})

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"os/exec"
@@ -17,8 +18,8 @@ import (
 // doubtful is one request, as each surface puts it. MCP has no tool for freezes or for writing objects.
 type doubtful struct {
 	cli, rest, mcp string // arguments; METHOD PATH; the tool
-	// body is that of the REST request, varroactl's stdin, and the tool's arguments.
-	body string
+	// body is that of the REST request, varroactl's stdin, and by default the tool's arguments.
+	body, arguments string
 	// code is empty for a request that is carried out with a warning.
 	code, mentions string
 	status         int // of varroactl
@@ -30,7 +31,7 @@ func manifestOf(kind, name, spec string) string {
 	return `{"apiVersion":"varroa.dev/v1alpha1","kind":"` + kind + `","metadata":{"name":"` + name + `"},"spec":` + spec + `}`
 }
 
-func doubtfulRequests() map[string]doubtful {
+func doubtfulRequests(f *webtest.Fleet) map[string]doubtful {
 	const invalid = "INVALID_ARGUMENT"
 	return map[string]doubtful{
 		"a lock with no owner": {
@@ -45,6 +46,14 @@ func doubtfulRequests() map[string]doubtful {
 		"an unknown state": {
 			cli: "runs list --state done", rest: "GET /runs?state=done", mcp: "list_runs", body: `{"state":"done"}`,
 			code: invalid, mentions: "the choices are pending", status: 2,
+		},
+		"an unknown result": {
+			cli: "runs list --result green", rest: "GET /runs?result=green", mcp: "list_runs", body: `{"result":"green"}`,
+			code: invalid, mentions: "the choices are SUCCESS", status: 2,
+		},
+		"a cancel of a run that is over": {
+			cli: "runs cancel " + f.Release, rest: "POST /runs/" + f.Release + "/cancel", body: `{}`,
+			mcp: "cancel_run", arguments: `{"run":"` + f.Release + `"}`, code: "CONFLICT", mentions: "already ended SUCCESS", status: 1,
 		},
 		"a job with no tenant": {
 			cli: "runs list release", rest: "GET /runs?job=release", mcp: "list_runs", body: `{"job":"release"}`,
@@ -93,7 +102,7 @@ func TestEverySurfaceRefusesAndWarnsAlike(t *testing.T) {
 	}
 	assistants := []assistant{connect(t, f, "http", admin), connect(t, f, "stdio", admin)}
 
-	for name, c := range doubtfulRequests() {
+	for name, c := range doubtfulRequests(f) {
 		t.Run(name, func(t *testing.T) {
 			undo := func() {
 				if c.undo != "" {
@@ -129,7 +138,7 @@ func TestEverySurfaceRefusesAndWarnsAlike(t *testing.T) {
 			}
 			for _, a := range assistants {
 				a.t = t
-				if got, want := a.call(c.mcp, c.body, true), refused.Code+": "+refused.Message; got != want {
+				if got, want := a.call(c.mcp, cmp.Or(c.arguments, c.body), true), refused.Code+": "+refused.Message; got != want {
 					t.Errorf("MCP answered %q, want %q", got, want)
 				}
 			}

@@ -34,7 +34,7 @@ func newRoom() room {
 func (r room) poolOf(req *http.Request) *share.Pool {
 	large := req.ContentLength > largeManifest || req.ContentLength < 0
 	switch {
-	case req.URL.Path == apiRoot+eventsPath:
+	case req.URL.Path == apiRoot+eventsPath, req.Pattern == http.MethodPost+" "+apiRoot+cancelPath:
 		return r.longPolls
 	case req.URL.Path == apiRoot+holdsPath, req.URL.Path == apiRoot+reservePath:
 		// Those that wait must leave room for the renew and the release that they wait for.

@@ -13,6 +13,7 @@ const (
 	eventsPath  = "/locks/events"
 	holdsPath   = "/holds"
 	reservePath = "/locks/reserve"
+	cancelPath  = "/runs/{run}/cancel"
 )
 
 // routes is the whole API. Both the handlers and the OpenAPI document are made from it.
@@ -24,6 +25,12 @@ func routes() []route {
 	take.unfinished = "Still waiting; send the same request again"
 	reserve := post(reservePath, "reserveLock", "Reserve locks or wait in their queue, or extend your reservation", ops.Ops.Book)
 	reserve.unfinished = take.unfinished
+	cancel := postTo(cancelPath, "cancelRun", "Cancel a run; one that has ended in another way is a 409",
+		func(run ops.RunRef, terms ops.CancelTerms) ops.Cancel {
+			return ops.Cancel{RunRef: run, CancelTerms: terms}
+		},
+		ops.Ops.CancelRun)
+	cancel.unfinished = "Cancelled, but its build has not stopped yet; send the same request again, or read the run"
 	return slices.Concat(
 		[]route{
 			get("/locks", "listLocks", "List each lock's freeze, reservation, holders and queue", ops.Ops.ListLocks),
@@ -49,12 +56,15 @@ func routes() []route {
 
 			get("/runs", "listRuns", "List runs, newest first", ops.Ops.ListRuns),
 			post("/runs", "triggerRun", "Start a build", ops.Ops.TriggerRun),
+			cancel,
+			get("/runs/grant", "checkJobGrant", "Check that a tenant may use a job", ops.Ops.CheckJobGrant),
 			get("/runs/{run}", "getRun", "Read a run, with its links", ops.Ops.GetRun),
 			get("/runs/{run}/downstream", "listDownstream", "List the runs that a run started, newest first", ops.Ops.ListDownstream),
 			get("/runs/{run}/artifact", "signDownload", "Get a short-lived URL of an artifact", ops.Ops.SignDownload),
 			get("/jobs", "listJobs", "List jobs, each with its upstream trigger", ops.Ops.ListJobs),
 			get("/jobs/{tenant}/{job...}", "getJob", "Read a job and its dependencies", ops.Ops.GetJob),
 
+			get("/cells", "listCells", "List cells, each with its mite's last heartbeat", ops.Ops.ListCells),
 			get("/audit", "listAudit", "Read the audit log, newest first", ops.Ops.ListAudit),
 			get("/cluster", "getCluster", "Describe the recorder's nodes", ops.Ops.GetCluster),
 			get("/whoami", "whoAmI", "Say who the caller is and what it may do", ops.Ops.WhoAmI),

@@ -44,6 +44,17 @@ type Requester struct {
 	User   string `json:"user,omitempty" jsonschema:"Left out for a build, and for a reader of neither tenant."`
 }
 
+// String names it for people, as in "alice of payments".
+func (r Requester) String() string {
+	switch {
+	case r.Tenant == "":
+		return cmp.Or(r.User, "a user")
+	case r.User == "":
+		return "tenant " + r.Tenant
+	}
+	return r.User + " of " + r.Tenant
+}
+
 // Cancellation is the first request to cancel a run.
 type Cancellation struct {
 	By     Requester `json:"by"`
@@ -53,6 +64,25 @@ type Cancellation struct {
 
 // Title names a run for people, as in "platform/release #7".
 func (r Run) Title() string { return fmt.Sprintf("%s #%d", r.JobPath, r.BuildNumber) }
+
+// Completed reports whether the run is over for good. An interrupted one has a result too, but may still be at work.
+func (r Run) Completed() bool { return r.State == RunState(pb.RunState_RUN_STATE_COMPLETED) }
+
+// EndedByCancel reports whether the run was cancelled, and has ended ABORTED.
+func (r Run) EndedByCancel() bool {
+	return r.Cancelled != nil && r.Result != nil && *r.Result == RunResult(pb.RunResult_RUN_RESULT_ABORTED)
+}
+
+// Outcome returns the result with its reason, as in "ABORTED (cancelled: wrong version)", or "" if there is none yet.
+func (r Run) Outcome() string {
+	switch {
+	case r.Result == nil:
+		return ""
+	case r.Reason == "":
+		return *r.Result
+	}
+	return *r.Result + " (" + r.Reason + ")"
+}
 
 // Artifact is a file that a run left.
 type Artifact struct {

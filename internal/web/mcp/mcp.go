@@ -49,13 +49,23 @@ func newServer(o ops.Ops, schemas *mcp.SchemaCache) *mcp.Server {
 	acts := &mcp.ToolAnnotations{DestructiveHint: new(true)}
 
 	add(s, "get_run", reads, o.GetRun,
-		"Read one run: its state, result, summary and artifacts, the run that started it (upstream), "+
-			"and the first 20 that it started (downstream). A link to a run that you may not read has the tenant alone.")
+		"Read one run: its state, result, summary and artifacts, who started it (triggeredBy), why it is still pending "+
+			"(waitingFor), the run that started it (upstream), and the first 20 that it started (downstream). "+
+			"A link to a run that you may not read has the tenant alone.")
 	add(s, "list_runs", reads, o.ListRuns,
-		"List runs, newest first. A job needs its tenant. Give a small limit unless you need many.")
+		"List runs, newest first. A job needs its tenant. Give a small limit unless you need many. "+
+			"A job's last success is its first run with the result SUCCESS.")
 	add(s, "run_pipeline", acts, o.TriggerRun,
 		"Start a build of a job, and return its pending run at once. Follow it with get_run. Give a key, "+
 			"so that a repeated call starts no second build.")
+	add(s, "cancel_run", acts, o.CancelRun,
+		"Cancel a run, once a person has asked for that: a deployment that is stopped may be left half done. "+
+			"A pending run ends ABORTED at once. If the result has stopping, the build has NOT stopped yet, and keeps "+
+			"its locks: give wait, or follow it with get_run. A run that has ended in another way is refused with "+
+			"CONFLICT. The reason is audited.")
+	add(s, "list_cells", reads, o.ListCells,
+		"List the cells (Jenkins controllers), each with its tenants, its mite's version and last heartbeat, "+
+			"and any obstacle that keeps it from starting builds.")
 	add(s, "list_fleet_locks", reads, o.ListLocks,
 		"List each lock's freeze, reservation, holders and queue. A releasing lock blocks everyone: "+
 			"its holder went silent or was interrupted, and may still be at work. A row of the kind pool is a wait for "+

@@ -63,12 +63,12 @@ export function onSubmit(form, outcome, act, explain = refused) {
 
 /**
  * Opens a modal form. act takes its values, and returns the sentence that reports success, or nothing if it has opened
- * the next dialog. explain draws what act throws.
+ * the next dialog. explain draws what act throws. dismiss is the button that closes it.
  */
-export function ask({ title, body, verb, kind = "primary", act, explain = refused }) {
+export function ask({ title, body, verb, dismiss = "Cancel", kind = "primary", act, explain = refused }) {
   const outcome = h("div", { role: "alert" });
   const form = h("form", h("h2", { id: "dialog-title" }, title), body, outcome,
-    h("footer", button("Cancel", () => dialog.close()), h(`button.${kind}`, verb)));
+    h("footer", button(dismiss, () => dialog.close()), h(`button.${kind}`, verb)));
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
   dialog.onclose = () => {
     dialog.remove();

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"embed"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -120,6 +121,14 @@ func (f *Fleet) Apply(text string) {
 // SeedPools adds the pool lab/rigs, which needs format 2.
 func (f *Fleet) SeedPools() { f.Apply(string(must(manifests.ReadFile("testdata/pools.yaml")))) }
 
+// SeedDevelopers binds the groups platform-devs, payments-devs and search-devs, each to the role developer in its tenant.
+func (f *Fleet) SeedDevelopers() {
+	for _, tenant := range []string{"platform", "payments", "search"} {
+		f.Apply(fmt.Sprintf(`{apiVersion: varroa.dev/v1alpha1, kind: VarroaRoleBinding, metadata: {name: %s-devs}, spec: {
+  roleRef: developer, subjects: [{kind: Group, name: %[1]s-devs}], scope: {tenants: [{name: %[1]s}]}}}`, tenant))
+	}
+}
+
 func (f *Fleet) seedRuns() {
 	ctx := context.Background()
 	const success, unstable, failure = pb.RunResult_RUN_RESULT_SUCCESS, pb.RunResult_RUN_RESULT_UNSTABLE, pb.RunResult_RUN_RESULT_FAILURE
@@ -133,13 +142,13 @@ func (f *Fleet) seedRuns() {
 		{Tenant: "search", Job: "ping", UpstreamTenant: "search", UpstreamJob: "pong", Result: failure},
 		{Tenant: "search", Job: "pong", UpstreamTenant: "search", UpstreamJob: "ping", Result: success},
 	}}))
-	f.complete("platform", f.Record("platform", "release", "Signing failed: the key has expired"), failure)
-	f.complete("platform", f.Record("platform", "images/base", "Rebuilt on Debian 13.2"), success)
+	f.Complete("platform", f.Record("platform", "release", "Signing failed: the key has expired"), failure)
+	f.Complete("platform", f.Record("platform", "images/base", "Rebuilt on Debian 13.2"), success)
 	f.Rebuild = f.Record("search", "rebuild", "Reindexed 4.1M documents; 2 shards were slow")
-	f.complete("search", f.Rebuild, unstable)
+	f.Complete("search", f.Rebuild, unstable)
 	f.Record("team-pay/ci", "nightly/ledger", "")
 	f.Release = f.Record("platform", "release", "Released 1.4.0 to the registry")
-	f.complete("platform", f.Release, success,
+	f.Complete("platform", f.Release, success,
 		&pb.Artifact{Path: "dist/app.tar.gz", Size: 48_211_310, Sha256: strings.Repeat("9f86d081", 8)},
 		&pb.Artifact{Path: "dist/sbom.json", Size: 18_422, Sha256: strings.Repeat("2c26b46b", 8)})
 	f.Integration = must(f.admin.GetRun(ctx, &pb.GetRunRequest{Run: f.Release})).Downstream[0].Id
@@ -155,7 +164,15 @@ func (f *Fleet) Record(tenant, job, summary string) (run string) {
 	return run
 }
 
-func (f *Fleet) complete(tenant, run string, result pb.RunResult, artifacts ...*pb.Artifact) {
+// Start has the cell of a tenant take a pending run, and report it running.
+func (f *Fleet) Start(tenant, run string) {
+	cell, caller := f.As(tenant, "")
+	must(cell.ClaimRun(context.Background(), &pb.ClaimRunRequest{Caller: caller, Key: NewKey(), Run: run}))
+	must(cell.ReportRun(context.Background(), &pb.ReportRunRequest{Caller: caller, Run: run, State: pb.RunState_RUN_STATE_RUNNING}))
+}
+
+// Complete has the cell of a tenant report the end of a run.
+func (f *Fleet) Complete(tenant, run string, result pb.RunResult, artifacts ...*pb.Artifact) {
 	cell, caller := f.As(tenant, "")
 	must(cell.ReportRun(context.Background(), &pb.ReportRunRequest{Caller: caller, Run: run, State: pb.RunState_RUN_STATE_COMPLETED, Result: result, Artifacts: artifacts}))
 }

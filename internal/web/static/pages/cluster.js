@@ -2,6 +2,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count, sentence } from "../format.js";
 import { at, badge, card, empty, muted, notice, pager, runName, table } from "../parts.js";
+import { cellsCard } from "./cells.js";
 
 /**
  * The parts of the cluster's status that the notices go by.
@@ -11,9 +12,11 @@ import { at, badge, card, empty, muted, notice, pager, runName, table } from "..
 
 export const clusterPage = () => ({
   title: "Cluster",
-  about: "The recorder's nodes, as this one sees them.",
+  about: "The recorder's nodes, as this one sees them, and the cells that they serve.",
   load: (_, signal) => get("/cluster", {}, signal),
-  render: (cluster) => [
+  // The nodes can be listed without a quorum, and the cells cannot.
+  extras: { cells: ({ cursor }, signal) => get("/cells", { cursor, limit: 100 }, signal) },
+  render: (cluster, query) => [
     anotherCluster(cluster),
     health(cluster),
     formatPending(cluster),
@@ -29,6 +32,7 @@ export const clusterPage = () => ({
         ];
       }, (n) => `${n.id} ${n.incarnation}`),
       muted(`Format ${cluster.format} · `, h("span.mono", { title: "The cluster's id" }, cluster.clusterId))),
+    cellsCard(cluster.cells, query),
   ],
 });
 

@@ -1,7 +1,7 @@
 import { get, path, queryOf } from "../api.js";
 import { h } from "../dom.js";
 import { badge, buildLink, card, empty, facts, field, jobLink, muted, pager, redacted, table, textBox } from "../parts.js";
-import { runTable } from "./runs.js";
+import { loadRuns, runTable } from "./runs.js";
 
 export const tenantFilter = (query) => field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any" }));
 
@@ -30,7 +30,7 @@ export const jobPage = (tenant, job) => ({
   parent: ["Jobs", "#/jobs"],
   missing: "A job is known once it has had a run, or a trigger names it.",
   async load(_, signal) {
-    const [found, { runs }] = await Promise.all([get(path`/jobs/${tenant}/${job}`, {}, signal), get("/runs", { tenant, job, limit: 15 }, signal)]);
+    const [found, { runs }] = await Promise.all([get(path`/jobs/${tenant}/${job}`, {}, signal), loadRuns({ tenant, job, limit: 15 }, signal)]);
     return { ...found, runs };
   },
   render: ({ lastRun, lastSuccessful, dependencies, runs }) => [

@@ -3,10 +3,28 @@ import { toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { sentence, size, span } from "../format.js";
 import {
-  age, ago, at, buildLink, button, card, choice, empty, facts, field, isWebAddress, jobLink, muted, notice, pager, redacted, runBadge, runHref, table, textBox,
+  age, ago, at, badge, buildLink, button, card, choice, empty, facts, field, isWebAddress, jobLink, muted, notice, pager, redacted, runBadge, runHref, table, textBox,
 } from "../parts.js";
+import { cancelButton, learnWhoCancels, requesterName, runTitle } from "./cancel.js";
+
+/** @typedef {import("./cancel.js").Run} Run */
 
 const states = ["pending", "queued", "running", "interrupted", "completed"];
+const results = ["SUCCESS", "UNSTABLE", "FAILURE", "ABORTED", "NOT_BUILT", "INTERRUPTED", "TRIGGER_FAILED"];
+
+/** @param {string[]} values */
+const anyOf = (values) => [["", "Any"], ...values.map((value) => [value, sentence(value)])];
+
+/**
+ * Loads a page of runs for runTable.
+ * @param {Record<string, string | number>} query
+ * @param {AbortSignal} signal
+ */
+export async function loadRuns(query, signal) {
+  const page = await get("/runs", query, signal);
+  await learnWhoCancels(page.runs, signal);
+  return page;
+}
 
 export const runsPage = () => ({
   title: "Runs",
@@ -14,9 +32,11 @@ export const runsPage = () => ({
   filters: (query) => [
     field("Tenant", textBox("tenant", query.tenant, { placeholder: "Any" })),
     field("Job", textBox("job", query.job, { placeholder: "Any" })),
-    field("State", choice("state", query.state, [["", "Any"], ...states.map((state) => [state, sentence(state)])])),
+    field("State", choice("state", query.state, anyOf(states))),
+    field("Result", choice("result", query.result, anyOf(results))),
   ],
-  load: async ({ tenant, job, state, cursor }, signal) => (job && !tenant ? {} : get("/runs", { tenant, job, state, cursor, limit: 50 }, signal)),
+  load: async ({ tenant, job, state, result, cursor }, signal) =>
+    (job && !tenant ? {} : loadRuns({ tenant, job, state, result, cursor, limit: 50 }, signal)),
   render: ({ runs, nextCursor, completeSince }, query) => h("section.card",
     !runs ? empty("Name the job's tenant too", "A job's path is unique only within its tenant.") :
     runs.length ? runTable(runs) : empty("No runs", Object.values(query).some(Boolean)
@@ -31,42 +51,79 @@ function duration({ startedAt, endedAt, state }) {
   return startedAt && state === "running" && age(startedAt);
 }
 
-export const runTable = (runs) => table(["Build", "Status", "Created", "Took", "Summary"], runs,
+/** @param {Run} run */
+const isStopping = (run) => run.cancelled && run.state !== "completed";
+
+/** @param {Run} run */
+const status = (run) => h("span.pair", runBadge(run), isStopping(run) && badge("warn", "Stopping"));
+
+/**
+ * The recorder's reason for a run that a cancel has ended only repeats the cancellation.
+ * @param {Run} run
+ */
+const ownReason = (run) => !(run.cancelled && run.result === "ABORTED") && run.reason;
+
+/** @param {import("./cancel.js").Cancellation} cancellation */
+const cancelledBy = ({ by, reason }) => `Cancelled by ${requesterName(by)}${reason ? `: ${reason}` : ""}`;
+
+/** @param {Run} run */
+const remarks = (run) => [run.summary || ownReason(run), run.cancelled && cancelledBy(run.cancelled), run.waitingFor && `Waiting: ${run.waitingFor}`]
+  .filter(Boolean).map((text) => h("span.prose", text));
+
+export const runTable = (runs) => table(["Build", "Status", "Created", "Took", "Summary", ""], runs,
   (r) => [
-    h("a.name", { href: runHref(r.runId) }, muted(`${r.tenant}/`), `${r.job} #${r.buildNumber}`),
-    runBadge(r), ago(r.createdAt), duration(r), (r.summary || r.reason) && h("span.prose", r.summary || r.reason),
+    h("div",
+      h("a.name", { href: runHref(r.runId) }, muted(`${r.tenant}/`), `${r.job} #${r.buildNumber}`),
+      r.triggeredBy && h("small", "by ", h("bdi", requesterName(r.triggeredBy)))),
+    status(r), ago(r.createdAt), duration(r), remarks(r), cancelButton(r),
   ],
   (r) => r.runId);
+
+/** @param {Run} run */
+function cancelNotice(run) {
+  const asked = [h("span.cause", cancelledBy(run.cancelled)), "That was at ", at(run.cancelled.at), ". "];
+  if (isStopping(run)) {
+    return notice("warn", "Stopping", asked, `The run keeps its locks until cell ${run.cell} reports that the build has stopped. If this lasts, see on the `,
+      h("a", { href: "#/cluster" }, "Cluster page"), " whether the cell's mite is silent, or reports no version and is too old to stop builds.");
+  }
+  return run.result === "ABORTED" ? notice("info", "Cancelled", asked) : notice("warn", "The cancel did not stop it", asked, `It ended as ${run.result}.`);
+}
 
 const causes = { trigger: "A trigger call", upstream: "An upstream trigger", recorded: "Its own cell or service" };
 
 export const runPage = (id) => ({
   title: "Build",
-  titleOf: (run) => `${run.jobPath} #${run.buildNumber}`,
+  titleOf: runTitle,
   parent: ["Runs", "#/runs"],
-  missing: "Only a recorded run that your roles cover has a page. A script can take locks without recording its run.",
+  missing: "Only a recorded run has a page, and only if your roles cover it or its job is exported to your tenant. A script can take locks without recording its run.",
   async load({ cursor }, signal) {
     const run = await get(path`/runs/${id}`, {}, signal);
+    await learnWhoCancels([run], signal);
     if (!cursor) return run;
     const { downstream, nextCursor } = await get(path`/runs/${id}/downstream`, { cursor, limit: 100 }, signal);
     return { ...run, downstream, downstreamCursor: nextCursor };
   },
   render: (run, query) => [
-    run.reason && notice(run.state === "interrupted" ? "warn" : "bad", sentence(run.result ?? run.state), h("span.cause", run.reason)),
+    run.waitingFor && notice("info", "Why it is still pending", h("span.cause", run.waitingFor[0].toUpperCase() + run.waitingFor.slice(1))),
+    run.cancelled && cancelNotice(run),
+    ownReason(run) && notice(run.state === "interrupted" ? "warn" : "bad", sentence(run.result ?? run.state), h("span.cause", run.reason)),
     card("Summary",
       h("div.padded",
         run.summary ? h("p.summary", run.summary) : h("p.muted", "No summary. A pipeline sets one with ", h("code", "varroa.summary(text)"), "."),
         facts({
-          Status: runBadge(run),
+          Status: status(run),
           Job: jobLink(run.tenant, run.job),
-          "Started by": causes[run.cause],
+          Cause: causes[run.cause],
+          "Started by": run.triggeredBy && requesterName(run.triggeredBy),
           Cell: run.cell,
           Took: duration(run),
           Created: at(run.createdAt),
           Ended: run.endedAt && at(run.endedAt),
           "Run id": h("span.mono", run.runId),
         })),
-      isWebAddress(run.url) && h("a.button.small", { href: run.url, rel: "noreferrer" }, "Open in Jenkins")),
+      h("span.pair",
+        isWebAddress(run.url) && h("a.button.small", { href: run.url, rel: "noreferrer" }, "Open in Jenkins"),
+        cancelButton(run))),
     h("div.columns",
       card("Run links", [links(run), pager(query, run.downstreamCursor)]),
       h("div.stack",
