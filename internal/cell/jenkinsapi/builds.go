@@ -25,8 +25,12 @@ type Build struct {
 
 const buildTree = "number,queueId,timestamp,duration,building,inProgress,result,url,actions[parameters[name,value],causes[upstreamProject,upstreamBuild]]"
 
-// Finished reports whether the build is over, its last steps included.
-func (b Build) Finished() bool { return !b.Building && !b.InProgress && b.Result != "" }
+// Over reports whether the build's work has ended, its last steps included.
+func (b Build) Over() bool { return !b.Building && !b.InProgress && b.Result != "" }
+
+// Final reports whether the result can no longer change. A Pipeline is over a moment before it gets its last result,
+// and its duration with that. One that Jenkins gave up as it restarted never gets a duration.
+func (b Build) Final() bool { return b.Over() && b.Duration > 0 }
 
 // Ended returns when a build that is over ended.
 func (b Build) Ended() time.Time { return time.UnixMilli(b.Timestamp + b.Duration) }
@@ -88,24 +92,36 @@ func (c *Client) Build(ctx context.Context, fullName string, number uint64) (Bui
 	return get[Build](ctx, c, buildPath(fullName, number), buildTree)
 }
 
-// Builds returns a job's builds from a number on, oldest first. Of more than most, it returns the
-// newest.
+// Builds returns a job's builds from a number on, oldest first. It looks at no more than most, which are the newest.
+//
+// Jenkins loads every build of a list from disk, whatever range of it is asked for. So this never asks for
+// allBuilds, and for builds, which has the newest 100, only if it needs more than a few.
 func (c *Client) Builds(ctx context.Context, fullName string, from uint64, most int) ([]Build, error) {
+	const few, listed = 8, 100
+	job, err := get[struct{ NextBuildNumber uint64 }](ctx, c, jobPath(fullName), "nextBuildNumber")
+	if err != nil {
+		return nil, err
+	}
 	var builds []Build
-	// Jenkins loads each build that is listed, so the pages start small. A build that begins
-	// meanwhile shifts them, which only repeats a row.
-	for start, size := 0, 8; start < most; start, size = start+size, min(4*size, 128) {
-		page, err := get[struct{ AllBuilds []Build }](ctx, c, jobPath(fullName), fmt.Sprintf("allBuilds[%s]{%d,%d}", buildTree, start, start+size))
+	// below is the number below which the builds have yet to be looked at.
+	from, below := max(from, 1), job.NextBuildNumber
+	if below > from+few {
+		newest, err := get[struct{ Builds []Build }](ctx, c, jobPath(fullName), "builds["+buildTree+"]")
 		if err != nil {
 			return nil, err
 		}
-		for _, b := range page.AllBuilds {
-			if b.Number >= from && len(builds) < most && (len(builds) == 0 || b.Number < builds[len(builds)-1].Number) {
-				builds = append(builds, b)
-			}
+		if below = 0; len(newest.Builds) >= listed {
+			below = newest.Builds[len(newest.Builds)-1].Number
 		}
-		if len(page.AllBuilds) < size || page.AllBuilds[size-1].Number <= from {
-			break
+		builds = slices.DeleteFunc(newest.Builds, func(b Build) bool { return b.Number < from })
+		builds = builds[:min(len(builds), most)]
+	}
+	for looked := len(builds); below > from && looked < most; looked++ {
+		below--
+		if b, err := c.Build(ctx, fullName, below); err == nil {
+			builds = append(builds, b)
+		} else if Status(err) != http.StatusNotFound {
+			return nil, err
 		}
 	}
 	slices.Reverse(builds)

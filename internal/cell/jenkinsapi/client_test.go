@@ -110,20 +110,29 @@ func TestAnEndlessAnswerIsCutOff(t *testing.T) {
 	}
 }
 
-func TestBuildsArePaged(t *testing.T) {
+func TestBuildsComeWithoutTheRestOfTheHistory(t *testing.T) {
 	ci := testjenkins.Start(t)
 	ci.AddJob("j")
 	for range 200 {
-		ci.Begin("j", nil)
+		ci.Finish("j", ci.Begin("j", nil).Number, "SUCCESS")
 	}
+	ci.DeleteBuild("j", 199)
+	ci.DeleteBuild("j", 90)
 	c := open(t, ci.URL, ci.User, ci.TokenFile)
 	for _, want := range []struct {
-		from, first uint64
-		most        int
-	}{{1, 1, 1000}, {193, 193, 1000}, {192, 192, 1000}, {1, 151, 50}} {
+		from, first         uint64
+		most, count, loaded int
+	}{
+		{from: 193, most: 1000, first: 193, count: 7, loaded: 7},
+		{from: 192, most: 1000, first: 192, count: 8, loaded: 100},
+		{from: 1, most: 50, first: 150, count: 50, loaded: 100},
+		{from: 80, most: 1000, first: 80, count: 119, loaded: 119},
+		{from: 0, most: 120, first: 80, count: 119, loaded: 119},
+	} {
+		ci.Restart()
 		builds, err := c.Builds(t.Context(), "j", want.from, want.most)
-		if err != nil || len(builds) != int(201-want.first) || builds[0].Number != want.first {
-			t.Errorf("%v gives %d builds, %v", want, len(builds), err)
+		if err != nil || len(builds) != want.count || builds[0].Number != want.first || ci.Loaded("j") != want.loaded {
+			t.Errorf("%+v gives %d builds and loads %d, %v", want, len(builds), ci.Loaded("j"), err)
 		}
 	}
 }

@@ -7,13 +7,9 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
-
-// RunParameter is the parameter that ties a build to its run, in a job that declares it.
-const RunParameter = "VARROA_RUN_ID"
 
 // ErrVetoed means that Jenkins took a request for a build, and queued nothing.
 var ErrVetoed = errors.New("a plugin of Jenkins kept the build out of the queue")
@@ -37,25 +33,14 @@ type Job struct {
 	// NextBuildNumber is 0 for an item that has no builds, such as a folder.
 	NextBuildNumber    uint64
 	Buildable, InQueue bool
-	Property           []struct{ ParameterDefinitions []struct{ Name string } }
-}
-
-// Parameters returns the names that the job declares. Jenkins drops any other without a word.
-func (j Job) Parameters() []string {
-	var names []string
-	for _, property := range j.Property {
-		for _, definition := range property.ParameterDefinitions {
-			names = append(names, definition.Name)
-		}
-	}
-	return names
+	Property           []struct{ ParameterDefinitions []Parameter }
 }
 
 // Job returns a job by its exact full name. Jenkins ignores case in each part of a name, and a
 // multibranch project also undoes %-escapes. Exports and scopes do neither, so a job that Jenkins
 // finds under another name is a [NameError].
 func (c *Client) Job(ctx context.Context, fullName string) (Job, error) {
-	const tree = "fullName,nextBuildNumber,buildable,inQueue,property[parameterDefinitions[name]]"
+	const tree = "fullName,nextBuildNumber,buildable,inQueue,property[parameterDefinitions[name,type,choices]]"
 	job, err := get[Job](ctx, c, jobPath(fullName), tree)
 	if err == nil && job.FullName != fullName {
 		return Job{}, &NameError{Asked: fullName, FullName: job.FullName}
@@ -68,12 +53,12 @@ func (c *Client) Job(ctx context.Context, fullName string) (Job, error) {
 // 499 prove that nothing was queued.
 func (c *Client) Enqueue(ctx context.Context, fullName string, job Job, parameters url.Values) (item uint64, err error) {
 	// Each of the two refuses the other's kind of job.
-	path, declared := jobPath(fullName)+"/build", job.Parameters()
-	if len(declared) > 0 {
+	path := jobPath(fullName) + "/build"
+	if job.Parameters() != nil {
 		path += "WithParameters"
 	}
 	// The quiet period is there to merge triggers, and each run needs a build of its own.
-	if !slices.Contains(declared, "delay") {
+	if _, declared := job.Parameter(delayParameter); !declared {
 		path += "?delay=0sec"
 	}
 	status, location, err := c.post(ctx, path, parameters, callTimeout)

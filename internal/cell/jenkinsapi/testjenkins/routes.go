@@ -39,13 +39,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			session = &http.Cookie{Name: "JSESSIONID", Value: rand.Text(), Path: contextPath}
 			http.SetCookie(w, session)
 		}
-		answer(w, r, object{"crumb": "of-" + session.Value, "crumbRequestField": "Jenkins-Crumb"})
+		answer(w, r, object{"crumb": s.crumbOf(session), "crumbRequestField": "Jenkins-Crumb"})
 	// Jenkins waives the crumb for an API token, but not for a password, which looks the same here.
-	case r.Method == http.MethodPost && (err != nil || r.Header.Get("Jenkins-Crumb") != "of-"+session.Value):
+	case r.Method == http.MethodPost && (err != nil || r.Header.Get("Jenkins-Crumb") != s.crumbOf(session)):
 		http.Error(w, "No valid crumb was included in the request", http.StatusForbidden)
 	case route == "configuration-as-code/reload" && r.Method == http.MethodPost:
 		s.reloads++
 		http.Redirect(w, r, s.URL+"/configuration-as-code/", http.StatusFound)
+	case route == "queue/cancelItem" && r.Method == http.MethodPost:
+		s.cancelItem(w, r)
 	case strings.HasPrefix(route, "queue/"):
 		s.serveQueue(w, r, route)
 	default:
@@ -53,23 +55,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) serveQueue(w http.ResponseWriter, r *http.Request, route string) {
-	waiting := []object{}
-	for _, i := range s.queue {
-		switch {
-		case s.hidden(i.job):
-		case route == fmt.Sprintf("queue/item/%d/api/json", i.id):
-			answer(w, r, showItem(i))
-			return
-		case i.waiting():
-			waiting = append(waiting, showItem(i))
-		}
+func (s *Server) crumbOf(session *http.Cookie) string { return fmt.Sprint(s.life, "-", session.Value) }
+
+// done ends a write that has taken effect.
+func (s *Server) done(w http.ResponseWriter, status int) {
+	if s.faults.LoseAnswers {
+		panic(http.ErrAbortHandler)
 	}
-	if route != "queue/api/json" {
-		http.NotFound(w, r)
-		return
-	}
-	answer(w, r, object{"items": waiting})
+	w.WriteHeader(status)
 }
 
 func (s *Server) serveItem(w http.ResponseWriter, r *http.Request, parts []string) {
@@ -94,7 +87,10 @@ func (s *Server) serveItem(w http.ResponseWriter, r *http.Request, parts []strin
 	}
 	switch file, isFile := strings.CutPrefix(rest, "artifact/"); {
 	case build != nil && rest == "api/json":
+		build.Looks++
 		answer(w, r, s.showBuild(fullName, build))
+	case build != nil && rest == "stop" && r.Method == http.MethodPost:
+		s.stop(w, build)
 	case build != nil && isFile && build.Artifacts[file] != "":
 		_, _ = io.WriteString(w, build.Artifacts[file])
 	case rest == "api/json":
@@ -104,45 +100,6 @@ func (s *Server) serveItem(w http.ResponseWriter, r *http.Request, parts []strin
 	default:
 		http.NotFound(w, r)
 	}
-}
-
-func (s *Server) schedule(w http.ResponseWriter, r *http.Request, fullName string, withParameters bool) {
-	j := s.jobs[fullName]
-	parameters := map[string]string{}
-	for _, name := range j.parameters {
-		parameters[name] = r.FormValue(name)
-	}
-	switch {
-	case j.disabled:
-		w.WriteHeader(http.StatusConflict)
-		return
-	case withParameters && len(j.parameters) == 0, slices.ContainsFunc(j.parameters, func(name string) bool { return len(r.Form[name]) > 1 }):
-		w.WriteHeader(http.StatusInternalServerError)
-		return
-	case !withParameters && len(j.parameters) > 0:
-		http.Error(w, "Nothing is submitted", http.StatusBadRequest)
-		return
-	case s.faults.Veto:
-		http.Redirect(w, r, ".", http.StatusFound)
-		return
-	}
-	status, waiting := http.StatusCreated, s.waiting(fullName)
-	var queued *item
-	if i := slices.IndexFunc(waiting, func(i *item) bool { return maps.Equal(i.parameters, parameters) }); i >= 0 {
-		if queued = waiting[i]; withParameters {
-			status = http.StatusSeeOther
-		}
-		s.merges++
-	} else {
-		s.lastID++
-		queued = &item{id: s.lastID, job: fullName, parameters: parameters}
-		s.queue = append(s.queue, queued)
-	}
-	if s.faults.LoseAnswers {
-		panic(http.ErrAbortHandler)
-	}
-	w.Header().Set("Location", fmt.Sprintf("%s/queue/item/%d/", s.URL, queued.id))
-	w.WriteHeader(status)
 }
 
 func (s *Server) showJob(fullName string) object {
@@ -155,64 +112,31 @@ func (s *Server) showJob(fullName string) object {
 		shown["jobs"] = jobs
 		return shown
 	}
-	builds, definitions := []object{}, []object{}
-	for _, b := range slices.Backward(j.builds) {
-		builds = append(builds, s.showBuild(fullName, b))
-	}
-	for _, name := range j.parameters {
-		definitions = append(definitions, object{"name": name})
+	// Stapler asks a list for its size before it applies a range, and that loads each build in the list.
+	newest := func(most int) lazy {
+		return func() any {
+			builds := []object{}
+			for _, b := range slices.Backward(j.builds[max(len(j.builds)-most, 0):]) {
+				builds = append(builds, s.showBuild(fullName, b))
+			}
+			return builds
+		}
 	}
 	maps.Copy(shown, object{
 		"nextBuildNumber": j.next, "buildable": !j.disabled, "inQueue": len(s.waiting(fullName)) > 0,
-		"property": []object{{}, {"parameterDefinitions": definitions}}, "allBuilds": builds, "lastBuild": nil,
+		"property": j.showProperties(), "allBuilds": newest(len(j.builds)), "builds": newest(100), "lastBuild": nil,
 	})
-	if len(builds) > 0 {
-		shown["lastBuild"] = builds[0]
+	if len(j.builds) > 0 {
+		shown["lastBuild"] = lazy(func() any { return s.showBuild(fullName, j.builds[len(j.builds)-1]) })
 	}
 	return shown
-}
-
-func (s *Server) showBuild(fullName string, b *Build) object {
-	artifacts, cause := []object{}, object{}
-	for _, name := range slices.Sorted(maps.Keys(b.Artifacts)) {
-		artifacts = append(artifacts, object{"relativePath": name, "fileName": path.Base(name)})
-	}
-	if b.UpstreamJob != "" {
-		cause = object{"upstreamProject": b.UpstreamJob, "upstreamBuild": b.UpstreamBuild}
-	}
-	shown := object{
-		"number": b.Number, "queueId": b.queueID, "timestamp": b.Timestamp, "duration": b.duration, "building": b.Building, "inProgress": b.Building,
-		"result": nil, "url": fmt.Sprintf("%s/job/%s/%d/", s.URL, strings.ReplaceAll(fullName, "/", "/job/"), b.Number),
-		"artifacts": artifacts, "actions": []object{{"causes": []object{cause}}, showParameters(b.Parameters), {}},
-	}
-	if b.Result != "" {
-		shown["result"] = b.Result
-	}
-	return shown
-}
-
-func showItem(i *item) object {
-	shown := object{"id": i.id, "task": object{"fullName": i.job}, "actions": []object{showParameters(i.parameters)}}
-	if !i.waiting() {
-		shown["cancelled"], shown["executable"] = i.cancelled, nil
-	}
-	if i.build != 0 {
-		shown["executable"] = object{"number": i.build}
-	}
-	return shown
-}
-
-func showParameters(parameters map[string]string) object {
-	shown := []object{}
-	for name, value := range parameters {
-		shown = append(shown, object{"name": name, "value": value})
-	}
-	return object{"parameters": shown}
 }
 
 func answer(w http.ResponseWriter, r *http.Request, o object) {
 	w.Header().Set("Content-Type", "application/json;charset=utf-8")
 	shown := o.prune(r.URL.Query().Get("tree"))
-	shown["_class"] = "testjenkins"
+	if shown["_class"] == nil {
+		shown["_class"] = "testjenkins"
+	}
 	_ = json.NewEncoder(w).Encode(shown)
 }

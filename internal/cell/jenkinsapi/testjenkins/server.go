@@ -1,7 +1,12 @@
-// Package testjenkins imitates, for tests, the parts of Jenkins's remote API that a mite uses. It
-// follows Jenkins's source where that is awkward: names ignore case, equal queue items merge,
-// undeclared parameters are dropped, a crumb belongs to a session, and an answer has only what its
-// tree asks for.
+// Package testjenkins imitates, for tests, the parts of Jenkins's remote API that a mite uses. It follows the source
+// of Jenkins and its Pipeline plugins where that is awkward:
+//
+//   - Names ignore case, a crumb belongs to a session, and an answer has only what its tree asks for.
+//   - Equal queue items merge. Undeclared parameters are dropped, and declared ones are read by their type.
+//   - A Pipeline stops building before its result is final.
+//   - A list of builds is loaded whole, whatever range is asked for.
+//   - A stop only interrupts a build, unless that has no executor: then it is a hard kill.
+//
 // Nothing happens in it by itself: a test starts and ends each build.
 package testjenkins
 
@@ -16,7 +21,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 )
 
 // Server is one Jenkins, under the context path /ci.
@@ -30,14 +34,16 @@ type Server struct {
 	lastID  uint64
 	merges  int
 	reloads int
-	faults  Faults
+	// life counts the restarts, each of which ends all sessions.
+	life   int
+	faults Faults
 }
 
 // Faults are the ways in which the server misbehaves.
 type Faults struct {
 	// Starting answers every request with 503, as Jenkins does while it loads.
 	Starting bool
-	// LoseAnswers queues a build and then drops the connection.
+	// LoseAnswers queues, cancels or stops a build, and then drops the connection.
 	LoseAnswers bool
 	// Veto keeps builds out of the queue, as a QueueDecisionHandler can.
 	Veto bool
@@ -47,39 +53,20 @@ type Faults struct {
 	ShowOnProbe bool
 	// Blank, unless empty, is the whole answer to every read, as a proxy might give it.
 	Blank string
+	// NoCancel takes Job/Cancel from the user.
+	NoCancel bool
+	// StartOnCancel starts the build of a queue item just before a request to cancel the item.
+	StartOnCancel bool
+	// SwallowStops answers a stop and does nothing, as can happen while a Pipeline's script is fetched.
+	SwallowStops bool
 }
 
 type job struct {
-	parameters []string
+	// parameters is nil if the job lacks the property, and empty after parameters([]).
+	parameters []Parameter
 	disabled   bool
 	next       uint64
 	builds     []*Build
-}
-
-type item struct {
-	id         uint64
-	job        string
-	parameters map[string]string
-	cancelled  bool
-	build      uint64
-}
-
-func (i *item) waiting() bool { return !i.cancelled && i.build == 0 }
-
-// Build is one build. A test may change it through [Server.Edit].
-type Build struct {
-	Number     uint64
-	Timestamp  int64
-	Parameters map[string]string
-	Building   bool
-	Result     string
-	Artifacts  map[string]string
-	// UpstreamJob and UpstreamBuild name the build that started it.
-	UpstreamJob   string
-	UpstreamBuild uint64
-
-	queueID  uint64
-	duration int64
 }
 
 // Start runs a server until the test ends.
@@ -103,11 +90,15 @@ func (s *Server) lock() (unlock func()) {
 // SetFaults replaces the faults.
 func (s *Server) SetFaults(f Faults) { defer s.lock()(); s.faults = f }
 
-// AddJob makes a job, or makes it anew, with the parameters that it declares. Its folders exist for
+// AddJob makes a job, or makes it anew, with the string parameters that it declares. Its folders exist for
 // as long as they have a job.
 func (s *Server) AddJob(fullName string, parameters ...string) {
 	defer s.lock()()
-	s.jobs[fullName] = &job{parameters: parameters, next: 1}
+	j := &job{next: 1}
+	for _, name := range parameters {
+		j.parameters = append(j.parameters, Parameter{Name: name, Type: String})
+	}
+	s.jobs[fullName] = j
 }
 
 // Disable disables a job.
@@ -116,85 +107,30 @@ func (s *Server) Disable(fullName string) { defer s.lock()(); s.jobs[fullName].d
 // DeleteJob deletes a job with its builds.
 func (s *Server) DeleteJob(fullName string) { defer s.lock()(); delete(s.jobs, fullName) }
 
-// DeleteBuild deletes one build.
-func (s *Server) DeleteBuild(fullName string, number uint64) {
-	defer s.lock()()
-	j := s.jobs[fullName]
-	j.builds = slices.DeleteFunc(j.builds, func(b *Build) bool { return b.Number == number })
-}
-
-// Waiting counts the items in the queue.
-func (s *Server) Waiting() int { defer s.lock()(); return len(s.waiting("")) }
-
-// Merges counts the requests that were merged into an item of the queue.
-func (s *Server) Merges() int { defer s.lock()(); return s.merges }
-
 // Reloads counts the reloads of the configuration.
 func (s *Server) Reloads() int { defer s.lock()(); return s.reloads }
 
-// Dispatch starts a build for each item in the queue.
-func (s *Server) Dispatch() {
+// Restart restarts Jenkins. It keeps only the waiting items of its queue, and has no build in memory but those that
+// are running. These resume at once, but lack an executor until [Server.Reattach].
+func (s *Server) Restart() {
 	defer s.lock()()
-	for _, i := range s.waiting("") {
-		i.build = s.begin(i).Number
+	s.life++
+	s.queue = s.waiting("")
+	for _, j := range s.jobs {
+		for _, b := range j.builds {
+			b.loaded, b.detached = b.Building, b.Building
+		}
 	}
 }
 
-// CancelQueue cancels each item in the queue.
-func (s *Server) CancelQueue() {
+// Reattach gives an executor to each build that has resumed.
+func (s *Server) Reattach() {
 	defer s.lock()()
-	for _, i := range s.waiting("") {
-		i.cancelled = true
+	for _, j := range s.jobs {
+		for _, b := range j.builds {
+			b.detached = false
+		}
 	}
-}
-
-// ForgetQueue forgets all items, as Jenkins does 5 minutes after each has left, or in a crash.
-func (s *Server) ForgetQueue() { defer s.lock()(); s.queue = nil }
-
-// Begin starts a build that no remote call asked for.
-func (s *Server) Begin(fullName string, parameters map[string]string) Build {
-	defer s.lock()()
-	s.lastID++
-	return *s.begin(&item{id: s.lastID, job: fullName, parameters: parameters})
-}
-
-// Finish ends a build. A hard kill is a finish with ABORTED.
-func (s *Server) Finish(fullName string, number uint64, result string) {
-	s.Edit(fullName, number, func(b *Build) { b.Building, b.Result, b.duration = false, result, time.Now().UnixMilli()+1-b.Timestamp })
-}
-
-// Edit changes a build.
-func (s *Server) Edit(fullName string, number uint64, change func(*Build)) {
-	defer s.lock()()
-	change(s.jobs[fullName].build(number))
-}
-
-// Builds returns a job's builds, oldest first.
-func (s *Server) Builds(fullName string) (builds []Build) {
-	defer s.lock()()
-	for _, b := range s.jobs[fullName].builds {
-		builds = append(builds, *b)
-	}
-	return builds
-}
-
-func (s *Server) begin(i *item) *Build {
-	j := s.jobs[i.job]
-	b := &Build{Number: j.next, Timestamp: time.Now().UnixMilli(), Parameters: i.parameters, Building: true, queueID: i.id}
-	j.builds, j.next = append(j.builds, b), j.next+1
-	return b
-}
-
-func (j *job) build(number uint64) *Build {
-	if i := slices.IndexFunc(j.builds, func(b *Build) bool { return b.Number == number }); i >= 0 {
-		return j.builds[i]
-	}
-	return nil
-}
-
-// waiting returns the items of one job, or with "" of all.
-func (s *Server) waiting(fullName string) []*item {
-	return slices.DeleteFunc(slices.Clone(s.queue), func(i *item) bool { return !i.waiting() || fullName != "" && i.job != fullName })
 }
 
 func (s *Server) hidden(fullName string) bool {

@@ -8,17 +8,24 @@ import (
 // object is a JSON object.
 type object map[string]any
 
-// prune keeps what a tree such as "a,b[c,d]{0,10}" names.
+// lazy is a field that is worked out only if it is asked for.
+type lazy func() any
+
+// prune keeps an object's class, and what a tree such as "a,b[c,d]{0,10}" names.
 func (o object) prune(tree string) object {
 	kept := object{}
-	for _, term := range terms(tree) {
+	for _, term := range append(terms(tree), "_class") {
 		from, to := 0, 1<<30
 		if open := strings.LastIndexByte(term, '{'); strings.HasSuffix(term, "}") {
 			_, _ = fmt.Sscanf(term[open:], "{%d,%d}", &from, &to)
 			term = term[:open]
 		}
 		name, inner, _ := strings.Cut(strings.TrimSuffix(term, "]"), "[")
-		switch value := o[name].(type) {
+		field, exists := o[name]
+		if compute, ok := field.(lazy); ok {
+			field = compute()
+		}
+		switch value := field.(type) {
 		case object:
 			kept[name] = value.prune(inner)
 		case []object:
@@ -28,7 +35,7 @@ func (o object) prune(tree string) object {
 			}
 			kept[name] = list
 		default:
-			if _, exists := o[name]; exists {
+			if exists {
 				kept[name] = value
 			}
 		}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -66,6 +64,8 @@ type jenkinsState struct {
 	caller atomic.Int64
 	// doubt is the error that left it unknown whether the build was queued. It is the task's alone.
 	doubt error
+	// overSince is when the build was first seen to be over. It is the task's alone.
+	overSince time.Time
 }
 
 func (d *jenkinsDriver) obstacle() pb.Obstacle {
@@ -141,7 +141,9 @@ func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
 		return false
 	default:
 		d.log.Warn("Jenkins may or may not have queued a build; looking for it", "run", t.id, "job", t.fullName, "error", err)
-		t.doubt = err
+		if t.doubt = err; status == http.StatusInternalServerError && len(run.Parameters) > 0 {
+			t.doubt = fmt.Errorf("%w; it may have refused the value of a parameter, which its log would say", err)
+		}
 		return true
 	}
 }
@@ -177,6 +179,7 @@ func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkins
 	for range pace.Retry(ctx, &pace.Backoff{First: d.cfg.Poll / 8, Max: d.cfg.Poll}) {
 		job, err := d.jenkins.Job(ctx, fullName)
 		_, misnamed := errors.AsType[*jenkinsapi.NameError](err)
+		_, setApart := job.Parameter(jenkinsapi.RunParameter)
 		status := jenkinsapi.Status(err)
 		unseen, _ := absent.proven(ctx, d.jenkins, status == http.StatusNotFound || status == http.StatusForbidden)
 		switch {
@@ -187,27 +190,11 @@ func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkins
 			return job, refusal.New(pb.Code_CODE_NOT_FOUND, "in Jenkins, %s is a folder or the like, and not a job", fullName)
 		case !job.Buildable:
 			return job, refusal.New(pb.Code_CODE_CONFLICT, "the job %s is disabled in Jenkins", fullName)
-		case !job.InQueue || slices.Contains(job.Parameters(), jenkinsapi.RunParameter):
+		case !job.InQueue || setApart:
 			return job, nil
 		}
 	}
 	return jenkinsapi.Job{}, refusal.Unavailable("the mite stopped before Jenkins could take the build")
-}
-
-// formOf refuses a parameter that Jenkins would drop, since the build would not be the one asked for.
-func formOf(run *pb.Run, job jenkinsapi.Job) (url.Values, *pb.Refusal) {
-	form, declared := url.Values{}, job.Parameters()
-	if i := slices.Index(declared, jenkinsapi.RunParameter); i >= 0 {
-		form.Set(jenkinsapi.RunParameter, run.Id)
-		declared = slices.Delete(declared, i, i+1)
-	}
-	for _, p := range run.Parameters {
-		if !slices.Contains(declared, p.Name) {
-			return nil, refusal.Invalid("the job does not take the parameter %q; in Jenkins it declares [%s]", p.Name, strings.Join(declared, ", "))
-		}
-		form.Set(p.Name, p.Value)
-	}
-	return form, nil
 }
 
 func refusalOf(fullName string, err error) *pb.Refusal {

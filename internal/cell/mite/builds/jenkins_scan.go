@@ -82,7 +82,7 @@ func (d *jenkinsDriver) scan(ctx context.Context, job jenkinsapi.Activity) *pb.R
 		return refusal.New(pb.Code_CODE_NOT_READY, "job %s: %v", job.FullName, err)
 	}
 	for _, b := range builds {
-		history := firstLook && b.Finished() && b.Ended().Before(since)
+		history := firstLook && b.Over() && b.Ended().Before(since)
 		seen := from == 1 && b.Timestamp <= known.timestamp
 		if history || seen || slices.Contains(recorded, markOf(b)) {
 			continue

@@ -2,6 +2,7 @@ package builds
 
 import (
 	"testing"
+	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
 	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi/testjenkins"
@@ -80,9 +81,7 @@ func TestACoreBuildStepLinksRuns(t *testing.T) {
 	f := jenkinsFixture(t)
 	f.start("a")
 	parent := f.building("plain")
-	f.ci.SetFaults(testjenkins.Faults{Hide: f.tagged})
-	f.ci.Edit(f.tagged, f.ci.Begin(f.tagged, nil).Number, func(b *testjenkins.Build) { b.UpstreamJob, b.UpstreamBuild = f.plain, 1 })
-	f.ci.SetFaults(testjenkins.Faults{})
+	f.ci.Begin(f.tagged, nil, testjenkins.ByBuildStep(f.plain, 1))
 	if run := f.recorded("tagged", 1); run.Upstream.GetId() != parent {
 		t.Fatalf("the run is %v", run)
 	}
@@ -127,4 +126,58 @@ func TestABuildThatShowsAgainKeepsItsRun(t *testing.T) {
 	f.ci.Finish(f.plain, 1, "SUCCESS")
 	f.reach(id, pb.RunState_RUN_STATE_COMPLETED)
 	f.ends(f.recorded("plain", 1).Id, "SUCCESS", "")
+}
+
+// looks waits until the mite has read a build this many more times.
+func (f cellOfJenkins) looks(fullName string, number uint64, more int) {
+	f.Helper()
+	enough := f.build(fullName, number).Looks + more
+	f.until("the mite to look", func() bool { return f.build(fullName, number).Looks >= enough })
+}
+
+func (f cellOfJenkins) build(fullName string, number uint64) testjenkins.Build {
+	return f.ci.Builds(fullName)[number-1]
+}
+
+func TestAResultCountsOnlyOnceItIsFinal(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.cfg.Poll = time.Second / 5 // so that the test is over long before the mite's patience
+	f.start("a")
+	id := f.building("plain")
+	// The script had set currentBuild.result, and has now failed.
+	f.ci.Edit(f.plain, 1, func(b *testjenkins.Build) { b.Building, b.Result = false, "SUCCESS" })
+	enough := f.build(f.plain, 1).Looks + 2
+	f.until("two looks", func() bool { return f.build(f.plain, 1).Looks >= enough || f.run(id).State == completed })
+	f.ci.Finish(f.plain, 1, "FAILURE")
+	f.ends(id, "FAILURE", "")
+}
+
+// Jenkins leaves a build so if it cannot load the build's program after a crash.
+func TestABuildThatNeverGetsADurationEndsAllTheSame(t *testing.T) {
+	f := jenkinsFixture(t)
+	f.cfg.Poll /= 2
+	f.start("a")
+	id := f.building("plain")
+	f.ci.Edit(f.plain, 1, func(b *testjenkins.Build) { b.Building, b.Result = false, "FAILURE" })
+	f.ends(id, "FAILURE", "")
+}
+
+func TestJenkinsIsNotMadeToLoadAJobsHistory(t *testing.T) {
+	f := jenkinsFixture(t)
+	for range 500 {
+		number := f.ci.Begin(f.plain, nil).Number
+		f.ci.Finish(f.plain, number, "SUCCESS")
+		f.ci.Edit(f.plain, number, func(b *testjenkins.Build) { b.Timestamp -= 2 * catchUp.Milliseconds() })
+	}
+	f.ci.Restart()
+	f.start("a")
+	f.until("the first look at the job", func() bool { return f.ci.Loaded(f.plain) > 0 })
+	id := f.building("plain")
+	f.ci.Finish(f.plain, 501, "SUCCESS")
+	f.ends(id, "SUCCESS", "")
+	f.ci.Begin(f.plain, nil)
+	f.recorded("plain", 2)
+	if loaded := f.ci.Loaded(f.plain); loaded != 3 {
+		t.Fatalf("Jenkins has loaded %d builds", loaded)
+	}
 }

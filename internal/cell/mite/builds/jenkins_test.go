@@ -39,7 +39,7 @@ func (f cellOfJenkins) waiting(n int) {
 func (f cellOfJenkins) building(job string, parameters ...string) string {
 	f.Helper()
 	id := f.trigger(job, parameters...)
-	f.waiting(1)
+	f.until("a queue item", func() bool { return f.ci.Waiting() == 1 || f.run(id).State == completed })
 	f.ci.Dispatch()
 	f.reach(id, running)
 	return id
@@ -52,7 +52,7 @@ func TestJenkinsBuildFromQueueToResult(t *testing.T) {
 	f.ci.AddJob(fullName, "version", "delay")
 	f.start("a")
 	for i, result := range []string{"SUCCESS", "UNSTABLE", "FAILURE", "ABORTED", "NOT_BUILT"} {
-		id, number := f.trigger(job, "version=1 & 2=ü\n", "delay=soon"), uint64(i+1)
+		id, number := f.trigger(job, "version=1 & 2=ü\n", "delay=0"), uint64(i+1)
 		f.reach(id, queued)
 		f.waiting(1)
 		f.ci.Dispatch()
@@ -63,7 +63,7 @@ func TestJenkinsBuildFromQueueToResult(t *testing.T) {
 		f.reach(id, running)
 		f.ci.Finish(fullName, number, result)
 		run := f.ends(id, result, "")
-		if got := f.ci.Builds(fullName)[i].Parameters; got["version"] != "1 & 2=ü\n" || got["delay"] != "soon" {
+		if got := f.ci.Builds(fullName)[i].Parameters; got["version"] != "1 & 2=ü\n" || got["delay"] != "0" {
 			t.Fatalf("the build got %q", got)
 		}
 		if !strings.HasPrefix(run.Url, f.ci.URL) || len(run.Artifacts) != 1 || run.Artifacts[0].Path != "dist/my app#1.tgz" || run.Artifacts[0].Size != 3 {
@@ -138,7 +138,7 @@ func TestTriggersThatJenkinsCannotBuild(t *testing.T) {
 	f.ends(f.trigger("folder"), "TRIGGER_FAILED", "NOT_FOUND: in Jenkins")
 	f.ends(f.trigger("folder/off"), "TRIGGER_FAILED", "is disabled")
 	f.ends(f.trigger("plain", "version=1"), "TRIGGER_FAILED", `INVALID_ARGUMENT: the job does not take the parameter "version"`)
-	f.ends(f.trigger("tagged", "VARROA_RUN_ID=x"), "TRIGGER_FAILED", "it declares [version]")
+	f.ends(f.trigger("tagged", "Version=1"), "TRIGGER_FAILED", "it declares [version]")
 	cancelled := f.trigger("plain")
 	f.waiting(1)
 	f.ci.CancelQueue()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
 	"github.com/varroa-fleet/recorder/internal/pace"
@@ -19,6 +20,8 @@ const (
 	misses = 6
 	// searchDepth bounds the builds of one job that are looked through.
 	searchDepth = 2000
+	// settleWithin is how long a build that is over may lack its duration, in units of Config.Poll.
+	settleWithin = 60
 )
 
 var errMissing = errors.New("the build is not there")
@@ -103,7 +106,7 @@ func (d *jenkinsDriver) lookInQueue(ctx context.Context, t *task, f *ref) (over 
 		return false, nil
 	}
 	// The queue is asked first, since a build moves from there to here.
-	builds, err := d.jenkins.Builds(ctx, t.fullName, max(f.from, item.Executable.Number), searchDepth)
+	builds, err := d.candidates(ctx, t, f, item)
 	if err != nil && jenkinsapi.Status(err) != http.StatusNotFound {
 		return false, err
 	}
@@ -113,6 +116,18 @@ func (d *jenkinsDriver) lookInQueue(ctx context.Context, t *task, f *ref) (over 
 		}
 	}
 	return false, errMissing
+}
+
+// candidates returns the builds of which one may be the task's.
+func (d *jenkinsDriver) candidates(ctx context.Context, t *task, f *ref, item jenkinsapi.Item) ([]jenkinsapi.Build, error) {
+	if item.Executable.Number == 0 {
+		return d.jenkins.Builds(ctx, t.fullName, f.from, searchDepth)
+	}
+	b, err := d.jenkins.Build(ctx, t.fullName, item.Executable.Number)
+	if err != nil {
+		return nil, err
+	}
+	return []jenkinsapi.Build{b}, nil
 }
 
 func (d *jenkinsDriver) findItem(ctx context.Context, t *task, f *ref) (jenkinsapi.Item, error) {
@@ -146,7 +161,7 @@ func (d *jenkinsDriver) lookAtBuild(ctx context.Context, t *task, f *ref) (over 
 			return true, nil
 		}
 	}
-	if !b.Finished() {
+	if !d.settled(t, b) {
 		return false, nil
 	}
 	paths, err := d.jenkins.Artifacts(ctx, t.fullName, b.Number)
@@ -159,6 +174,18 @@ func (d *jenkinsDriver) lookAtBuild(ctx context.Context, t *task, f *ref) (over 
 	}
 	d.finish(ctx, t, report, files{paths, func(path string) (io.ReadCloser, error) { return d.jenkins.Open(ctx, t.fullName, b.Number, path) }})
 	return true, nil
+}
+
+// settled reports whether a build's result is its last.
+func (d *jenkinsDriver) settled(t *task, b jenkinsapi.Build) bool {
+	if !b.Over() {
+		t.overSince = time.Time{}
+		return false
+	}
+	if t.overSince.IsZero() {
+		t.overSince = time.Now()
+	}
+	return b.Final() || time.Since(t.overSince) > settleWithin*d.cfg.Poll
 }
 
 func runningReport(f *ref, b jenkinsapi.Build) *pb.ReportRunRequest {
