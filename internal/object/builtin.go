@@ -34,8 +34,8 @@ func BuiltIns() []*pb.Object {
 		jenkinsRole("varroa-admin", "Hudson.Administer"),
 		jenkinsRole("varroa-developer", developer...),
 		jenkinsRole("varroa-operator", operator...),
-		// Manage is what a reload of JCasC takes, and Artifacts what a download may.
-		jenkinsRole(MiteRole, "Hudson.Read", "Hudson.Manage", "Item.Read", "Item.Build", "Run.Artifacts"),
+		// Manage is what a reload of JCasC takes, Cancel what a stop does, and Artifacts what a download may.
+		jenkinsRole(MiteRole, "Hudson.Read", "Hudson.Manage", "Item.Read", "Item.Build", "Item.Cancel", "Run.Artifacts"),
 		jenkinsRole("varroa-system-operator", "Hudson.Administer"),
 		jenkinsRole("varroa-viewer", viewer...),
 	}

@@ -23,7 +23,7 @@ type Build struct {
 	Actions Actions
 }
 
-const buildTree = "number,queueId,timestamp,duration,building,inProgress,result,url,actions[parameters[name,value],causes[upstreamProject,upstreamBuild]]"
+const buildTree = "number,queueId,timestamp,duration,building,inProgress,result,url," + actionsTree
 
 // Over reports whether the build's work has ended, its last steps included.
 func (b Build) Over() bool { return !b.Building && !b.InProgress && b.Result != "" }
@@ -34,42 +34,6 @@ func (b Build) Final() bool { return b.Over() && b.Duration > 0 }
 
 // Ended returns when a build that is over ended.
 func (b Build) Ended() time.Time { return time.UnixMilli(b.Timestamp + b.Duration) }
-
-// Actions holds the parameters and the causes of a build or a queue item.
-type Actions []struct {
-	Parameters []struct {
-		Name  string
-		Value json.RawMessage // of any type
-	}
-	Causes []struct {
-		UpstreamProject string
-		UpstreamBuild   uint64
-	}
-}
-
-// RunID returns the value of [RunParameter], or "".
-func (a Actions) RunID() (id string) {
-	for _, action := range a {
-		for _, p := range action.Parameters {
-			if p.Name == RunParameter && json.Unmarshal(p.Value, &id) == nil {
-				return id
-			}
-		}
-	}
-	return ""
-}
-
-// Upstream returns the build that started this one, if one did.
-func (a Actions) Upstream() (fullName string, number uint64) {
-	for _, action := range a {
-		for _, cause := range action.Causes {
-			if cause.UpstreamProject != "" {
-				return cause.UpstreamProject, cause.UpstreamBuild
-			}
-		}
-	}
-	return "", 0
-}
 
 // UnmarshalJSON reads the queue id of -1, which a build has that never was in the queue, as 0.
 func (b *Build) UnmarshalJSON(data []byte) error {

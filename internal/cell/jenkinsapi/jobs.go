@@ -78,13 +78,15 @@ func (c *Client) Enqueue(ctx context.Context, fullName string, job Job, paramete
 type Item struct {
 	ID        uint64
 	Cancelled bool
-	Task      struct{ FullName string }
+	// InQueueSince is in milliseconds. Only [Client.QueueCauses] gives it.
+	InQueueSince int64
+	Task         struct{ FullName string }
 	// Executable has a number once the build exists.
 	Executable struct{ Number uint64 }
 	Actions    Actions
 }
 
-const itemTree = "id,cancelled,task[fullName],executable[number],actions[parameters[name,value]]"
+const itemTree = "id,cancelled,task[fullName],executable[number]," + actionsTree
 
 // Item returns one queue item.
 func (c *Client) Item(ctx context.Context, id uint64) (Item, error) {
@@ -94,6 +96,13 @@ func (c *Client) Item(ctx context.Context, id uint64) (Item, error) {
 // Queue returns the items that are waiting.
 func (c *Client) Queue(ctx context.Context) ([]Item, error) {
 	queue, err := get[struct{ Items []Item }](ctx, c, "/queue", "items["+itemTree+"]")
+	return queue.Items, err
+}
+
+// QueueCauses is [Client.Queue] without the parameters, which may be large.
+func (c *Client) QueueCauses(ctx context.Context) ([]Item, error) {
+	const tree = "items[id,inQueueSince,task[fullName],actions[causes[upstreamProject,upstreamBuild]]]"
+	queue, err := get[struct{ Items []Item }](ctx, c, "/queue", tree)
 	return queue.Items, err
 }
 

@@ -47,6 +47,7 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 	server := newServer(serving, logger, api.New(serving, api.Config{
 		Cell: self, Budgets: cfg.Budgets, Token: token.current, RunOf: runner.RunOf,
 		CheckSelfCompletion: runner.CheckSelfCompletion, SharesFiles: cfg.Builds.Driver == builds.Exec,
+		Granted: runner.Granted,
 	}))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

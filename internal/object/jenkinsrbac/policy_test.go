@@ -156,7 +156,7 @@ func TestBuiltInRoles(t *testing.T) {
 		"varroa-viewer": viewer, "varroa-developer": developer,
 		"varroa-operator": developer + " Job/Delete Run/Delete View/Configure View/Create View/Delete",
 		"varroa-admin":    "Overall/Administer", "varroa-system-operator": "Overall/Administer",
-		"varroa-system-mite": "Job/Build Job/Read Overall/Manage Overall/Read Run/Artifacts",
+		"varroa-system-mite": "Job/Build Job/Cancel Job/Read Overall/Manage Overall/Read Run/Artifacts",
 	}
 	impostor := objectsOf(t, "JenkinsRole varroa-system-mite permissions: []")
 	roles := loaded(t, policyOf(impostor).Config().YAML())["global"]

@@ -128,7 +128,7 @@ func TestCanAgreesWithAReadingOfTheRenderedFile(t *testing.T) {
 			outcomes[answer.Failed]++
 		}
 
-		for _, needed := range []string{"Overall/Manage", "Job/Read", "Job/Build", "Run/Artifacts"} {
+		for _, needed := range []string{"Overall/Manage", "Job/Read", "Job/Build", "Job/Cancel", "Run/Artifacts"} {
 			if !j.allows(jenkinsrbac.DefaultMiteUser, nil, needed, d.path(), "") {
 				t.Fatalf("seed %d: the mite lacks %s under:\n%s", seed, needed, text)
 			}

@@ -86,6 +86,8 @@ func (s *Server) serveItem(w http.ResponseWriter, r *http.Request, parts []strin
 		}
 	}
 	switch file, isFile := strings.CutPrefix(rest, "artifact/"); {
+	case j != nil && fullName == s.faults.Failing:
+		w.WriteHeader(http.StatusInternalServerError)
 	case build != nil && rest == "api/json":
 		build.Looks++
 		answer(w, r, s.showBuild(fullName, build))

@@ -49,6 +49,8 @@ type Faults struct {
 	Veto bool
 	// Hide gives 404 for this item and all below it, as a missing Job/Read does.
 	Hide string
+	// Failing gives 500 for this job and its builds.
+	Failing string
 	// ShowOnProbe ends Hide just as a caller asks whether Jenkins lists anything at all.
 	ShowOnProbe bool
 	// Blank, unless empty, is the whole answer to every read, as a proxy might give it.

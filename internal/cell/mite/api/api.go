@@ -29,6 +29,8 @@ type Config struct {
 	RunOf func(context.Context, builds.Build) (*pb.Run, *pb.Refusal)
 	// CheckSelfCompletion returns nil if the build of a run may report that it is over.
 	CheckSelfCompletion func(ctx context.Context, run string) *pb.Refusal
+	// Granted tells the driver, which may renew it, of a hold that a build is being given.
+	Granted func(*pb.Hold)
 	// SharesFiles says that builds run as the mite's own children, so that it may write for them.
 	SharesFiles bool
 }

@@ -147,6 +147,9 @@ func (s *server) granted(c *call, req *pb.AcquireRequest, answer *pb.AcquireResp
 	if r != nil {
 		return reply{}, r
 	}
+	if !answer.Reentered {
+		s.Granted(&pb.Hold{Lock: lock, Run: req.Run, Token: answer.Token})
+	}
 	grant := held{
 		State: "held", hold: hold{lockName{req.Lock.Name, req.Lock.Owner}, answer.Token},
 		Hold:    hold{lockName{lock.Name, lock.Owner}, answer.Token},

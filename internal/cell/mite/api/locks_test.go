@@ -37,6 +37,8 @@ var lockCases = map[string]func(*testing.T, *mitetest.World){
 		b.post("/v1/lock/renew", "%s", second.Hold).is(200)
 	},
 
+	"the jenkins driver renews a paused build's hold for as long as Jenkins answers": renewsForPausedBuilds,
+
 	"waiters keep their places across a restart": func(t *testing.T, w *mitetest.World) {
 		release := w.Hold(w.Payments, "a")
 		first := start(t, w)

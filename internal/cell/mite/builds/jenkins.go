@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +22,17 @@ type jenkinsDriver struct {
 	born time.Time
 	// up means that Jenkins answered the latest scan.
 	up atomic.Bool
-	// scanned has, by job, the newest build up to which all have their runs. It is watch's alone.
+	// scanned has, by job, the newest build up to which all have their runs. It is scanAll's alone.
 	scanned map[string]mark
+	// guarded has the same for the builds that the guard is done with, and is guardBuilds's alone.
+	guarded map[string]mark
+	stops   recentStops
+}
+
+func newJenkinsDriver(r *Runner) *jenkinsDriver {
+	d := &jenkinsDriver{Runner: r, born: time.Now(), scanned: map[string]mark{}}
+	d.stops.sent = map[buildKey]time.Time{}
+	return d
 }
 
 // mark names one build of a job for good.
@@ -33,17 +43,35 @@ type mark struct {
 
 func markOf(b jenkinsapi.Build) mark { return mark{b.Number, b.Timestamp} }
 
+// next returns the number from which a job's builds may be newer than the mark.
+func (m mark) next(last jenkinsapi.Build) uint64 {
+	if last.Number <= m.number {
+		return 1 // the newest build was deleted, or the job was made anew
+	}
+	return m.number + 1
+}
+
 // ref is where a run's build is to be found. Each part is 0 until it is known.
 type ref struct {
 	// from is the job's next build number just before the build was asked for.
 	from, item uint64
 	build      mark
+	// intruder names the other tenant's build that started it directly, if one did.
+	intruder string
 }
 
-const refFormat = "jenkins from=%d item=%d build=%d at=%d"
+const (
+	refFormat = "jenkins from=%d item=%d build=%d at=%d"
+	// refIntruder comes last, where an older mite does not look.
+	refIntruder = " intruder="
+)
 
 func (f *ref) String() string {
-	return fmt.Sprintf(refFormat, f.from, f.item, f.build.number, f.build.timestamp)
+	text := fmt.Sprintf(refFormat, f.from, f.item, f.build.number, f.build.timestamp)
+	if f.intruder != "" {
+		text += refIntruder + f.intruder
+	}
+	return text
 }
 
 func parseRef(text string) *ref {
@@ -51,6 +79,7 @@ func parseRef(text string) *ref {
 	if _, err := fmt.Sscanf(text, refFormat, &f.from, &f.item, &f.build.number, &f.build.timestamp); err != nil {
 		return &ref{}
 	}
+	_, f.intruder, _ = strings.Cut(text, refIntruder)
 	return &f
 }
 
@@ -66,6 +95,7 @@ type jenkinsState struct {
 	doubt error
 	// overSince is when the build was first seen to be over. It is the task's alone.
 	overSince time.Time
+	holds     buildHolds
 }
 
 func (d *jenkinsDriver) obstacle() pb.Obstacle {
@@ -87,17 +117,24 @@ func (d *jenkinsDriver) follow(ctx context.Context, t *task) {
 		d.loseTrack(ctx, t, "its mite restarted with another driver, and cannot learn what became of the build")
 		return
 	}
-	d.track(ctx, t)
+	switch f := t.ref.Load(); {
+	case f.intruder != "" && !d.audit(ctx, t, f.intruder):
+	case f.intruder != "" && f.build.number == 0: // the guard has cancelled it in the queue
+		d.complete(ctx, t, pb.RunResult_RUN_RESULT_ABORTED, intrusionReason(f.intruder))
+	default:
+		d.track(ctx, t)
+	}
 }
 
 // start asks Jenkins for the build, once, and reports whether there may now be one to follow.
 func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
+	t.holds.complete.Store(true)
 	for _, ahead := range d.tasks.ofJob(t.fullName) {
 		if ahead == t || !await(ctx, ahead.launched) {
 			break
 		}
 	}
-	job, refused := d.awaitRoom(ctx, t.fullName)
+	job, refused := d.awaitRoom(ctx, t)
 	run := d.own(ctx, t)
 	if run == nil || run.State != pb.RunState_RUN_STATE_PENDING {
 		return false
@@ -107,7 +144,9 @@ func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
 		form, refused = formOf(run, job)
 	}
 	if refused != nil {
-		d.failToStart(ctx, t, refused)
+		if !d.abortIfCancelled(ctx, t) {
+			d.failToStart(ctx, t, refused)
+		}
 		return false
 	}
 	// A mite that is told to stop here sees the request through, or its outcome would be unknown.
@@ -121,11 +160,14 @@ func (d *jenkinsDriver) start(ctx context.Context, t *task) bool {
 	var err error
 	for attempt := range pace.Retry(steady, pace.Fixed(d.cfg.Poll)) {
 		if attempt > 0 {
-			job, refused = d.awaitRoom(steady, t.fullName)
-			if refused != nil {
-				d.failToStart(steady, t, refused)
-				return false
-			}
+			job, refused = d.awaitRoom(steady, t)
+		}
+		if d.abortIfCancelled(steady, t) {
+			return false
+		}
+		if refused != nil {
+			d.failToStart(steady, t, refused)
+			return false
 		}
 		err = d.enqueue(steady, t, job, form)
 		if !errors.Is(err, jenkinsapi.ErrNotSent) {
@@ -174,9 +216,13 @@ func (a *absence) proven(ctx context.Context, jenkins *jenkinsapi.Client, missin
 
 // awaitRoom waits until Jenkins answers and would not merge a new build of the job with one that is
 // in its queue. The run's id sets builds apart, but only in a job that declares it as a parameter.
-func (d *jenkinsDriver) awaitRoom(ctx context.Context, fullName string) (jenkinsapi.Job, *pb.Refusal) {
+func (d *jenkinsDriver) awaitRoom(ctx context.Context, t *task) (jenkinsapi.Job, *pb.Refusal) {
 	var absent absence
+	fullName := t.fullName
 	for range pace.Retry(ctx, &pace.Backoff{First: d.cfg.Poll / 8, Max: d.cfg.Poll}) {
+		if t.isCancelled() {
+			return jenkinsapi.Job{}, refusal.New(pb.Code_CODE_RUN_ENDED, "the run was cancelled")
+		}
 		job, err := d.jenkins.Job(ctx, fullName)
 		_, misnamed := errors.AsType[*jenkinsapi.NameError](err)
 		_, setApart := job.Parameter(jenkinsapi.RunParameter)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
@@ -23,30 +25,61 @@ const (
 	scanDepth = 100
 )
 
-// watch records the builds that Jenkins starts by itself. Most never call the mite, and yet
-// lastSuccessful and upstream triggers must know of them.
 func (d *jenkinsDriver) watch(ctx context.Context) {
+	var loops sync.WaitGroup
+	cancelled := make(chan intrusion, maxUnaudited)
+	loops.Go(func() { d.watchJobs(ctx) })
+	loops.Go(func() { d.guardQueue(ctx, cancelled) })
+	loops.Go(func() { d.recordIntrusions(ctx, cancelled) })
+	loops.Go(func() { d.keepHolds(ctx) })
+	loops.Wait()
+}
+
+// watchJobs finds the builds that Jenkins starts by itself. It never waits for the recorder, so that the guard
+// works through an outage of that.
+func (d *jenkinsDriver) watchJobs(ctx context.Context) {
 	trouble := complaint{log: d.log, message: "cannot list the jobs of Jenkins, so no trigger is taken"}
+	unstopped := complaint{log: d.log, message: "cannot stop the builds that other tenants have started"}
 	unrecorded := complaint{log: d.log, message: "cannot record a build of Jenkins yet"}
-	for await(ctx, d.adopted) && ctx.Err() == nil {
+	var scans sync.WaitGroup
+	defer scans.Wait()
+	var scanning atomic.Bool
+	for ctx.Err() == nil {
+		// A scan needs a list that is newer than all that the last one has seen.
+		scanDue := !scanning.Load()
 		jobs, err := d.jenkins.Activity(ctx)
 		d.up.Store(err == nil)
 		if trouble.note(ctx, err); err != nil {
 			pace.Sleep(ctx, d.cfg.Poll)
 			continue
 		}
-		scanned := make(map[string]mark, len(jobs))
-		var problem *pb.Refusal
-		for _, job := range jobs {
-			if d.scanned[job.FullName] != markOf(job.Last) && problem.GetCode() != pb.Code_CODE_UNAVAILABLE {
-				problem = refusal.First(d.scan(ctx, job), problem)
-			}
-			scanned[job.FullName] = d.scanned[job.FullName]
+		if scanDue {
+			scanning.Store(true)
+			scans.Go(func() {
+				defer scanning.Store(false)
+				unrecorded.note(ctx, asError(d.scanAll(ctx, jobs)))
+			})
 		}
-		d.scanned = scanned
-		unrecorded.note(ctx, asError(problem))
+		unstopped.note(ctx, d.guardBuilds(ctx, jobs))
 		pace.Sleep(ctx, scanEvery*d.cfg.Poll)
 	}
+}
+
+// scanAll records the new builds of all jobs. Most never call the mite, and yet lastSuccessful and upstream triggers
+// must know of them.
+func (d *jenkinsDriver) scanAll(ctx context.Context, jobs []jenkinsapi.Activity) (problem *pb.Refusal) {
+	if !await(ctx, d.adopted) {
+		return nil
+	}
+	scanned := make(map[string]mark, len(jobs))
+	for _, job := range jobs {
+		if d.scanned[job.FullName] != markOf(job.Last) && problem.GetCode() != pb.Code_CODE_UNAVAILABLE {
+			problem = refusal.First(d.scan(ctx, job), problem)
+		}
+		scanned[job.FullName] = d.scanned[job.FullName]
+	}
+	d.scanned = scanned
+	return problem
 }
 
 // scan gives a run to each of a job's new builds. It returns only refusals that may pass.
@@ -73,10 +106,7 @@ func (d *jenkinsDriver) scan(ctx context.Context, job jenkinsapi.Activity) *pb.R
 		newest := slices.MaxFunc(recorded, func(a, b mark) int { return int(a.timestamp - b.timestamp) })
 		since = d.born.Add(-min(max(d.born.Sub(time.UnixMilli(newest.timestamp)), 0), catchUp))
 	}
-	from := known.number + 1
-	if job.Last.Number <= known.number {
-		from = 1 // the newest build was deleted, or the job was made anew
-	}
+	from := known.next(job.Last)
 	builds, err := d.jenkins.Builds(ctx, job.FullName, from, scanDepth)
 	if err != nil {
 		return refusal.New(pb.Code_CODE_NOT_READY, "job %s: %v", job.FullName, err)
@@ -153,15 +183,21 @@ func (d *jenkinsDriver) identify(ctx context.Context, fullName string, b jenkins
 			upstream = t.id
 		}
 	}
-	f := &ref{item: b.QueueID, build: markOf(b)}
-	run, refused := d.record(ctx, Build{FullName: fullName, Number: b.Number, StartedMs: b.Timestamp, URL: b.URL, Upstream: upstream}, f.String())
-	if refused != nil {
-		return nil, nil, refused
+	run, refused := d.recordAndFollow(ctx,
+		Build{FullName: fullName, Number: b.Number, StartedMs: b.Timestamp, URL: b.URL, Upstream: upstream},
+		&ref{item: b.QueueID, build: markOf(b), intruder: d.intruder(fullName, b.Actions)})
+	return run, d.tasks.get(run.GetId()), refused
+}
+
+// recordAndFollow makes a run for a build that has none that is open, and gives it a task.
+func (d *jenkinsDriver) recordAndFollow(ctx context.Context, b Build, f *ref) (*pb.Run, *pb.Refusal) {
+	run, refused := d.record(ctx, b, f.String())
+	if refused == nil && run.State != pb.RunState_RUN_STATE_COMPLETED {
+		t := newTask(run, nil)
+		t.holds.complete.Store(true)
+		d.tasks.add(t)
 	}
-	if run.State != pb.RunState_RUN_STATE_COMPLETED {
-		d.tasks.add(newTask(run, nil))
-	}
-	return run, d.tasks.get(run.Id), nil
+	return run, refused
 }
 
 // runOf takes Jenkins's word for whose a build is, and not the run id that the build gives.
@@ -174,16 +210,23 @@ func (d *jenkinsDriver) runOf(ctx context.Context, caller Build) (*pb.Run, *pb.R
 	if _, _, refused := d.cell.Resolve(caller.FullName); refused != nil && len(d.tasks.ofJob(caller.FullName)) == 0 {
 		return nil, refused
 	}
-	if !await(ctx, d.adopted) {
-		return nil, refusal.Unavailable("the mite has not yet heard from the recorder which runs the cell has")
-	}
 	b, refused := d.buildOf(ctx, caller)
+	if refused == nil {
+		refused = d.refuseIntruder(ctx, caller.FullName, b)
+	}
 	if refused != nil {
 		return nil, refused
+	}
+	if !await(ctx, d.adopted) {
+		return nil, refusal.Unavailable("the mite has not yet heard from the recorder which runs the cell has")
 	}
 	run, t, refused := d.identify(ctx, caller.FullName, b, caller.Upstream)
 	if t == nil {
 		return run, refused
+	}
+	// The Placement may have arrived only since the check above.
+	if f := t.ref.Load(); f != nil && f.intruder != "" {
+		return nil, intrusionRefusal(f.intruder)
 	}
 	// The recorder must know the build before it takes a lock: a run without one may be failed.
 	if run.State < pb.RunState_RUN_STATE_RUNNING || !d.mine(t) {

@@ -33,7 +33,7 @@ func (d *jenkinsDriver) track(ctx context.Context, t *task) {
 	var absent absence
 	missed := 0
 	for range pace.Retry(ctx, backoff) {
-		f, look := t.ref.Load(), d.lookAtBuild
+		f, look, cancelled := t.ref.Load(), d.lookAtBuild, t.isCancelled()
 		if f.build.number == 0 {
 			look = d.lookInQueue
 		}
@@ -56,6 +56,9 @@ func (d *jenkinsDriver) track(ctx context.Context, t *task) {
 		}
 		if over {
 			return
+		}
+		if !cancelled {
+			backoff.WakeOn(t.cancelled)
 		}
 	}
 }
@@ -83,7 +86,7 @@ func (t *task) bind(b jenkinsapi.Build) bool {
 		if !t.owns(f, b) {
 			return false
 		}
-		if f.build.number != 0 || t.ref.CompareAndSwap(f, &ref{f.from, b.QueueID, markOf(b)}) {
+		if f.build.number != 0 || t.ref.CompareAndSwap(f, &ref{from: f.from, item: b.QueueID, build: markOf(b)}) {
 			return true
 		}
 	}
@@ -102,6 +105,10 @@ func (d *jenkinsDriver) lookInQueue(ctx context.Context, t *task, f *ref) (over 
 		inherited := !d.mine(t) && t.state() == pb.RunState_RUN_STATE_QUEUED
 		if justFound || inherited {
 			d.report(ctx, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_QUEUED, Ref: t.ref.Load().String()})
+		}
+		if t.isCancelled() {
+			// The next look shows whether that came in time.
+			return false, d.jenkins.CancelItem(ctx, item.ID)
 		}
 		return false, nil
 	}
@@ -150,11 +157,23 @@ func (d *jenkinsDriver) findItem(ctx context.Context, t *task, f *ref) (jenkinsa
 
 func (d *jenkinsDriver) lookAtBuild(ctx context.Context, t *task, f *ref) (over bool, err error) {
 	b, err := d.jenkins.Build(ctx, t.fullName, f.build.number)
+	t.holds.building.Store(err == nil && markOf(b) == f.build && (b.Building || b.InProgress))
 	switch {
 	case jenkinsapi.Status(err) == http.StatusNotFound || err == nil && markOf(b) != f.build:
 		return false, errMissing
 	case err != nil:
 		return false, err
+	}
+	// Its causes may have been missing when it was recorded.
+	if intruder := d.intruder(t.fullName, b.Actions); intruder != "" && f.intruder == "" {
+		f = &ref{from: f.from, item: f.item, build: f.build, intruder: intruder}
+		if t.ref.Store(f); !d.audit(ctx, t, intruder) {
+			return true, nil
+		}
+	}
+	var unstopped error
+	if f.intruder != "" || t.isCancelled() {
+		unstopped = d.stop(ctx, t.fullName, b)
 	}
 	if state := t.state(); state < pb.RunState_RUN_STATE_RUNNING || state == pb.RunState_RUN_STATE_RUNNING && !d.mine(t) {
 		if !d.report(ctx, t, runningReport(f, b)) {
@@ -162,13 +181,23 @@ func (d *jenkinsDriver) lookAtBuild(ctx context.Context, t *task, f *ref) (over 
 		}
 	}
 	if !d.settled(t, b) {
-		return false, nil
+		return false, unstopped
+	}
+	return d.reportEnd(ctx, t, f, b)
+}
+
+func (d *jenkinsDriver) reportEnd(ctx context.Context, t *task, f *ref, b jenkinsapi.Build) (over bool, err error) {
+	report := runningReport(f, b)
+	if f.intruder != "" {
+		// Even if it was too quick to be stopped, nothing may follow from it.
+		report.Result, report.Reason = pb.RunResult_RUN_RESULT_ABORTED, intrusionReason(f.intruder)
+		d.finish(ctx, t, report, files{})
+		return true, nil
 	}
 	paths, err := d.jenkins.Artifacts(ctx, t.fullName, b.Number)
 	if err != nil {
 		return false, err
 	}
-	report := runningReport(f, b)
 	if report.Result = pb.RunResult(pb.RunResult_value["RUN_RESULT_"+b.Result]); report.Result == 0 || report.Result > pb.RunResult_RUN_RESULT_NOT_BUILT {
 		report.Result, report.Reason = pb.RunResult_RUN_RESULT_FAILURE, "Jenkins gave the unknown result "+b.Result
 	}
@@ -202,6 +231,8 @@ func (d *jenkinsDriver) giveUp(ctx context.Context, t *task, f *ref) bool {
 	case !t.ref.CompareAndSwap(f, nil):
 		return false
 	// No build has been given this run, and now none can be, so it holds no lock.
+	case f.item != 0 && t.isCancelled():
+		d.complete(ctx, t, pb.RunResult_RUN_RESULT_ABORTED, "it was cancelled, and Jenkins shows no queue item or build of it")
 	case f.item != 0:
 		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_NOT_FOUND, "Jenkins has forgotten queue item %d, or hides it, and shows no build of it", f.item))
 	default:

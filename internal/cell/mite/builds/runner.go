@@ -79,7 +79,7 @@ func New(cfg Config, c *cell.Cell, api API) (*Runner, error) {
 		}
 	case Jenkins:
 		r.cfg.MaxBuilds = cmp.Or(cfg.MaxBuilds, 1000)
-		r.driver = &jenkinsDriver{Runner: r, born: time.Now(), scanned: map[string]mark{}}
+		r.driver = newJenkinsDriver(r)
 	}
 	return r, nil
 }
