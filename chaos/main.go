@@ -19,6 +19,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/chaos/internal/build"
 	"github.com/varroa-fleet/recorder/chaos/internal/faults"
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/mutants"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/chaos/internal/suite"
@@ -33,6 +34,9 @@ const (
 )
 
 func main() {
+	if job.Called() {
+		os.Exit(job.Main())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A second Ctrl-C ends the process at once. Its children and namespaces go with it.
 	context.AfterFunc(ctx, stop)

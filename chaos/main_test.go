@@ -9,8 +9,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/suite"
 )
+
+func TestMain(m *testing.M) {
+	if job.Called() {
+		os.Exit(job.Main())
+	}
+	m.Run()
+}
 
 func TestAShortRunThroughProxiesFindsNoViolation(t *testing.T) {
 	out, err := os.MkdirTemp("", "varroa-chaos-") // stays if the test fails
@@ -18,8 +26,8 @@ func TestAShortRunThroughProxiesFindsNoViolation(t *testing.T) {
 		t.Fatal(err)
 	}
 	var output strings.Builder
-	// This seed kills a mite, a gateway, and a leader within a chore. The disasters are left to the longer runs.
-	args := []string{"-seed=29", "-duration=20s", "-network=proxies", "-disasters=false", "-out", out}
+	// This seed kills a leader within a chore, and a mite as it stops a build. The disasters are left to longer runs.
+	args := []string{"-seed=533", "-duration=20s", "-network=proxies", "-disasters=false", "-out", out}
 	if status := run(t.Context(), args, &output, &output); status != 0 {
 		t.Fatalf("status %d:\n%s", status, &output)
 	}

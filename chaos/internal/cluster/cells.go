@@ -34,6 +34,10 @@ func (m Mite) RunsDir() string { return filepath.Join(m.stateDir(), "runs") }
 
 // addCells adds the gateways, and a mite for each items file.
 func (c *Cluster) addCells() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
 	var gateways []string
 	for i := range network.Gateways {
 		at := c.Network.Addresses(network.ClientHost(i))
@@ -55,7 +59,7 @@ func (c *Cluster) addCells() error {
 			return err
 		}
 		m.bearer = pki.Request{Kind: certs.Cell, Name: cell}
-		m.environment = []string{"CHAOS_EVIDENCE=" + string(m.Evidence())}
+		m.environment = []string{"CHAOS_EVIDENCE=" + string(m.Evidence()), "CHAOS_PROGRAM=" + self}
 		m.arguments = []string{
 			"mite", "--cell", cell, "--instance", cell + "-pod", "--endpoints", strings.Join(gateways, ","),
 			"--listen", "127.0.0.1:0", "--token-file", filepath.Join(string(m.Machine), "token"),

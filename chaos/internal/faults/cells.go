@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/cluster"
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/network"
 	"github.com/varroa-fleet/recorder/internal/pace"
 )
@@ -76,6 +78,45 @@ func killBusyMite(withWardens bool) func(*scene, context.Context) (Outcome, erro
 		m.KillWith(wardens)
 		return Outcome{true, detail}, s.restart(ctx, []*cluster.Node{m.Node})
 	}
+}
+
+// killStoppingMite strikes when a cancelled build has had its TERM, and still has a process. Half of the time the
+// wardens die too. The release's mite stops no build on a cancel, so any build will do there.
+func (s *scene) killStoppingMite(ctx context.Context) (Outcome, error) {
+	withWardens := s.random.IntN(2) == 0
+	if slices.ContainsFunc(s.Mites, cluster.Mite.Released) {
+		return killBusyMite(withWardens)(s, ctx)
+	}
+	seen := map[cluster.Mite]int64{}
+	for _, m := range s.Mites {
+		seen[m] = m.Evidence().Size()
+	}
+	var victim cluster.Mite
+	var detail string
+	strike := func(m cluster.Mite) bool {
+		for line := range strings.Lines(m.Evidence().Since(seen[m])) {
+			f := strings.Fields(line)
+			if seen[m] += int64(len(line)); len(f) != 3 || f[0] != job.TermLine {
+				continue
+			}
+			wardens, frozen := m.Freeze()
+			if !frozen || !job.LivesIn(s.Dir).Alive(f[1]) {
+				m.Signal(syscall.SIGCONT)
+				continue
+			}
+			if !withWardens {
+				wardens = nil
+			}
+			m.KillWith(wardens)
+			victim, detail = m, fmt.Sprintf("killed %s and %d wardens as it stopped run %s (%s)", m, len(wardens), f[1], f[2])
+			return true
+		}
+		return false
+	}
+	if !await(ctx, aimPatience, func() bool { return slices.ContainsFunc(s.Mites, strike) }) {
+		return Outcome{false, "no mite was caught as it stopped a build"}, nil
+	}
+	return Outcome{true, detail}, s.restart(ctx, []*cluster.Node{victim.Node})
 }
 
 // killStartingMite strikes when a run has its folder, which follows the claim, and no log, which

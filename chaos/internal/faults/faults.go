@@ -80,6 +80,7 @@ func All() []Fault {
 		{"kill-mite-busy", ofMites, killBusyMite(false)},
 		{"kill-mite-wardens", ofMites, killBusyMite(true)},
 		{"kill-mite-starting", ofMites, (*scene).killStartingMite},
+		{"kill-mite-stopping", ofMites, (*scene).killStoppingMite},
 		{"pause-mite", ofMites, (*scene).pauseMite},
 		{"cut-mites", ofClientLinks, (*scene).cutMites},
 	}

@@ -19,6 +19,12 @@ const (
 	Numbers  = "build-number"
 	States   = "run-state"
 	Firing   = "firing"
+
+	CancelStarted = "cancel-started"
+	CancelLost    = "cancel-lost"
+	CancelAudit   = "cancel-audit"
+	FreedEarly    = "freed-early"
+	Deadlock      = "parent-deadlock"
 )
 
 // maxReported bounds the violations of one check.
@@ -47,6 +53,9 @@ func Check(l *Ledger) (Counts, []model.Violation) {
 	c.checkRuns()
 	c.checkSightings()
 	c.checkFirings()
+	c.checkCancels()
+	c.checkCancelled()
+	c.checkStops()
 	return c.count(), c.violations
 }
 
@@ -125,17 +134,14 @@ func (c *checker) checkCauses() {
 // checkActs wants no run to be ended under its build.
 func (c *checker) checkActs() {
 	c.abandoned = map[string]bool{}
-	refusals := map[history.Kind]history.Outcome{Cancel: history.Conflict, End: history.HolderLive}
 	for _, act := range c.Acts {
 		run := c.runs[act.Run]
-		took := act.Kind == End && run.Result == NotBuilt || act.Kind == Cancel && act.Outcome == history.OK && !act.Late
+		took := run.Result == NotBuilt
 		switch {
-		case act.Outcome != history.OK && act.Outcome != history.Unknown && act.Outcome != refusals[act.Kind]:
-			c.fail(model.Guards, "%s of %v was refused with %s", act.Kind, run, act.Outcome)
+		case act.Outcome != history.OK && act.Outcome != history.Unknown && act.Outcome != history.HolderLive:
+			c.fail(model.Guards, "%s of %v was refused with %s", End, run, act.Outcome)
 		case took && c.starts[run.ID] > 0:
-			c.fail(model.Guards, "%s ended %v, whose build had started or started later", act.Kind, run)
-		case took && act.Kind == Cancel && run.Result != Aborted:
-			c.fail(model.Guards, "%v was cancelled, and ended as %s", run, run.Result)
+			c.fail(model.Guards, "%s ended %v, whose build had started or started later", End, run)
 		}
 		c.abandoned[run.ID] = took || act.Outcome == history.Unknown
 	}
@@ -154,6 +160,7 @@ func (c *checker) checkRuns() {
 		taken[numbered{run.Job, run.Number}] = run.ID
 		end, ended := c.Ends[run.ID]
 		switch {
+		case run.State < Interrupted && run.Cancelled(): // checkCancelled reports that
 		case run.State < Interrupted:
 			c.fail(Lost, "%v is still %v long after the heal", run, run.State)
 		case ended && end == run.Result:
@@ -237,7 +244,9 @@ func (c *checker) count() Counts {
 		if run.Producer != "" {
 			n.Fired++
 		}
-		if end, ended := c.Ends[run.ID]; ended && end == run.Result {
+		if end, ended := c.Ends[run.ID]; run.Cancelled() {
+			n.Cancelled++
+		} else if ended && end == run.Result {
 			n.Finished++
 		}
 	}

@@ -42,8 +42,8 @@ func TestEachCheckCatchesItsViolationAndNoOther(t *testing.T) {
 			l.Runs = append(l.Runs, Run{ID: "r4", Job: job, Number: 9, State: Completed, Result: "ABORTED", Reason: "stopped", Mark: mark, Producer: producer})
 		}
 	}
-	act := func(kind history.Kind, run string, outcome history.Outcome) func(*Ledger) {
-		return func(l *Ledger) { l.Acts = []Act{{Kind: kind, Run: run, Outcome: outcome}} }
+	act := func(run string, outcome history.Outcome) func(*Ledger) {
+		return func(l *Ledger) { l.Acts = []Act{{Run: run, Outcome: outcome}} }
 	}
 	for name, c := range map[string]struct {
 		want  string
@@ -60,18 +60,15 @@ func TestEachCheckCatchesItsViolationAndNoOther(t *testing.T) {
 		"a build has no run":         {Lost, func(l *Ledger) { l.Starts = append(l.Starts, Start{Run: "r9"}) }},
 		"built with another's value": {Lost, func(l *Ledger) { l.Starts[0].Mark = "m4" }},
 
-		"a build that runs is not ended": {"", act(End, "r1", history.HolderLive)},
-		"a late end changes nothing":     {"", act(End, "r1", history.OK)},
-		"a late cancel is refused":       {"", act(Cancel, "r1", history.Conflict)},
+		"a build that runs is not ended": {"", act("r1", history.HolderLive)},
+		"a late end changes nothing":     {"", act("r1", history.OK)},
 		"a pending run is ended": {"", func(l *Ledger) {
-			act(End, "r3", history.OK)(l)
+			act("r3", history.OK)(l)
 			l.Runs[2].Result, l.Runs[2].Reason = NotBuilt, ""
 		}},
-		"a cancelled run was built": {model.Guards, act(Cancel, "r1", history.OK)},
-		"a cancel did not abort":    {model.Guards, act(Cancel, "r3", history.OK)},
-		"a cancel finds no run":     {model.Guards, act(Cancel, "r3", history.NotFound)},
+		"an end finds no run": {model.Guards, act("r3", history.NotFound)},
 		"a run was ended under its build": {model.Guards, func(l *Ledger) {
-			act(End, "r2", history.Unknown)(l)
+			act("r2", history.Unknown)(l)
 			l.Runs[1].Result = NotBuilt
 		}},
 
@@ -107,14 +104,20 @@ func TestEachCheckCatchesItsViolationAndNoOther(t *testing.T) {
 	} {
 		l := sound()
 		c.spoil(l)
-		_, violations := Check(l)
-		if c.want != "" && len(violations) == 0 {
-			t.Errorf("%s: %s did not notice", name, c.want)
-		}
-		for _, v := range violations {
-			if v.Check != c.want {
-				t.Errorf("%s: %s: %s", name, v.Check, v.Detail)
-			}
+		expect(t, name, l, c.want)
+	}
+}
+
+// expect wants violations of one check and of no other, or none if that is "".
+func expect(t *testing.T, name string, l *Ledger, check string) {
+	t.Helper()
+	_, violations := Check(l)
+	if check != "" && len(violations) == 0 {
+		t.Errorf("%s: %s did not notice", name, check)
+	}
+	for _, v := range violations {
+		if v.Check != check {
+			t.Errorf("%s: %s: %s", name, v.Check, v.Detail)
 		}
 	}
 }

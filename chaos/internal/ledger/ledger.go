@@ -50,27 +50,19 @@ const (
 	Failure  Result = "FAILURE"
 )
 
-// The results that the careless operator gives. No build ends as NotBuilt.
+// Aborted is the result of a cancel, and NotBuilt that of the careless operator. No build ends as NotBuilt.
 const (
 	Aborted  Result = "ABORTED"
 	NotBuilt Result = "NOT_BUILT"
 )
 
-// The kinds of Act.
-const (
-	// Cancel makes a run Aborted, unless a cell has claimed it.
-	Cancel history.Kind = "cancel-build"
-	// End makes a run NotBuilt, unless a live cell has it.
-	End history.Kind = "end-build"
-)
+// End is the kind of an Act. It makes a run NotBuilt, unless a live cell has it.
+const End history.Kind = "end-build"
 
 // Act is a call of the careless operator on a run.
 type Act struct {
-	Kind    history.Kind
 	Run     string
 	Outcome history.Outcome
-	// Late means that the call succeeded because the run was over already.
-	Late bool `json:",omitzero"`
 }
 
 // Trigger is one call of a client.
@@ -96,6 +88,14 @@ type Run struct {
 	Reason string `json:",omitzero"`
 	// A triggered run has a mark, and a fired one the id of its producer.
 	Mark, Producer string `json:",omitzero"`
+	// Parent is the run whose build triggered it.
+	Parent string `json:",omitzero"`
+	// Claimed means that a cell has taken it, and Begun that the cell has reported it running.
+	Claimed, Begun bool         `json:",omitzero"`
+	Cancellation   Cancellation `json:",omitzero"`
+	// Alive is the kernel's word: after the recorder had answered, the build still had a process. Only the builds that
+	// take a lock show that.
+	Alive bool `json:",omitzero"`
 }
 
 func (r Run) String() string { return fmt.Sprintf("run %s (%v #%d)", r.ID, r.Job, r.Number) }
@@ -126,12 +126,18 @@ type Ledger struct {
 	Subscriptions []Subscription
 	Triggers      []Trigger
 	Acts          []Act
+	Cancels       []Cancel
 	Sightings     []Sighting
+	LockEvents    []LockEvent
 	Starts        []Start
 	// Ends has, by run, the result that a build was about to exit with.
 	Ends map[string]Result
+	// Terminated has the runs whose builds got TERM, and Deadlocked those whose builds got DEADLOCK.
+	Terminated map[string]Manner
+	Deadlocked []string
 	// Runs is the last listing, made after the heal.
-	Runs []Run
+	Runs  []Run
+	Audit []AuditRow
 }
 
 // Counts says how much a ledger shows.
@@ -141,10 +147,11 @@ type Counts struct {
 	Refused  int `json:"refused"`
 	Unknown  int `json:"unknown"`
 	// These count runs. Fired ones come from upstream triggers.
-	Runs    int `json:"runs"`
-	Fired   int `json:"fired"`
-	Started int `json:"started"`
-	// Finished counts the runs that have the result that their build ended with.
+	Runs      int `json:"runs"`
+	Fired     int `json:"fired"`
+	Started   int `json:"started"`
+	Cancelled int `json:"cancelled"`
+	// Finished counts the other runs that have the result that their build ended with.
 	Finished int `json:"finished"`
 	// Sightings counts the answers whose order was checked.
 	Sightings int `json:"sightings"`
@@ -155,8 +162,8 @@ func (c Counts) Doubt() string {
 	switch {
 	case c.Accepted == 0 || c.Started == 0:
 		return "no trigger was accepted and started"
-	case 2*c.Finished < c.Runs:
-		return fmt.Sprintf("only %d of %d runs were built to their end", c.Finished, c.Runs)
+	case 2*c.Finished < c.Runs-c.Cancelled:
+		return fmt.Sprintf("only %d of %d runs that no one cancelled were built to their end", c.Finished, c.Runs-c.Cancelled)
 	}
 	return ""
 }

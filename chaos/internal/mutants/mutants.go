@@ -330,6 +330,77 @@ func all() []Mutant {
 		}},
 		faults: "kill-gateway-one",
 		checks: []string{model.MaxHold},
+	}, {
+		Name: "cancel-ends-running-run",
+		edits: []overlay.Edit{{
+			File: "fsm/runs/cancel.go",
+			Old:  "	if unstarted {\n",
+			New:  "	if true {\n",
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.FreedEarly},
+	}, {
+		// The report by which a mite gets leave to start a build undoes a cancel that came after the claim.
+		Name: "cancelled-run-revived",
+		edits: []overlay.Edit{{
+			File: "fsm/runs/reports.go",
+			Old:  "	if r != nil || run.State == runCompleted || op.State < run.State",
+			New: `if r == nil && run.Cancellation != nil && run.Started == 0 && op.State == runRunning {
+					run = run.edit()
+					run.State, run.Result, run.Ended, run.Cancellation = runPending, 0, 0, nil
+					w.saveRun(run)
+					run, _ = w.findReported(caller, op.Run)
+				}
+				if r != nil || run.State == runCompleted || op.State < run.State`,
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.CancelStarted},
+	}, {
+		// Its fault must leave the mites alive, since a build stops with its mite.
+		Name: "cancel-not-indexed",
+		edits: []overlay.Edit{{
+			File: "fsm/runs/cancel.go",
+			Old:  "if r.Cancellation == nil || r.State == runCompleted {",
+			New:  "if true {",
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.CancelLost},
+	}, {
+		Name: "repeated-cancel-audited",
+		edits: []overlay.Edit{{
+			File: "fsm/runs/cancel.go",
+			Old:  "		return run.ref(), nil\n	}\n	// A cell starts",
+			New:  "if run.Cancellation != nil {\nw.auditRun(caller, \"run.cancelled\", run, op.Reason)\n}\nreturn run.ref(), nil\n}\n// A cell starts",
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.CancelAudit},
+	}, {
+		Name: "cancel-reported-early",
+		edits: []overlay.Edit{{
+			File: "internal/cell/mite/builds/exec.go",
+			Old:  "	defer release()\n",
+			New:  "	defer release()\ncontext.AfterFunc(wanted, func() { d.abortIfCancelled(ctx, t) })\n",
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.FreedEarly},
+	}, {
+		Name: "child-left-running",
+		edits: []overlay.Edit{{
+			File: "internal/cli/supervise/contain.go",
+			Old:  "!t.goneGiven(reap()); time.Sleep(",
+			New:  "!reap() && !exited; time.Sleep(",
+		}},
+		faults: "kill-mite-stopping",
+		checks: []string{ledger.FreedEarly},
+	}, {
+		Name: "awaiting-ignored",
+		edits: []overlay.Edit{{
+			File: "fsm/runs/triggers.go",
+			Old:  "if op.Awaited {",
+			New:  "if false {",
+		}},
+		faults: "clock-back",
+		checks: []string{ledger.Deadlock},
 	}}
 }
 

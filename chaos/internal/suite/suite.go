@@ -186,7 +186,7 @@ func (r *run) run(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("start the workload: %w", err)
 	}
-	if err := errors.Join(r.injectAll(faulting), ctx.Err()); err != nil || r.decided() {
+	if err := errors.Join(r.injectAll(faulting, builds), ctx.Err()); err != nil || r.decided() {
 		stopWork()
 		_, _ = finishWithin(working, work, time.Second) // only closes the clients
 		return err
@@ -195,12 +195,12 @@ func (r *run) run(ctx context.Context) (err error) {
 }
 
 // injectAll stops at the first violation, so that the evidence is fresh.
-func (r *run) injectAll(ctx context.Context) error {
+func (r *run) injectAll(ctx context.Context, builds *triggers.Workload) error {
 	r.began = time.Now()
 	defer func() { r.summary.Seconds = time.Since(r.began).Round(time.Millisecond).Seconds() }()
 	schedule := faults.NewSchedule(r.Seed, r.Faults, r.Mix)
 	steps := r.upgradeSteps()
-	for (time.Since(r.began) < r.Duration || r.upgrading(steps)) && ctx.Err() == nil {
+	for (time.Since(r.began) < r.Duration || r.upgrading(steps) || r.awaitingCancels(builds)) && ctx.Err() == nil {
 		round := schedule.Next(steps.next()...)
 		var injections errgroup.Group
 		for _, in := range round.Injections {
@@ -305,6 +305,7 @@ func (r *run) finish(ctx context.Context, work *workload.Workload, builds *trigg
 	r.checkSplits()
 	r.checkValues()
 	r.checkPools()
+	r.checkCancels()
 	return ctx.Err()
 }
 

@@ -3,6 +3,7 @@
 package suite
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ type Summary struct {
 	Installs    int            `json:"installs"`
 	Comparisons int            `json:"replicaComparisons"`
 	Triggers    ledger.Counts  `json:"triggers"`
+	Cancels     ledger.Cancels `json:"cancels"`
 	Splits      model.Splits   `json:"splits"`
 	Values      model.Values   `json:"values"`
 	Pools       model.Pools    `json:"pools"`
@@ -93,7 +95,13 @@ func (s *Summary) String() string {
 	row("operations", "%d", s.Operations)
 	t := s.Triggers
 	row("triggers", "%d accepted, %d refused, %d unanswered", t.Accepted, t.Refused, t.Unknown)
-	row("runs", "%d, of which %d fired by upstream triggers; %d started, %d built to their end", t.Runs, t.Fired, t.Started, t.Finished)
+	row("runs", "%d, of which %d fired by upstream triggers; %d started, %d cancelled, %d others built to their end",
+		t.Runs, t.Fired, t.Started, t.Cancelled, t.Finished)
+	c := s.Cancels
+	row("cancels", "%s; %d unanswered, %d before the format rose; %d took effect for the owner, and %d for the caller",
+		inLine(c.Stages), c.Unknown, c.TooEarly, c.ByOwner, c.ByCaller)
+	row("builds' locks", "freed after a cancel: %s; %d handed over; %d refused to a child as a deadlock",
+		inLine(c.Stopped), c.HandOvers, c.Deadlocks)
 	v := s.Values
 	row("values", "%d written, %d read; %d stale writes refused", v.Writes, v.Reads, v.StaleWrites)
 	row("elections", "%d terms, %d dead leaders replaced; %d changes observed", v.Terms, v.Replaced, v.Observed)
@@ -138,14 +146,20 @@ func (s *Summary) String() string {
 func byOutcome(acts history.Acts) string {
 	total, lines := 0, ""
 	for _, kind := range slices.Sorted(maps.Keys(acts)) {
-		var counts []string
-		for _, outcome := range slices.Sorted(maps.Keys(acts[kind])) {
-			total += acts[kind][outcome]
-			counts = append(counts, fmt.Sprint(acts[kind][outcome], " ", outcome))
+		for _, n := range acts[kind] {
+			total += n
 		}
-		lines += fmt.Sprintf("\n%16s%-20s%s", "", kind, strings.Join(counts, ", "))
+		lines += fmt.Sprintf("\n%16s%-20s%s", "", kind, inLine(acts[kind]))
 	}
 	return fmt.Sprint(total, lines)
+}
+
+func inLine[Name ~string](counts map[Name]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[name], " ", name))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
 }
 
 func byKind(counts map[string]int) string {

@@ -28,6 +28,10 @@ type actor struct {
 	random *rand.Rand
 }
 
+func (w *Workload) newActor(id int) *actor {
+	return &actor{Workload: w, id: id, random: rand.New(rand.NewPCG(w.cfg.Seed, 1<<32+uint64(id)))}
+}
+
 func pick[T any](a *actor, from ...T) T { return from[a.random.IntN(len(from))] }
 
 func (a *actor) oneIn(n int) bool { return a.random.IntN(n) == 0 }
@@ -62,7 +66,9 @@ func (a *actor) turn(ctx context.Context, mark string) {
 	if a.oneIn(8) && a.cfg.Guarded() {
 		a.abandon(ctx, caller, t.Job.Tenant, answer.Run)
 	}
-	a.watch(ctx, t.Job.Tenant, answer.Run)
+	watching, cancel := context.WithTimeout(ctx, watchLimit)
+	defer cancel()
+	a.follow(watching, t.Job.Tenant, answer.Run)
 	if t.Key != "" && a.oneIn(2) {
 		if t.Clashes = a.oneIn(4); t.Clashes {
 			t.Mark += "-other"
@@ -71,65 +77,65 @@ func (a *actor) turn(ctx context.Context, mark string) {
 	}
 }
 
-// send makes one call, by any of the tenant's clients. Some give up at once, so that outcomes are
-// unknown even without a fault.
-func (a *actor) send(ctx context.Context, caller string, t ledger.Trigger, parameters map[string]string) ledger.Trigger {
-	limit := callLimit
+// limit is that of one call. Some give up at once, so that outcomes are unknown even without a fault.
+func (a *actor) limit() time.Duration {
 	if a.oneIn(6) {
-		limit = time.Duration(a.random.IntN(5000)) * time.Microsecond
+		return time.Duration(a.random.IntN(5000)) * time.Microsecond
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	return callLimit
+}
+
+// send makes one call, by any of the tenant's clients.
+func (a *actor) send(ctx context.Context, caller string, t ledger.Trigger, parameters map[string]string) ledger.Trigger {
+	ctx, cancel := context.WithTimeout(ctx, a.limit())
 	defer cancel()
 	call := time.Since(a.began)
 	run, err := pick(a, a.clients[caller]...).Trigger(ctx, client.Trigger{Owner: t.Job.Tenant, Job: t.Job.Name, Key: t.Key, Parameters: parameters})
 	if t.Outcome, t.Run = workload.Outcome(err), run.GetId(); err == nil {
 		a.sight(run, call)
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.ledger.Triggers = append(a.ledger.Triggers, t)
+	a.record(t)
 	return t
+}
+
+func (w *Workload) record(t ledger.Trigger) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ledger.Triggers = append(w.ledger.Triggers, t)
 }
 
 // abandon has the caller cancel a run, or its owner end it, without a look at whether its build has begun.
 func (a *actor) abandon(ctx context.Context, caller, owner, id string) {
 	pace.Sleep(ctx, pick(a, 0, 0, 50*time.Millisecond))
+	if a.oneIn(2) {
+		a.cancelAs(ctx, caller, id, callLimit)
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	act := ledger.Act{Kind: pick(a, ledger.Cancel, ledger.End), Run: id}
-	var effect *pb.Effect
-	var err error
-	if act.Kind == ledger.Cancel {
-		var run *pb.Run
-		if run, err = pick(a, a.clients[caller]...).CancelRun(ctx, id, ""); run.GetCancellation() == nil || run.Ended == nil {
-			effect = &pb.Effect{EarlierResult: pb.RunResult_RUN_RESULT_ABORTED} // it had started
-		}
-	} else {
-		effect, err = pick(a, a.clients[owner]...).EndRun(ctx, id, pb.RunResult_RUN_RESULT_NOT_BUILT)
-	}
-	act.Outcome, act.Late = workload.Outcome(err), effect.GetEarlierResult() != pb.RunResult_RUN_RESULT_UNSPECIFIED
+	_, err := pick(a, a.clients[owner]...).EndRun(ctx, id, pb.RunResult_RUN_RESULT_NOT_BUILT)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.ledger.Acts = append(a.ledger.Acts, act)
+	a.ledger.Acts = append(a.ledger.Acts, ledger.Act{Run: id, Outcome: workload.Outcome(err)})
 }
 
-// watch reads a run from one node after another, until it has ended.
-func (a *actor) watch(ctx context.Context, owner, id string) {
-	ctx, cancel := context.WithTimeout(ctx, watchLimit)
-	defer cancel()
-	for ended := false; !ended && pace.Sleep(ctx, poll); {
+// follow reads a run from one node after another, until it or ctx has ended. It returns the last answer.
+func (a *actor) follow(ctx context.Context, owner, id string) (last ledger.Run) {
+	for id != "" && last.State < ledger.Interrupted && pace.Sleep(ctx, poll) {
 		call := time.Since(a.began)
 		if run, err := pick(a, a.clients[owner]...).GetRun(ctx, id); err == nil {
-			a.sight(run, call)
-			ended = runOf(run).State >= ledger.Interrupted
+			last = a.sight(run, call)
 		}
 	}
+	return last
 }
 
-func (w *Workload) sight(run *pb.Run, call history.Time) {
+func (w *Workload) sight(run *pb.Run, call history.Time) ledger.Run {
+	s := ledger.Sighting{Run: w.runOf(run), Call: call, Return: time.Since(w.began)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.ledger.Sightings = append(w.ledger.Sightings, ledger.Sighting{Run: runOf(run), Call: call, Return: time.Since(w.began)})
+	w.ledger.Sightings = append(w.ledger.Sightings, s)
+	return s.Run
 }
 
 var states = map[pb.RunState]ledger.State{
@@ -140,10 +146,17 @@ var states = map[pb.RunState]ledger.State{
 	pb.RunState_RUN_STATE_COMPLETED:   ledger.Completed,
 }
 
-func runOf(run *pb.Run) ledger.Run {
+func (w *Workload) runOf(run *pb.Run) ledger.Run {
 	r := ledger.Run{
 		ID: run.Id, Job: ledger.Job{Tenant: run.Tenant, Name: run.Job}, Number: run.BuildNumber,
-		State: states[run.State], Reason: run.Reason, Producer: run.Upstream.GetId(),
+		State: states[run.State], Reason: run.Reason, Claimed: run.Cell != "", Begun: run.Started != nil,
+		Cancellation: ledger.Cancellation{By: run.Cancellation.GetBy().GetTenant(), Reason: run.Cancellation.GetReason()},
+	}
+	r.Alive = r.State >= ledger.Interrupted && w.lives.Alive(run.Id)
+	if run.Cause == pb.Cause_CAUSE_UPSTREAM {
+		r.Producer = run.Upstream.GetId()
+	} else {
+		r.Parent = run.Upstream.GetId()
 	}
 	if run.Result != pb.RunResult_RUN_RESULT_UNSPECIFIED {
 		r.Result = ledger.Result(strings.TrimPrefix(run.Result.String(), "RUN_RESULT_"))

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/varroa-fleet/recorder/chaos/internal/history"
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	"github.com/varroa-fleet/recorder/chaos/internal/model"
 	"github.com/varroa-fleet/recorder/client"
@@ -28,7 +29,8 @@ func (w *Workload) Finish(ctx context.Context) (ledger.Counts, []model.Violation
 	if err := w.awaitRest(ctx); err != nil {
 		return ledger.Counts{}, nil, err
 	}
-	if err := w.readMarks(ctx); err != nil {
+	w.stopWatch()
+	if err := errors.Join(w.watch.Wait(), w.readMarks(ctx), w.readAudit(ctx)); err != nil {
 		return ledger.Counts{}, nil, err
 	}
 	counts, violations := ledger.Check(&w.ledger)
@@ -46,15 +48,26 @@ func (w *Workload) Finish(ctx context.Context) (ledger.Counts, []model.Violation
 func (w *Workload) Acts() history.Acts {
 	acts := history.Acts{}
 	for _, act := range w.ledger.Acts {
-		acts.Count(act.Kind, act.Outcome)
+		acts.Count(ledger.End, act.Outcome)
 	}
 	return acts
+}
+
+// Cancels counts what the cancels have come to so far.
+func (w *Workload) Cancels() ledger.Cancels {
+	_ = w.readEvidence() // Finish reports that
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return ledger.CountCancels(&w.ledger)
 }
 
 // awaitRest reads the builds' evidence between two listings that are equal, so that all three tell
 // of one moment. Runs that stay open are left to the checks, once nothing else changes.
 func (w *Workload) awaitRest(ctx context.Context) error {
-	open := func(run ledger.Run) bool { return run.State < ledger.Interrupted }
+	open := func(run ledger.Run) bool {
+		return run.State < ledger.Interrupted || run.State == ledger.Interrupted && run.Alive
+	}
+	janitor := w.newActor(actors + cancellers)
 	var before []ledger.Run
 	for changed := time.Now(); ; {
 		if err := w.readEvidence(); err != nil {
@@ -64,6 +77,7 @@ func (w *Workload) awaitRest(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		janitor.cancelForgotten(ctx, runs)
 		if before == nil || !slices.Equal(runs, before) {
 			before, changed = runs, time.Now()
 		} else if unchanged := time.Since(changed); unchanged > patience || unchanged > rest && !slices.ContainsFunc(runs, open) {
@@ -83,7 +97,7 @@ func (w *Workload) list(ctx context.Context) ([]ledger.Run, error) {
 			if err != nil {
 				return nil, fmt.Errorf("list the runs: %w", err)
 			}
-			runs = append(runs, runOf(run))
+			runs = append(runs, w.runOf(run))
 		}
 	}
 	return runs, nil
@@ -99,17 +113,30 @@ func (w *Workload) readMarks(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("read %v: %w", listed, err)
 			}
-			w.ledger.Runs[i].Mark = runOf(run).Mark
+			w.ledger.Runs[i].Mark = w.runOf(run).Mark
 			return nil
 		})
 	}
 	return reads.Wait()
 }
 
-// readEvidence reads the lines that script writes.
+func (w *Workload) readAudit(ctx context.Context) error {
+	for row, err := range w.admin.Audit(ctx) {
+		if err != nil {
+			return fmt.Errorf("read the audit log: %w", err)
+		}
+		if row.Action == "run.cancelled" {
+			w.ledger.Audit = append(w.ledger.Audit, ledger.AuditRow{Run: row.Run, Reason: row.Reason})
+		}
+	}
+	return nil
+}
+
+// readEvidence reads the lines that the builds write.
 func (w *Workload) readEvidence() error {
 	l := &w.ledger
 	l.Starts, l.Ends = nil, map[string]ledger.Result{}
+	l.Deadlocked, l.Terminated = nil, map[string]ledger.Manner{}
 	for _, path := range w.cfg.Evidence {
 		data, err := os.ReadFile(string(path))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -124,6 +151,10 @@ func (w *Workload) readEvidence() error {
 				l.Starts = append(l.Starts, ledger.Start{Run: f[1], Job: ledger.Job{Tenant: f[2], Name: f[3]}, Number: number, Mark: f[5]})
 			case f[0] == "end" && len(f) == 3:
 				l.Ends[f[1]] = ledger.Result(f[2])
+			case f[0] == job.TermLine && len(f) == 3:
+				l.Terminated[f[1]] = ledger.Manner(f[2])
+			case f[0] == job.DeadlockLine && len(f) == 2:
+				l.Deadlocked = append(l.Deadlocked, f[1])
 			default:
 				return fmt.Errorf("%s has the line %q, which no build should write", path, line)
 			}

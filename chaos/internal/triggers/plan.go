@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -21,10 +22,16 @@ var (
 	results = []ledger.Result{ledger.Success, ledger.Unstable, ledger.Failure}
 )
 
-// script is every job. Its first and last acts are to append a line to a file that the product does
-// not know of.
-const script = `echo "start $VARROA_RUN_ID $VARROA_TENANT $VARROA_JOB $VARROA_BUILD_NUMBER $mark" >>"$CHAOS_EVIDENCE"
-sleep "$nap"
+// Each tenant also has two jobs whose builds take a lock of lockOwner. They are always exported, and differ only in
+// name, so that a list of runs shows which builds would never end by themselves.
+const finiteJob, endlessJob, lockOwner = "finite", "endless", "alpha"
+
+// The first and last acts of every build are to append a line to a file that the product does not know of.
+const firstAct = `echo "start $VARROA_RUN_ID $VARROA_TENANT $VARROA_JOB $VARROA_BUILD_NUMBER $mark" >>"$CHAOS_EVIDENCE"
+`
+
+// script is every job that takes no lock.
+const script = firstAct + `sleep "$nap"
 echo "end $VARROA_RUN_ID $result" >>"$CHAOS_EVIDENCE"
 case $result in SUCCESS) exit 0;; UNSTABLE) exit 3;; *) exit 1;; esac`
 
@@ -53,18 +60,20 @@ func Items() map[string]string {
 	files := map[string]string{}
 	for cell, placed := range slots {
 		var text strings.Builder
-		job := func(name, triggers string) {
+		add := func(name, script, triggers string) {
 			fmt.Fprintf(&text, "    - kind: pipeline\n      name: %s\n      triggers: [%s]\n      definition: {script: %q}\n", name, triggers, script)
-			text.WriteString("      exec: {unstableStatus: 3, parameters: {mark: '', nap: '0.1', result: SUCCESS}}\n")
+			text.WriteString("      exec: {unstableStatus: 3, parameters: {mark: '', plan: '', nap: '0.1', result: SUCCESS}}\n")
 		}
 		for _, slot := range placed {
 			fmt.Fprintf(&text, "- kind: folder\n  name: %s\n  items:\n", slot.Name)
 			for _, grant := range grants {
-				job(string(grant), "")
+				add(string(grant), script, "")
 			}
+			add(finiteJob, firstAct+job.Command, "")
+			add(endlessJob, firstAct+job.Command, "")
 			for _, s := range subscriptions() {
 				if s.Subscriber.Tenant == slot.Name {
-					job(s.Subscriber.Name, fmt.Sprintf("{varroaUpstream: {tenant: %s, job: %s, result: %s}}", s.Producer.Tenant, s.Producer.Name, s.Threshold))
+					add(s.Subscriber.Name, script, fmt.Sprintf("{varroaUpstream: {tenant: %s, job: %s, result: %s}}", s.Producer.Tenant, s.Producer.Name, s.Threshold))
 				}
 			}
 		}
@@ -77,6 +86,9 @@ func Items() map[string]string {
 func team(name string, exported ...ledger.Grant) *pb.Object {
 	spec := &pb.TeamSpec{Namespaces: []string{name}}
 	others := slices.DeleteFunc(slices.Clone(tenants), func(t string) bool { return t == name })
+	spec.Exports = []*pb.Export{
+		{Job: finiteJob, Callers: others}, {Job: endlessJob, Callers: others}, {Locks: []string{"*"}, Callers: others},
+	}
 	for _, grant := range exported {
 		spec.Exports = append(spec.Exports, &pb.Export{Job: string(grant), Callers: others})
 	}

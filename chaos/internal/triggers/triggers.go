@@ -7,12 +7,16 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/varroa-fleet/recorder/chaos/internal/job"
 	"github.com/varroa-fleet/recorder/chaos/internal/ledger"
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/pace"
@@ -43,7 +47,11 @@ type Config struct {
 	Evidence []process.Log
 	// Guarded reports whether the format has risen. The careless operator waits for that.
 	Guarded func() bool
-	// Dir receives the ledger after a violation.
+	// Upgraded reports whether, as well, no mite runs the release.
+	Upgraded func() bool
+	// Duration is about how long the clients will run.
+	Duration time.Duration
+	// Dir has the evidence, and receives the ledger after a violation.
 	Dir string
 }
 
@@ -56,23 +64,43 @@ type Workload struct {
 	admin   *client.Client
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// The watch of the builds' locks outlasts the actors.
+	stopWatch context.CancelFunc
+	watch     errgroup.Group
+	lives     job.Lives
+	reasons   atomic.Uint64
 
 	mu     sync.Mutex
 	ledger ledger.Ledger
+	// lastChange has the latest of the ledger's lock events for each run.
+	lastChange map[string]ledger.Change
 }
 
 // Start places the tenants, waits until the cells' upstream triggers are live, and runs the clients
 // until Stop. The caller must call Close.
 func Start(ctx context.Context, cfg Config) (*Workload, error) {
-	w := &Workload{cfg: cfg, began: time.Now(), clients: map[string][]*client.Client{}, ledger: ledger.Ledger{Subscriptions: subscriptions()}}
+	w := &Workload{
+		cfg: cfg, began: time.Now(), clients: map[string][]*client.Client{}, lives: job.LivesIn(cfg.Dir),
+		ledger: ledger.Ledger{Subscriptions: subscriptions()}, lastChange: map[string]ledger.Change{},
+	}
+	var watching context.Context
+	watching, w.stopWatch = context.WithCancel(ctx)
 	ctx, w.stop = context.WithCancel(ctx)
-	if err := w.setUp(ctx); err != nil {
+	var revision uint64
+	err := w.setUp(ctx)
+	if err == nil {
+		_, revision, err = w.admin.LocksAt(ctx, client.LockFilter{Owner: lockOwner})
+	}
+	if err != nil {
 		w.Close()
 		return nil, err
 	}
+	w.watch.Go(func() error { return w.watchLocks(watching, revision) })
 	for i := range actors {
-		a := &actor{Workload: w, id: i, random: rand.New(rand.NewPCG(cfg.Seed, 1<<32+uint64(i)))}
-		w.running.Go(func() { a.run(ctx) })
+		w.running.Go(func() { w.newActor(i).run(ctx) })
+	}
+	for i := range cancellers {
+		w.running.Go(func() { w.newActor(actors + i).cancelInTurn(ctx) })
 	}
 	w.running.Go(func() { w.swingExports(ctx) })
 	return w, nil
@@ -102,8 +130,8 @@ func (w *Workload) setUp(ctx context.Context) (err error) {
 	}
 	for _, s := range w.ledger.Subscriptions {
 		for {
-			job, err := w.admin.GetJob(ctx, s.Subscriber.Tenant, s.Subscriber.Name)
-			if len(job.GetUpstream()) > 0 {
+			subscriber, err := w.admin.GetJob(ctx, s.Subscriber.Tenant, s.Subscriber.Name)
+			if len(subscriber.GetUpstream()) > 0 {
 				break
 			}
 			if !pace.Sleep(ctx, poll) {
@@ -131,6 +159,9 @@ func (w *Workload) Stop() {
 // Close stops and closes the clients.
 func (w *Workload) Close() {
 	w.Stop()
+	w.stopWatch()
+	_ = w.watch.Wait() // Finish has reported its error
+	_ = os.RemoveAll(string(w.lives))
 	for _, clients := range w.clients {
 		for _, c := range clients {
 			_ = c.Close()
