@@ -93,17 +93,26 @@ func longCycle(s *scene, n int) (string, error) {
 	return closeCycle(s, fmt.Sprintf("%d holds", n), func(int) *pb.AcquireRequest { return link(n - 1) })
 }
 
-// closeCycle expects each try to be refused: as a deadlock, or since the search would pass its limit.
 func closeCycle(s *scene, of string, request func(int) *pb.AcquireRequest) (did string, err error) {
-	codes := make([]pb.Code, cycleTries)
-	err = s.act(func() error {
+	var code string
+	err = s.act(s.closesCycle(request, &code))
+	return fmt.Sprintf("tried %d times to close a cycle of %s, and got %s", cycleTries, of, code), err
+}
+
+// closesCycle is the step that expects each try to be refused: as a deadlock, or since the search would pass its limit.
+// It notes the code of the first.
+func (s *scene) closesCycle(request func(int) *pb.AcquireRequest, first *string) step {
+	return func() error {
 		return s.each(cycleTries, func(i int) error {
 			err := s.noisy.try(s.ctx, request(i))
-			if codes[i] = refusal.From(err).GetCode(); codes[i] != pb.Code_CODE_DEADLOCK && !atLimit(err) {
+			code := refusal.From(err).GetCode()
+			if code != pb.Code_CODE_DEADLOCK && !atLimit(err) {
 				return fmt.Errorf("an acquire that closes a cycle got %v", refusal.From(err))
+			}
+			if i == 0 {
+				*first = refusal.Name(code)
 			}
 			return nil
 		})
-	})
-	return fmt.Sprintf("tried %d times to close a cycle of %s, and got %s", cycleTries, of, refusal.Name(codes[0])), err
+	}
 }

@@ -53,7 +53,9 @@ type Outcome struct {
 }
 
 func all() []Load {
-	return slices.Concat(endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares(), values(), pools())
+	return slices.Concat(
+		endings(), queues(), deadlocks(), objects(), pipelines(), floods(), shares(), values(), pools(), cancels(), readers(),
+	)
 }
 
 // Names returns the names of all loads.
