@@ -5,11 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/varroa-fleet/recorder/client"
 	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/manifest/rolestrategy"
 	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
 	"github.com/varroa-fleet/recorder/internal/ops"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
@@ -65,25 +68,30 @@ func (a *app) renderCommand() *cobra.Command {
 }
 
 func (a *app) importCommand() *cobra.Command {
-	var namespace string
+	var options rolestrategy.Options
+	var variables []string
 	cmd := &cobra.Command{
-		Use:   "import FILE|- --namespace NS",
+		Use:   "import FILE|- --namespace NS [--var NAME[=VALUE]]... [--skip-unsupported]",
 		Short: "Turn a role-strategy JCasC file into manifests",
-		Long: "Print JenkinsRoles and JenkinsRoleBindings that give the access of a JCasC file on the\n" +
-			"controllers of a namespace. It stores nothing, and needs no recorder.",
-		Example: `  varroactl rbac import jenkins.yaml --namespace team-payments > roles.yaml
+		Long: `Print JenkinsRoles and JenkinsRoleBindings that give the access of a JCasC file on the
+controllers of a namespace. FILE may also be a ConfigMap, or the values of the Jenkins Helm
+chart. It stores nothing, and needs no recorder.`,
+		Example: `  varroactl rbac import jenkins.yaml --namespace team-payments --var ADMINS=ci-owners > roles.yaml
   varroactl apply -f roles.yaml`,
 		Args:              arguments("FILE"),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if err := jenkinsrbac.CheckNamespace(namespace); err != nil {
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if err := rolestrategy.CheckNamespace(options.Namespace); err != nil {
 				return usagef("--namespace: %w", err)
 			}
-			documents, err := manifest.ReadYAML(args[0], a.stdin)
+			if options.Variables, err = jcascVariables(variables); err != nil {
+				return err
+			}
+			documents, err := manifest.ReadValues(args[0], a.stdin)
 			if err != nil {
 				return fmt.Errorf("%w: %w", client.ErrInvalidArgument, err)
 			}
-			objects, warnings, err := jenkinsrbac.Import(documents, namespace)
+			objects, warnings, err := rolestrategy.Import(documents, options)
 			if err != nil {
 				return fmt.Errorf("%w: cannot import %s: %w", client.ErrInvalidArgument, args[0], err)
 			}
@@ -94,9 +102,35 @@ func (a *app) importCommand() *cobra.Command {
 			return printFailure(writeManifests(a.stdout, objects))
 		},
 	}
-	cmd.Flags().StringVar(&namespace, "namespace", "", "the `namespace` whose controllers get the roles")
+	flags := cmd.Flags()
+	flags.StringVar(&options.Namespace, "namespace", "", "the `namespace` whose controllers get the roles")
+	flags.StringArrayVar(&variables, "var", nil,
+		"the value of ${NAME}, as `NAME=VALUE`; NAME alone takes it from the environment; may be repeated")
+	flags.BoolVar(&options.SkipUnsupported, "skip-unsupported", false,
+		"leave out, with a warning, each role whose meaning cannot be kept")
 	require(cmd, "namespace")
 	return scopeAll(cmd)
+}
+
+// jcascVariables reads the values of --var.
+func jcascVariables(flags []string) (map[string]string, error) {
+	variables := make(map[string]string)
+	for _, flag := range flags {
+		name, value, given := strings.Cut(flag, "=")
+		if !given {
+			value, given = os.LookupEnv(name)
+		}
+		switch _, twice := variables[name]; {
+		case name == "":
+			return nil, usagef("--var needs a name: write NAME=VALUE")
+		case !given:
+			return nil, usagef("--var: the environment has no %.64q; write NAME=VALUE", name)
+		case twice:
+			return nil, usagef("--var: %.64q is given twice", name)
+		}
+		variables[name] = value
+	}
+	return variables, nil
 }
 
 func writeManifests(w io.Writer, objects []*pb.Object) error {

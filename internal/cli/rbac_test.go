@@ -12,3 +12,9 @@ func TestJenkinsRBAC(t *testing.T) {
 	t.Parallel()
 	runScripts(t, "testdata/rbac", strings.Join(cluster.Start(t).Endpoints(), ","))
 }
+
+// It changes roles, and the script above expects all roles to stay as it read them.
+func TestJenkinsRBACImport(t *testing.T) {
+	t.Parallel()
+	runScripts(t, "testdata/rbac-import", strings.Join(cluster.Start(t).Endpoints(), ","))
+}

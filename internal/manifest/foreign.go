@@ -1,24 +1,14 @@
 package manifest
 
 import (
-	"io"
-
 	"go.yaml.in/yaml/v3"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/manifest/plaintext"
 )
 
-// ReadYAML reads the documents of a file that is no manifest, or of stdin for "-", with the
-// encodings, the limit and the errors of Load.
-func ReadYAML(path string, stdin io.Reader) ([]*yaml.Node, error) {
-	data, err := readInput(path, stdin, limits.Apply+1)
-	if err != nil {
-		return nil, err
-	}
-	return parseForeign(path, data)
-}
-
+// parseForeign returns the documents of a file that is no manifest, with the encodings, the limit and the
+// errors of Load.
 func parseForeign(path string, data []byte) ([]*yaml.Node, error) {
 	at, room := place{source: sourceName(path)}, limits.Apply-len(data)
 	oversize := errorAt(0, "the file passes the limit of %d MiB, with aliases expanded", limits.Apply>>20)

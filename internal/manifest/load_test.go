@@ -223,8 +223,8 @@ func TestTooManyValuesAreRefusedBeforeTheyAreParsed(t *testing.T) {
 		{"brackets in quotes", "[" + fill(`"]",`) + "a]", values},
 	} {
 		for reader, read := range map[string]func() error{
-			"Load":     func() error { _, err := load(c.text); return err },
-			"ReadYAML": func() error { _, err := manifest.ReadYAML("-", strings.NewReader(c.text)); return err },
+			"Load":       func() error { _, err := load(c.text); return err },
+			"ReadValues": func() error { _, err := manifest.ReadValues("-", strings.NewReader(c.text)); return err },
 		} {
 			var err error
 			if used := alloc.Bytes(func() { err = read() }); used > 5*size || !strings.Contains(fmt.Sprint(err), c.want) {

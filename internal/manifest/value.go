@@ -39,11 +39,13 @@ func ReadValues(path string, stdin io.Reader) ([]Value, error) {
 	return Values(path, data)
 }
 
-// Embedded returns the documents of a text that holds a file, as a ConfigMap's data does.
-func (v Value) Embedded() ([]Value, error) {
-	text, _ := v.Text()
-	return Values(v.at.source+", the text of "+v.path, []byte(text))
+// Where names the file, the document and the field that hold the value.
+func (v Value) Where() string {
+	return printable(strings.TrimSuffix(v.at.String()+", "+v.path, ", "))
 }
+
+// Node returns the value as the parser gave it, within the bounds of its file.
+func (v Value) Node() *yaml.Node { return v.node }
 
 // Text returns a scalar as it was written, be it a number or a boolean. A null is empty.
 func (v Value) Text() (text string, isScalar bool) {

@@ -35,7 +35,7 @@ func (o Ops) applyWarnings(ctx context.Context, applied []*pb.Object) (warnings 
 	for _, obj := range applied {
 		warnings = append(warnings, jenkinsrbac.Warnings(obj)...)
 	}
-	return slices.Concat(warnings, o.uselessRoles(ctx, applied), o.contestedSlots(ctx, applied))
+	return slices.Concat(warnings, o.uselessRoles(ctx, applied), o.contestedSlots(ctx, applied), o.leftoverImports(ctx, applied))
 }
 
 // uselessRoles finds references to roles that give nothing.

@@ -2,7 +2,6 @@ package lockable
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
@@ -23,21 +22,25 @@ type property struct{ name, value string }
 // reader gathers the resources of a file. Like JCasC, it takes the names of fields in any case.
 type reader struct {
 	*report
-	sections  int
 	resources []resource
 	// templated is set inside a Helm chart's configScripts, which Helm renders before Jenkins reads them.
 	templated bool
 }
 
 func read(documents []manifest.Value, report *report) ([]resource, error) {
+	sections, err := manifest.Settings(documents, "unclassified", section)
+	if err != nil {
+		return nil, err
+	}
 	r := reader{report: report}
-	for _, document := range documents {
-		if err := r.search(document); err != nil {
+	for _, s := range sections {
+		r.templated = s.Templated
+		if err := r.manager(s.Value); err != nil {
 			return nil, err
 		}
 	}
 	switch {
-	case r.sections == 0:
+	case len(sections) == 0:
 		return nil, errors.New("it has no unclassified." + section + "; give the JCasC file that has the resources")
 	case len(r.resources) == 0:
 		return nil, errors.New("its " + section + " declares no resources")
@@ -45,71 +48,7 @@ func read(documents []manifest.Value, report *report) ([]resource, error) {
 	return r.resources, nil
 }
 
-// search finds JCasC in a document: at its top, in the values of the Jenkins Helm chart, or in ConfigMaps.
-func (r *reader) search(document manifest.Value) error {
-	items, _ := document.Field("items").List() // only a Kubernetes List has them
-	for _, v := range append(items, document) {
-		if err := errors.Join(r.root(v), r.embedded(v.Field("data"), false), r.chart(v)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// chart looks at any depth, since the chart may be part of another, or of a HelmRelease.
-func (r *reader) chart(v manifest.Value) error {
-	for key, child := range v.Fields() {
-		var err error
-		if key == "configScripts" {
-			err = r.embedded(child, true)
-		} else {
-			err = r.chart(child)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-var mentionsSection = regexp.MustCompile(`(?im)^[^#\n]*` + section + `["']?\s*:`)
-
-// embedded reads those files of a mapping that have the section. The others need not be YAML.
-func (r *reader) embedded(files manifest.Value, templated bool) error {
-	r.templated = templated
-	defer func() { r.templated = false }()
-	for _, file := range files.Fields() {
-		if text, _ := file.Text(); !mentionsSection.MatchString(text) {
-			continue
-		}
-		documents, err := file.Embedded()
-		if err != nil {
-			return err
-		}
-		for _, document := range documents {
-			if err := r.root(document); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *reader) root(document manifest.Value) error {
-	for category, settings := range document.Fields() {
-		for key, manager := range settings.Fields() {
-			if strings.EqualFold(category, "unclassified") && strings.EqualFold(key, section) {
-				if err := r.manager(manager); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
 func (r *reader) manager(v manifest.Value) error {
-	r.sections++
 	if text, isScalar := v.Text(); !v.IsMapping() && (text != "" || !isScalar) {
 		return v.Errorf("expected a mapping with declaredResources")
 	}
@@ -217,7 +156,7 @@ func (r *reader) text(v manifest.Value) (string, error) {
 	case !isScalar:
 		return "", v.Errorf("expected text, but found a list or a mapping")
 	case r.templated && strings.Contains(text, "{{"):
-		return "", v.Errorf(`it has a {{ template }}; import the output of "helm template" instead`)
+		return "", v.Errorf("%s", manifest.TemplateAdvice)
 	case strings.Contains(text, unresolved):
 		return "", v.Errorf("it has a NUL character")
 	}

@@ -60,6 +60,9 @@ func (p *Policy) Can(q Question) (Answer, error) {
 			a.Notes = append(a.Notes, fmt.Sprintf(note, folder.Item))
 		}
 	}
+	if asked == jobCreate {
+		a = p.withNaming(q, a)
+	}
 	if f, _ := asked.fact(); f.property != "" {
 		a.Notes = append(a.Notes, fmt.Sprintf("this assumes that Jenkins runs with -D%s=true; otherwise it has %s switched off", f.property, asked))
 	}

@@ -4,21 +4,22 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/varroa-fleet/recorder/internal/manifest"
+	"github.com/varroa-fleet/recorder/internal/manifest/rolestrategy"
 	"github.com/varroa-fleet/recorder/internal/object"
-	"github.com/varroa-fleet/recorder/internal/object/jenkinsrbac"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
 func importText(text, namespace string) ([]*pb.Object, []string, error) {
-	documents, err := manifest.ReadYAML("-", strings.NewReader(text))
+	documents, err := manifest.ReadValues("-", strings.NewReader(text))
 	if err != nil {
 		return nil, nil, err
 	}
-	return jenkinsrbac.Import(documents, namespace)
+	return rolestrategy.Import(documents, rolestrategy.Options{Namespace: namespace})
 }
 
 const exported = `
@@ -92,6 +93,8 @@ func TestImportRefusesWhatItCannotKeep(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
+	f.Add("controller: {JCasC: {configScripts: {a: " + strconv.Quote(exported) + "}}}")
+	f.Add(withItems("{name: a, pattern: '(?i)a(?-i)${B:-${C:-b}}'}"))
 	f.Add(exported)
 	for _, c := range unimportable {
 		f.Add(c[0])

@@ -13,6 +13,7 @@ const (
 	administer  permission = "Overall/Administer"
 	overallRead permission = "Overall/Read"
 	jobRead     permission = "Job/Read"
+	jobCreate   permission = "Job/Create"
 	jobDiscover permission = "Job/Discover"
 )
 
@@ -55,7 +56,7 @@ var facts = []fact{
 	{"Job/Build", administer, items, ""},
 	{"Job/Cancel", administer, items, ""},
 	{"Job/Configure", administer, items, ""},
-	{"Job/Create", administer, items, ""},
+	{jobCreate, administer, items, ""},
 	{"Job/Delete", administer, items, ""},
 	{jobDiscover, jobRead, items, ""},
 	{"Job/ExtendedRead", "Job/Configure", items, "hudson.security.ExtendedReadPermission"},

@@ -1,6 +1,6 @@
 // Package jenkinsrbac turns the roles and bindings of a cell into the configuration of Jenkins's
-// role-strategy plugin, answers what Jenkins would allow under it, and turns such a configuration
-// back into manifests. It touches neither files nor the network.
+// role-strategy plugin, and answers what Jenkins would allow under it. It touches neither files
+// nor the network.
 package jenkinsrbac
 
 import (

@@ -175,3 +175,26 @@ func TestJSONSaysWhatYAMLSays(t *testing.T) {
 		t.Errorf("%s\ndiffers from:\n%s", text, config.YAML())
 	}
 }
+
+func TestCreatingDependsOnTheNamingStrategy(t *testing.T) {
+	objects := objectsOf(t, `
+		JenkinsRole maker roleType: Item, permissions: [Job/Read, Job/Create]
+		JenkinsRoleBinding ann roleRef: maker, jenkinsScope: {type: Folder, folder: shop, propagate: Subtree}
+		JenkinsRoleBinding locked-out roleRef: maker
+		JenkinsRoleBinding bo roleRef: varroa-viewer`)
+	for _, c := range []struct {
+		naming, user, want string
+		allowed            bool
+	}{
+		{"", "ann", "with the roleBased projectNamingStrategy, Jenkins allows it", false},
+		{"roleBased", "ann", "only for a new item whose full name matches one of [`shop(/.+)?`]", true},
+		{"roleBased", "locked-out", "not the controller as a whole", false},
+		{"roleBased", "bo", "does not give Job/Create", false},
+	} {
+		cell := &pb.Object{Name: "cell", Labels: map[string]string{jenkinsrbac.NamingLabel: c.naming}}
+		a, err := jenkinsrbac.New(cell, objects, jenkinsrbac.DefaultMiteUser).Can(jenkinsrbac.Question{Permission: "Job/Create", User: c.user})
+		if err != nil || a.Allowed != c.allowed || !strings.Contains(fmt.Sprint(a.Reason, a.Notes), c.want) {
+			t.Errorf("%+v: got %+v, %v", c, a, err)
+		}
+	}
+}
