@@ -30,13 +30,17 @@ type controllerAction func(ctx context.Context, o ops.Direct, c ops.Controller, 
 func (a *app) aboutController(cmd *cobra.Command, do controllerAction) *cobra.Command {
 	miteUser := cmd.Flags().String("jenkins-user", jenkinsrbac.DefaultMiteUser,
 		"the `user` that the cell's mite acts as in Jenkins")
+	buildUser := cmd.Flags().String("jenkins-build-user", "", "the `user` that the cell's mite has under the same flag")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c := ops.Controller{Cell: a.cell, MiteUser: *miteUser}
+		c := ops.Controller{Cell: a.cell, MiteUser: *miteUser, BuildUser: *buildUser}
 		if c.Cell == "" {
 			return usagef("name the controller with --cell or VARROA_CELL")
 		}
 		if err := jenkinsrbac.CheckMiteUser(*miteUser); err != nil {
 			return usagef("--jenkins-user: %w", err)
+		}
+		if err := jenkinsrbac.CheckBuildUser(*buildUser, *miteUser); err != nil && *buildUser != "" {
+			return usagef("--jenkins-build-user: %w", err)
 		}
 		a.cell, a.instance, a.tenant = "", "", ""
 		return a.connected(func(ctx context.Context, o ops.Direct, _ []string) error {

@@ -78,7 +78,19 @@ func (o Ops) Namesakes(ctx context.Context, name string) (owners []string, err e
 }
 
 // Controller names a cell's Jenkins, and the user that its mite acts as there.
-type Controller struct{ Cell, MiteUser string }
+type Controller struct {
+	Cell, MiteUser string
+	// BuildUser is set if the mite writes the roles of the users that builds run as.
+	BuildUser string
+}
+
+func (c Controller) policy(placement *pb.Object, access []*pb.Object) *jenkinsrbac.Policy {
+	policy := jenkinsrbac.New(placement, access, c.MiteUser)
+	if c.BuildUser != "" {
+		policy.ConfineBuilds(c.BuildUser)
+	}
+	return policy
+}
 
 // JenkinsPolicy returns the roles that the mite of a cell gives its Jenkins.
 func (o Ops) JenkinsPolicy(ctx context.Context, c Controller) (*jenkinsrbac.Policy, error) {
@@ -86,7 +98,7 @@ func (o Ops) JenkinsPolicy(ctx context.Context, c Controller) (*jenkinsrbac.Poli
 	if err != nil {
 		return nil, err
 	}
-	return jenkinsrbac.New(cell.Placement, cell.Access, c.MiteUser), nil
+	return c.policy(cell.Placement, cell.Access), nil
 }
 
 // JenkinsAllows says whether the Jenkins of a cell would allow something, and why.
@@ -98,10 +110,10 @@ func (o Ops) JenkinsAllows(ctx context.Context, c Controller, q jenkinsrbac.Ques
 	if err != nil {
 		return jenkinsrbac.Answer{}, err
 	}
-	answer, err := jenkinsrbac.New(cell.Placement, cell.Access, c.MiteUser).Can(q)
+	answer, err := c.policy(cell.Placement, cell.Access).Can(q)
 	if err == nil && !answer.Allowed {
 		explained := append(o.otherBindings(ctx, cell.Placement), cell.Access...)
-		answer, err = jenkinsrbac.New(cell.Placement, explained, c.MiteUser).Can(q)
+		answer, err = c.policy(cell.Placement, explained).Can(q)
 	}
 	if err != nil {
 		return answer, usage("%v", err)

@@ -12,8 +12,9 @@ import (
 
 // binding is a binding of either kind, with its role looked up.
 type binding struct {
-	// source is nil for the one that gives the mite its role.
+	// source is nil for those of the mite and the builds, which have a title instead.
 	source   *pb.Object
+	title    string
 	subjects []*pb.Subject
 	// elsewhere says why it does not apply to this cell, and broken why it leads to no role.
 	elsewhere, broken string
@@ -29,6 +30,8 @@ type binding struct {
 type reach struct {
 	section section
 	pattern string
+	// outside has top-level folders, in any case, that it leaves out.
+	outside []string
 }
 
 // role is a role of role-strategy, less its subjects. Those of one section and name are the same.
@@ -38,6 +41,10 @@ type role struct {
 	permissions []permission
 	// passage marks a role that only lets the subjects get to a folder.
 	passage bool
+}
+
+var overallReader = role{
+	reach: reach{section: global}, name: "varroa:overall-read", permissions: []permission{overallRead}, passage: true,
 }
 
 func (b *binding) lookUp(c *catalog, name string) {
@@ -70,13 +77,14 @@ func (b *binding) aim(scope *pb.JenkinsScope) {
 			below, words = "(/.+)?", "and all below it"
 		default:
 		}
-		b.reach = reach{items, regexp.QuoteMeta(scope.GetFolder()) + below}
+		b.reach = reach{section: items, pattern: regexp.QuoteMeta(scope.GetFolder()) + below}
 		b.where = fmt.Sprintf("the folder %q %s", scope.GetFolder(), words)
 	case pb.JenkinsScopeType_JENKINS_SCOPE_TYPE_PATTERN:
 		if kind == global {
 			kind = items
 		}
-		b.reach, b.where = reach{kind, scope.GetPattern()}, fmt.Sprintf("the %s that match %#q", kind, scope.GetPattern())
+		b.reach = reach{section: kind, pattern: scope.GetPattern()}
+		b.where = fmt.Sprintf("the %s that match %#q", kind, scope.GetPattern())
 	default:
 		if b.reach = (reach{section: kind}); kind != global {
 			b.reach.pattern, b.where = ".*", "only "+string(kind)
@@ -98,12 +106,13 @@ func (b *binding) grant(scope *pb.JenkinsScope) {
 	if scope.GetType() != pb.JenkinsScopeType_JENKINS_SCOPE_TYPE_FOLDER {
 		return
 	}
-	b.roles = append(b.roles, role{reach: reach{section: global}, name: "varroa:overall-read", permissions: []permission{overallRead}, passage: true})
+	b.roles = append(b.roles, overallReader)
 	var folders []string
 	for _, folder := range lineage(scope.GetFolder()) {
 		folders = append(folders, regexp.QuoteMeta(folder))
 	}
-	b.roles = append(b.roles, role{reach: reach{items, strings.Join(folders, "|")}, name: name + ":path", permissions: []permission{jobRead}, passage: true})
+	path := reach{section: items, pattern: strings.Join(folders, "|")}
+	b.roles = append(b.roles, role{reach: path, name: name + ":path", permissions: []permission{jobRead}, passage: true})
 }
 
 // lineage returns the folders above an item, from the top, and then the item.

@@ -143,7 +143,7 @@ func (p *Policy) diagnose(q Question, asked permission) Answer {
 		switch {
 		case q.isAmong(b.subjects):
 			own = append(own, b.shortfall(asked, q.target()))
-		case b.source == nil || len(b.roles) == 0: // It is the mite's own, or gives nothing here.
+		case b.source == nil || len(b.roles) == 0: // It is no one's to change, or gives nothing here.
 		case asked.grantedBy(b.roles[0].permissions) == "" || !b.reach.covers(q.target()): // It would not help.
 		case anyCase.isAmong(b.subjects):
 			reason := b.String() + " writes the name in another case, and grants it if the security realm ignores case"
@@ -189,7 +189,7 @@ func (b *binding) shortfall(asked permission, t target) finding {
 
 func (b *binding) String() string {
 	if b.source == nil {
-		return "the mite's own binding"
+		return b.title
 	}
 	return object.Describe(b.source)
 }

@@ -24,13 +24,16 @@ var impliedBy = map[string]string{
 }
 
 type loadedRole struct {
-	pattern     *regexp.Regexp
-	permissions []string
-	sids        []string
+	// unless stands for a negative lookahead at the start of the pattern, which Go lacks.
+	pattern, unless *regexp.Regexp
+	permissions     []string
+	sids            []string
 }
 
 // jenkins holds the roles of each section by name, so that those of one name collapse.
 type jenkins map[string]map[string]loadedRole
+
+var lookahead = regexp.MustCompile(`^\(\?!\(\?iu:(.*)\)([^)]*)$`)
 
 var variable = regexp.MustCompile(`\^?\$\{[^}]*\}`)
 
@@ -61,11 +64,15 @@ func loadJenkins(text []byte) (jenkins, error) {
 			if r.Pattern != nil && section != "global" {
 				pattern = interpolate(*r.Pattern)
 			}
+			var unless *regexp.Regexp
+			if parts := lookahead.FindStringSubmatch(pattern); parts != nil {
+				unless, pattern = regexp.MustCompile(`\A(?i:`+parts[1]), parts[2]
+			}
 			compiled, err := regexp.Compile(`\A(?:` + pattern + `)\z`)
 			if err != nil {
 				return nil, err
 			}
-			loaded := loadedRole{pattern: compiled}
+			loaded := loadedRole{pattern: compiled, unless: unless}
 			for _, name := range r.Permissions {
 				if strings.Contains(name, "/") && name != "Overall/RunScripts" {
 					loaded.permissions = append(loaded.permissions, name)
@@ -87,6 +94,9 @@ func loadJenkins(text []byte) (jenkins, error) {
 
 func (j jenkins) acl(sids []string, permission, section, name string) bool {
 	for _, role := range j[section] {
+		if role.unless != nil && role.unless.MatchString(name) {
+			continue
+		}
 		for p := permission; p != ""; p = impliedBy[p] {
 			named := slices.ContainsFunc(sids, func(sid string) bool { return slices.Contains(role.sids, sid) })
 			if named && role.pattern.MatchString(name) && slices.Contains(role.permissions, p) {

@@ -13,6 +13,8 @@ const (
 	administer  permission = "Overall/Administer"
 	overallRead permission = "Overall/Read"
 	jobRead     permission = "Job/Read"
+	jobBuild    permission = "Job/Build"
+	agentBuild  permission = "Agent/Build"
 	jobCreate   permission = "Job/Create"
 	jobDiscover permission = "Job/Discover"
 )
@@ -53,7 +55,7 @@ var facts = []fact{
 	{overallRead, administer, global, ""},
 	{"Overall/Manage", administer, global, ""},
 	{"Overall/SystemRead", administer, global, "jenkins.security.SystemReadPermission"},
-	{"Job/Build", administer, items, ""},
+	{jobBuild, administer, items, ""},
 	{"Job/Cancel", administer, items, ""},
 	{"Job/Configure", administer, items, ""},
 	{jobCreate, administer, items, ""},
@@ -72,7 +74,7 @@ var facts = []fact{
 	{"View/Create", administer, items, ""},
 	{"View/Delete", administer, items, ""},
 	{"View/Read", administer, items, ""},
-	{"Agent/Build", administer, agents, ""},
+	{agentBuild, administer, agents, ""},
 	{"Agent/Configure", administer, agents, ""},
 	{"Agent/Connect", "Agent/Disconnect", agents, ""},
 	{"Agent/Create", administer, global, ""},

@@ -47,7 +47,7 @@ func New(placement *pb.Object, objects []*pb.Object, miteUser string) *Policy {
 		if o.GetJenkinsRole() == nil {
 			continue
 		}
-		mite := &binding{definition: define(o), reach: reach{section: global}}
+		mite := &binding{title: "the mite's own binding", definition: define(o), reach: reach{section: global}}
 		mite.grant(nil)
 		p.builtIns = append(p.builtIns, mite.roles...)
 		if o.GetName() == object.MiteRole {

@@ -85,7 +85,7 @@ func (r reach) covers(t target) bool {
 		return r.section == global
 	}
 	pattern, err := object.CompilePattern(r.pattern)
-	return err == nil && pattern.Matches(t.name)
+	return err == nil && pattern.Matches(t.name) && !r.excludes(t.name)
 }
 
 // isAmong reports whether subjects include the asker.

@@ -49,7 +49,7 @@ func (p *Policy) Config() Config {
 	add := func(r role, subjects []*pb.Subject) {
 		out := sections[r.section][r.name]
 		if out == nil {
-			out = &configRole{Name: r.name, Pattern: literal(r.pattern), Permissions: []string{}, Entries: []configEntry{}}
+			out = &configRole{Name: r.name, Pattern: literal(r.javaPattern()), Permissions: []string{}, Entries: []configEntry{}}
 			for _, name := range r.permissions {
 				out.Permissions = append(out.Permissions, literal(string(name)))
 			}
