@@ -16,22 +16,29 @@ import (
 type Config struct {
 	// File is the JCasC file that holds the roles. Without one, Run does nothing.
 	File string
-	// Interval is how often the roles are applied again though they did not change.
+	// Interval is how often the files and the roles in Jenkins are checked for edits.
 	Interval time.Duration
-	// MiteUser is the mite's own account in Jenkins. It has no flag here: set it from --jenkins-user.
-	MiteUser string
+	// BuildUser, if set, begins the names of the users that builds run as. They get roles too.
+	BuildUser string
+	// MiteUser is the mite's own account in Jenkins. These have no flags here: set them from --jenkins-user,
+	// --jenkins-url and --jenkins-token-file. Without a URL, Jenkins is never asked to reload.
+	MiteUser, JenkinsURL, JenkinsTokenFile string
 }
 
-// AddFlags registers --casc-file and --casc-interval.
+// AddFlags registers --casc-file, --casc-interval and --jenkins-build-user.
 func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.File, "casc-file", "", "JCasC `file` to keep this controller's roles in; the YAML files beside and below it "+
 		"lose their authorizationStrategy, and their originals are kept as *.orig")
-	flags.DurationVar(&c.Interval, "casc-interval", 5*time.Minute, "how often to apply the roles again, which undoes manual edits")
+	flags.DurationVar(&c.Interval, "casc-interval", 5*time.Minute, "how often to look for edits of the roles, and undo them")
+	flags.StringVar(&c.BuildUser, "jenkins-build-user", "", "also write the roles of the users that builds run as: "+
+		"NAME-TEAM for each Team's folder, and `NAME` for the other jobs")
 }
 
 // Validate names the flags that are missing or at odds.
 func (c *Config) Validate() error {
 	switch {
+	case c.File == "" && c.BuildUser != "":
+		return errors.New("--jenkins-build-user needs --casc-file, where its roles are written")
 	case c.File == "":
 		return nil
 	case !isYAML(c.File):
@@ -45,6 +52,9 @@ func (c *Config) Validate() error {
 	}
 	if err := jenkinsrbac.CheckMiteUser(c.MiteUser); err != nil {
 		return fmt.Errorf("--jenkins-user: %w", err)
+	}
+	if err := jenkinsrbac.CheckBuildUser(c.BuildUser, c.MiteUser); err != nil && c.BuildUser != "" {
+		return fmt.Errorf("--jenkins-build-user: %w", err)
 	}
 	return nil
 }

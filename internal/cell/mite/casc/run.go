@@ -22,8 +22,8 @@ const (
 // Source is Cell.Config.
 type Source func() (*pb.GetCellResponse, <-chan struct{})
 
-// Run keeps the files current until ctx ends, and has Jenkins reload them after each change and each
-// interval. It writes nothing before the recorder has answered, and returns at once if cfg has no File.
+// Run keeps the files current until ctx ends, and has Jenkins reload them after a change or a drift.
+// It writes nothing before the recorder has answered, and returns at once if cfg has no File.
 func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, reload func(context.Context) error) {
 	if cfg.File == "" {
 		return
@@ -32,31 +32,34 @@ func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, re
 		logger.Error("the roles of Jenkins are not managed", "error", err)
 		return
 	}
+	run(ctx, cfg, latest, logger, jenkins{reload: reload, roles: newLiveRoles(cfg).digest})
+}
+
+func run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, j jenkins) {
 	// A reload can take minutes, and must not hold up the next write.
-	due := make(chan struct{}, 1)
+	reloads := newReloader(cfg.File, j, logger)
 	var reloading sync.WaitGroup
 	defer reloading.Wait()
-	reloading.Go(func() { reloadWhenDue(ctx, due, logger, reload) })
+	if cfg.JenkinsURL != "" {
+		reloading.Go(func() { reloads.run(ctx) })
+	}
 
-	k := keeper{files: files{own: cfg.File}, miteUser: cfg.MiteUser, logger: logger}
+	k := keeper{files: files{own: cfg.File}, miteUser: cfg.MiteUser, buildUser: cfg.BuildUser, logger: logger}
 	periodic := time.NewTicker(cfg.Interval)
 	defer periodic.Stop()
-	// Jenkins may not have loaded what an earlier mite wrote.
-	owed := true
+	// Both stay set until an update has worked, since half of one must not be loaded.
+	filesChanged, checkDue := false, true
 	failures := newRetrier()
 	for ctx.Err() == nil {
 		config, changed := latest()
 		var retry <-chan time.Time
 		if config != nil {
 			wrote, err := k.write(config)
-			owed = owed || wrote
+			filesChanged = filesChanged || wrote
 			retry = failures.after(err, logger, "cannot write the roles of Jenkins")
-			if err == nil && owed {
-				owed = false
-				select {
-				case due <- struct{}{}:
-				default:
-				}
+			if err == nil && (filesChanged || checkDue) {
+				reloads.check(filesChanged)
+				filesChanged, checkDue = false, false
 			}
 		}
 		select {
@@ -64,27 +67,8 @@ func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, re
 		case <-changed:
 		case <-retry:
 		case <-periodic.C:
-			// An edit made in Jenkins does not show in the files.
-			owed = true
+			checkDue = true
 		}
-	}
-}
-
-func reloadWhenDue(ctx context.Context, due <-chan struct{}, logger *slog.Logger, reload func(context.Context) error) {
-	failures := newRetrier()
-	var retry <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-due:
-		case <-retry:
-		}
-		err := reload(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		retry = failures.after(err, logger, "Jenkins has not reloaded its roles")
 	}
 }
 
@@ -114,19 +98,22 @@ func (r *retrier) after(err error, logger *slog.Logger, message string) <-chan t
 
 // keeper turns a cell's configuration into files.
 type keeper struct {
-	files    files
-	miteUser string
-	logger   *slog.Logger
-	warned   []string
+	files               files
+	miteUser, buildUser string
+	logger              *slog.Logger
+	warned              []string
 }
 
 // write reports whether a file changed.
 func (k *keeper) write(config *pb.GetCellResponse) (bool, error) {
 	policy := jenkinsrbac.New(config.GetPlacement(), config.GetAccess(), k.miteUser)
+	if k.buildUser != "" {
+		policy.ConfineBuilds(k.buildUser)
+	}
 	warnings := slices.Sorted(slices.Values(policy.Warnings()))
 	for _, warning := range warnings {
 		if _, known := slices.BinarySearch(k.warned, warning); !known {
-			k.logger.Warn("a role or a binding does less than it says", "problem", warning)
+			k.logger.Warn("a role or a binding does not do what it says", "problem", warning)
 		}
 	}
 	k.warned = warnings

@@ -25,24 +25,47 @@ type rig struct {
 	reloads atomic.Int32
 	// jenkins answers a reload, if it is set.
 	jenkins atomic.Pointer[func(context.Context) error]
+	// edited says that the roles were changed in Jenkins, and unreadable what Jenkins says when asked for them.
+	edited     atomic.Bool
+	unreadable atomic.Pointer[error]
+	stop       context.CancelFunc
 }
 
 func start(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{file: filepath.Join(t.TempDir(), "casc", "roles.yaml")}
+	r := &rig{file: filepath.Join(t.TempDir(), "casc", "roles.yaml"), stop: func() {}}
+	r.restart(t)
+	return r
+}
+
+func (r *rig) restart(t *testing.T) {
+	r.stop()
+	synctest.Wait()
 	latest := func() (*pb.GetCellResponse, <-chan struct{}) {
 		changed := r.changed.Next()
 		return r.config.Load(), changed
 	}
-	go Run(t.Context(), Config{File: r.file, Interval: time.Hour, MiteUser: "robot"}, latest, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
-		r.reloads.Add(1)
-		if answer := r.jenkins.Load(); answer != nil {
-			return (*answer)(ctx)
-		}
-		return nil
-	})
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(t.Context())
+	cfg := Config{File: r.file, Interval: time.Hour, MiteUser: "robot", JenkinsURL: "http://jenkins"}
+	go run(ctx, cfg, latest, slog.New(slog.DiscardHandler), jenkins{reload: r.reload, roles: r.roles})
 	synctest.Wait()
-	return r
+}
+
+func (r *rig) reload(ctx context.Context) error {
+	r.reloads.Add(1)
+	if answer := r.jenkins.Load(); answer != nil {
+		return (*answer)(ctx)
+	}
+	r.edited.Store(false)
+	return nil
+}
+
+func (r *rig) roles(context.Context) (string, error) {
+	if err := r.unreadable.Load(); err != nil {
+		return "", *err
+	}
+	return fmt.Sprint("edited: ", r.edited.Load()), nil
 }
 
 func binding(role, user string) *pb.Object {
@@ -69,7 +92,7 @@ func (r *rig) expect(t *testing.T, user string, reloads int32) {
 	}
 }
 
-func TestChangesAreAppliedAtOnceAndAgainPeriodically(t *testing.T) {
+func TestJenkinsReloadsOnlyAfterAChangeOrADrift(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t)
 		time.Sleep(90 * time.Minute)
@@ -83,10 +106,48 @@ func TestChangesAreAppliedAtOnceAndAgainPeriodically(t *testing.T) {
 		r.bind("ops")
 		r.expect(t, "ops", 2)
 
-		time.Sleep(time.Hour)
+		time.Sleep(3 * time.Hour)
+		r.expect(t, "ops", 2)
+		r.edited.Store(true)
+		time.Sleep(3 * time.Hour)
 		r.expect(t, "ops", 3)
 		put(t, r.file, "{{ edited by hand")
-		time.Sleep(time.Hour)
+		time.Sleep(3 * time.Hour)
+		r.expect(t, "ops", 4)
+	})
+}
+
+func TestRolesThatCannotBeReadAreNotReloadedAgainAndAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		r.bind("dev")
+		r.expect(t, "dev", 1)
+		r.unreadable.Store(new(errors.New("restarting")))
+		time.Sleep(3 * time.Hour)
+		r.expect(t, "dev", 1)
+		// That they turn hidden is a drift: someone has chosen another strategy, or taken the mite's role.
+		r.unreadable.Store(&errHidden)
+		time.Sleep(3 * time.Hour)
+		r.expect(t, "dev", 2)
+	})
+}
+
+func TestARestartedMiteReloadsOnlyWhatIsOwed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t)
+		r.bind("dev")
+		r.expect(t, "dev", 1)
+		r.restart(t)
+		r.expect(t, "dev", 1)
+		r.edited.Store(true)
+		r.restart(t)
+		r.expect(t, "dev", 2)
+
+		r.answer(func(context.Context) error { return errors.New("starting") })
+		r.bind("ops")
+		r.expect(t, "ops", 3)
+		r.jenkins.Store(nil)
+		r.restart(t)
 		r.expect(t, "ops", 4)
 	})
 }
@@ -164,6 +225,8 @@ func TestValidate(t *testing.T) {
 		"begins with a dot":    {File: "/home/ci/.jenkins/casc/roles.yaml", Interval: 1, MiteUser: "m"},
 		"--casc-interval":      {File: "roles.yaml", MiteUser: "m"},
 		"needs --jenkins-user": {File: "roles.yaml", Interval: 1},
+		"needs --casc-file":    {BuildUser: "b"},
+		"as the mite's user":   {File: "roles.yaml", Interval: 1, MiteUser: "b-m", BuildUser: "b"},
 		"cannot be anonymous":  {File: "roles.yaml", Interval: 1, MiteUser: "anonymous"},
 	} {
 		if err := cfg.Validate(); !strings.Contains(fmt.Sprint(err), want) {
