@@ -3,7 +3,7 @@ MANIFESTS ?= deploy
 IMAGE     ?= varroa-recorder:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 RENDER     = helm template varroa deploy/chart --namespace varroa
 
-.PHONY: manifests image
+.PHONY: manifests image test-hooks
 
 manifests: ## Render the plain manifests in deploy/ from the chart
 	@tools/need helm
@@ -13,3 +13,8 @@ manifests: ## Render the plain manifests in deploy/ from the chart
 
 image: ## Build the container image with docker (IMAGE)
 	docker build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
+
+test-jenkins: test-hooks
+test-hooks:
+	@tools/need groovy
+	$(GO) $(TEST) -tags groovy ./deploy/...

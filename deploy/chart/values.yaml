@@ -158,3 +158,11 @@ exampleCell:
   enabled: false
   name: cell-a
   jenkinsImage: jenkins/jenkins:lts
+  # Each new pod downloads these, as NAME or NAME:VERSION. Leave it empty if the image has them.
+  plugins: [configuration-as-code, role-strategy, authorize-project, workflow-aggregator, git]
+  # Where people and agents reach Jenkins. Default: its Service.
+  jenkinsURL: ""
+  # The Git repository of the varroa library. It runs as trusted code, so prefer a tag.
+  library:
+    repository: https://github.com/varroa-fleet/recorder.git
+    version: main

@@ -35,4 +35,8 @@ networkPolicy:
   cells: [{ipBlock: {cidr: 192.0.2.0/24}}]
 backup: {enabled: true, claimName: backups, schedules: {weekly: null, noon: "0 12 * * *"}}
 monitoring: {enabled: true, labels: {release: prometheus}, dashboard: true}
-exampleCell: {enabled: true}
+exampleCell:
+  enabled: true
+  plugins: []
+  jenkinsURL: https://ci.example.com/
+  library: {repository: "git@git.example.com:ci/varroa.git", version: "1.10"}

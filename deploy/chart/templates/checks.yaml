@@ -47,3 +47,8 @@
 {{- if and $v.exampleCell.enabled (not $v.gateway.enabled) }}
 {{- fail "exampleCell.enabled needs gateway.enabled" }}
 {{- end }}
+{{- range list "repository" "version" }}
+{{- if and $v.exampleCell.enabled (not (get ($v.exampleCell.library | default dict) .)) }}
+{{- fail (printf "exampleCell.library.%s is blank; every pipeline loads that library" .) }}
+{{- end }}
+{{- end }}

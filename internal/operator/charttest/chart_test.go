@@ -36,10 +36,12 @@ func TestBadValuesFailAndSayWhy(t *testing.T) {
 		"backup.schedules.daily=every day":            "daily",
 		"seed.from=backup":                            "set backup.claimName",
 		"seed.from=survivor,seed.node=3":              "seed.node must be less",
+		"exampleCell.jenkinsURL=ci.example.com":       "jenkinsURL",
 		"seed.file=../x":                              "file",
 		"networkPolicy.clients[0].podselector.a=b":    "podselector",
 
 		"exampleCell.enabled=true,gateway.enabled=false":               "needs gateway.enabled",
+		"exampleCell.enabled=true,exampleCell.library.version=null":    "exampleCell.library.version is blank",
 		"backup.enabled=true,backup.claimName=b,backup.schedules=null": "backup.schedules is empty",
 	} {
 		_, err := try("helm", "template", "varroa", "chart", "--set", values)

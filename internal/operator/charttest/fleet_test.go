@@ -25,11 +25,6 @@ apiVersion: varroa.dev/v1alpha1
 kind: Placement
 metadata: {name: cell-a}
 spec: {generation: 1, namespace: varroa, tenants: [{name: payments}]}
----
-apiVersion: varroa.dev/v1alpha1
-kind: JenkinsRoleBinding
-metadata: {name: jenkins-admins}
-spec: {roleRef: varroa-admin, subjects: [{kind: Group, name: jenkins-admins}]}
 `
 
 // Each program has to work for this lock to be granted: under the rendered RBAC, the operator runs the first
@@ -54,6 +49,7 @@ func TestABuildTakesALockThroughEveryRenderedProgram(t *testing.T) {
 	_, err := operator.get("http", "metrics", "/metrics")
 	must(t, err)
 	create(t, kube, placement)
+	create(t, kube, read(t, "examples/roles/cell-a.yaml"))
 
 	cell := startCell(t, kube, in)
 	eventually(t, func() error { return takeLock(in, cell) })
@@ -61,7 +57,12 @@ func TestABuildTakesALockThroughEveryRenderedProgram(t *testing.T) {
 		t.Errorf("the locks are %q", got)
 	}
 	eventually(t, func() error {
-		_, err := os.Stat(filepath.Join(in.volume(cell, "casc"), "varroa-roles.yaml"))
+		roles, err := os.ReadFile(filepath.Join(in.volume(cell, "casc"), "varroa-roles.yaml"))
+		for _, want := range []string{`user: "admin"`, `user: "varroa-build-payments"`, "Overall/SystemRead"} {
+			if err == nil && !strings.Contains(string(roles), want) {
+				err = fmt.Errorf("the roles lack %s:\n%s", want, roles)
+			}
+		}
 		return err
 	})
 	if strings.Contains(operator.Log(), "forbidden") {

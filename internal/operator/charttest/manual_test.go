@@ -68,6 +68,9 @@ func TestTheManualsCommandsInstallAndUpgradeARelease(t *testing.T) {
 	if len(secret("varroa-gossip")["gossip.key"]) == 0 {
 		t.Error("there is no gossip key")
 	}
+	if cell := secret("cell-a-jenkins"); !regexp.MustCompile(`^11[0-9a-f]{32}$`).Match(cell["token"]) || len(cell["admin-password"]) == 0 {
+		t.Errorf("Jenkins would refuse the token %q, or has no password", cell["token"])
+	}
 	// The other tests run on the chart's Certificates, so these must say the same.
 	for _, c := range all[certificate](render(t, "--set", installValues), "Certificate") {
 		if c.Spec.IsCA || c.Spec.CommonName == "admin" {
