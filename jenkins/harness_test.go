@@ -51,15 +51,27 @@ type command struct {
 	Number     int               `json:"number,omitempty"`
 	Workspace  string            `json:"workspace,omitempty"`
 	Controller map[string]string `json:"controller,omitempty"`
-	Parameters map[string]string `json:"parameters,omitempty"`
+	Parameters map[string]any    `json:"parameters,omitempty"`
 	Text       string            `json:"text,omitempty"`
 	Ms         int64             `json:"ms"`
+
+	// Jobs has the controller's other jobs. A build may discover the folder Unreadable, but not read it.
+	Jobs       []string `json:"jobs,omitempty"`
+	Unreadable string   `json:"unreadable,omitempty"`
+	// OtherVariables are the global variables of other libraries.
+	OtherVariables []string `json:"otherVariables,omitempty"`
+	// KeepsTime makes each sleep last its length on the build's clock. LongPolls lets the mite hold answers back.
+	KeepsTime bool `json:"keepsTime,omitempty"`
+	LongPolls bool `json:"longPolls,omitempty"`
+	// CrashAfter names a call. Jenkins crashes once the mite has answered it, and resumes from the last save point.
+	CrashAfter string `json:"crashAfter,omitempty"`
 }
 
 type event struct {
 	ID                         int
 	Version, Log, Value, Error string
 	Obeyed, Ended              bool
+	FlowNodes, BlockedMs       int
 }
 
 type jvm struct {
@@ -127,6 +139,7 @@ func (j *jvm) listen(output io.Reader) {
 			b.outcome = &e
 		case e.Obeyed:
 			b.obeyed++
+			b.flowNodes, b.blockedMs = e.FlowNodes, e.BlockedMs
 		default:
 			b.log += e.Log + "\n"
 		}
@@ -158,6 +171,8 @@ type build struct {
 	id, sent, obeyed int
 	log              string
 	outcome          *event
+	// These are as of the last command.
+	flowNodes, blockedMs int
 }
 
 func (c *cell) start(script string) *build {
@@ -170,7 +185,7 @@ func (c *cell) start(script string) *build {
 	start.Script, start.Controller = c.Names(script), maps.Clone(start.Controller)
 	b.send(start)
 	c.t.Cleanup(func() {
-		b.send(command{Op: "abort"})
+		b.send(command{Op: "pause"}) // a block may catch an abort, and its watchdog would then go on
 		if c.t.Failed() {
 			c.t.Logf("the log of build %d:\n%s", start.Number, b.logged())
 		}
@@ -225,9 +240,9 @@ func (b *build) abort() *build { return b.order(command{Op: "abort"}) }
 // answer lets an input step go on.
 func (b *build) answer(text string) *build { return b.order(command{Op: "answer", Text: text}) }
 
-// away stops the build for as long as during takes, as a restart of Jenkins does.
+// away runs no Groovy for as long as during takes, as when a build is paused or Jenkins restarts in good order.
 func (b *build) away(during func()) *build {
-	b.order(command{Op: "suspend"})
+	b.order(command{Op: "pause"})
 	during()
 	return b.order(command{Op: "resume"})
 }

@@ -52,7 +52,7 @@ var lockCases = map[string]func(*cell){
 	"holds and waits name their build and its agent": func(c *cell) {
 		c.start(`withEnv(['NODE_NAME=rig 7+é']) { varroa.lock('a') { input 'held' } }`).logs("input: held")
 		c.start(`withEnv(['NODE_NAME=' + 'x' * 100000]) { varroa.lock('a') {} }`).
-			logs("waiting for a: ").logs("host rig 7+é").logs("job https://jenkins.example/1/")
+			logs("waiting for a: ").logs(`host "rig 7+é"`).logs("job https://jenkins.example/1/")
 		waiter := c.Locks(c.Payments, "a")[1].Terms.GetHolder()
 		equal(c.t, "the waiter's link", waiter.GetLink(), "https://jenkins.example/2/")
 		equal(c.t, "the waiter's host", waiter.GetHost(), client.LocalHolder().Host)

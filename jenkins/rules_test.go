@@ -24,7 +24,7 @@ var ruleCases = map[string]func(*cell){
 
 	"the tenant never comes from the script": func(c *cell) {
 		theirs := c.Start(c.Platform, "release")
-		c.next.Parameters = map[string]string{"VARROA_RUN_ID": theirs.Id}
+		c.next.Parameters = map[string]any{"VARROA_RUN_ID": theirs.Id}
 		c.start(`
 env.JOB_NAME = 'platform/release'
 currentBuild = [fullProjectName: 'platform/release']
@@ -34,7 +34,7 @@ withEnv(['VARROA_TENANT=platform', 'VARROA_MITE_URL=nowhere']) { varroa.lock('a'
 
 	"a triggered build calls as its run": func(c *cell) {
 		run := c.Start(c.Payments, "deploy")
-		c.next.Parameters = map[string]string{"VARROA_RUN_ID": run.Id}
+		c.next.Parameters = map[string]any{"VARROA_RUN_ID": run.Id}
 		c.start(hold).logs("input: held")
 		c.ExpectLock(c.Payments, "a", "held "+run.Id)
 	},

@@ -1,30 +1,45 @@
 package standin
 
 import hudson.model.ParametersAction
+import java.util.concurrent.TimeUnit
+import java.util.concurrent.locks.Condition
 import java.util.concurrent.locks.ReentrantLock
+import jenkins.model.Jenkins
+import org.jenkinsci.plugins.workflow.steps.FlowInterruptedException
 
 /** One build. As in Jenkins, only one of its branches runs at a time, and only steps let another in. */
 class Build {
     final ReentrantLock turn = new ReentrantLock(true)
+    final Condition changed = turn.newCondition()
+    /** The command that started it. */
     final Map given
     final Map controller
-    final Branch root
-    /** For each waitUntil that is under way, the time at which it last began a whole try. */
-    final Map<Object, Long> waits = [:]
+    final Journal journal = new Journal()
+    /** Oldest first. */
+    final List<Branch> branches = []
+    /** Those that have an interruption coming, in the order in which they get it. */
+    final List<Branch> interrupted = []
     final Set<String> answered = [] as Set
-    final Map variables = [:]
     long clock = 1767225600000
-    boolean suspended
-    boolean ended
+    /** How often the test has moved the clock. */
+    long moves
+    int flowNodes
+    /** For how long the mite has held calls back, and with them all the branches. */
+    long blockedMs
+    /** No Groovy runs, as after "Pause" or "Prepare for shutdown". */
+    boolean paused
+
+    private String crashAfter
 
     Build(Map given) {
         this.given = given
         controller = given.controller
-        root = new Branch(this, [JOB_NAME: given.job])
+        crashAfter = given.crashAfter
+        newRoot()
     }
 
-    // What the library asks of Jenkins's own build object.
-    def getParent() { return new Expando(getFullName: { -> given.job }) }
+    // What the library asks of Jenkins's own build object, and of its execution.
+    Jenkins.Item getParent() { return new Jenkins.Item(fullName: given.job) }
 
     int getNumber() { return given.number }
 
@@ -34,7 +49,39 @@ class Build {
 
     def getAction(Class type) { return given.parameters ? new ParametersAction(values: given.parameters) : null }
 
+    List<Branch> getCurrentHeads() { return branches.findAll { it.children.isEmpty() } }
+
     void log(String text) { Main.emit(id: given.id, log: text) }
+
+    /** Comes between the library and the mite. A long poll takes time on the build's clock only, unless told otherwise. */
+    def call(String name, Map arguments, Closure send) {
+        long waitMs = given.longPolls ? 0 : arguments.waitMs ?: 0
+        def answer = journal.remember { send(name, waitMs ? arguments + [waitMs: 0] : arguments) }
+        if (given.keepsTime && !answer.done) {
+            clock += waitMs
+            blockedMs += waitMs
+        }
+        if (name == crashAfter) {
+            crash()
+        }
+        return answer
+    }
+
+    /** The old thread never goes on, since a crash runs no finally block. */
+    private void crash() {
+        assert branches.size() == 1
+        crashAfter = null
+        journal.rewind()
+        newRoot()
+        log('Resuming build after Jenkins restart')
+        Thread.startDaemon { run() }
+        turn.newCondition().awaitUninterruptibly()
+    }
+
+    private void newRoot() {
+        branches.clear()
+        new Branch(this, null, [JOB_NAME: given.job])
+    }
 
     void obey(Map command) {
         if (command.op == 'start') {
@@ -43,23 +90,45 @@ class Build {
         }
         turn.lock()
         switch (command.op) {
-            case 'abort': root.stop = new InterruptedException('aborted'); break
+            case 'abort': branches[0]?.interrupt(FlowInterruptedException.because('aborted')); break
             case 'answer': answered << command.text; break
-            case 'suspend': suspended = true; break
-            case 'resume': suspended = false; break
-            case 'advance': clock += command.ms; break
+            case 'pause': paused = true; break
+            case 'resume': paused = false; break
+            case 'advance': advance(command.ms); break
         }
-        while (command.op == 'advance' && !ended && !suspended && waits.values().any { it < clock }) {
-            yieldTurn()
-        }
+        changed.signalAll()
+        Map report = [id: given.id, obeyed: true, flowNodes: flowNodes, blockedMs: blockedMs]
         turn.unlock()
-        Main.emit(id: given.id, obeyed: true)
+        Main.emit(report)
     }
 
-    void yieldTurn() {
-        turn.unlock()
-        Thread.sleep(40)
-        turn.lock()
+    /** A build that keeps time lives through each of its sleeps. Any other jumps, and tries once more. */
+    private void advance(long ms) {
+        long target = clock + ms
+        while (given.keepsTime && settle() && clock < target) {
+            moveTo((branches*.due.findAll() + branches*.deadlines.flatten() + target).min())
+        }
+        moveTo(target)
+        settle()
+    }
+
+    private void moveTo(long time) {
+        clock = Math.max(clock, time)
+        moves++
+        for (Branch branch : branches) {
+            if (branch.deadlines.removeAll { it <= clock }) {
+                branch.interrupt(FlowInterruptedException.because('timed out'))
+            }
+        }
+    }
+
+    /** Lets the branches run until all of them wait, and reports whether the build can go on. */
+    private boolean settle() {
+        while (!paused && !branches.every { it.isIdle() }) {
+            changed.signalAll()
+            changed.await(40, TimeUnit.MILLISECONDS)
+        }
+        return !paused && !branches.isEmpty()
     }
 
     private void run() {
@@ -69,7 +138,7 @@ class Build {
             synchronized (Main.library) {
                 script = Main.library.parseClass((String) given.script, "Jenkinsfile${given.id}.groovy")
             }
-            outcome.value = root.enter { String.valueOf(script.newInstance().run()) }
+            outcome.value = branches[0].enter { String.valueOf(script.newInstance().run()) }
         } catch (AbortException | InterruptedException e) {
             outcome.error = e.message
         } catch (Throwable t) {
@@ -77,7 +146,6 @@ class Build {
             org.codehaus.groovy.runtime.StackTraceUtils.deepSanitize(t).printStackTrace(new PrintWriter(trace))
             outcome.error = "unexpected: ${trace}"
         }
-        ended = true
         Main.emit(outcome)
     }
 }

@@ -1,27 +1,39 @@
 package standin
 
 import java.util.concurrent.TimeUnit
+import jenkins.model.Jenkins
+import org.jenkinsci.plugins.workflow.steps.FlowInterruptedException
 
-/** Stand-ins for Jenkins's steps and global variables. Every pipeline and the library's variable extend this. */
-abstract class Steps extends Script implements Serializable {
-    static class Env implements Serializable {
-        def getProperty(String name) { return Branch.current().environment[name] }
-
-        void setProperty(String name, Object value) { Branch.current().environment[name] = value }
+/** Stand-ins for Jenkins's steps, after the source of the Pipeline plugins. */
+class Steps implements Serializable {
+    /** What string(...) and the like give: a symbol with its arguments. */
+    static class Describable implements Serializable {
+        String symbol
+        Map arguments
     }
 
-    def getEnv() { return new Env() }
-
-    def getVarroa() {
-        Map variables = Branch.current().build.variables
-        return variables.varroa ?: (variables.varroa = Main.library.loadClass('varroa').newInstance())
-    }
-
-    /** Jenkins may save the build at any step, with all that the step's block can reach. */
-    private static Branch step(String name, Object block = null) {
+    /** A step that ends at once is one flow node, and no save point. */
+    private static Branch step(String name) {
         CpsRules.transformed("the step ${name}")
+        Branch branch = Branch.current()
+        branch.build.flowNodes++
+        return branch
+    }
+
+    /** A step with a block has a start node and an end node. Jenkins saves it, with all that the block can reach. */
+    private static Branch blockStep(String name, Object block) {
         CpsRules.saved(block)
-        return Branch.current()
+        Branch branch = step(name)
+        branch.build.flowNodes++
+        return branch
+    }
+
+    /** Each run of a block has two nodes more. */
+    private static Object body(Closure block) {
+        Build build = Branch.current().build
+        build.flowNodes += 2
+        build.journal.save()
+        return block()
     }
 
     void echo(String text) { step('echo').build.log(text) }
@@ -41,83 +53,90 @@ abstract class Steps extends Script implements Serializable {
     void input(String text) {
         Branch branch = step('input')
         branch.build.log("input: ${text}")
-        while (!branch.build.answered.contains(text)) {
-            branch.pause()
-        }
+        branch.await { branch.build.answered.contains(text) }
+    }
+
+    void sleep(Map options) {
+        assert options.time instanceof Integer
+        step('sleep').sleepFor(TimeUnit.valueOf(options.unit).toMillis(options.time))
     }
 
     /** As in Jenkins, the first = ends the name, nothing is expanded, and an empty value removes the variable. */
     def withEnv(List<String> variables, Closure block) {
-        Branch branch = step('withEnv', block)
+        Branch branch = blockStep('withEnv', block)
         Map outer = branch.environment
         branch.environment = (outer + variables.collectEntries { String it -> it.split('=', 2) as List }).findAll { it.value != '' }
         try {
-            return block()
+            return body(block)
         } finally {
             branch.environment = outer
         }
     }
 
+    /** It interrupts the block at the limit, and once more if the block is still there a minute later. */
     def timeout(Map options, Closure block) {
-        Branch branch = step('timeout', block)
-        branch.deadline = branch.build.clock + TimeUnit.valueOf(options.unit).toMillis(options.time)
+        Branch branch = blockStep('timeout', block)
+        long limit = branch.build.clock + TimeUnit.valueOf(options.unit).toMillis(options.time)
+        List<Long> deadlines = [limit, limit + 60000]
+        branch.deadlines.addAll(deadlines)
         try {
-            return block()
+            return body(block)
         } finally {
-            branch.deadline = null
+            branch.deadlines.removeAll(deadlines)
+        }
+    }
+
+    void catchError(Map options = [:], Closure block) {
+        Branch branch = blockStep('catchError', block)
+        try {
+            body(block)
+        } catch (Exception e) {
+            if (options.catchInterruptions == false && e instanceof FlowInterruptedException && e.actualInterruption) {
+                throw e
+            }
+            branch.build.log("caught: ${e.message}")
         }
     }
 
     void waitUntil(Map options, Closure block) {
-        Branch branch = step('waitUntil', block)
+        Branch branch = blockStep('waitUntil', block)
         assert ['quiet', 'initialRecurrencePeriod'].containsAll(options.keySet())
-        Object wait = new Object()
-        branch.build.waits[wait] = 0L
-        try {
-            while (true) {
-                long began = branch.build.clock
-                Object done = block()
-                assert done instanceof Boolean
-                if (done) {
-                    return
-                }
-                branch.build.waits[wait] = began
-                branch.pause()
+        long pause = options.initialRecurrencePeriod ?: 250
+        while (true) {
+            Object done = body(block)
+            assert done instanceof Boolean
+            if (done) {
+                return
             }
-        } finally {
-            branch.build.waits.remove(wait)
+            branch.sleepFor(pause)
+            pause = Math.min((long) (pause * 1.2), 15000L)
         }
     }
 
-    /** It ends when all branches have, and throws the first failure. */
+    /**
+     * It ends when all branches have, and throws the first failure. With failFast, that failure interrupts the
+     * other branches, even if it is itself an interruption that they have already had.
+     */
     void parallel(Map options) {
-        Branch parent = step('parallel', options)
+        Branch parent = blockStep('parallel', options)
         List<Throwable> failures = []
-        List<Branch> running = []
         options.findAll { it.key != 'failFast' }.each { String name, Closure block ->
-            Branch branch = new Branch(parent.build, new HashMap(parent.environment))
-            running << branch
+            Branch branch = new Branch(parent.build, parent, new HashMap(parent.environment))
             Thread.startDaemon {
                 branch.enter {
                     try {
-                        block()
+                        body(block)
                     } catch (Throwable t) {
-                        if (options.failFast && !failures) {
-                            running.each { it.stop = new InterruptedException("failed in branch ${name}") }
-                        }
                         failures << t
+                        branch.end()
+                        if (options.failFast && failures.size() == 1 && parent.children) {
+                            parent.interrupt(FlowInterruptedException.because("failed in branch ${name}"))
+                        }
                     }
-                    running.remove(branch)
                 }
             }
         }
-        while (running) {
-            try {
-                parent.pause()
-            } catch (InterruptedException e) {
-                running.each { it.stop = e }
-            }
-        }
+        parent.await { parent.children.isEmpty() }
         if (failures) {
             throw failures.first()
         }
@@ -125,7 +144,7 @@ abstract class Steps extends Script implements Serializable {
 
     void sh(String script) { sh(script: script) }
 
-    /** As in Jenkins, a script with no interpreter line is traced into the log. */
+    /** As in Jenkins, a script with no interpreter line is traced into the log, and goes on while its build is paused. */
     String sh(Map options) {
         Branch branch = step('sh')
         File file = File.createTempFile('script', '.sh'), out = File.createTempFile('out', '.txt'), log = File.createTempFile('log', '.txt')
@@ -135,9 +154,7 @@ abstract class Steps extends Script implements Serializable {
         builder.environment().putAll([PATH: (String) branch.build.controller.PATH] + branch.environment)
         Process process = builder.start()
         try {
-            while (process.isAlive()) {
-                branch.pause()
-            }
+            branch.await { !process.isAlive() }
             branch.build.log(log.getText('UTF-8') + (options.returnStdout ? '' : out.getText('UTF-8')))
             if (process.exitValue() != 0) {
                 throw new AbortException("script returned exit code ${process.exitValue()}")
@@ -149,8 +166,28 @@ abstract class Steps extends Script implements Serializable {
         }
     }
 
-    /** Not a step: gives a value as it would be after a restart of Jenkins. */
-    def restored(Object value) {
-        return new ByteArrayInputStream(CpsRules.bytes(value)).withObjectInputStream(Main.library) { it.readObject() }
+    /** Jenkins's own build step, which starts any job that it finds. Its value shows what it was given. */
+    def build(Object... arguments) {
+        Build build = step('build').build
+        if (arguments.length != 1) {
+            throw new IllegalArgumentException("Expected named arguments but got ${arguments}")
+        }
+        Map options = arguments[0] instanceof Map ? arguments[0] : [job: arguments[0]]
+        Jenkins.Item item = options.job == null ? null : Jenkins.get().getItem("${options.job}", build.getParent())
+        if (item == null) {
+            throw new AbortException("No item named ${options.job} found")
+        }
+        build.log("Scheduling project: ${item.fullName}")
+        return options.wait == false ? null : [fullProjectName: item.fullName, given: arguments[0]]
+    }
+
+    /** The step of the Lockable Resources plugin, which knows one controller only. */
+    def lock(Object... arguments) { step('lock').build.log('Lock acquired by Jenkins') }
+
+    def methodMissing(String name, Object arguments) {
+        if (name in ['string', 'text', 'booleanParam', 'password']) {
+            return new Describable(symbol: name, arguments: arguments[0])
+        }
+        throw new NoSuchMethodError("No such DSL method '${name}' found among steps")
     }
 }

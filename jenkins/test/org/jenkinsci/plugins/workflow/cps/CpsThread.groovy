@@ -8,6 +8,8 @@ class CpsThread {
 
     def getExecution() { return this }
 
+    List getCurrentHeads() { return Branch.current().build.getCurrentHeads() }
+
     def getOwner() { return this }
 
     def getExecutable() { return Branch.current().build }

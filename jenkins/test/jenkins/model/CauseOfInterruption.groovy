@@ -1,0 +1,6 @@
+package jenkins.model
+
+/** Stands in for why a step was interrupted. */
+class CauseOfInterruption implements Serializable {
+    String shortDescription
+}
