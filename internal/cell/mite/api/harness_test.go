@@ -45,7 +45,7 @@ func TestAPI(t *testing.T) {
 	all, ran := 0, 0
 	t.Run("cases", func(t *testing.T) {
 		for _, cases := range []map[string]func(*testing.T, *mitetest.World){
-			callerCases, runCases, waitingCases, lockCases, poolCases, holderCases, valueCases, artifactCases, budgetCases,
+			callerCases, jobCases, runCases, waitingCases, lockCases, poolCases, holderCases, valueCases, artifactCases, budgetCases,
 		} {
 			for name, run := range cases {
 				all++

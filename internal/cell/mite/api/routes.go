@@ -42,6 +42,11 @@ func (s *server) routes() []route {
 		done:   answers[view.Run]("The run is completed or interrupted. Its result says whether it succeeded."),
 		notYet: answers[view.Run]("The run is accepted, and has not ended."),
 	}, {
+		method: http.MethodGet, path: "/v1/job", step: "build", handle: s.placeJob,
+		id: "placeJob", summary: "Ask where Jenkins's own build step may start a job",
+		description: "A job outside the calling build's tenant is CROSS_TENANT, whatever is exported.",
+		parameters:  reflect.TypeFor[jobQuery](), done: answers[jobPlace]("The job is in the caller's tenant."),
+	}, {
 		method: http.MethodGet, path: "/v1/last-successful", step: "varroa.lastSuccessful", handle: s.lastSuccessful,
 		id: "lastSuccessful", summary: "Read a job's last successful run",
 		parameters: reflect.TypeFor[struct {
