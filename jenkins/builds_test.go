@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
@@ -35,7 +36,7 @@ def run = varroa.build(
 )
 echo "Started ${run.tenant}/${run.job}, result: ${run.result}"`)
 	run := c.Claim("platform")
-	equal(c.t, "the parameter", run.Parameters[0].Name+"="+run.Parameters[0].Value, "version=1.4.0")
+	equal(c.t, "the parameter", parametersOf(run), "version=1.4.0")
 	c.Complete(run, success)
 	b.returns("null").logs("Started platform/release, result: SUCCESS")
 	c.start(last).returns("null").logs("Platform's last release: 1, result SUCCESS")
@@ -71,9 +72,10 @@ varroa.lock(name: 'deploy-prod', tenant: 'platform') {
 	b = c.start(`
 varroa.lock(name: 'deploy-prod', timeout: 300) {
     sh 'deploy.sh --fence-token "$VARROA_LOCK_TOKEN"'
-    input 'done'
-}`).logs("input: done")
-	b.logs(fmt.Sprint("deployed payments --fence-token ", c.Locks("payments", "deploy-prod")[0].Token, "\n")).answer("done").returns("null")
+}`).returns("null")
+	_, token, _ := strings.Cut(b.logged(), "holding deploy-prod with token ")
+	token, _, _ = strings.Cut(token, "\n")
+	b.logs("deployed payments --fence-token " + token + "\n")
 }
 
 var buildCases = map[string]func(*cell){
@@ -162,8 +164,22 @@ try { run.state = 'pending' } catch (ReadOnlyPropertyException ignored) {}
 		}
 	},
 
+	"a build passes its own parameters on": func(c *cell) {
+		c.next.Parameters = map[string]any{"VARROA_RUN_ID": c.Start(c.Payments, "deploy").Id, "DRY_RUN": false}
+		c.start(`varroa.build(tenant: 'platform', job: 'release', params: params, wait: false).state`).returns("pending")
+		equal(c.t, "the parameters", parametersOf(c.Claim(c.Platform)), "DRY_RUN=false")
+	},
+
 	"a summary goes on the calling run": func(c *cell) {
 		c.start(`varroa.summary("deployed ${1 + 1}\nsecond line"); varroa.summary(null)`).returns("null")
 		equal(c.t, "the summary", c.Runs(c.Payments)[0].Summary, "deployed 2")
 	},
+}
+
+func parametersOf(run *pb.Run) string {
+	var pairs []string
+	for _, p := range run.Parameters {
+		pairs = append(pairs, p.Name+"="+p.Value)
+	}
+	return strings.Join(pairs, " ")
 }

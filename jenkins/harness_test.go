@@ -33,6 +33,7 @@ func TestLibrary(t *testing.T) {
 	})
 	for _, cases := range []map[string]func(*cell){
 		buildCases, lockCases, poolCases, maxHoldCases, valueCases, watchdogCases, copyCases, ruleCases,
+		interruptCases, restartCases, waitCases, shapeCases, coreBuildCases, cancelCases,
 	} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) {

@@ -22,6 +22,15 @@ var ruleCases = map[string]func(*cell){
 		c.start(`@com.cloudbees.groovy.cps.NonCPS def plain() { varroa.summary('x') }; plain()`).fails("unexpected: ", "varroa.summary was called from @NonCPS")
 	},
 
+	"the stand-ins interrupt, fall through and count as Jenkins does": func(c *cell) {
+		c.start(`parallel(failFast: true, older: { input 'a' }, younger: { try { input 'b' } finally { input 'cleanup' } })`).
+			logs("input: a").logs("input: b").abort().fails("aborted").logsTimes("input: cleanup", 1)
+		c.start(`timeout(time: 1, unit: 'SECONDS') { try { input 'work' } finally { input 'cleanup' } }`).logs("input: work").
+			advance(time.Second).logs("input: cleanup").goesOn().advance(time.Minute).fails("timed out")
+		b := c.start(`varroa.echo('fell through'); withEnv(['A=b']) { input 'count' }`).logs("fell through").logs("input: count")
+		equal(c.t, "the number of flow nodes", b.advance(0).flowNodes, 6)
+	},
+
 	"the tenant never comes from the script": func(c *cell) {
 		theirs := c.Start(c.Platform, "release")
 		c.next.Parameters = map[string]any{"VARROA_RUN_ID": theirs.Id}

@@ -1,29 +1,28 @@
 // The varroa global variable. varroa.txt has its reference.
+//
+// Each method takes any arguments. Jenkins passes a call that fits no method on to its own step of that name.
 import com.cloudbees.groovy.cps.NonCPS
 import dev.varroa.Builds
 import dev.varroa.CurrentLock
 import dev.varroa.FleetLock
 import dev.varroa.LockValues
+import dev.varroa.Options
 import dev.varroa.RunHandle
 import dev.varroa.Step
 import groovy.transform.Field
 
 @Field private boolean budgetsChecked = false
 
-RunHandle build(Map options) {
-    return new Builds(begin('varroa.build')).start(options)
+RunHandle build(Object... arguments) {
+    return new Builds(begin('varroa.build')).build(Options.listOf(arguments))
 }
 
-RunHandle lastSuccessful(Map options) {
-    return new Builds(begin('varroa.lastSuccessful')).lastSuccessful(options)
+RunHandle lastSuccessful(Object... arguments) {
+    return new Builds(begin('varroa.lastSuccessful')).lastSuccessful(Options.listOf(arguments))
 }
 
-def lock(Map options, Closure block) {
-    return new FleetLock(begin('varroa.lock')).around(options, block)
-}
-
-def lock(String name, Closure block) {
-    return lock([name: name], block)
+def lock(Object... arguments) {
+    return new FleetLock(begin('varroa.lock')).around(Options.listOf(arguments))
 }
 
 /** The property varroa.lock. The environment is the one thing that Jenkins keeps apart for each branch. */
@@ -32,24 +31,23 @@ CurrentLock getLock() {
     return new CurrentLock(CurrentLock.holds(env.VARROA_MITE_HOLDS), env.VARROA_LOCK_MEMBERS)
 }
 
-String lockValue(Map options) {
-    return new LockValues(begin('varroa.lockValue')).read(options)
+String lockValue(Object... arguments) {
+    return new LockValues(begin('varroa.lockValue')).read(Options.listOf(arguments))
 }
 
-String lockValue(String name) {
-    return lockValue([name: name])
+void setLockValue(Object... arguments) {
+    new LockValues(begin('varroa.setLockValue')).write(Options.listOf(arguments))
+    return // under Jenkins's interpreter, even a void method gives the value of its last statement
 }
 
-void setLockValue(Map options) {
-    new LockValues(begin('varroa.setLockValue')).write(options)
-}
-
-void setLockValue(String name, value) {
-    setLockValue([name: name, value: value])
-}
-
-void summary(text) {
-    begin('varroa.summary').ask('summary', [requestId: Step.newId(), text: text == null ? '' : "${text}".toString()])
+void summary(Object... arguments) {
+    Step step = begin('varroa.summary')
+    List given = Options.listOf(arguments)
+    if (given.size() != 1) {
+        step.fail('INVALID_ARGUMENT', 'this step takes one argument, the text')
+    }
+    step.ask('summary', [requestId: Step.newId(), text: given[0] == null ? '' : "${given[0]}".toString()])
+    return
 }
 
 private Step begin(String name) {

@@ -1,10 +1,10 @@
 package standin
 
+import hudson.model.Job
 import hudson.model.ParametersAction
 import java.util.concurrent.TimeUnit
 import java.util.concurrent.locks.Condition
 import java.util.concurrent.locks.ReentrantLock
-import jenkins.model.Jenkins
 import org.jenkinsci.plugins.workflow.steps.FlowInterruptedException
 
 /** One build. As in Jenkins, only one of its branches runs at a time, and only steps let another in. */
@@ -39,7 +39,7 @@ class Build {
     }
 
     // What the library asks of Jenkins's own build object, and of its execution.
-    Jenkins.Item getParent() { return new Jenkins.Item(fullName: given.job) }
+    Job getParent() { return new Job(fullName: given.job) }
 
     int getNumber() { return given.number }
 
@@ -74,7 +74,7 @@ class Build {
         journal.rewind()
         newRoot()
         log('Resuming build after Jenkins restart')
-        Thread.startDaemon { run() }
+        Thread.startDaemon { runPipeline() }
         turn.newCondition().awaitUninterruptibly()
     }
 
@@ -85,7 +85,7 @@ class Build {
 
     void obey(Map command) {
         if (command.op == 'start') {
-            run()
+            runPipeline()
             return
         }
         turn.lock()
@@ -131,7 +131,7 @@ class Build {
         return !paused && !branches.isEmpty()
     }
 
-    private void run() {
+    private void runPipeline() {
         Map outcome = [id: given.id, ended: true]
         try {
             Class script

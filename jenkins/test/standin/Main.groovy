@@ -3,6 +3,7 @@ package standin
 import com.cloudbees.groovy.cps.NonCPS
 import groovy.json.JsonOutput
 import groovy.json.JsonSlurperClassic
+import hudson.model.Job
 import hudson.model.Result
 import java.lang.reflect.Method
 import jenkins.model.Jenkins
@@ -13,7 +14,7 @@ import org.jenkinsci.plugins.workflow.cps.GlobalVariable
 /** Runs pipelines for the Go tests: each line of input is a command for one build, and each line of output an event. */
 class Main {
     /** Loaded here, so that the library finds them compiled. */
-    private static final List STAND_INS = [NonCPS, CpsThread, GlobalVariable, Jenkins, Result]
+    private static final List STAND_INS = [NonCPS, CpsThread, GlobalVariable, Jenkins, Job, Result]
 
     static GroovyClassLoader library
 

@@ -173,7 +173,7 @@ class Steps implements Serializable {
             throw new IllegalArgumentException("Expected named arguments but got ${arguments}")
         }
         Map options = arguments[0] instanceof Map ? arguments[0] : [job: arguments[0]]
-        Jenkins.Item item = options.job == null ? null : Jenkins.get().getItem("${options.job}", build.getParent())
+        def item = options.job == null ? null : Jenkins.get().getItem("${options.job}", build.getParent())
         if (item == null) {
             throw new AbortException("No item named ${options.job} found")
         }

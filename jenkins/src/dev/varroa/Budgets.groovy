@@ -14,6 +14,12 @@ class Budgets {
         return milliseconds('READ', 10000)
     }
 
+    /** For how long the mite may be asked to hold an answer back, so that it still comes within the read budget. */
+    @NonCPS
+    static long longPollMs() {
+        return Math.min(readMs() - 2500, 7500)
+    }
+
     /** Says which budget does not fit in the read budget, or returns null. */
     @NonCPS
     static String problem() {

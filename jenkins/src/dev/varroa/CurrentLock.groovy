@@ -28,6 +28,12 @@ class CurrentLock implements Serializable {
         return variable ? (List) new JsonSlurperClassic().parseText(variable) : []
     }
 
+    /** Returns the hold of each enclosing block. One that blocks share by re-entry comes once. */
+    @NonCPS
+    static List distinctHolds(String variable) {
+        return holds(variable).collect { it.hold }.unique()
+    }
+
     /**
      * Returns the enclosing locks that have a name, each with its tenant and token. With no tenant, any owner's will do.
      * A lock has the token of the outermost block that names it, since the others only re-enter it.

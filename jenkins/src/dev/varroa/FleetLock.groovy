@@ -1,15 +1,16 @@
 package dev.varroa
 
 import com.cloudbees.groovy.cps.NonCPS
+import org.jenkinsci.plugins.workflow.cps.CpsThread
 
-/** One use of varroa.lock: the wait, the block with its watchdog, and the release. */
+/** One use of varroa.lock: the wait, the block, and the release. */
 class FleetLock implements Serializable {
     private static final long serialVersionUID = 1
 
-    private static final long RENEWAL = 10000
-    private static final long LEASE = 6 * Step.MINUTE
     /** For how long a waiter bears with a mite that does not answer. */
     private static final long PATIENCE = 5 * Step.MINUTE
+    /** The longest pause of the first in a queue. The lock stands idle until that one has seen its grant. */
+    private static final long QUICK = 5000
 
     private final Step step
 
@@ -17,26 +18,21 @@ class FleetLock implements Serializable {
     private String label
     /** Some answer said, or left it open, that the request has a hold or a wait. */
     private boolean claimed
-    private String reported
     private Map grant
-    /** When the last call that the recorder confirmed was sent, and when the last call of any kind ended. */
-    private long confirmed
-    private long tried
-    /** The lease that the last confirmed call has given. */
-    private long lease
-    /** When the last call was sent that found the hold alive, even if it could not extend it. */
-    private long alive
-    /** Set once maxHold is known to allow no further lease, and says so. */
-    private String limit
-    private String trouble = 'Jenkins did not run the watchdog'
-    private boolean over
+    /** When the request was sent that the grant answers. */
+    private long asked
+    private boolean released
 
     FleetLock(Step step) {
         this.step = step
     }
 
-    def around(Map given, Closure block) {
-        Map options = step.options(given, [
+    def around(List arguments) {
+        if (arguments.isEmpty() || !(arguments.last() instanceof Closure)) {
+            step.fail('INVALID_ARGUMENT', "this step needs a block, as in varroa.lock(name: 'a') { ... }")
+        }
+        Closure block = arguments.last()
+        Map options = step.options(arguments.take(arguments.size() - 1), ['name'], [
             name: 'a name', tenant: 'text', timeout: 'a number of seconds', also: 'a list of locks', shared: 'true or false',
             limit: 'a count from 1', priority: 'an integer', note: 'text', freeOnExpiry: 'true or false',
             pool: 'a name', quantity: 'a count from 1', selector: 'text or a map', maxHold: 'a duration',
@@ -48,37 +44,37 @@ class FleetLock implements Serializable {
             step.fail('INVALID_ARGUMENT', "give either 'name' or 'pool'; to have both, put one block inside the other")
         }
         List enclosing = CurrentLock.holds(step.script.env.VARROA_MITE_HOLDS)
-        request = requestFor(options, enclosing)
+        request = requestFor(options, enclosing, step.savedId())
         request.agent = step.script.env.NODE_NAME
         label = Options.label(options)
         try {
             acquire(options.timeout)
-            Map hold = grant.hold
             List variables = CurrentLock.variables(enclosing, options, grant)
             String tooLarge = CurrentLock.tooLarge(variables)
             if (tooLarge != null) {
                 step.log("WARNING: the members' properties take ${tooLarge} past 128 KiB, so Linux starts no program in this block")
             }
             if (grant.reentered) {
-                over = true // the enclosing block watches and releases
+                released = true // the enclosing block watches and releases
                 if (options.maxHold != null) {
                     step.log("WARNING: maxHold has no effect here, since an enclosing block holds ${label}")
                 }
                 return step.script.withEnv(variables) { return block() }
             }
             step.log(describeGrant())
-            return guard(hold, variables, block)
+            return new Watchdog(step, label, grant, asked).guard(variables, block) { releaseIntact() }
         } finally {
-            finish()
+            if (!released) {
+                release()
+            }
         }
     }
 
     /** With leaseMs, the mite knows that the watchdog keeps to a lease that maxHold has cut short. */
     @NonCPS
-    private static Map requestFor(Map options, List enclosing) {
+    private static Map requestFor(Map options, List enclosing, String id) {
         return options.findAll { it.key != 'timeout' } + [
-            requestId: Step.newId(), noQueue: options.timeout == 0, within: enclosing.collect { it.hold }, waitMs: 0,
-            leaseMs: LEASE,
+            requestId: id, noQueue: options.timeout == 0, within: enclosing.collect { it.hold }, leaseMs: Watchdog.LEASE,
         ]
     }
 
@@ -89,24 +85,19 @@ class FleetLock implements Serializable {
     }
 
     private void acquire(BigDecimal seconds) {
-        // Jenkins can save the build at a step, so that a repeat after a restart has the same id.
         step.log("asking for ${label}")
         long began = Step.now()
+        long deadline = seconds == null ? Long.MAX_VALUE : began + (seconds * 1000).longValue()
         long answered = began
-        step.awaitClosely {
-            long sent = Step.now()
-            Answer answer = Mite.send('lock', request)
+        String reported = null
+        boolean first = false
+        while (true) {
+            asked = Step.now()
+            Answer answer = Mite.send('lock', request + [waitMs: first ? longPollMs(deadline - asked) : 0])
             if (answer.done) {
                 claimed = true
                 grant = answer.body
-                confirmed = sent
-                tried = sent
-                alive = sent
-                lease = grant.leaseMs
-                if (lease < LEASE) {
-                    limit = "maxHold left the hold only ${(lease + 500).intdiv(1000)} s"
-                }
-                return true
+                return
             }
             String obstacle = obstacleOf(answer)
             if (answer.code != 'UNAVAILABLE') {
@@ -114,15 +105,29 @@ class FleetLock implements Serializable {
             } else if (Step.now() - answered >= PATIENCE) {
                 step.fail(answer.code, answer.message)
             }
-            if (seconds != null && Step.now() - began >= seconds * 1000) {
-                step.fail(answer.code == 'UNAVAILABLE' ? 'UNAVAILABLE' : 'TIMEOUT', "${label} was not granted in ${seconds} s: ${obstacle}")
+            long now = Step.now()
+            if (now >= deadline) {
+                step.fail(answer.code == 'UNAVAILABLE' ? 'UNAVAILABLE' : 'TIMEOUT',
+                    "${label} was not granted in ${seconds} s: ${obstacle}")
             }
             if (obstacle != reported) {
                 reported = obstacle
                 step.log("waiting for ${label}: ${obstacle}")
             }
-            return false
+            first = answer.code == null && answer.body.position == 1
+            // This also saves a new request id before it is sent.
+            step.pause(Math.min(Step.pauseAfter(now - began, first ? QUICK : Step.SLOW), deadline - now))
         }
+    }
+
+    /**
+     * Returns for how long the mite may hold an answer back. That brings a grant at once and makes no flow node. But a
+     * build's branches all share one thread, so it is only for a build that has no other.
+     */
+    @NonCPS
+    private static long longPollMs(long left) {
+        boolean alone = CpsThread.current().getExecution().getCurrentHeads().size() == 1
+        return alone ? Math.max(Math.min(Budgets.longPollMs(), left), 0L) : 0
     }
 
     /** Says what keeps the lock away for now, or fails the step if that is for good. */
@@ -138,85 +143,19 @@ class FleetLock implements Serializable {
             claimed = false
         } else if (answer.isTemporary()) {
             claimed = claimed || answer.code == 'UNAVAILABLE'
-        } else if (answer.code == 'INVALID_ARGUMENT' && answer.message.matches('(the body [a-z ]+: )?unknown field .*')) {
-            step.fail('UPGRADE_PENDING', "this call is newer than the cell's mite; upgrade the mite (${answer.message})")
         } else {
             step.fail(answer.code, answer.message)
         }
         return "${answer.code}: ${answer.message}"
     }
 
-    /** Runs the block beside a watchdog, whose failure makes Jenkins interrupt the block. */
-    private def guard(Map hold, List variables, Closure block) {
-        def value = null
-        Map branches = [failFast: true]
-        branches["${step.name} watchdog".toString()] = {
-            step.await {
-                if (!over) {
-                    watch(hold)
-                }
-                return over
-            }
+    /** Releases after a block that has succeeded, and fails the step if the hold did not last until now. */
+    private void releaseIntact() {
+        Answer answer = release()
+        released = true
+        if (answer.done && answer.body.ending != 'released') {
+            step.fail('LOCK_LOST', "${label} was lost before its block ended: ${answer.body.reason}")
         }
-        branches["${step.name} ${label} held".toString()] = {
-            // After a restart, the block must not begin on the strength of an old answer.
-            step.await {
-                watch(hold)
-                return Step.now() - alive < Step.MINUTE
-            }
-            value = step.script.withEnv(variables) { return block() }
-            // Here, since the watchdog may sleep on for a moment.
-            Answer answer = finish()
-            if (answer.done && answer.body.ending != 'released') {
-                step.fail('LOCK_LOST', "${label} was lost before its block ended: ${answer.body.reason}")
-            }
-        }
-        step.script.parallel(branches)
-        return value
-    }
-
-    /** Renews if that is due, and fails if the lock is lost or unconfirmed. It asks before it judges, as it must after a restart. */
-    private void watch(Map hold) {
-        long sent = Step.now()
-        // A renew cannot extend the last lease, and one that hangs must not put off the stop.
-        boolean tooLate = limit != null && sent + Budgets.connectMs() + Budgets.readMs() >= stopAt()
-        if (!tooLate && (sent - tried >= RENEWAL || sent < tried)) {
-            Answer answer = Mite.send('lock/renew', hold)
-            tried = Step.now()
-            if (answer.done) {
-                confirmed = sent
-                alive = sent
-                lease = answer.body.leaseMs
-            } else if (answer.isTemporary() && answer.ending == 'max_hold') {
-                alive = sent
-                limit = answer.message
-            } else if (answer.isTemporary()) {
-                trouble = "${answer.code}: ${answer.message}"
-            } else {
-                step.fail(answer.code, answer.message)
-            }
-        }
-        if (Step.now() >= stopAt()) {
-            step.fail('LOCK_LOST', limit != null ? "${label} is about to reach its limit: ${limit}" :
-                "the recorder has not confirmed ${label} for 5 minutes (${trouble})")
-        }
-    }
-
-    /**
-     * Returns when to stop the block: a minute before its lease can lapse, or after two thirds of a short lease. That
-     * leaves time to notice, since a pause of waitUntil is at most 15 s, and about a fifth of the time that it has run.
-     */
-    private long stopAt() {
-        return confirmed + lease - Math.min(Step.MINUTE, (long) lease.intdiv(3))
-    }
-
-    /** Releases once, and returns the answer if this call did. */
-    private Answer finish() {
-        if (over) {
-            return null
-        }
-        over = true
-        return release()
     }
 
     /** Even a refused request is released: the refusal may answer a repeat of one that was granted. */
@@ -225,7 +164,7 @@ class FleetLock implements Serializable {
         if (!claimed) {
             return Mite.send('lock/release', arguments)
         }
-        Answer answer = step.persist('lock/release', arguments)
+        Answer answer = step.retry('lock/release', arguments)
         if (!answer.done) {
             step.log("WARNING: ${label} may stay blocked until this build ends: ${answer.code}: ${answer.message}")
         }

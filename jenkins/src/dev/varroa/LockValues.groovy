@@ -14,13 +14,13 @@ class LockValues implements Serializable {
         this.step = step
     }
 
-    String read(Map given) {
-        Map options = step.options(given, [name: 'a name!', tenant: 'text'])
+    String read(List arguments) {
+        Map options = step.options(arguments, ['name'], [name: 'a name!', tenant: 'text'])
         return step.ask('value', held(options) ?: options).value ?: null
     }
 
-    void write(Map given) {
-        Map options = step.options(given, [name: 'a name!', tenant: 'text', value: 'text!'])
+    void write(List arguments) {
+        Map options = step.options(arguments, ['name', 'value'], [name: 'a name!', tenant: 'text', value: 'text!'])
         // The mite hangs up on a body that is far too large, which would look like an outage.
         int size = sizeOf(options.value)
         if (size > MAX_BYTES) {

@@ -14,7 +14,10 @@ import org.jenkinsci.plugins.workflow.cps.CpsThread
  * here returns the token, or takes an address or a job's name: send asks Jenkins whose build it is.
  */
 class Mite {
-    /** Makes one call, which the mite does not hold back: a build's branches all share one thread. */
+    /** The parameter with which the mite starts a build. */
+    static final String RUN_PARAMETER = 'VARROA_RUN_ID'
+
+    /** Makes one call, during which none of the build's branches runs: they all share one thread. */
     @NonCPS
     static Answer send(String call, Map arguments) {
         try {
@@ -37,8 +40,11 @@ class Mite {
             if (arguments.agent && arguments.agent.toString().length() <= 253) {
                 connection.setRequestProperty('Varroa-Agent', escape(arguments.agent))
             }
-            if (!(call in ['last-successful', 'refresh', 'artifact', 'value'])) {
-                byte[] body = JsonOutput.toJson(arguments.findAll { it.key != 'agent' }).getBytes('UTF-8')
+            if (arguments.waiting != null) {
+                connection.setRequestProperty('Varroa-Waiting', escape(JsonOutput.toJson(arguments.waiting)))
+            }
+            if (!(call in ['last-successful', 'refresh', 'artifact', 'value', 'job'])) {
+                byte[] body = JsonOutput.toJson(arguments.findAll { !(it.key in ['agent', 'waiting', 'run']) }).getBytes('UTF-8')
                 connection.setRequestMethod('POST')
                 connection.setRequestProperty('Content-Type', 'application/json')
                 connection.setDoOutput(true)
@@ -72,6 +78,12 @@ class Mite {
         if (call == 'refresh') {
             return '/v1/runs/' + escape(arguments.run)
         }
+        if (call == 'cancel') {
+            return '/v1/runs/' + escape(arguments.run) + '/cancel'
+        }
+        if (call == 'job') {
+            return '/v1/job?name=' + escape(arguments.name)
+        }
         if (call == 'artifact') {
             return '/v1/runs/' + escape(arguments.run) + '/artifact?path=' + escape(arguments.path)
         }
@@ -80,7 +92,7 @@ class Mite {
 
     @NonCPS
     private static String escape(Object value) {
-        return URLEncoder.encode(value == null ? '' : value.toString(), 'UTF-8')
+        return URLEncoder.encode(value == null ? '' : value.toString(), 'UTF-8').replace('+', '%20')
     }
 
     /** Not from env or currentBuild, since a script can replace both. */
@@ -96,11 +108,11 @@ class Mite {
         }
     }
 
-    /** The parameter with which the mite starts a build. The mite checks that the run is this job's. */
+    /** The mite checks that the run is this job's. */
     @NonCPS
     private static String triggeredRun() {
         def build = CpsThread.current().getExecution().getOwner().getExecutable()
-        def value = build.getAction(ParametersAction)?.getParameter('VARROA_RUN_ID')?.getValue()
+        def value = build.getAction(ParametersAction)?.getParameter(RUN_PARAMETER)?.getValue()
         return value instanceof String && value.matches('[0-9a-f-]{36}') ? value : null
     }
 
@@ -116,6 +128,14 @@ class Mite {
         if (status == 200 || status == 202) {
             return new Answer(status == 200, (Map) body)
         }
-        return body instanceof Map && body.code ? new Answer((String) body.code, (String) body.message, (String) body.ending) : foreign
+        if (!(body instanceof Map) || !body.code) {
+            return foreign
+        }
+        String refusal = "${body.code}: ${body.message}"
+        if (refusal.matches('INVALID_ARGUMENT: (the body [a-z ]+: )?unknown field .*|NOT_FOUND: there is no (GET|POST) .*')) {
+            String why = "this call is newer than the cell's mite; upgrade the mite (${body.message})"
+            return new Answer('UPGRADE_PENDING', why, null)
+        }
+        return new Answer((String) body.code, (String) body.message, (String) body.ending)
     }
 }

@@ -2,8 +2,35 @@ package dev.varroa
 
 import com.cloudbees.groovy.cps.NonCPS
 
-/** Checks a step's named arguments, and turns them into plain values. A mistake is an IllegalArgumentException. */
+/** Checks a step's arguments, and turns them into plain values. A mistake is an IllegalArgumentException. */
 class Options {
+    /** Groovy passes a single null in place of the array. */
+    @NonCPS
+    static List listOf(Object[] arguments) {
+        return arguments == null ? [null] : arguments.toList()
+    }
+
+    /** Gives each argument its name. Groovy puts the named ones first, as a map. The others take those in unnamed. */
+    @NonCPS
+    static Map named(List arguments, List<String> unnamed) {
+        boolean hasMap = !arguments.isEmpty() && arguments[0] instanceof Map
+        Map given = hasMap ? arguments[0].collectEntries { key, value -> [key.toString(), value] } : [:]
+        List rest = arguments.drop(hasMap ? 1 : 0)
+        if (rest.any { it instanceof Closure }) {
+            throw new IllegalArgumentException('this step takes no block')
+        }
+        if (rest.size() > unnamed.size()) {
+            throw new IllegalArgumentException("only '${unnamed.join("' and '")}' may be given without a name")
+        }
+        rest.eachWithIndex { value, int i ->
+            if (given.containsKey(unnamed[i])) {
+                throw new IllegalArgumentException("the option '${unnamed[i]}' is given twice")
+            }
+            given.put(unnamed[i], value)
+        }
+        return given
+    }
+
     /** Kinds maps each name to the kind of its value; a "!" after the kind means that it is required. */
     @NonCPS
     static Map read(Map given, Map kinds) {
@@ -59,6 +86,9 @@ class Options {
         if (kind == 'a map' && value instanceof Map) {
             return value.collectEntries { key, item -> [key.toString(), parameter(key, item)] }
         }
+        if (kind == 'a list of parameters' && value instanceof List) {
+            return value.collectEntries { coreParameter(it) }
+        }
         if (kind == 'text or a map' && value instanceof Map) {
             return value.collect { key, item -> requirement(name, key, item) }.join(',')
         }
@@ -76,6 +106,34 @@ class Options {
                 "in the option '${option}', the label '${key}' and its value must be text with none of , = !")
         }
         return "${key}=${value}".toString()
+    }
+
+    /**
+     * Returns the name and the text of a parameter of Jenkins's build step. That comes as a symbol such as string(...),
+     * as a map with $class, or as a ParameterValue. A password is refused, since a run's parameters are no secret.
+     */
+    @NonCPS
+    private static List coreParameter(Object given) {
+        String type
+        Object fields
+        if (given instanceof Map) {
+            type = given.get('$class')
+            fields = given
+        } else if (given?.respondsTo('getSymbol')) {
+            type = given.getSymbol()
+            fields = given.getArguments()
+        } else if (given?.respondsTo('getName') && given.respondsTo('getValue')) {
+            type = given.getClass().getSimpleName()
+            fields = given
+        }
+        if (fields?.name == null) {
+            throw new IllegalArgumentException("each of the parameters needs a name, as in string(name: 'A', value: 'b')")
+        }
+        if (!type?.matches('string|text|booleanParam|(hudson[.]model[.])?(String|Text|Boolean)ParameterValue')) {
+            throw new IllegalArgumentException("the job is built on another cell, which is sent only string, text and " +
+                "booleanParam values, and the parameter '${fields.name}' is none of these")
+        }
+        return [fields.name.toString(), parameter(fields.name, fields.value)]
     }
 
     @NonCPS

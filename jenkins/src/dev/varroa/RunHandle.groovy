@@ -19,6 +19,12 @@ class RunHandle implements Serializable {
     final String url
     /** Each has path, size and sha256. */
     final List<Map> artifacts
+    /** It has tenant and user. */
+    final Map triggeredBy
+    /** Why the run is still pending, in words. */
+    final String waitingFor
+    /** It has by, with tenant and user, reason and at. */
+    final Map cancelled
 
     private final Object script
 
@@ -36,16 +42,26 @@ class RunHandle implements Serializable {
         endedAt = run.endedAt
         url = run.url ?: null
         artifacts = Collections.unmodifiableList(run.artifacts ?: [])
+        triggeredBy = run.triggeredBy?.asImmutable()
+        waitingFor = run.waitingFor ?: null
+        cancelled = run.cancelled?.asImmutable()
     }
 
     RunHandle refresh() {
         return new RunHandle(script, new Step(script, 'refresh').ask('refresh', [run: runId]))
     }
 
+    /** It does not wait: a run that has started keeps its state until its build has stopped. */
+    RunHandle cancel(Object... arguments) {
+        Step step = new Step(script, 'cancel')
+        Map options = step.options(Options.listOf(arguments), ['reason'], [reason: 'text'])
+        return new RunHandle(script, step.ask('cancel', options + [run: runId]))
+    }
+
     /** The agent fetches the file itself. The signed URL reaches it in the environment, which is not logged. */
-    String copyArtifact(Map given) {
+    String copyArtifact(Object... arguments) {
         Step step = new Step(script, 'copyArtifact')
-        Map options = step.options(given, [path: 'text!', target: 'text'])
+        Map options = step.options(Options.listOf(arguments), ['path'], [path: 'text!', target: 'text'])
         if (!script.isUnix()) {
             step.fail('NOT_CONFIGURED', 'this step needs an agent with sh and curl; copy there, and stash the file for a Windows agent')
         }

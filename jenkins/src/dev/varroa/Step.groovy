@@ -7,6 +7,8 @@ class Step implements Serializable {
     private static final long serialVersionUID = 1
 
     static final long MINUTE = 60000
+    /** The longest pause between two tries. Each adds a flow node, which Jenkins keeps for as long as the build. */
+    static final long SLOW = 15000
 
     /** Gives Jenkins's own steps. */
     final Object script
@@ -28,6 +30,26 @@ class Step implements Serializable {
         return System.currentTimeMillis()
     }
 
+    /** Returns a pause that grows with the time waited, so that a short wait ends promptly and a long one is cheap. */
+    @NonCPS
+    static long pauseAfter(long waited, long longest) {
+        return Math.min(Math.max((long) waited.intdiv(4), 500L), longest)
+    }
+
+    /**
+     * Returns a request id that a crash of Jenkins does not lose. Jenkins saves a build only when it has to wait, so
+     * not at an echo, and it would otherwise repeat the request under a new id.
+     */
+    String savedId() {
+        String id = newId()
+        pause(100)
+        return id
+    }
+
+    void pause(long ms) {
+        script.sleep(time: (int) ms, unit: 'MILLISECONDS')
+    }
+
     void log(String text) {
         script.echo("${name}: ${text}".toString())
     }
@@ -43,9 +65,10 @@ class Step implements Serializable {
         }
     }
 
-    Map options(Map given, Map kinds) {
+    /** Reads the arguments of a call, as Options.named and Options.read describe, or fails the step. */
+    Map options(List arguments, List<String> unnamed, Map kinds) {
         try {
-            return Options.read(given, kinds)
+            return Options.read(Options.named(arguments, unnamed), kinds)
         } catch (IllegalArgumentException e) {
             fail('INVALID_ARGUMENT', e.getMessage())
         }
@@ -53,7 +76,7 @@ class Step implements Serializable {
 
     /** Returns the body of the mite's answer, or fails the step. */
     Map ask(String call, Map arguments) {
-        Answer answer = persist(call, arguments)
+        Answer answer = retry(call, arguments)
         if (answer.code != null) {
             fail(answer.code, answer.message)
         }
@@ -61,7 +84,7 @@ class Step implements Serializable {
     }
 
     /** Repeats a call through a minute of temporary refusals, which covers a restart of any hop. */
-    Answer persist(String call, Map arguments) {
+    Answer retry(String call, Map arguments) {
         long began = now()
         Answer answer = null
         await {
@@ -71,24 +94,11 @@ class Step implements Serializable {
         return answer
     }
 
-    /** Tries until done, with pauses that grow to 15 s. Jenkins tries at once when it resumes the build. */
+    /** Tries until done. A sleep is one flow node, where a round of waitUntil is two. */
     void await(Closure done) {
-        if (!done()) {
-            script.waitUntil(quiet: true) { return done() }
-        }
-    }
-
-    /** The same with pauses of up to about 5 s, by starting again before they grow longer. */
-    void awaitClosely(Closure done) {
-        boolean over = done()
-        long firstPause = 250
-        while (!over) {
-            long began = now()
-            script.waitUntil(quiet: true, initialRecurrencePeriod: firstPause) {
-                over = done()
-                return over || now() - began >= 15000
-            }
-            firstPause = 2500
+        long began = now()
+        while (!done()) {
+            pause(pauseAfter(now() - began, SLOW))
         }
     }
 }

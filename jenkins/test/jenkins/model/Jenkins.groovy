@@ -1,14 +1,12 @@
 package jenkins.model
 
+import hudson.model.Item
+import hudson.model.Job
 import org.springframework.security.access.AccessDeniedException
 import standin.Branch
 
 /** Stands in for the tree of jobs and folders, in which names ignore case. */
 class Jenkins {
-    static class Item {
-        String fullName
-    }
-
     static Jenkins get() { return new Jenkins() }
 
     /** A path starts in the folder of the context. If that leads nowhere, it is tried as a full name. */
@@ -33,8 +31,9 @@ class Jenkins {
         if (parts && given.unreadable?.equalsIgnoreCase(parts[0])) {
             throw new AccessDeniedException()
         }
-        String found = ([given.job] + (given.jobs ?: [])).collect { it.tokenize('/').take(parts.size()).join('/') }.
+        List<String> jobs = [given.job] + (given.jobs ?: [])
+        String found = jobs.collect { it.tokenize('/').take(parts.size()).join('/') }.
             find { it.equalsIgnoreCase(parts.join('/')) }
-        return found ? new Item(fullName: found) : null
+        return found in jobs ? new Job(fullName: found) : found ? new Item(fullName: found) : null
     }
 }
