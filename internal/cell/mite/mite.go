@@ -45,7 +45,7 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
 	server := newServer(serving, logger, api.New(serving, api.Config{
-		Cell: self, Budgets: cfg.Budgets, Token: token.current, RunOf: runner.RunOf,
+		Cell: self, Budgets: cfg.Budgets, Token: token.current, RunOf: runner.RunOf, NoteWait: runner.NoteWait,
 		CheckSelfCompletion: runner.CheckSelfCompletion, SharesFiles: cfg.Builds.Driver == builds.Exec,
 		Granted: runner.Granted,
 	}))

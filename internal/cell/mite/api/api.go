@@ -31,6 +31,8 @@ type Config struct {
 	CheckSelfCompletion func(ctx context.Context, run string) *pb.Refusal
 	// Granted tells the driver, which may renew it, of a hold that a build is being given.
 	Granted func(*pb.Hold)
+	// NoteWait tells the driver what the build of a run waits for, so that it can yield its slot.
+	NoteWait func(run string, wait builds.Wait, lasts time.Duration)
 	// SharesFiles says that builds run as the mite's own children, so that it may write for them.
 	SharesFiles bool
 }

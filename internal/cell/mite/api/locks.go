@@ -130,6 +130,7 @@ func (s *server) askForLock(c *call, body *lockRequest, until time.Time) (reply,
 		req.Accepts, req.ParkMs = answer.Offer, 0
 		return s.Cell.Recorder.Acquire(c.ctx, req)
 	})
+	s.noteLockWait(w, body.RequestID, r == nil && answer.State != pb.LockState_LOCK_STATE_HELD)
 	switch {
 	case r != nil:
 		return reply{}, r

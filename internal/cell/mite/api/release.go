@@ -32,6 +32,7 @@ func (s *server) release(c *call, body *releaseRequest) (reply, *pb.Refusal) {
 	if r != nil {
 		return reply{}, r
 	}
+	s.noteLockWait(w, body.RequestID, false)
 	req := &pb.WithdrawRequest{Caller: s.as(w), Run: w.run, RequestId: body.RequestID}
 	response, err := s.Cell.Recorder.Withdraw(c.ctx, req)
 	if r := refusal.From(err); r != nil {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/ops/view"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -56,11 +57,12 @@ func (s *server) build(c *call, body *buildRequest) (reply, *pb.Refusal) {
 		return reply{}, r
 	}
 	run := response.Run
-	if until := s.holdUntil(c, body.WaitMs); !over(run) && parkMs(until) > 0 {
-		// The trigger stands even if this look fails, and the caller should learn its run.
-		if later, r := s.getRun(c, w, run.Id, until); r == nil {
-			run = later
-		}
+	if !wait.waits() {
+		s.NoteWait(w.run, builds.Wait{Kind: builds.NotForRun, ID: run.Id}, pollPatience)
+	}
+	// The trigger stands even if this look fails, and the caller should learn its run.
+	if later, r := s.awaitRun(c, w, run, wait, s.holdUntil(c, body.WaitMs)); r == nil {
+		run = later
 	}
 	if !over(run) {
 		return notYet(view.NewRun(run))
@@ -77,20 +79,24 @@ func (s *server) getRun(c *call, w caller, id string, until time.Time) (*pb.Run,
 
 func (s *server) refresh(c *call) (reply, *pb.Refusal) {
 	query, r := c.query("waitMs")
-	var wait uint64
+	var parsed uint64
 	if query.Has("waitMs") {
 		var err error
-		if wait, err = strconv.ParseUint(query.Get("waitMs"), 10, 32); err != nil {
+		if parsed, err = strconv.ParseUint(query.Get("waitMs"), 10, 32); err != nil {
 			r = refusal.Invalid("waitMs takes a whole number of milliseconds")
 		}
 	}
-	id := c.request.PathValue("run")
-	_, badWait := c.runWait(new(uint32(wait)))
+	id, waitMs := c.request.PathValue("run"), new(uint32(parsed))
+	wait, badWait := c.runWait(waitMs)
 	w, r := s.identify(c, r, badWait, checkRunID(id))
 	if r != nil {
 		return reply{}, r
 	}
-	run, r := s.getRun(c, w, id, s.holdUntil(c, new(uint32(wait))))
+	// A first look, so that no slot is yielded for a run that is over.
+	run, r := s.getRun(c, w, id, time.Time{})
+	if r == nil {
+		run, r = s.awaitRun(c, w, run, wait, s.holdUntil(c, waitMs))
+	}
 	if r != nil {
 		return reply{}, r
 	}

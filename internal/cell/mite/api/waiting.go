@@ -3,15 +3,22 @@ package api
 import (
 	"encoding/json"
 	"net/url"
+	"time"
 
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	"github.com/varroa-fleet/recorder/internal/web/strictjson"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-// waitingHeader is a header, and not a field, because a mite that does not know a field refuses the request.
-const waitingHeader = "Varroa-Waiting"
+const (
+	// waitingHeader is a header, and not a field, because a mite that does not know a field refuses the request.
+	waitingHeader = "Varroa-Waiting"
+
+	// How long a caller is taken to wait without asking again: one that polls, and one that long-polls.
+	pollPatience, parkPatience = 2 * time.Minute, 5 * time.Second
+)
 
 // runWait is how a caller waits for the run that it starts or reads.
 type runWait struct {
@@ -59,9 +66,11 @@ func parseWaiting(header string) ([]hold, *pb.Refusal) {
 	return body.Within, nil
 }
 
+func (wait runWait) waits() bool { return wait.declared || wait.parks }
+
 // awaiting returns the holds that the caller keeps until the run has ended, or nil if it does not wait.
 func (wait runWait) awaiting(w caller) *pb.Awaiting {
-	if !wait.declared && !wait.parks {
+	if !wait.waits() {
 		return nil
 	}
 	awaiting := &pb.Awaiting{AllHolds: !wait.declared}
@@ -69,4 +78,36 @@ func (wait runWait) awaiting(w caller) *pb.Awaiting {
 		awaiting.Within = append(awaiting.Within, outer.of(w))
 	}
 	return awaiting
+}
+
+// awaitRun waits until a run is over or the time has come, and returns it as it then stands. The caller's build yields
+// its slot meanwhile, and until it is due to ask again.
+func (s *server) awaitRun(c *call, w caller, run *pb.Run, wait runWait, until time.Time) (*pb.Run, *pb.Refusal) {
+	forRun := builds.Wait{Kind: builds.ForRun, ID: run.Id}
+	if wait.waits() && !over(run) {
+		patience := parkPatience
+		if wait.declared {
+			patience = pollPatience
+		}
+		s.NoteWait(w.run, forRun, time.Until(until)+patience)
+	}
+	var r *pb.Refusal
+	if !over(run) && parkMs(until) > 0 {
+		if run, r = s.getRun(c, w, run.Id, until); r != nil {
+			return nil, r
+		}
+	}
+	if over(run) {
+		s.NoteWait(w.run, forRun, 0)
+	}
+	return run, nil
+}
+
+// noteLockWait says whether a request for a lock is in its queue.
+func (s *server) noteLockWait(w caller, requestID string, queued bool) {
+	var lasts time.Duration
+	if queued {
+		lasts = pollPatience
+	}
+	s.NoteWait(w.run, builds.Wait{Kind: builds.ForLock, ID: requestID}, lasts)
 }

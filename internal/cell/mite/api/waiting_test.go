@@ -1,11 +1,17 @@
 package api_test
 
 import (
+	"errors"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/varroa-fleet/recorder/client"
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi/testjenkins"
+	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // waiting returns the build as it calls while it waits under the holds of some answers.
@@ -53,6 +59,38 @@ var waitingCases = map[string]func(*testing.T, *mitetest.World){
 			return p.waiting(b).post("/v1/build", `{"requestId":"1","job":"smoke","waitMs":1}`)
 		})
 		asked.is(202, `"position":1`)
+	},
+
+	"a Jenkins build yields its slot once it polls for its child as a waiter": func(t *testing.T, w *mitetest.World) {
+		ci := testjenkins.Start(t)
+		ci.AddJob(w.Names("payments/deploy"))
+		ci.AddJob(w.Names("payments/smoke"))
+		w.Mite.Config.Builds = builds.Config{
+			Driver: builds.Jenkins, JenkinsURL: ci.URL, JenkinsUser: ci.User, JenkinsTokenFile: ci.TokenFile,
+			MaxBuilds: 1, Poll: 40 * time.Millisecond,
+		}
+		t.Cleanup(w.Mite.Stop)
+		w.Mite.Start()
+		_, err := w.Client(client.Config{Tenant: w.Payments}).Trigger(t.Context(), client.Trigger{Job: "deploy"})
+		mitetest.Check(t, err)
+		cluster.Eventually(t, func() error {
+			if ci.Dispatch(); len(ci.Builds(w.Names("payments/deploy"))) == 0 {
+				return errors.New("the parent has not started")
+			}
+			return nil
+		})
+		parent := jenkinsBuild(t, w, "payments/deploy", 1)
+		child := "/v1/runs/" + parent.post("/v1/build", fireChild).is(202).RunID
+		shows := func(b *build, piece string) {
+			cluster.Eventually(t, func() error {
+				if text := b.get(child).is(200).text; !strings.Contains(text, piece) {
+					return errors.New(text)
+				}
+				return nil
+			})
+		}
+		shows(parent, "no free build slot")
+		shows(parent.waiting(), `"state":"queued"`)
 	},
 
 	"a malformed wait starts nothing": func(t *testing.T, w *mitetest.World) {

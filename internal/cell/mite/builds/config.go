@@ -22,7 +22,7 @@ type Config struct {
 	Items string
 	// StateDir outlives the mite's process. The exec driver needs it.
 	StateDir string
-	// MaxBuilds bounds the triggered builds that are under way. 0 means the driver's default.
+	// MaxBuilds bounds the triggered builds that are at work, and so those that wait. 0 means the driver's default.
 	MaxBuilds int
 
 	JenkinsURL, JenkinsUser, JenkinsTokenFile string
@@ -36,7 +36,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Driver, "driver", "", "how to start the builds sent to this cell: exec or jenkins (default: start none)")
 	flags.StringVar(&c.Items, "items", "", "items YAML file: the jobs' varroaUpstream triggers, and the exec driver's commands")
 	flags.StringVar(&c.StateDir, "state-dir", "", "folder for builds' logs, workspaces and results; required with --driver exec")
-	flags.IntVar(&c.MaxBuilds, "max-builds", 0, "most triggered builds under way at one time (default: 16 with exec, 1000 with jenkins)")
+	flags.IntVar(&c.MaxBuilds, "max-builds", 0, "most triggered builds at work at one time, without those that wait for a build (default: 16 with exec, 1000 with jenkins)")
 	flags.StringVar(&c.JenkinsURL, "jenkins-url", "", "where the cell's Jenkins answers, such as http://127.0.0.1:8080")
 	flags.StringVar(&c.JenkinsUser, "jenkins-user", "", "the Jenkins user that the mite acts as")
 	flags.StringVar(&c.JenkinsTokenFile, "jenkins-token-file", "", "file with that user's API token; read at each call")

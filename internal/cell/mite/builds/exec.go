@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/varroa-fleet/recorder/internal/cell/jobfile"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/builds/warden"
@@ -191,7 +192,10 @@ func (d *execDriver) conclude(ctx context.Context, t *task, o warden.Outcome) bo
 }
 
 func (d *execDriver) watch(ctx context.Context) {
-	pace.Every(ctx, 60*d.cfg.Poll, func() { d.prune(ctx) })
+	var rounds sync.WaitGroup
+	rounds.Go(func() { pace.Every(ctx, d.cfg.Poll, func() { d.findChildren(ctx) }) })
+	rounds.Go(func() { pace.Every(ctx, 60*d.cfg.Poll, func() { d.prune(ctx) }) })
+	rounds.Wait()
 }
 
 func (d *execDriver) close() { _ = d.lock.Close() }

@@ -82,7 +82,7 @@ func (r *Runner) own(ctx context.Context, t *task) *pb.Run {
 		run = answer.Run
 	}
 	t.note(run)
-	if refused := r.checkOwner(ctx, t); refused != nil {
+	if refused := refusal.First(r.checkOwner(ctx, t), t.unwanted); refused != nil {
 		r.failToStart(ctx, t, refused)
 		return nil
 	}

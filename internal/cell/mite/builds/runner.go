@@ -15,21 +15,18 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/cell"
 	"github.com/varroa-fleet/recorder/internal/limits"
-	"github.com/varroa-fleet/recorder/internal/pace"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
-const (
-	heartbeatEvery = 15 * time.Second
-	// linger is how long a mite that is told to stop still tries to report the builds that it stops.
-	linger = 15 * time.Second
-)
+// linger is how long a mite that is told to stop still tries to report the builds that it stops.
+const linger = 15 * time.Second
 
 // driver starts builds and follows them.
 type driver interface {
@@ -56,6 +53,11 @@ type Runner struct {
 	adopted chan struct{}
 	// unheard has, by run, a last report that was refused, so that its repeats upload nothing.
 	unheard sync.Map
+	// heldBack means that the last poll showed runs which found no slot.
+	heldBack atomic.Bool
+	// These are takeTriggers's alone: when hiddenRuns may look again, and by tenant, what refuseStuck has seen.
+	nextSearch time.Time
+	stuckSince map[string]time.Time
 }
 
 // New checks the configuration, and takes the state directory.
@@ -88,7 +90,7 @@ func New(cfg Config, c *cell.Cell, api API) (*Runner, error) {
 // 20 s: wait for it before closing the API and the client.
 func (r *Runner) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	loops.Go(func() { r.beat(ctx) })
+	loops.Go(func() { r.beat(ctx, r.obstacle) })
 	loops.Go(func() { r.items.watch(ctx, r.cfg.Poll) })
 	loops.Go(func() { r.export(ctx) })
 	if r.driver != nil {
@@ -169,20 +171,6 @@ func (r *Runner) record(ctx context.Context, b Build, ref string) (*pb.Run, *pb.
 		Upstream: b.Upstream, Url: limits.OneLine(b.URL, limits.Text), Ref: ref,
 	})
 	return answer.GetRun(), refusal.From(err)
-}
-
-func (r *Runner) beat(ctx context.Context) {
-	trouble := complaint{log: r.log, message: "cannot send the heartbeat"}
-	for {
-		next := time.Now().Add(heartbeatEvery)
-		_, refused := call(ctx, r.cell.Recorder.Heartbeat, &pb.HeartbeatRequest{Caller: r.cell.Caller("", "")})
-		if trouble.note(ctx, asError(refused)); refused.GetCode() == pb.Code_CODE_UNAVAILABLE {
-			next = time.Now().Add(r.cfg.Poll)
-		}
-		if !pace.Sleep(ctx, time.Until(next)) {
-			return
-		}
-	}
 }
 
 // complaint logs the trouble of a loop when it begins or changes, and not at each round.

@@ -2,6 +2,7 @@ package builds
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,12 +22,15 @@ type task struct {
 	run atomic.Pointer[pb.Run]
 	// claim is the key that may win the run. It is nil for a run that the cell had already.
 	claim *pb.RequestKey
+	// unwanted, if set, is why the run is claimed only in order to fail it.
+	unwanted *pb.Refusal
 	// launched is closed when the task no longer stands in the way of its job's next run.
 	launched chan struct{}
 	launch   func()
 	// cancelled is closed once the run is known to be cancelled.
 	cancelled chan struct{}
 	cancel    func()
+	waits     waits
 
 	jenkinsState
 }
@@ -56,13 +60,11 @@ func (t *task) note(run *pb.Run) {
 
 // tasks holds the tasks that are under way, and gives each a goroutine.
 type tasks struct {
-	mu    sync.Mutex
-	byID  map[string]*task
-	byJob map[string][]*task
-	// triggered counts those of runs that were not merely recorded.
-	triggered int
-	waiting   []*task
-	changed   notify.Signal
+	mu      sync.Mutex
+	byID    map[string]*task
+	byJob   map[string][]*task
+	waiting []*task
+	changed notify.Signal
 }
 
 func newTasks() *tasks { return &tasks{byID: map[string]*task{}, byJob: map[string][]*task{}} }
@@ -75,7 +77,7 @@ func (ts *tasks) add(t *task) bool {
 		return false
 	}
 	ts.byID[t.id], ts.byJob[t.fullName], ts.waiting = t, append(ts.byJob[t.fullName], t), append(ts.waiting, t)
-	ts.count(t, 1)
+	ts.changed.Notify()
 	return true
 }
 
@@ -87,13 +89,6 @@ func (ts *tasks) remove(t *task) {
 	ts.byJob[t.fullName] = slices.DeleteFunc(ts.byJob[t.fullName], func(other *task) bool { return other == t })
 	if len(ts.byJob[t.fullName]) == 0 {
 		delete(ts.byJob, t.fullName)
-	}
-	ts.count(t, -1)
-}
-
-func (ts *tasks) count(t *task, change int) {
-	if t.run.Load().Cause != pb.Cause_CAUSE_RECORDED {
-		ts.triggered += change
 	}
 	ts.changed.Notify()
 }
@@ -140,10 +135,10 @@ func (ts *tasks) ids() map[string]bool {
 	return ids
 }
 
-func (ts *tasks) load() int {
+func (ts *tasks) all() []*task {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	return ts.triggered
+	return slices.Collect(maps.Values(ts.byID))
 }
 
 // await reports false if ctx ends before the channel is closed.

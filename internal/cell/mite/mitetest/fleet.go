@@ -29,7 +29,7 @@ type Fleet struct {
 }
 
 // StartFleet runs a recorder of one node, which is all that a mite can tell apart.
-func StartFleet(t *testing.T) *Fleet {
+func StartFleet(t testing.TB) *Fleet {
 	t.Helper()
 	f := &Fleet{}
 	store := httptest.NewServer(http.HandlerFunc(f.serveBlob))
@@ -43,7 +43,7 @@ func StartFleet(t *testing.T) *Fleet {
 }
 
 // StartFleetWith runs a recorder with only the given flags.
-func StartFleetWith(t *testing.T, flags ...string) *Fleet {
+func StartFleetWith(t testing.TB, flags ...string) *Fleet {
 	t.Helper()
 	return &Fleet{Cluster: cluster.New(t, 1, flags...).StartAll()}
 }
@@ -85,19 +85,19 @@ type World struct {
 	Admin              *client.Client
 	Mite               *Mite
 
-	t          *testing.T
+	t          testing.TB
 	recorder   pb.RecorderServiceClient
 	generation uint64
 }
 
 // World returns tenants that no other test has. The mite is not started yet.
-func (f *Fleet) World(t *testing.T) *World {
+func (f *Fleet) World(t testing.TB) *World {
 	t.Helper()
 	return f.WorldOf(t, cluster.Unique("platform"), cluster.Unique("payments"))
 }
 
 // WorldOf is World with given names.
-func (f *Fleet) WorldOf(t *testing.T, platform, payments string) *World {
+func (f *Fleet) WorldOf(t testing.TB, platform, payments string) *World {
 	t.Helper()
 	w := &World{Cluster: f.For(t), Fleet: f, Platform: platform, Payments: payments, t: t}
 	w.Admin = w.Client(client.Config{})
@@ -108,6 +108,9 @@ func (f *Fleet) WorldOf(t *testing.T, platform, payments string) *World {
 	w.Place(payments, &pb.TenantSlot{Name: payments})
 	return w
 }
+
+// MiteOf returns a mite for another cell. It is not started yet.
+func (w *World) MiteOf(cell string) *Mite { return newMite(w.t, cell, w.Endpoints()[0]) }
 
 // Names puts the world's tenants in place of the words platform and payments.
 func (w *World) Names(text string) string {

@@ -30,7 +30,7 @@ type Mite struct {
 	// Config may be changed before a Start.
 	Config mite.Config
 
-	t        *testing.T
+	t        testing.TB
 	endpoint string
 	stop     func()
 
@@ -60,7 +60,7 @@ func (l *link) Write(p []byte) (int, error) {
 	return l.Conn.Write(p)
 }
 
-func newMite(t *testing.T, cell, endpoint string) *Mite {
+func newMite(t testing.TB, cell, endpoint string) *Mite {
 	m := &Mite{t: t, endpoint: endpoint, stop: func() {}, Config: mite.Config{
 		Cell: cell, Instance: Instance, Listen: FreeAddress(t), TokenFile: filepath.Join(t.TempDir(), "token"), Budgets: budget.Defaults(),
 	}}
@@ -70,7 +70,7 @@ func newMite(t *testing.T, cell, endpoint string) *Mite {
 
 // FreeAddress returns an address to listen on. On Linux its IP is its own, so that no other test
 // takes the port during a restart.
-func FreeAddress(t *testing.T) string {
+func FreeAddress(t testing.TB) string {
 	t.Helper()
 	host := "127.0.0.1"
 	if runtime.GOOS == "linux" {
@@ -112,7 +112,7 @@ func (m *Mite) Start() {
 }
 
 // AwaitHealth waits until a mite answers.
-func AwaitHealth(t *testing.T, url string) {
+func AwaitHealth(t testing.TB, url string) {
 	t.Helper()
 	cluster.Eventually(t, func() error {
 		response, err := http.Get(url + "/healthz")
