@@ -73,8 +73,10 @@ var copyCases = map[string]func(*cell){
 			c.Fleet.Serve(stored, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, content) })
 			c.copy("app", "").fails("copyArtifact: INTERNAL: ", want)
 		}
-		c.Fleet.Serve(stored, http.NotFound)
-		c.copy("app", "").fails("copyArtifact: UNAVAILABLE: ", "404")
+		for _, refusal := range mitetest.BlobRefusals {
+			c.Fleet.Serve(stored, refusal.ServeHTTP)
+			c.copy("app", "").fails("copyArtifact: "+refusal.Code+": ", fmt.Sprint(refusal.Status), refusal.S3Code)
+		}
 		c.copy("other", "").fails("copyArtifact: NOT_FOUND: ")
 		c.start(`withEnv(['OS=Windows_NT']) { varroa.lastSuccessful(tenant: 'platform', job: 'release').copyArtifact(path: 'app') }`).
 			fails("copyArtifact: NOT_CONFIGURED: ")

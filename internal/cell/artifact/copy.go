@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -27,6 +28,16 @@ var (
 	// ErrChanged means that the blob tier's file is not the one that the run recorded.
 	ErrChanged = errors.New("the stored file is not the one that was recorded")
 )
+
+// RefusedError is a copy that the blob tier has refused.
+type RefusedError struct {
+	Refusal *pb.Refusal
+	status  *StatusError
+}
+
+func (e *RefusedError) Error() string { return refusal.Name(e.Refusal.Code) + ": " + e.Refusal.Message }
+
+func (e *RefusedError) Unwrap() error { return e.status }
 
 // Copy downloads an artifact to target within dir, and returns the file's path, dir included. An
 // empty target means the artifact's own path, and a folder takes the artifact under its last name.
@@ -57,6 +68,9 @@ func Copy(ctx context.Context, url string, a *pb.Artifact, dir, target string) (
 	}
 	if err != nil {
 		_ = root.Remove(partial)
+		if status, ok := errors.AsType[*StatusError](err); ok {
+			return "", &RefusedError{status.refusal(a.Path), status}
+		}
 		return "", fmt.Errorf("copy %s: %w", a.Path, err)
 	}
 	return filepath.Join(dir, name), nil

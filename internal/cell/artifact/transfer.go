@@ -11,9 +11,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
+	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
 
@@ -39,6 +41,36 @@ func (e *StatusError) Error() string {
 		text += " (" + e.Detail + ")"
 	}
 	return text
+}
+
+// code says what a download's refusal means. Only after UNAVAILABLE is a retry of any use.
+// jenkins/resources/dev/varroa/copy-artifact.sh has the same rules.
+func (e *StatusError) code() pb.Code {
+	s3Code, message, _ := strings.Cut(e.Detail, ": ")
+	switch {
+	case e.Status >= 500, e.Status == http.StatusRequestTimeout, e.Status == http.StatusTooManyRequests:
+		return pb.Code_CODE_UNAVAILABLE
+	case strings.HasPrefix(message, "Request has expired"): // the URL has, and a retry gets a new one
+		return pb.Code_CODE_UNAVAILABLE
+	case s3Code == "InvalidAccessKeyId", s3Code == "SignatureDoesNotMatch":
+		return pb.Code_CODE_NOT_CONFIGURED
+	// S3 answers 403 for a missing object to keys that may not list the bucket.
+	case e.Status == http.StatusNotFound, e.Status == http.StatusForbidden:
+		return pb.Code_CODE_NOT_FOUND
+	}
+	return pb.Code_CODE_NOT_CONFIGURED
+}
+
+// refusal words a download's refusal for the caller who asked for the artifact.
+func (e *StatusError) refusal(path string) *pb.Refusal {
+	switch code := e.code(); code {
+	case pb.Code_CODE_NOT_FOUND:
+		return refusal.New(code, "the artifact %s has expired or was deleted, or the recorder's keys may not read it: %v", path, e)
+	case pb.Code_CODE_NOT_CONFIGURED:
+		return refusal.New(code, "cannot fetch the artifact %s; check the recorder's --blobs-* flags and keys: %v", path, e)
+	default:
+		return refusal.New(code, "cannot fetch the artifact %s: %v", path, e)
+	}
 }
 
 // Upload sends an artifact's content to where the recorder has signed for it.

@@ -114,9 +114,12 @@ type copyJob struct {
 }
 
 func (j *copyJob) outcome() (reply, *pb.Refusal) {
+	refused, isRefused := errors.AsType[*artifact.RefusedError](j.err)
 	switch {
 	case j.err == nil:
 		return done(copied{State: "copied", Path: j.path})
+	case isRefused:
+		return reply{}, refused.Refusal
 	case errors.Is(j.err, artifact.ErrTarget):
 		return reply{}, refusal.Invalid("%v", j.err)
 	case errors.Is(j.err, artifact.ErrChanged):

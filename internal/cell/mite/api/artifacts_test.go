@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -63,8 +64,10 @@ var artifactCases = map[string]func(*testing.T, *mitetest.World){
 		copyTo("../app").fails(400, "copyArtifact: INVALID_ARGUMENT: ")
 		w.Fleet.Serve(stored, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "tampered") })
 		copyTo("").fails(500, "copyArtifact: INTERNAL: ")
-		w.Fleet.Serve(stored, http.NotFound)
-		copyTo("").fails(503, "copyArtifact: UNAVAILABLE: ")
+		for _, refusal := range mitetest.BlobRefusals {
+			w.Fleet.Serve(stored, refusal.ServeHTTP)
+			equal(t, fmt.Sprint("the code after ", refusal), copyTo("").Code, refusal.Code)
+		}
 		left, _ := os.ReadDir(dir)
 		equal(t, "the number of files", len(left), 0)
 	},

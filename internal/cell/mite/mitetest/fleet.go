@@ -68,6 +68,27 @@ func (f *Fleet) Store(path, content string) *pb.Artifact {
 // Serve replaces how the blob tier answers for a file.
 func (f *Fleet) Serve(a *pb.Artifact, serve http.HandlerFunc) { f.blobs.Store(a.Sha256, serve) }
 
+// BlobRefusal is an answer of S3 to a download, with the code that a copy must then fail with.
+type BlobRefusal struct {
+	Status          int
+	S3Code, Message string
+	Code            string
+}
+
+// BlobRefusals holds every way to copy an artifact to the same rules.
+var BlobRefusals = []BlobRefusal{
+	{http.StatusNotFound, "NoSuchKey", "The specified key does not exist.", "NOT_FOUND"},
+	{http.StatusForbidden, "AccessDenied", "Access Denied", "NOT_FOUND"},
+	{http.StatusForbidden, "AccessDenied", "Request has expired", "UNAVAILABLE"},
+	{http.StatusForbidden, "SignatureDoesNotMatch", "Check your key and signing method.", "NOT_CONFIGURED"},
+	{http.StatusMovedPermanently, "PermanentRedirect", "Use the specified endpoint.", "NOT_CONFIGURED"},
+	{http.StatusNotImplemented, "NotImplemented", "A status that curl does not retry.", "UNAVAILABLE"},
+}
+
+func (b BlobRefusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "<Error><Code>"+b.S3Code+"</Code><Message>"+b.Message+"</Message></Error>", b.Status)
+}
+
 // Check ends the test on an error.
 func Check(t testing.TB, err error) {
 	t.Helper()

@@ -46,13 +46,28 @@ trap 'exit 143' HUP INT TERM
 
 changed() { answer INTERNAL "the stored file is not the one that was recorded as $VARROA_COPY_PATH: $1"; }
 # On standard input, the URL is in no list of processes. The bound leaves room for an error's page.
-problem=$(printf 'url = "%s"\n' "$url" | curl --disable --config - --globoff --path-as-is --proto =http,https --fail --silent --show-error \
+said=$(printf 'url = "%s"\n' "$url" | curl --disable --config - --globoff --path-as-is --proto =http,https --silent --show-error --write-out '%{http_code}' \
 	--retry 3 --connect-timeout 30 --speed-limit 1 --speed-time 60 --max-filesize $((VARROA_COPY_SIZE + 65536)) --output "$partial" 2>&1)
-case $? in
+ended=$? problem=${said%???}
+status=${said#"$problem"}
+case $ended in
 0) ;;
 63) changed "it has more than $VARROA_COPY_SIZE bytes" ;;
 *) answer UNAVAILABLE "the agent could not fetch $VARROA_COPY_PATH from the blob endpoint: $problem" ;;
 esac
+
+# The mite's own copy has the same rules. Only S3's code is shown, since the rest of its page may quote the URL.
+if [ "$status" != 200 ]; then
+	code=$(sed -n 's|.*<Code>\([A-Za-z]\{1,64\}\)</Code>.*|\1|p' "$partial" | head -n 1)
+	refused="the blob endpoint answered $status${code:+ ($code)}"
+	grep -q '<Message>Request has expired' "$partial" && status=expired
+	case $status/$code in
+	5??/* | 408/* | 429/* | expired/*) answer UNAVAILABLE "cannot fetch the artifact $VARROA_COPY_PATH: $refused" ;;
+	*/InvalidAccessKeyId | */SignatureDoesNotMatch) ;;
+	403/* | 404/*) answer NOT_FOUND "the artifact $VARROA_COPY_PATH has expired or was deleted, or the recorder's keys may not read it: $refused" ;;
+	esac
+	answer NOT_CONFIGURED "cannot fetch the artifact $VARROA_COPY_PATH; check the recorder's --blobs-* flags and keys: $refused"
+fi
 [ $(($(wc -c <"$partial"))) -eq "$VARROA_COPY_SIZE" ] || changed "it does not have $VARROA_COPY_SIZE bytes"
 sum=$(digest <"$partial")
 [ "${sum%% *}" = "$VARROA_COPY_SHA256" ] || changed "its SHA-256 is ${sum%% *}, not $VARROA_COPY_SHA256"
