@@ -37,6 +37,7 @@ With fields it is a POST, and without them a GET. While the mite says "not yet",
 or cannot reach the recorder, the call is repeated.`,
 		Example: `  "$VARROAD" dev call summary text="released $version"
   "$VARROAD" dev call lock requestId=deploy tenant=platform name=deploy-prod leaseMs:=3600000
+  "$VARROAD" dev call "runs/$id/cancel" reason=superseded
   "$VARROAD" dev call 'last-successful?tenant=platform&job=release'`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
