@@ -3,6 +3,7 @@ package builds
 import (
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -29,6 +30,9 @@ type Config struct {
 
 	// Poll is how often a build and the items file are looked at. It has no flag; 0 means 1 s.
 	Poll time.Duration
+
+	// statfs, if set, stands in for the system call.
+	statfs func(path string, disk *syscall.Statfs_t) error
 }
 
 // AddFlags registers the flags that set c.

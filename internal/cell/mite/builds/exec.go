@@ -47,8 +47,11 @@ func newExecDriver(r *Runner, api API) (d *execDriver, err error) {
 }
 
 func (d *execDriver) obstacle() pb.Obstacle {
-	if d.items.jobs.Load() == nil {
+	switch {
+	case d.items.jobs.Load() == nil:
 		return pb.Obstacle_OBSTACLE_NO_DRIVER
+	case d.shortage().any():
+		return pb.Obstacle_OBSTACLE_NO_DISK
 	}
 	return pb.Obstacle_OBSTACLE_UNSPECIFIED
 }
@@ -89,31 +92,32 @@ func (d *execDriver) follow(ctx context.Context, t *task) {
 		return
 	}
 	defer func() { _ = lock.Close() }()
+	outcome, err := folder.Outcome()
 	if !folder.Started() {
 		if run == nil {
 			run = d.own(ctx, t)
 		}
-		if run == nil || !d.start(ctx, t, run, lock) {
-			return
+		if run != nil {
+			outcome, err = d.start(ctx, t, run, lock)
 		}
 	}
-	outcome, err := folder.Outcome()
-	if err != nil {
-		d.loseTrack(reports, t, "the process that watched the build was killed, so parts of the build may still be running")
-		return
-	}
-	if d.conclude(reports, t, outcome) {
+	switch {
+	case !folder.Started():
+	case err != nil:
+		d.loseTrack(reports, t, "the process that watched the build left no outcome, "+
+			"so parts of the build may still be running: "+err.Error())
+	case d.conclude(reports, t, outcome):
 		removeAll(folder.Workspace())
 	}
 }
 
-// start runs the build to its end, and reports false if it never began.
-func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.File) bool {
+// start runs the build to its end. What it returns counts only if the folder shows that the build began.
+func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.File) (outcome warden.Outcome, err error) {
 	wanted, release := t.untilCancelled(ctx)
 	defer release()
 	job, refused := d.find(wanted, t.fullName)
 	if d.abortIfCancelled(ctx, t) {
-		return false
+		return outcome, nil
 	}
 	variables, err := job.Variables(run.Parameters)
 	if refused == nil && err != nil {
@@ -121,12 +125,12 @@ func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.F
 	}
 	if refused != nil {
 		d.failToStart(ctx, t, refused)
-		return false
+		return outcome, nil
 	}
 	folder := d.folder(t.id)
 	log := url.URL{Scheme: "file", Path: folder.Log()}
 	if !d.commit(ctx, t, &pb.ReportRunRequest{State: pb.RunState_RUN_STATE_RUNNING, Url: log.String()}) || ctx.Err() != nil {
-		return false
+		return outcome, nil
 	}
 	d.log.Info("starting a build", "run", t.id, "job", t.fullName, "log", folder.Log())
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "VARROA_") })
@@ -139,15 +143,13 @@ func (d *execDriver) start(ctx context.Context, t *task, run *pb.Run, lock *os.F
 	if strings.Contains(command[0], "/") && !filepath.IsAbs(command[0]) {
 		command[0] = filepath.Join(d.itemsDir, command[0])
 	}
-	err = folder.Run(wanted, lock, warden.Order{Command: command, Env: env, Timeout: job.Timeout, Artifacts: job.Artifacts, UnstableStatus: job.UnstableStatus})
+	outcome, err = folder.Run(wanted, lock, warden.Order{
+		Command: command, Env: env, Timeout: job.Timeout, Artifacts: job.Artifacts, UnstableStatus: job.UnstableStatus,
+	})
 	if !folder.Started() {
 		d.failToStart(ctx, t, refusal.New(pb.Code_CODE_INTERNAL, "cannot start the build: %v", err))
-		return false
 	}
-	if err != nil {
-		d.log.Warn("a build's warden failed", "run", t.id, "error", err)
-	}
-	return true
+	return outcome, err
 }
 
 // find waits a moment for a job that is unknown, since the file may have just been edited.
@@ -168,7 +170,8 @@ func (d *execDriver) find(ctx context.Context, fullName string) (jobfile.Exec, *
 	}
 }
 
-// conclude completes the run of a build of which nothing is left.
+// conclude completes the run of a build of which nothing is left, and reports whether its workspace may go. It stays
+// if it has the only copy of an artifact that could not be stored.
 func (d *execDriver) conclude(ctx context.Context, t *task, o warden.Outcome) bool {
 	report := &pb.ReportRunRequest{Result: pb.RunResult_RUN_RESULT_FAILURE, Reason: fmt.Sprintf("the command exited with status %d", o.Status)}
 	switch {
@@ -181,20 +184,27 @@ func (d *execDriver) conclude(ctx context.Context, t *task, o warden.Outcome) bo
 	case o.Status == o.UnstableStatus:
 		report.Result = pb.RunResult_RUN_RESULT_UNSTABLE
 	}
-	left, err := collect(d.folder(t.id).Workspace(), o.Artifacts)
+	workspace := d.folder(t.id).Workspace()
+	left, err := collect(workspace, o.Artifacts)
+	if unstorable := checkStorable(workspace, left); unstorable != nil {
+		// Others would build on a success, and would never get these files.
+		report.Result, err = pb.RunResult_RUN_RESULT_FAILURE, unstorable
+	}
 	if err == nil && len(o.Artifacts) > 0 && len(left.paths) == 0 && o.Status == 0 {
 		err = errors.New("no file matches exec.artifacts")
 	}
 	if err != nil {
 		report.Reason = strings.TrimPrefix(report.Reason+"; "+err.Error(), "; ")
 	}
-	return d.finish(ctx, t, report, left)
+	return d.finish(ctx, t, report, left) && len(t.run.Load().Artifacts) >= len(left.paths)
 }
 
 func (d *execDriver) watch(ctx context.Context) {
 	var rounds sync.WaitGroup
 	rounds.Go(func() { pace.Every(ctx, d.cfg.Poll, func() { d.findChildren(ctx) }) })
 	rounds.Go(func() { pace.Every(ctx, 60*d.cfg.Poll, func() { d.prune(ctx) }) })
+	full := complaint{log: d.log, message: "no build is started until there is room"}
+	pace.Every(ctx, 5*d.cfg.Poll, func() { full.note(ctx, d.makeRoom(ctx)) })
 	rounds.Wait()
 }
 

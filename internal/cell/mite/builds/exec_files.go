@@ -1,7 +1,6 @@
 package builds
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,11 +10,7 @@ import (
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/object/glob"
-	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
-
-// keptRuns is how many completed runs keep their folders, and so their logs.
-const keptRuns = 200
 
 // collect finds the regular files of a workspace that match a glob. It follows no link.
 func collect(workspace string, globs []string) (files, error) {
@@ -39,34 +34,22 @@ func collect(workspace string, globs []string) (files, error) {
 	return f, problem
 }
 
-// prune deletes the oldest folders of completed runs. Run ids sort by age.
-func (d *execDriver) prune(ctx context.Context) {
-	entries, _ := os.ReadDir(d.runsDir)
-	if len(entries) <= keptRuns {
-		return
+// checkStorable says why some of a build's files can never be stored, if that is so.
+func checkStorable(workspace string, f files) error {
+	if len(f.paths) > limits.Artifacts {
+		return fmt.Errorf("more than %d files match exec.artifacts; pack them into an archive", limits.Artifacts)
 	}
-	// A folder is made after its run's claim, so a later list has each that is still needed.
-	open := d.tasks.ids()
-	if d.eachOpenRun(ctx, func(run *pb.Run) { open[run.Id] = true }) != nil {
-		return
-	}
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return open[e.Name()] })
-	for _, entry := range entries[:max(0, len(entries)-keptRuns)] {
-		removeAll(filepath.Join(d.runsDir, entry.Name()))
-	}
-}
-
-// removeAll also removes what a build has made read-only, as Go's module cache is. What it cannot
-// remove is tried again when the run's folder is pruned.
-func removeAll(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
+	for _, path := range f.paths {
+		err := f.read(path, func(io.Reader) error {
+			info, err := os.Lstat(filepath.Join(workspace, path))
+			if err == nil && info.Size() > limits.ArtifactBytes {
+				err = fmt.Errorf("it has more than %d GiB", limits.ArtifactBytes>>30)
+			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("the artifact %q cannot be stored: %w", path, err)
 		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
+	}
+	return nil
 }

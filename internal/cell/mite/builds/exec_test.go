@@ -116,6 +116,12 @@ func TestMaxBuildsLeavesTheRestUnclaimed(t *testing.T) {
 	f.ends(ids[2], "SUCCESS", "")
 }
 
+func TestAnOutcomeThatCannotBeWrittenStillCounts(t *testing.T) {
+	f := execFixture(t, `{name: block, definition: {script: 'mkdir ../outcome.json; exit 3'}}`)
+	f.start("a")
+	f.ends(f.trigger("block"), "FAILURE", "status 3")
+}
+
 func TestStoppingTheMiteAbortsItsBuilds(t *testing.T) {
 	f := execFixture(t, gated)
 	stop := f.start("a")

@@ -34,6 +34,9 @@ func (r *Runner) obstacle() pb.Obstacle {
 func (r *Runner) beat(ctx context.Context, obstacle func() pb.Obstacle) {
 	trouble := complaint{log: r.log, message: "cannot send the heartbeat"}
 	var steady steadyObstacle
+	if r.driver == nil {
+		steady.value = obstacle() // a driver, by contrast, needs a moment to get ready
+	}
 	for ctx.Err() == nil {
 		next, sent := time.Now().Add(heartbeatEvery), steady.value
 		_, refused := call(ctx, r.cell.Recorder.Heartbeat, &pb.HeartbeatRequest{

@@ -2,6 +2,7 @@ package builds
 
 import (
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -18,10 +19,16 @@ import (
 // spawn runs a real mite, and returns a way to kill it with its whole process group.
 func (f *fixture) spawn() (kill func()) {
 	f.Helper()
+	return f.spawnWith(func(*exec.Cmd) {})
+}
+
+func (f *fixture) spawnWith(adjust func(*exec.Cmd)) (kill func()) {
+	f.Helper()
 	cmd := exec.Command(cluster.Binary(f, "varroad"), "mite", "--cell", f.name, "--instance", "a", "--listen", "127.0.0.1:0",
 		"--token-file", filepath.Join(f.dir, "token"), "--endpoints", strings.Join(shared.Endpoints(), ","),
 		"--driver", "exec", "--items", f.cfg.Items, "--state-dir", f.cfg.StateDir)
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = cluster.Environ(), &f.logs, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	adjust(cmd)
 	f.must(cmd.Start())
 	kill = func() {
 		if cmd.ProcessState == nil {
@@ -98,4 +105,46 @@ func TestKillsAtAnyPointLoseAndRepeatNothing(t *testing.T) {
 			t.Errorf("run %s started %d times, and ended %s (%s)", id, starts, run.Result, run.Reason)
 		}
 	}
+}
+
+// onASmallDisk returns the start of a script that gives a folder a file system of 4 MiB, and what a process needs in
+// order to do that without root. Both are empty if the system does not allow it.
+func onASmallDisk(dir string) (script string, attr syscall.SysProcAttr) {
+	script = "mount -t tmpfs -o size=4m small " + dir + "\n"
+	attr = syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	probe := exec.Command("/bin/sh", "-c", script)
+	if probe.SysProcAttr = &attr; probe.Run() != nil {
+		return "", syscall.SysProcAttr{}
+	}
+	return script, attr
+}
+
+// The mite is killed too, so that the outcome must come from the disk.
+func TestABuildThatFillsTheDiskEndsAndIsClearedAway(t *testing.T) {
+	f := execFixture(t, counted, `{name: fills, definition: {script: 'dd if=/dev/zero of=big bs=64k count=100 || :; echo yes > DIR/full; sleep 600'}}`)
+	f.must(os.Mkdir(f.cfg.StateDir, 0o700))
+	mount, attr := onASmallDisk(f.cfg.StateDir)
+	if mount == "" {
+		t.Log("this system allows no user namespace, so the disk has room, and only the restart is checked")
+	}
+	f.spawnWith(func(cmd *exec.Cmd) {
+		script := mount + `"$@" & echo $! > ` + f.dir + `/mite; wait; exec "$@"`
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-e", "-c", script, "sh"}, cmd.Args...)
+		attr.Setpgid, attr.Pdeathsig, cmd.SysProcAttr = true, syscall.SIGKILL, &attr
+	})
+	fills := f.trigger("fills")
+	f.awaitFile("full")
+	next := f.trigger("count")
+	if mount != "" {
+		f.waitsFor(next, pb.Obstacle_OBSTACLE_NO_DISK)
+	} else {
+		f.ends(next, "SUCCESS", "")
+	}
+	f.must(syscall.Kill(f.pid("mite"), syscall.SIGKILL))
+	f.ends(fills, "ABORTED", "its mite stopped")
+	f.ends(next, "SUCCESS", "")
 }

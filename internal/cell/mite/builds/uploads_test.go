@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -40,6 +42,29 @@ func TestUploadsAreRetriedButNotForEver(t *testing.T) {
 	run := f.ends(f.trigger("pack"), "SUCCESS", "2 artifacts, from b on, were not stored: the blob tier answered 503")
 	// An equal file needs no upload, which would have failed.
 	if len(run.Artifacts) != 2 || run.Artifacts[0].Path != "a" || run.Artifacts[1].Path != "a-again" {
+		t.Fatalf("the artifacts are %v", run.Artifacts)
+	}
+	f.keepsInWorkspace(run.Id, "b")
+}
+
+// keepsInWorkspace requires that a file of a run is still there once its task is over.
+func (f *fixture) keepsInWorkspace(id, name string) {
+	f.Helper()
+	f.until("the task's end", func() bool { return f.runner.tasks.get(id) == nil })
+	_, err := os.Stat(filepath.Join(f.cfg.StateDir, "runs", id, "workspace", name))
+	f.must(err)
+}
+
+func TestABuildWhoseFilesCannotBeStoredFails(t *testing.T) {
+	f := execFixture(t,
+		`{name: many, exec: {artifacts: ["*"]}, definition: {script: 'seq $count | xargs touch'}}`,
+		`{name: odd, exec: {artifacts: ["*"]}, definition: {script: 'touch ok "$(printf "a\tb")"'}}`)
+	f.start("a")
+	most, tooMany, odd := f.trigger("many", "count=1000"), f.trigger("many", "count=1001"), f.trigger("odd")
+	f.ends(most, "SUCCESS", "")
+	f.ends(tooMany, "FAILURE", "more than 1000 files match exec.artifacts")
+	f.keepsInWorkspace(tooMany, "999")
+	if run := f.ends(odd, "FAILURE", `the artifact "a\tb" cannot be stored`); len(run.Artifacts) != 1 {
 		t.Fatalf("the artifacts are %v", run.Artifacts)
 	}
 }

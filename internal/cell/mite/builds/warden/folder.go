@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/durable"
 	"github.com/varroa-fleet/recorder/internal/pace"
 )
 
@@ -76,28 +77,29 @@ func (f Folder) Lock(ctx context.Context) (lock *os.File, err error) {
 
 // Run has a warden carry out the order in the workspace, and waits for it. The warden shares the
 // folder's lock, so there is no moment at which a build could start and the lock be free. The end of
-// ctx stops the build, and its cause, if it was given one, is the outcome's reason.
-func (f Folder) Run(ctx context.Context, lock *os.File, order Order) error {
+// ctx stops the build, and its cause, if it was given one, is the outcome's reason. An error means that the
+// build may still be running, if it has started.
+func (f Folder) Run(ctx context.Context, lock *os.File, order Order) (outcome Outcome, _ error) {
 	self, err := os.Executable()
 	if runtime.GOOS == "linux" {
 		self, err = "/proc/self/exe", nil // which still works after an upgrade has replaced the file
 	}
 	if err := errors.Join(err, os.MkdirAll(f.Workspace(), 0o700)); err != nil {
-		return err
+		return outcome, err
 	}
-	var complaint bytes.Buffer
+	var answer, complaint bytes.Buffer
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{processName, processFlag, string(f)}, Dir: f.Workspace(),
-		Stderr: &complaint, ExtraFiles: []*os.File{lock},
+		Stdout: &answer, Stderr: &complaint, ExtraFiles: []*os.File{lock},
 		// A signal to the mite's process group must not take the warden too.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	line, err := cmd.StdinPipe()
 	if err != nil {
-		return err
+		return outcome, err
 	}
 	if err := cmd.Start(); err != nil {
-		return err
+		return outcome, err
 	}
 	_ = json.NewEncoder(line).Encode(order) // a warden that misses it says so
 	defer context.AfterFunc(ctx, func() {
@@ -106,8 +108,39 @@ func (f Folder) Run(ctx context.Context, lock *os.File, order Order) error {
 		}
 		_ = line.Close()
 	})()
-	if err := cmd.Wait(); err != nil {
-		return fmt.Errorf("%w %s", err, bytes.TrimSpace(complaint.Bytes()))
+	failure := cmd.Wait()
+	// Either of the two is proof, and the disk may have failed.
+	if json.Unmarshal(answer.Bytes(), &outcome) == nil {
+		return outcome, nil
 	}
-	return nil
+	if outcome, err = f.Outcome(); err != nil && failure != nil {
+		err = fmt.Errorf("%w %s", failure, bytes.TrimSpace(complaint.Bytes()))
+	}
+	return outcome, err
+}
+
+// reserveOutcome takes the room for an outcome before the build can fill the disk, and returns the function that
+// writes one there.
+func (f Folder) reserveOutcome(bare Outcome) (write func(data []byte) error, _ error) {
+	const roomForReasons = 2048
+	path := filepath.Join(string(f), outcomeFile)
+	data, err := json.Marshal(bare)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// JSON may be followed by spaces.
+	if _, err := file.Write(bytes.Repeat([]byte(" "), len(data)+roomForReasons)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func(data []byte) error {
+		_, err := file.WriteAt(data, 0)
+		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+			return err
+		}
+		return durable.Rename(file.Name(), path)
+	}, nil
 }

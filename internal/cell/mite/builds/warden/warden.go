@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -50,7 +49,7 @@ func Called() bool {
 }
 
 // Main is the warden's main function. Its standard input brings the order, and then either a reason to
-// stop the build or its end. Descriptor 3 holds the folder's lock.
+// stop the build or its end. Its standard output repeats the outcome. Descriptor 3 holds the folder's lock.
 func Main() int {
 	syscall.CloseOnExec(3)
 	if err := keep(Folder(os.Args[2])); err != nil {
@@ -78,13 +77,17 @@ func keep(f Folder) error {
 	if order.Timeout > 0 {
 		time.AfterFunc(order.Timeout, func() { stop(fmt.Errorf("it passed its timeout of %s", order.Timeout)) })
 	}
+	outcome := Outcome{Artifacts: order.Artifacts, UnstableStatus: order.UnstableStatus}
+	writeOutcome, err := f.reserveOutcome(outcome)
+	if err != nil {
+		return err
+	}
 	// From here on the build counts as started, whatever happens.
 	log, err := os.OpenFile(f.Log(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	outcome := Outcome{Artifacts: order.Artifacts, UnstableStatus: order.UnstableStatus}
 	if err = durable.SyncDir(string(f)); err == nil {
 		outcome.Status, err = run(ctx, order, log)
 	}
@@ -100,7 +103,10 @@ func keep(f Folder) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(string(f), outcomeFile), data)
+	// The file is first, since a write to a mite that has died ends this process.
+	err = writeOutcome(data)
+	_, _ = os.Stdout.Write(data)
+	return err
 }
 
 func run(ctx context.Context, order Order, log io.Writer) (int, error) {
