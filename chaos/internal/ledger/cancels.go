@@ -96,10 +96,16 @@ type AuditRow struct{ Run, Reason string }
 
 // checkCancels judges each answer that a client got.
 func (c *checker) checkCancels() {
+	// The release's format does not record who triggered a run, so only the owner can cancel such a run.
+	early := map[string]bool{}
+	for _, t := range c.Triggers {
+		early[t.Mark] = early[t.Mark] || t.Early
+	}
 	for _, call := range c.Cancels {
 		run, answer := c.runs[call.Run], call.Answer
 		switch {
 		case call.Outcome == history.Unknown, call.Outcome == history.UpgradePending && call.Early:
+		case call.Outcome == "PERMISSION_DENIED" && early[run.Mark] && call.By != run.Job.Tenant:
 		case call.Outcome != history.OK:
 			c.fail(model.Guards, "the cancel %s of %v was refused with %s", call.Reason, run, call.Outcome)
 		case !answer.Cancelled() && answer.State != Completed:

@@ -52,6 +52,11 @@ func TestEachCheckOfCancelsCatchesItsViolationAndNoOther(t *testing.T) {
 	build := func(l *Ledger) { l.Starts = append(l.Starts, Start{"pending", release, 3, "pending"}) }
 	unanswer := func(l *Ledger) { l.Cancels[1].Outcome, l.Cancels[1].Answer = history.Unknown, Run{} }
 	interrupt := func(l *Ledger) { l.Runs[holder].State, l.Runs[holder].Result = Interrupted, "INTERRUPTED" }
+	deny := func(by string, early bool) func(*Ledger) {
+		return func(l *Ledger) {
+			l.Cancels[5].By, l.Cancels[5].Outcome, l.Triggers[child].Early = by, "PERMISSION_DENIED", early
+		}
+	}
 	alive := func(event int, run string) func(*Ledger) {
 		return func(l *Ledger) { l.LockEvents[event].Alive = []string{run} }
 	}
@@ -65,8 +70,11 @@ func TestEachCheckOfCancelsCatchesItsViolationAndNoOther(t *testing.T) {
 		"the build ended before its TERM":   {"", func(l *Ledger) { l.Runs[holder].Result, l.Ends["holder"] = Success, Success }},
 		"a cancel came just after a report": {"", func(l *Ledger) { l.Starts = l.Starts[1:] }},
 
-		"a cancel is refused":         {model.Guards, func(l *Ledger) { l.Cancels[5].Outcome = history.Conflict }},
-		"too early, but after a rise": {model.Guards, func(l *Ledger) { l.Cancels[4].Early = false }},
+		"the release did not note the caller": {"", deny("b", true)},
+		"the caller is denied":                {model.Guards, deny("b", false)},
+		"the owner is denied":                 {model.Guards, deny("a", true)},
+		"a cancel is refused":                 {model.Guards, func(l *Ledger) { l.Cancels[5].Outcome = history.Conflict }},
+		"too early, but after a rise":         {model.Guards, func(l *Ledger) { l.Cancels[4].Early = false }},
 
 		"a pending run was built":       {CancelStarted, build},
 		"though no client heard":        {CancelStarted, func(l *Ledger) { unanswer(l); build(l) }},

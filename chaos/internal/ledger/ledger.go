@@ -73,6 +73,8 @@ type Trigger struct {
 	Key, Mark string
 	// Clashes is set if the key has been accepted with another mark.
 	Clashes bool `json:",omitzero"`
+	// Early means that the call began before the format had risen.
+	Early   bool `json:",omitzero"`
 	Outcome history.Outcome
 	// Run is the id that an accepted call gave.
 	Run string

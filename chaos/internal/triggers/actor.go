@@ -89,6 +89,7 @@ func (a *actor) limit() time.Duration {
 func (a *actor) send(ctx context.Context, caller string, t ledger.Trigger, parameters map[string]string) ledger.Trigger {
 	ctx, cancel := context.WithTimeout(ctx, a.limit())
 	defer cancel()
+	t.Early = !a.cfg.Guarded()
 	call := time.Since(a.began)
 	run, err := pick(a, a.clients[caller]...).Trigger(ctx, client.Trigger{Owner: t.Job.Tenant, Job: t.Job.Name, Key: t.Key, Parameters: parameters})
 	if t.Outcome, t.Run = workload.Outcome(err), run.GetId(); err == nil {
