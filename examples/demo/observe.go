@@ -57,8 +57,11 @@ func (d *demo) showLocks(want ...claim) {
 }
 
 // granted waits for a job to print its fencing token, and checks that it is the highest yet.
-func (d *demo) granted(j *job) {
-	token, err := strconv.ParseUint(j.expect(`fencing token (\d+)\n`), 10, 64)
+func (d *demo) granted(j *job) { d.rose(j.expect(`fencing token (\d+)\n`)) }
+
+// rose checks that a token is higher than the last.
+func (d *demo) rose(text string) {
+	token, err := strconv.ParseUint(text, 10, 64)
 	d.check(err)
 	if token <= d.token {
 		d.failf("the token went from %d to %d", d.token, token)

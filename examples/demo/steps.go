@@ -38,7 +38,8 @@ func (d *demo) steps() []step {
 		{"search has no grant, and is refused", d.refuse},
 		{"Kill the leader: the holder and the queue survive", d.killLeader},
 		{"platform finishes, and payments gets a higher token", d.handOver},
-		{"Kill a holder: its lock stays blocked, since its work may still be running", d.killHolder},
+		{"Kill a holder: its lock is freed once its command is dead", d.killHolder},
+		{"A holder falls silent: its lock stays blocked, since its work may still be running", d.fallSilent},
 		{"An operator forces the release, and the audit log says why", d.forceRelease},
 		{"The killed node is back, with the same state", d.verify},
 		{"Start again with a gateway and two cells, which run the tenants' jobs", d.startCells},
@@ -67,8 +68,8 @@ func (d *demo) apply() {
 }
 
 // hold has platform take the lock, and keep it until the job's standard input is closed.
-func (d *demo) hold(run, ttl string) {
-	argv := strings.Fields("varroactl --tenant platform locks run deploy-prod --run " + run + " --ttl " + ttl + " -- sh -c")
+func (d *demo) hold(run string) {
+	argv := strings.Fields("varroactl --tenant platform locks run deploy-prod --run " + run + " -- sh -c")
 	d.holder = d.start(run, append(argv, work)...)
 	d.granted(d.holder)
 }
@@ -91,7 +92,7 @@ func (d *demo) showContention() {
 }
 
 func (d *demo) contend() {
-	d.hold("migrate-1", "30s")
+	d.hold("migrate-1")
 	d.queue("deploy-1")
 	// A waiter says who is in its way.
 	d.waiter.expect("migrate-1")
@@ -133,19 +134,27 @@ func (d *demo) handOver() {
 }
 
 func (d *demo) killHolder() {
-	d.hold("migrate-2", "3s")
-	d.say("$ kill -9 %d   # migrate-2, whose lease now runs out", d.holder.Pid)
+	d.hold("migrate-2")
+	d.say("$ kill -9 %d   # migrate-2", d.holder.Pid)
 	d.holder.Kill()
 	d.holder.stdin.Close()
 	d.holder.wait(-1)
+	d.showLocks()
+}
+
+func (d *demo) fallSilent() {
+	d.say("# No one will renew this lease, as if its host had lost the network.")
+	silent := d.start("", strings.Fields("varroactl --tenant platform locks acquire deploy-prod --run migrate-3 --ttl 3s")...)
+	silent.wait(0)
+	d.rose(silent.expect(`migrate-3 +(\d+)\n`))
 	d.queue("deploy-2")
-	d.showLocks(claim{State: "releasing", Run: "migrate-2", Token: d.token},
+	d.showLocks(claim{State: "releasing", Run: "migrate-3", Token: d.token},
 		claim{State: "waiting", Run: "deploy-2", Position: 1})
 }
 
 func (d *demo) forceRelease() {
-	const reason = "its process is gone"
-	d.run(append(strings.Fields("locks force-release platform/deploy-prod --run migrate-2 --reason"), reason), 0)
+	const reason = "its host is gone"
+	d.run(append(strings.Fields("locks force-release platform/deploy-prod --run migrate-3 --reason"), reason), 0)
 	d.deployed()
 	d.showLocks()
 	d.run(strings.Fields("audit list"), 0, "fleetlock.force_released", reason)
