@@ -74,7 +74,7 @@ func (a *app) leaveRun(ctx context.Context, run view.Run, err error) error {
 		return err
 	}
 	if run.WaitingFor != "" {
-		err = fmt.Errorf("%w\nIt is still pending (%s).", err, run.WaitingFor)
+		err = fmt.Errorf("%w\nIt is still pending (%s)", err, run.WaitingFor)
 	}
 	err = fmt.Errorf("%w\nTo go on waiting: %s", err, a.runLine("wait", run))
 	if run.Cancelled == nil {

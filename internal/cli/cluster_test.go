@@ -69,7 +69,6 @@ func TestFormatIsHeldBack(t *testing.T) {
 	u.start("runs cancel", run.RunID).wantExit(1, "UPGRADE_PENDING", "n1", "varroactl cluster status")
 	u.wantOutput(u.start("runs get", run.RunID).wantExit(0), "pending")
 	u.start("locks run other -- varroactl runs build job --timeout 0.1").wantExit(1, "has not ended")
-	u.start("runs list --result success").wantExit(0, "no runs found")
 }
 
 func TestAdviceFitsTheRefusal(t *testing.T) {

@@ -90,7 +90,7 @@ function cancel(run) {
     body: [
       facts({ State: sentence(run.state), "Started by": run.triggeredBy && requesterName(run.triggeredBy), Cell: run.cell }),
       h("p", "A build that has not started never will. One that has is stopped, and may leave its work half done. It keeps its locks until it has stopped."),
-      field("Reason", textBox("reason", "", { maxlength: 1024, autofocus: true }), "Optional. All who may read the run see it, and the audit log keeps it."),
+      field("Reason", textBox("reason", "", { maxlength: 512, autofocus: true }), "Optional. All who may read the run see it, and the audit log keeps it."),
     ],
     verb: "Cancel the build",
     dismiss: "Leave it",
