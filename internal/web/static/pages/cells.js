@@ -36,7 +36,7 @@ export function cellsCard(list, query) {
   if (problem) return card("Cells", empty("The cells cannot be listed", h("span.cause", `${problem.code}: ${problem.message}`)));
   return card("Cells", [
     cells.length
-      ? table(["Cell", "Builds", "Last heartbeat", "Version", "Tenants"], cells, cellRow, (c) => c.cell)
+      ? table(["Cell", "Builds", "Heartbeat", "Version", "Tenants"], cells, cellRow, (c) => c.cell)
       : empty("No cells", "A cell shows here once it has a Placement, or its mite sends a heartbeat."),
     pager(query, nextCursor),
   ]);
