@@ -53,8 +53,9 @@ func (p *Policy) ConfineBuilds(user string) {
 	}
 	p.addBuildUser(user, "others", rest, where)
 
-	// Jenkins puts the builds' users, like all others, into the group authenticated.
-	anyBuild := Question{User: user}
+	// Jenkins puts the builds' users, like all others, into the group authenticated. A binding that names one
+	// of those users is meant, so this asker has no name.
+	var anyBuild Question
 	for _, b := range p.bindings {
 		isShared := b.source != nil && len(b.roles) > 0 && anyBuild.isAmong(b.subjects)
 		if isShared && jobBuild.grantedBy(b.roles[0].permissions) != "" {

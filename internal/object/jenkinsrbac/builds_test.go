@@ -65,14 +65,16 @@ func TestNoBindingPassesForABuildsRole(t *testing.T) {
 }
 
 func TestABindingThatFreesEveryBuildIsNamed(t *testing.T) {
-	objects := objectsOf(t, "JenkinsRoleBinding all roleRef: varroa-developer\nJenkinsRoleBinding readers roleRef: varroa-viewer")
+	objects := objectsOf(t, `
+		JenkinsRoleBinding b roleRef: varroa-developer
+		JenkinsRoleBinding readers roleRef: varroa-viewer`)
 	if got := confined(objects, "pay").Warnings(); len(got) > 0 {
 		t.Errorf("got %q", got)
 	}
 	for _, o := range objects {
 		o.GetJenkinsRoleBinding().Subjects = []*pb.Subject{{Kind: pb.SubjectKind_SUBJECT_KIND_GROUP, Name: "authenticated"}}
 	}
-	if got := confined(objects, "pay").Warnings(); len(got) != 1 || !strings.Contains(got[0], `"all" gives Job/Build to builds`) {
+	if got := confined(objects, "pay").Warnings(); len(got) != 1 || !strings.Contains(got[0], `"b" gives Job/Build to builds`) {
 		t.Errorf("got %q", got)
 	}
 }
