@@ -5,7 +5,10 @@ import (
 	"slices"
 )
 
-const actionsTree = "actions[parameters[name,value],causes[upstreamProject,upstreamBuild]]"
+const (
+	actionsTree = "actions[parameters[name,value],causes[upstreamProject,upstreamBuild]]"
+	causesTree  = "actions[causes[upstreamProject,upstreamBuild]]"
+)
 
 // interruptedAction has a field "causes" too, with those of the build's interruptions.
 const interruptedAction = "jenkins.model.InterruptedBuildAction"

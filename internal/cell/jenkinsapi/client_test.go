@@ -136,3 +136,13 @@ func TestBuildsComeWithoutTheRestOfTheHistory(t *testing.T) {
 		}
 	}
 }
+
+func TestAStopThatHasArrivedIsNotRepeated(t *testing.T) {
+	ci := testjenkins.Start(t)
+	ci.AddJob("j")
+	ci.Begin("j", nil)
+	c := open(t, ci.URL, ci.User, ci.TokenFile)
+	if err := errors.Join(c.Stop(t.Context(), "j", 1), c.Stop(t.Context(), "j", 1)); err != nil || ci.Builds("j")[0].Stops != 1 {
+		t.Fatalf("the build is %+v, %v", ci.Builds("j")[0], err)
+	}
+}

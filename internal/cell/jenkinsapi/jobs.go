@@ -101,7 +101,7 @@ func (c *Client) Queue(ctx context.Context) ([]Item, error) {
 
 // QueueCauses is [Client.Queue] without the parameters, which may be large.
 func (c *Client) QueueCauses(ctx context.Context) ([]Item, error) {
-	const tree = "items[id,inQueueSince,task[fullName],actions[causes[upstreamProject,upstreamBuild]]]"
+	const tree = "items[id,inQueueSince,task[fullName]," + causesTree + "]"
 	queue, err := get[struct{ Items []Item }](ctx, c, "/queue", tree)
 	return queue.Items, err
 }

@@ -76,10 +76,12 @@ func (j *job) showProperties() []object {
 	definitions := []object{}
 	for _, p := range j.parameters {
 		definition := object{"name": p.Name, "type": p.Type}
-		if p.Type == Choice {
+		switch p.Type {
+		case Choice:
 			definition["choices"] = p.Choices
-		} else if p.Type == OfPlugin {
+		case OfPlugin:
 			definition["choices"] = map[string]string{"value": "label"}
+		default:
 		}
 		definitions = append(definitions, definition)
 	}

@@ -15,7 +15,8 @@ func renewsForPausedBuilds(t *testing.T, w *mitetest.World) {
 	ci, job := testjenkins.Start(t), w.Names("payments/deploy")
 	ci.AddJob(job)
 	w.Mite.Config.Builds = builds.Config{
-		Driver: builds.Jenkins, JenkinsURL: ci.URL, JenkinsUser: ci.User, JenkinsTokenFile: ci.TokenFile, Poll: 10 * time.Millisecond,
+		Driver: builds.Jenkins, JenkinsURL: ci.URL, JenkinsUser: ci.User, JenkinsTokenFile: ci.TokenFile,
+		Poll: 10 * time.Millisecond,
 	}
 	w.Mite.Start()
 	var lock, run string

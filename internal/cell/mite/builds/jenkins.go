@@ -31,7 +31,7 @@ type jenkinsDriver struct {
 
 func newJenkinsDriver(r *Runner) *jenkinsDriver {
 	d := &jenkinsDriver{Runner: r, born: time.Now(), scanned: map[string]mark{}}
-	d.stops.sent = map[buildKey]time.Time{}
+	d.stops.barred = map[buildKey]time.Time{}
 	return d
 }
 

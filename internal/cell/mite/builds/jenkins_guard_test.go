@@ -30,21 +30,27 @@ type flakyRecorder struct {
 	cancel atomic.Pointer[pb.Refusal]
 }
 
-func (r *flakyRecorder) ListRuns(ctx context.Context, in *pb.ListRunsRequest, _ ...grpc.CallOption) (*pb.ListRunsResponse, error) {
+func (r *flakyRecorder) ListRuns(
+	ctx context.Context, in *pb.ListRunsRequest, _ ...grpc.CallOption,
+) (*pb.ListRunsResponse, error) {
 	for r.down.Load() && ctx.Err() == nil {
 		pace.Sleep(ctx, time.Millisecond)
 	}
 	return r.RecorderServiceClient.ListRuns(ctx, in)
 }
 
-func (r *flakyRecorder) RecordRun(ctx context.Context, in *pb.RecordRunRequest, _ ...grpc.CallOption) (*pb.RecordRunResponse, error) {
+func (r *flakyRecorder) RecordRun(
+	ctx context.Context, in *pb.RecordRunRequest, _ ...grpc.CallOption,
+) (*pb.RecordRunResponse, error) {
 	if r.down.Load() {
 		return nil, refusal.Err(refusal.Unavailable("down"))
 	}
 	return r.RecorderServiceClient.RecordRun(ctx, in)
 }
 
-func (r *flakyRecorder) CancelRun(ctx context.Context, in *pb.CancelRunRequest, _ ...grpc.CallOption) (*pb.CancelRunResponse, error) {
+func (r *flakyRecorder) CancelRun(
+	ctx context.Context, in *pb.CancelRunRequest, _ ...grpc.CallOption,
+) (*pb.CancelRunResponse, error) {
 	if refused := r.cancel.Load(); refused != nil {
 		return nil, refusal.Err(refused)
 	}

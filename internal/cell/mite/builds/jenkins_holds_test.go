@@ -173,7 +173,7 @@ func TestRenewsAreBatched(t *testing.T) {
 	f := jenkinsFixture(t)
 	counted := f.countRenewals()
 	stop := f.start("a")
-	id := f.runOf(f.plain, f.ci.Begin(f.plain, nil))
+	id := f.building("plain")
 	f.ci.SetFaults(testjenkins.Faults{Failing: f.plain})
 	f.logged("cannot follow a build")
 	hold := f.grant(id, "a", nil)

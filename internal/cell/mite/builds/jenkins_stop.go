@@ -21,26 +21,27 @@ type buildKey struct {
 
 // recentStops has the stops that Jenkins may have received, and may not show yet.
 type recentStops struct {
-	mu   sync.Mutex
-	sent map[buildKey]time.Time
+	mu sync.Mutex
+	// barred has the time until which a build gets no further stop. That is zero while one is on its way.
+	barred map[buildKey]time.Time
 }
 
-// reserve reports whether a stop may be sent now, and if so bars another for a while.
-func (s *recentStops) reserve(build buildKey, patience time.Duration) bool {
+// begin reports whether a stop may be sent now. If so, end must follow.
+func (s *recentStops) begin(build buildKey) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at, ok := s.sent[build]; ok && time.Since(at) < patience {
-		return false
+	maps.DeleteFunc(s.barred, func(_ buildKey, until time.Time) bool { return !until.IsZero() && time.Since(until) >= 0 })
+	_, barred := s.barred[build]
+	if !barred {
+		s.barred[build] = time.Time{}
 	}
-	maps.DeleteFunc(s.sent, func(_ buildKey, at time.Time) bool { return time.Since(at) >= patience })
-	s.sent[build] = time.Now()
-	return true
+	return !barred
 }
 
-func (s *recentStops) forget(build buildKey) {
+func (s *recentStops) end(build buildKey, barFor time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.sent, build)
+	s.barred[build] = time.Now().Add(barFor)
 }
 
 // stop sees to it that a build is interrupted once. Call it at each look at the build.
@@ -49,12 +50,14 @@ func (s *recentStops) forget(build buildKey) {
 // what tells, across restarts of the mite too, whether one has arrived.
 func (d *jenkinsDriver) stop(ctx context.Context, fullName string, b jenkinsapi.Build) error {
 	build := buildKey{fullName, markOf(b)}
-	if !b.Building || b.Actions.Stopping() || !d.stops.reserve(build, stopAgainAfter*d.cfg.Poll) {
+	if !b.Building || b.Actions.Stopping() || !d.stops.begin(build) {
 		return nil
 	}
 	err := d.jenkins.Stop(ctx, fullName, b.Number)
 	if errors.Is(err, jenkinsapi.ErrNotSent) || jenkinsapi.Status(err)/100 == 4 {
-		d.stops.forget(build)
+		d.stops.end(build, 0)
+	} else {
+		d.stops.end(build, stopAgainAfter*d.cfg.Poll)
 	}
 	if err != nil {
 		return fmt.Errorf("stop build %d of %s: %w", b.Number, fullName, err)
