@@ -5,12 +5,14 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/varroa-fleet/recorder/internal/cell/mite/builds"
 	"github.com/varroa-fleet/recorder/internal/cell/mite/mitetest"
+	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
 // execJob starts a mite with the exec driver, and returns a build on its cell.
@@ -50,6 +52,19 @@ var artifactCases = map[string]func(*testing.T, *mitetest.World){
 		a := repeat(func() answer { return b.post(path, request, dir, 5000) }).is(200)
 		content, _ := os.ReadFile(a.Path)
 		equal(t, "the copy", a.Path+": "+string(content), filepath.Join(dir, "in/app")+": slow content")
+	},
+
+	"varroactl names a refusal of the blob tier as the mite does": func(t *testing.T, w *mitetest.World) {
+		stored := w.Fleet.Store("app", "expired")
+		run := w.Release(stored)
+		for _, refusal := range mitetest.BlobRefusals {
+			w.Fleet.Serve(stored, refusal.ServeHTTP)
+			cmd := exec.Command(cluster.Binary(t, "varroactl"), "--endpoints", w.Endpoints()[0], "runs", "copy-artifact", run.Id, "app")
+			cmd.Dir, cmd.Env = t.TempDir(), cluster.Environ()
+			if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), refusal.Code+": ") {
+				t.Errorf("%v gave %v: %s", refusal, err, output)
+			}
+		}
 	},
 
 	"a copy is verified and confined": func(t *testing.T, w *mitetest.World) {
