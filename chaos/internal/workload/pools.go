@@ -132,11 +132,21 @@ func (u *poolUser) use(plan history.Op, timeout, lease time.Duration, work func(
 	u.believes(t)
 	work(t)
 	u.believes(t)
-	t.op.LetGo, t.op.ClockJumped = u.log.Now(), u.cfg.ClockJumped != nil && u.cfg.ClockJumped(began)
+	t.op.LetGo, t.op.ClockJumped = u.log.Now(), u.clockJumped(began, t.lock.Limit())
 	u.do(u.ctx, forever, history.Op{Kind: history.ReleaseMembers}, func(ctx context.Context, _ *history.Op) error {
 		_ = t.lock.Release(ctx) // with time left, an error says only that the hold had been lost
 		return ctx.Err()
 	})
+}
+
+// clockJumped reports whether a hold that was asked for at some time may have met a wrong clock. The leader follows
+// the nodes' clocks only once a second, and not while it is cut off. So its own stays wrong for a while after a fault,
+// and the hold's limit then shows that.
+func (u *poolUser) clockJumped(asked, limit time.Time) bool {
+	if !limit.IsZero() && time.Until(limit).Abs() > 30*time.Minute {
+		asked = asked.Add(-time.Minute)
+	}
+	return u.cfg.ClockJumped != nil && u.cfg.ClockJumped(asked)
 }
 
 func (u *poolUser) take() {
