@@ -23,10 +23,10 @@ var errNoOffer = errors.New("the lock was not offered")
 // ignoreOffers keeps waiting for a lock at one node, and going silent when it is offered, as a caller that was cut off
 // would. The client always accepts an offer, so the acquire is plain gRPC, and is sent once.
 func (w *Workload) ignoreOffers(ctx context.Context, node pb.RecorderServiceClient, seat int) {
-	c := w.operators[0]
+	c := w.offerer
 	for w.awaitFormat(ctx) && pace.Sleep(ctx, poll) {
 		req := &pb.AcquireRequest{
-			Caller: &pb.Caller{Tenant: w.names.tenant(0)}, Key: c.NewKey(), WantsOffer: true,
+			Caller: &pb.Caller{Tenant: w.names.tenant(tenants)}, Key: c.NewKey(), WantsOffer: true,
 			TtlMs: uint32(offerLease.Milliseconds()), ParkMs: uint32(offerLease.Milliseconds()),
 		}
 		w.record(ctx, history.Op{Kind: history.IgnoreOffer, Actor: seat}, func(ctx context.Context, op *history.Op) error {

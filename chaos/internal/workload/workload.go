@@ -68,7 +68,9 @@ type Workload struct {
 	// clients[i] acts as tenant i%tenants. So does operators[i], and so does cells[i], as the cell. admin has no tenant.
 	clients, operators, cells []*client.Client
 	admin                     *client.Client
-	opened                    []*client.Client
+	// offerer has a tenant of its own, since the actors' queues are too long for an offer's patience on a slow machine.
+	offerer *client.Client
+	opened  []*client.Client
 	// Without TLS these are nil.
 	adminTLS, cellTLS *tls.Config
 
@@ -152,6 +154,7 @@ func (w *Workload) setUp(ctx context.Context) (revision uint64, err error) {
 		w.cells = append(w.cells, open(cell))
 	}
 	w.admin = open(w.config(0, "", w.cfg.Endpoints))
+	w.offerer = open(w.config(0, w.names.tenant(tenants), w.cfg.Endpoints))
 	w.watchers = []*watcher{{client: w.admin}, {client: open(w.config(1, "", w.cfg.Endpoints[len(w.cfg.Endpoints)-1:]))}}
 	if err != nil {
 		return 0, err
