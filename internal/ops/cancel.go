@@ -66,11 +66,11 @@ func (o Ops) AwaitStop(ctx context.Context, c Cancelled, wait time.Duration) (Ca
 	// It polls, because the recorder holds back no answer about an interrupted run, whose build can still be stopped.
 	backoff := pace.Backoff{First: 50 * time.Millisecond, Max: 500 * time.Millisecond}
 	var unread error
-	for !c.Completed() && wait > 0 && !errors.Is(unread, client.ErrPermissionDenied) && backoff.Wait(waiting) {
+	for !c.Completed() && wait > 0 && !mayNotSee(unread) && backoff.Wait(waiting) {
 		// The end of the wait must not cut a read short, which would look like an outage.
-		var latest view.LinkedRun
-		if latest, unread = o.GetRun(ctx, RunRef{c.RunID}); unread == nil {
-			c.Run = latest.Run
+		var latest view.Run
+		if latest, unread = o.getCancelled(ctx, c.RunID); unread == nil {
+			c.Run = latest
 		}
 	}
 	c.Stopping = ""
@@ -85,6 +85,25 @@ func (o Ops) AwaitStop(ctx context.Context, c Cancelled, wait time.Duration) (Ca
 		return Cancelled{}, conflict("%s ended %s before the cancel could stop it", c.Title(), c.Outcome())
 	}
 	return c, nil
+}
+
+// getCancelled reads a run that the caller has cancelled. One who may not read it, as when the export has been
+// withdrawn, repeats the cancel, which answers with the run and changes nothing.
+func (o Ops) getCancelled(ctx context.Context, id string) (view.Run, error) {
+	found, err := o.GetRun(ctx, RunRef{id})
+	if !mayNotSee(err) {
+		return found.Run, err
+	}
+	response, err := o.recorder.CancelRun(ctx, &pb.CancelRunRequest{Caller: o.caller, Run: id})
+	if err != nil {
+		return view.Run{}, err
+	}
+	return view.NewRun(response.Run), nil
+}
+
+func mayNotSee(err error) bool {
+	return errors.Is(err, client.ErrPermissionDenied) || errors.Is(err, client.ErrCrossTenant) ||
+		errors.Is(err, client.ErrNotFound)
 }
 
 func conflict(format string, args ...any) error {
