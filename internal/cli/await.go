@@ -69,7 +69,11 @@ func (a *app) reportBuild(run view.Run) error {
 func (a *app) leaveRun(ctx context.Context, run view.Run, err error) error {
 	status := statusFailed
 	if signal, ok := errors.AsType[*supervise.InterruptedError](context.Cause(ctx)); ok {
-		status, err = signal.Status(), fmt.Errorf("%w; run %s goes on", signal, run.RunID)
+		stands := "goes on"
+		if run.Cancelled != nil {
+			stands = "is cancelled, but has not stopped yet"
+		}
+		status, err = signal.Status(), fmt.Errorf("%w; run %s %s", signal, run.RunID, stands)
 	} else if !errors.Is(err, client.ErrTimeout) && !errors.Is(err, client.ErrUnavailable) {
 		return err
 	}

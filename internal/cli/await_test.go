@@ -43,18 +43,46 @@ func testWaitSaysWhyARunIsPending(u *user) {
 	again.wantExit(1, "ended ABORTED (cancelled: enough)")
 }
 
+// cellClient calls as the cell of placeTenant.
+func (u *user) cellClient() *client.Client {
+	return u.nodes.Client(client.Config{Tenant: u.tenant, Cell: u.tenant, Instance: "pod"})
+}
+
+// startBuild does what a mite does to start a run's build.
+func (u *user) startBuild(cell *client.Client, run string) {
+	u.Helper()
+	recorder, caller := pb.NewRecorderServiceClient(cell.Conn()), &pb.Caller{Tenant: u.tenant, Cell: u.tenant, Instance: "pod"}
+	_, err := cell.WhoAmI(u.Context()) // a key needs a node's stamp
+	u.check(err)
+	_, err = recorder.ClaimRun(u.Context(), &pb.ClaimRunRequest{Caller: caller, Key: cell.NewKey(), Run: run})
+	u.check(err)
+	_, err = recorder.ReportRun(u.Context(), &pb.ReportRunRequest{Caller: caller, Run: run, State: pb.RunState_RUN_STATE_RUNNING})
+	u.check(err)
+}
+
+func testLeavingAWaitSaysHowTheRunStands(u *user) {
+	u.placeTenant()
+	build := u.start("runs build job")
+	run := build.awaitedRun()
+	u.await(build.stderr, "is still pending")
+	u.startBuild(u.cellClient(), run)
+	build.signal(syscall.SIGINT)
+	if said := u.read(build.wantExit(130, run+" goes on").stderr); strings.Contains(said, "It is still pending") {
+		u.Errorf("of a running build, it said: %s", said)
+	}
+
+	cancel := u.start("runs cancel", run)
+	u.await(cancel.stderr, "waiting for cell")
+	cancel.signal(syscall.SIGINT)
+	cancel.wantExit(130, "run "+run+" is cancelled, but has not stopped yet")
+}
+
 func testBuildThatWantsItsCallersLockIsADeadlock(u *user) {
 	u.placeTenant()
-	cell := u.nodes.Client(client.Config{Tenant: u.tenant, Cell: u.tenant, Instance: "pod"})
+	cell := u.cellClient()
 	// acquireAs does what a mite does for a build that asks for a lock.
 	acquireAs := func(run, lock string) error {
-		recorder, caller := pb.NewRecorderServiceClient(cell.Conn()), &pb.Caller{Tenant: u.tenant, Cell: u.tenant, Instance: "pod"}
-		_, err := cell.WhoAmI(u.Context()) // a key needs a node's stamp
-		u.check(err)
-		_, err = recorder.ClaimRun(u.Context(), &pb.ClaimRunRequest{Caller: caller, Key: cell.NewKey(), Run: run})
-		u.check(err)
-		_, err = recorder.ReportRun(u.Context(), &pb.ReportRunRequest{Caller: caller, Run: run, State: pb.RunState_RUN_STATE_RUNNING})
-		u.check(err)
+		u.startBuild(cell, run)
 		queued := make(chan error, 2)
 		go func() {
 			_, err := cell.Acquire(u.Context(), lock, client.Run(run), client.OnWait(func(w client.Wait) {

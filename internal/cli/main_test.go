@@ -75,6 +75,7 @@ func TestHealthyCluster(t *testing.T) {
 		"value-on-screen":  testValueStaysTextOnATerminal,
 		"deadlock":         testOppositeNestingIsADeadlock,
 		"pending":          testWaitSaysWhyARunIsPending,
+		"leaving":          testLeavingAWaitSaysHowTheRunStands,
 		"awaited":          testBuildThatWantsItsCallersLockIsADeadlock,
 		"watch":            testWatchPrintsEachChangeAtOnce,
 		"fence":            testFenceWaitsForLowerTokensAndBarsThem,

@@ -165,6 +165,9 @@ func (o Ops) TriggerRun(ctx context.Context, in Trigger) (view.Run, error) {
 	return view.NewRun(response.Run), nil
 }
 
+// lastLook bounds the read that follows a wait which has been given up.
+const lastLook = 2 * time.Second
+
 // AwaitRun waits until a run has ended. Meanwhile it gives remarks to note, from any goroutine: why the run is pending,
 // and once that the wait is long. With an error, it returns the run as it was last seen.
 func (o Direct) AwaitRun(ctx context.Context, run view.Run, note func(string)) (view.Run, error) {
@@ -180,6 +183,13 @@ func (o Direct) AwaitRun(ctx context.Context, run view.Run, note func(string)) (
 	})
 	if last != nil {
 		run = view.NewRun(last)
+	}
+	if err != nil && run.WaitingFor != "" {
+		// A start wakes no waiter, so the run may have left pending since it was read.
+		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
+		defer cancel()
+		latest, _ := o.GetRun(brief, RunRef{run.RunID})
+		run.WaitingFor = latest.WaitingFor
 	}
 	return run, err
 }
