@@ -98,39 +98,45 @@ func (c *Client) request(ctx context.Context, method, path string, body io.Reade
 
 // get decodes the fields that tree names of the object at path.
 func get[T any](ctx context.Context, c *Client, path, tree string) (answer T, err error) {
+	err = c.read(ctx, path+"/api/json?tree="+url.QueryEscape(tree), func(data []byte) error { return decode(data, &answer) })
+	return answer, err
+}
+
+// read passes the JSON at a path to parse.
+func (c *Client) read(ctx context.Context, path string, parse func([]byte) error) error {
 	select {
 	case c.calls <- struct{}{}:
 		defer func() { <-c.calls }()
 	case <-ctx.Done():
-		return answer, ctx.Err()
+		return ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	request, err := c.request(ctx, http.MethodGet, path+"/api/json?tree="+url.QueryEscape(tree), nil)
+	request, err := c.request(ctx, http.MethodGet, path, nil)
 	if err != nil {
-		return answer, err
+		return err
 	}
 	response, err := c.reads.Do(request)
 	if err != nil {
-		return answer, plain(err)
+		return plain(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return answer, statusError(response)
+		return statusError(response)
 	}
-	if err := decode(response.Body, &answer); err != nil {
-		return answer, fmt.Errorf("the answer of Jenkins is not the expected JSON of at most %d MiB: %w", maxAnswer>>20, err)
+	data, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
+	if err == nil {
+		err = parse(data)
 	}
-	return answer, nil
+	if err != nil {
+		return fmt.Errorf("the answer of Jenkins is not the expected JSON of at most %d MiB: %w", maxAnswer>>20, err)
+	}
+	return nil
 }
 
 // decode refuses null and {}, which would read as a build that is gone or a queue that is empty.
 // Jenkins gives every object at least its _class.
-func decode[T any](body io.ReadCloser, answer *T) error {
-	data, err := io.ReadAll(http.MaxBytesReader(nil, body, maxAnswer))
-	if err != nil {
-		return err
-	}
+func decode(data []byte, answer any) error {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return err

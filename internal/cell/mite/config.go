@@ -62,7 +62,7 @@ func (c *Config) Validate() error {
 // roles returns Casc with the mite's Jenkins user. A mite that never calls Jenkins needs none.
 func (c *Config) roles() casc.Config {
 	roles := c.Casc
-	roles.JenkinsURL, roles.JenkinsTokenFile = c.Builds.JenkinsURL, c.Builds.JenkinsTokenFile
+	roles.JenkinsURL = c.Builds.JenkinsURL
 	if roles.MiteUser = c.Builds.JenkinsUser; roles.MiteUser == "" && c.Builds.JenkinsURL == "" {
 		roles.MiteUser = jenkinsrbac.DefaultMiteUser
 	}

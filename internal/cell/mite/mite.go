@@ -53,7 +53,7 @@ func Run(ctx context.Context, cfg Config, recorder *client.Client, logger *slog.
 	defer stop()
 	var parts sync.WaitGroup
 	parts.Go(func() { self.Follow(serving) })
-	parts.Go(func() { casc.Run(ctx, cfg.roles(), self.Config, logger, runner.ReloadJenkins) })
+	parts.Go(func() { casc.Run(ctx, cfg.roles(), self.Config, logger, runner.Jenkins()) })
 	parts.Go(func() {
 		defer stop()
 		if failure := server.Serve(listener); !errors.Is(failure, http.ErrServerClosed) {

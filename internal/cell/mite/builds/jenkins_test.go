@@ -300,7 +300,7 @@ func TestOneJobsBacklogHidesNoOther(t *testing.T) {
 func TestReloadJenkins(t *testing.T) {
 	f := jenkinsFixture(t)
 	f.start("a")
-	if err := f.runner.ReloadJenkins(t.Context()); err != nil || f.ci.Reloads() != 1 {
+	if err := f.runner.Jenkins().Reload(t.Context()); err != nil || f.ci.Reloads() != 1 {
 		t.Fatalf("%d reloads, %v", f.ci.Reloads(), err)
 	}
 }

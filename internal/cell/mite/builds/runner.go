@@ -104,13 +104,8 @@ func (r *Runner) Run(ctx context.Context) {
 	loops.Wait()
 }
 
-// ReloadJenkins has Jenkins read its JCasC files again. Without --jenkins-url it does nothing.
-func (r *Runner) ReloadJenkins(ctx context.Context) error {
-	if r.jenkins == nil {
-		return nil
-	}
-	return r.jenkins.Reload(ctx)
-}
+// Jenkins returns the client of the cell's controller, or nil without --jenkins-url.
+func (r *Runner) Jenkins() *jenkinsapi.Client { return r.jenkins }
 
 // RunOf returns the run of a build that is calling the mite, and records it if it has none.
 func (r *Runner) RunOf(ctx context.Context, b Build) (*pb.Run, *pb.Refusal) {

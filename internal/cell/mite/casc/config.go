@@ -1,5 +1,5 @@
 // Package casc keeps the role-strategy configuration of a cell's Jenkins the same as the roles that
-// the recorder holds. It writes JCasC files, and asks for a reload through a function that it is given.
+// the recorder holds. It writes JCasC files, and asks Jenkins to reload them.
 package casc
 
 import (
@@ -20,9 +20,9 @@ type Config struct {
 	Interval time.Duration
 	// BuildUser, if set, begins the names of the users that builds run as. They get roles too.
 	BuildUser string
-	// MiteUser is the mite's own account in Jenkins. These have no flags here: set them from --jenkins-user,
-	// --jenkins-url and --jenkins-token-file. Without a URL, Jenkins is never asked to reload.
-	MiteUser, JenkinsURL, JenkinsTokenFile string
+	// MiteUser is the mite's own account in Jenkins. These have no flags here: set them from --jenkins-user
+	// and --jenkins-url. Without a URL, Jenkins is never called.
+	MiteUser, JenkinsURL string
 }
 
 // AddFlags registers --casc-file, --casc-interval and --jenkins-build-user.

@@ -4,23 +4,24 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
+
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
 )
 
 // hidden stands for the digest of roles that the mite may not read.
 const hidden = "hidden"
 
-// jenkins is what the mite asks of its controller.
-type jenkins struct {
-	reload func(context.Context) error
-	// roles returns a digest of the roles in force, or errHidden.
-	roles func(context.Context) (string, error)
+// Jenkins is what the mite asks of its controller.
+type Jenkins interface {
+	Reload(context.Context) error
+	Roles(context.Context) ([]jenkinsapi.Role, error)
 }
 
 // loaded is how things stood after the last reload. Jenkins drops permissions that it does not know, so its
@@ -33,17 +34,17 @@ type loaded struct {
 // reloader has Jenkins reload only after a change of the files or a drift of its roles. A reload applies all of
 // JCasC, and so undoes more than roles: under jenkins.nodes, it deletes the agents that were added by hand.
 type reloader struct {
-	jenkins
-	file   string
-	logger *slog.Logger
-	wake   chan struct{}
+	jenkins Jenkins
+	file    string
+	logger  *slog.Logger
+	wake    chan struct{}
 	// owed is set from a change of the files until the reloader has taken note of it.
 	owed   atomic.Bool
 	last   loaded
 	warned bool
 }
 
-func newReloader(file string, j jenkins, logger *slog.Logger) *reloader {
+func newReloader(file string, j Jenkins, logger *slog.Logger) *reloader {
 	r := &reloader{jenkins: j, file: file, logger: logger, wake: make(chan struct{}, 1)}
 	// Without a sound record, Jenkins may not have loaded what an earlier mite wrote, and last matches nothing.
 	if data, err := read(r.recordPath()); err == nil {
@@ -102,7 +103,7 @@ func (r *reloader) reloadIfDue(ctx context.Context) error {
 		r.logger.Warn("the roles in Jenkins are not those that it last loaded; reloading them")
 		r.remember(loaded{})
 	}
-	if err := r.reload(ctx); err != nil {
+	if err := r.jenkins.Reload(ctx); err != nil {
 		return err
 	}
 	r.remember(loaded{File: file, Roles: r.digest(ctx)})
@@ -111,9 +112,9 @@ func (r *reloader) reloadIfDue(ctx context.Context) error {
 
 // digest returns that of the roles in Jenkins, or "" if Jenkins gave no answer.
 func (r *reloader) digest(ctx context.Context) string {
-	roles, err := r.roles(ctx)
-	switch {
-	case errors.Is(err, errHidden):
+	roles, err := r.jenkins.Roles(ctx)
+	switch status := jenkinsapi.Status(err); {
+	case status == http.StatusForbidden || status == http.StatusNotFound:
 		if !r.warned {
 			r.logger.Warn("edits of the roles in Jenkins will last until the next reload; to have them undone, " +
 				"give the mite's user Overall/SystemRead, and run Jenkins with -Djenkins.security.SystemReadPermission=true")
@@ -126,7 +127,7 @@ func (r *reloader) digest(ctx context.Context) string {
 		}
 		return ""
 	}
-	return roles
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", roles)))
 }
 
 // remember is not durable, since a lost or torn record costs only one reload.

@@ -24,7 +24,7 @@ type Source func() (*pb.GetCellResponse, <-chan struct{})
 
 // Run keeps the files current until ctx ends, and has Jenkins reload them after a change or a drift.
 // It writes nothing before the recorder has answered, and returns at once if cfg has no File.
-func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, reload func(context.Context) error) {
+func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, j Jenkins) {
 	if cfg.File == "" {
 		return
 	}
@@ -32,10 +32,6 @@ func Run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, re
 		logger.Error("the roles of Jenkins are not managed", "error", err)
 		return
 	}
-	run(ctx, cfg, latest, logger, jenkins{reload: reload, roles: newLiveRoles(cfg).digest})
-}
-
-func run(ctx context.Context, cfg Config, latest Source, logger *slog.Logger, j jenkins) {
 	// A reload can take minutes, and must not hold up the next write.
 	reloads := newReloader(cfg.File, j, logger)
 	var reloading sync.WaitGroup

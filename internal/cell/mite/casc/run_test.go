@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/varroa-fleet/recorder/internal/cell/jenkinsapi"
 	"github.com/varroa-fleet/recorder/internal/notify"
 	pb "github.com/varroa-fleet/recorder/rpc/recorderv1"
 )
@@ -48,11 +50,11 @@ func (r *rig) restart(t *testing.T) {
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(t.Context())
 	cfg := Config{File: r.file, Interval: time.Hour, MiteUser: "robot", JenkinsURL: "http://jenkins"}
-	go run(ctx, cfg, latest, slog.New(slog.DiscardHandler), jenkins{reload: r.reload, roles: r.roles})
+	go Run(ctx, cfg, latest, slog.New(slog.DiscardHandler), r)
 	synctest.Wait()
 }
 
-func (r *rig) reload(ctx context.Context) error {
+func (r *rig) Reload(ctx context.Context) error {
 	r.reloads.Add(1)
 	if answer := r.jenkins.Load(); answer != nil {
 		return (*answer)(ctx)
@@ -61,11 +63,11 @@ func (r *rig) reload(ctx context.Context) error {
 	return nil
 }
 
-func (r *rig) roles(context.Context) (string, error) {
+func (r *rig) Roles(context.Context) ([]jenkinsapi.Role, error) {
 	if err := r.unreadable.Load(); err != nil {
-		return "", *err
+		return nil, *err
 	}
-	return fmt.Sprint("edited: ", r.edited.Load()), nil
+	return []jenkinsapi.Role{{Name: fmt.Sprint("edited: ", r.edited.Load())}}, nil
 }
 
 func binding(role, user string) *pb.Object {
@@ -126,7 +128,7 @@ func TestRolesThatCannotBeReadAreNotReloadedAgainAndAgain(t *testing.T) {
 		time.Sleep(3 * time.Hour)
 		r.expect(t, "dev", 1)
 		// That they turn hidden is a drift: someone has chosen another strategy, or taken the mite's role.
-		r.unreadable.Store(&errHidden)
+		r.unreadable.Store(new(error(&jenkinsapi.StatusError{Status: http.StatusForbidden})))
 		time.Sleep(3 * time.Hour)
 		r.expect(t, "dev", 2)
 	})
