@@ -76,6 +76,18 @@ var coreBuildCases = map[string]func(*cell){
 		equal(c.t, "the number of runs", len(c.Runs(c.Payments)), 0)
 	},
 
+	"build from a branch of a multibranch project starts in that project": func(c *cell) {
+		c.share()
+		c.next.Job = c.Payments + "/app/main"
+		c.next.Jobs = append(c.next.Jobs, c.Payments+"/app/PR-1", c.Payments+"/lib/feature%2Fa b+c")
+		for name, want := range map[string]string{
+			"pr-1": "app/PR-1", "../test": "test", "../lib/feature%2Fa b+c": "lib/feature%2Fa b+c", "payments/test": "test",
+		} {
+			c.start(`build('`+name+`').fullProjectName`).returns("payments/"+want).logsTimes("WARNING", 0)
+		}
+		c.start(`build '../../platform/release'`).fails("build: " + ungranted)
+	},
+
 	"pipelines keep their own uses of the name build": func(c *cell) {
 		c.share()
 		for script, want := range map[string]string{

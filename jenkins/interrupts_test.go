@@ -11,7 +11,10 @@ import (
 	"github.com/varroa-fleet/recorder/internal/testing/cluster"
 )
 
-const withRollback = `try { input 'deploying' } finally { input 'rolling back'; echo 'rolled back' }`
+const (
+	withRollback = `try { input 'deploying' } finally { input 'rolling back'; echo 'rolled back' }`
+	swallowing   = `catchError { input 'deploying' }; input 'going on'; echo 'went on'`
+)
 
 var interruptCases = map[string]func(*cell){
 	"an abort interrupts a block once, and its rollback is renewed": func(c *cell) {
@@ -42,20 +45,37 @@ var interruptCases = map[string]func(*cell){
 		b.advance(time.Minute).fails("varroa.lock: "+ungranted).logsTimes("rolled back", 0)
 	},
 
-	"catchError in a block hides neither a lost lock nor an abort": func(c *cell) {
-		const swallow = `catchError { input 'deploying' }; input 'going on'`
-		c.start(`varroa.lock('a') { ` + swallow + ` }`).logs("input: deploying").abort().logs("input: going on").
-			answer("going on").fails("aborted")
-		b := c.start(ofPlatform(`name: 'deploy-prod'`, swallow)).logs("input: deploying")
+	"catchError in a block does not hide an abort": func(c *cell) {
+		b := c.start(`varroa.lock('a') { ` + swallowing + ` }`).logs("input: deploying").abort().logs("input: going on")
+		b.advance(time.Minute).answer("going on").fails("aborted").logs("went on")
+	},
+
+	"catchError in a block does not hide a lost lock": func(c *cell) {
+		b := c.start(ofPlatform(`name: 'deploy-prod'`, swallowing)).logs("input: deploying")
 		strict := c.start(`varroa.lock('a') { catchError(catchInterruptions: false) { input 'deploying' }; echo 'went on' }`)
 		strict.logs("input: deploying")
 		c.Mite.Stop()
-		b.advance(5 * time.Minute).logs("input: going on")
+		b.advance(5*time.Minute).logs("input: going on").logsTimes("interrupting the block of ", 1)
 		strict.advance(5 * time.Minute)
 		c.Mite.Start()
 		c.ExpectLock(c.Platform, "deploy-prod", "held "+c.Runs(c.Payments)[1].Id)
 		b.answer("going on").fails("varroa.lock: LOCK_LOST: ")
 		strict.fails("varroa.lock: LOCK_LOST: ").logsTimes("went on", 0)
+	},
+
+	"catchError in an inner block does not hide the loss of an outer lock": func(c *cell) {
+		var builds []*build
+		for i, inner := range []string{`name: 'deploy-prod', tenant: 'platform', shared: true`, `'other'`} {
+			block := `varroa.lock(` + inner + `) { ` + swallowing + ` }; echo 'published'`
+			builds = append(builds, c.start(ofPlatform(`name: 'deploy-prod', shared: true`, block)))
+			builds[i].logs("input: deploying")
+		}
+		c.Export(false)
+		for _, b := range builds {
+			b.advance(time.Minute).logs("input: going on").answer("going on")
+			b.fails("varroa.lock: "+ungranted).logsTimes("published", 0).logs("went on")
+		}
+		c.start(`varroa.lock('a') { varroa.lock('b') { varroa.lock('b', also: ['a']) { 'intact' } } }`).returns("intact")
 	},
 }
 

@@ -21,6 +21,11 @@ var shapeCases = map[string]func(*cell){
 		equal(c.t, "the value", c.value(c.Platform, "deploy-prod"), "v1.1")
 	},
 
+	"a summary's text may have its name": func(c *cell) {
+		c.start(`varroa.summary(text: "took ${1 + 1}")`).returns("null")
+		equal(c.t, "the summary", c.Runs(c.Payments)[0].Summary, "took 2")
+	},
+
 	"any other shape of a call fails by name": func(c *cell) {
 		const handle = `new dev.varroa.RunHandle(this, [runId: 'none', buildNumber: 1])`
 		for script, want := range map[string]string{
@@ -38,6 +43,7 @@ var shapeCases = map[string]func(*cell){
 			`varroa.lockValue()`:                 "varroa.lockValue: INVALID_ARGUMENT: the option 'name' is required",
 			`varroa.setLockValue('a', 'b', 'c')`: "varroa.setLockValue: INVALID_ARGUMENT: only 'name' and 'value' may",
 			`varroa.summary('a', 'b')`:           "varroa.summary: INVALID_ARGUMENT: this step takes one argument",
+			`varroa.summary { 'a' }`:             "varroa.summary: INVALID_ARGUMENT: this step takes no block",
 			handle + `.copyArtifact()`:           "copyArtifact: INVALID_ARGUMENT: the option 'path' is required",
 			handle + `.cancel(why: 'x')`:         "cancel: INVALID_ARGUMENT: there is no option 'why'",
 		} {

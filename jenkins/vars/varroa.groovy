@@ -46,7 +46,11 @@ void summary(Object... arguments) {
     if (given.size() != 1) {
         step.fail('INVALID_ARGUMENT', 'this step takes one argument, the text')
     }
-    step.ask('summary', [requestId: Step.newId(), text: given[0] == null ? '' : "${given[0]}".toString()])
+    def text = given[0]
+    if (text instanceof Map || text instanceof Closure) {
+        text = step.options(given, ['text'], [text: 'text']).text
+    }
+    step.ask('summary', [requestId: Step.newId(), text: text == null ? '' : "${text}".toString()])
     return
 }
 

@@ -59,7 +59,9 @@ class FleetLock implements Serializable {
                 if (options.maxHold != null) {
                     step.log("WARNING: maxHold has no effect here, since an enclosing block holds ${label}")
                 }
-                return step.script.withEnv(variables) { return block() }
+                def value = step.script.withEnv(variables) { return block() }
+                confirmIntact()
+                return value
             }
             step.log(describeGrant())
             return new Watchdog(step, label, grant, asked).guard(variables, block) { releaseIntact() }
@@ -155,6 +157,17 @@ class FleetLock implements Serializable {
         released = true
         if (answer.done && answer.body.ending != 'released') {
             step.fail('LOCK_LOST', "${label} was lost before its block ended: ${answer.body.reason}")
+        }
+    }
+
+    /**
+     * Fails a step that re-entered a hold which is now lost. Its block may have caught the enclosing watchdog's
+     * interrupt, and the code after the step would then go on.
+     */
+    private void confirmIntact() {
+        Answer answer = Mite.send('lock/renew', grant.hold)
+        if (!answer.done && !answer.isTemporary()) {
+            step.fail(answer.code, answer.message)
         }
     }
 

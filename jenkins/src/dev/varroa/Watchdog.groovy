@@ -101,6 +101,8 @@ class Watchdog implements Serializable {
     private void check() {
         Answer loss = renewAndJudge()
         if (loss != null) {
+            // Jenkins shows a step's failure only at the end, and a block that catches the interrupt may go on for long.
+            step.log("interrupting the block of ${label}: ${loss.code}: ${loss.message}")
             step.fail(loss.code, loss.message)
         }
     }
