@@ -14,30 +14,30 @@ import (
 // AwaitingHolds returns the keys of the holds that will wait for a new run: those that a tenant names, all of its
 // calling run's if that is given, the holds around these, and the inherited ones. Any that is not held is left out.
 func (v *View) AwaitingHolds(tenant string, named []*stored.AwaitingHold, allOfRun string, inherited []string) []string {
-	var holds []KeyedClaim
+	var keys, outer []string
+	add := func(hold KeyedClaim) (full bool) {
+		before := len(keys)
+		if keys = v.addHeld(keys, limits.Awaiting, string(hold.Key)); len(keys) > before {
+			outer = append(outer, hold.Parents...)
+		}
+		return len(keys) == limits.Awaiting
+	}
 	for _, n := range named {
 		v.tx.Spend(2)
-		if hold, found := v.findHold(&stored.LockName{Owner: n.Owner, Name: n.Name}, tenant, n.Run, n.Token); found {
-			holds = append(holds, hold)
+		hold, found := v.findHold(&stored.LockName{Owner: n.Owner, Name: n.Name}, tenant, n.Run, n.Token)
+		if found && add(hold) {
+			return keys
 		}
 	}
-	if allOfRun != "" {
-		for key := range v.claims.Scan(runPrefix(allOfRun, tenant), "") {
-			if holds = append(holds, v.lookAt(ClaimKey(key))); len(holds) >= len(named)+limits.Nesting {
+	if looked := 0; allOfRun != "" {
+		for key := range v.claims.Keys(runPrefix(allOfRun, tenant), "") {
+			if looked++; looked > limits.Nesting || add(v.lookAt(ClaimKey(key))) {
 				break
 			}
 		}
 	}
-	var keys []string
-	for _, hold := range holds {
-		keys = v.addHeld(keys, limits.Awaiting, string(hold.Key))
-	}
-	for _, hold := range holds {
-		if hold.State == claimHeld {
-			keys = v.addHeld(keys, limits.Awaiting, hold.Parents...)
-		}
-	}
-	return v.addHeld(keys, limits.Awaiting, inherited...)
+	slices.Sort(outer)
+	return v.addHeld(keys, limits.Awaiting, append(slices.Compact(outer), inherited...)...)
 }
 
 // addHeld adds to a sorted list those of some claims that are holds with work under them, up to a limit.

@@ -75,16 +75,21 @@ func (e *exportedGlobs) index() {
 	e.set = glob.NewSet(patterns)
 }
 
-// grants reports whether one export has both the tenant and a glob that matches, and the rows that this took.
-func (e *exportedGlobs) grants(tenant, text string) (granted bool, rows int) {
+// grants reports whether one export has both one of the tenants and a glob that matches, and the rows that this took.
+// It walks the globs once, however many tenants there are.
+func (e *exportedGlobs) grants(text string, tenants ...string) (granted bool, rows int) {
 	const searchSteps = 10
-	ofTenant := e.callers.of(tenant)
-	if len(ofTenant) == 0 {
+	ofTenants := make([]mentions, 0, maxImporters)
+	for _, tenant := range tenants {
+		if ofTenant := e.callers.of(tenant); len(ofTenant) > 0 {
+			ofTenants = append(ofTenants, ofTenant)
+		}
+	}
+	if len(ofTenants) == 0 {
 		return false, 0
 	}
 	name := glob.NewName(text)
-	granted = e.set.Find(name, func(pattern string) bool {
-		few, many := e.globs.of(pattern), ofTenant
+	shareAnExport := func(few, many mentions) bool {
 		if len(few) > len(many) {
 			few, many = many, few
 		}
@@ -94,6 +99,10 @@ func (e *exportedGlobs) grants(tenant, text string) (granted bool, rows int) {
 			_, found := slices.BinarySearchFunc(many, m, func(a, b mention) int { return a.export - b.export })
 			return found
 		})
+	}
+	granted = e.set.Find(name, func(pattern string) bool {
+		ofGlob := e.globs.of(pattern)
+		return slices.ContainsFunc(ofTenants, func(ofTenant mentions) bool { return shareAnExport(ofGlob, ofTenant) })
 	})
 	return granted, name.Steps / glob.StepsPerRow
 }
@@ -142,18 +151,18 @@ func (v *View) exportsOf(owner string) *teamExports {
 	return indexed
 }
 
-func (v *View) exports(globs *exportedGlobs, tenant, name string) bool {
-	granted, rows := globs.grants(tenant, name)
+func (v *View) exports(globs *exportedGlobs, name string, tenants ...string) bool {
+	granted, rows := globs.grants(name, tenants...)
 	v.tx.Spend(rows)
 	return granted
 }
 
 // ExportsLock reports whether a tenant may use a lock: its own, or one that the owner exports to it.
 func (v *View) ExportsLock(lock *stored.LockName, tenant string) bool {
-	return lock.Owner == tenant || v.exports(&v.exportsOf(lock.Owner).locks, tenant, lock.Name)
+	return lock.Owner == tenant || v.exports(&v.exportsOf(lock.Owner).locks, lock.Name, tenant)
 }
 
-// ExportsJob is ExportsLock for a job.
-func (v *View) ExportsJob(owner, job, tenant string) bool {
-	return owner == tenant || v.exports(&v.exportsOf(owner).jobs, tenant, job)
+// ExportsJob is ExportsLock for a job, and for any of some tenants.
+func (v *View) ExportsJob(owner, job string, tenants ...string) bool {
+	return slices.Contains(tenants, owner) || v.exports(&v.exportsOf(owner).jobs, job, tenants...)
 }

@@ -1,7 +1,6 @@
 package objects
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/varroa-fleet/recorder/fsm/access"
@@ -54,11 +53,12 @@ func (i Imports) Tenants() []string { return i.tenants }
 
 // Has reports whether the owner's lock of a name is among the imports, and passes its work to spend.
 func (i Imports) Has(name string, spend func(rows int)) bool {
-	return slices.ContainsFunc(i.tenants, func(tenant string) bool {
-		granted, rows := i.globs.grants(tenant, name)
-		spend(rows)
-		return granted
-	})
+	if len(i.tenants) == 0 {
+		return false
+	}
+	granted, rows := i.globs.grants(name, i.tenants...)
+	spend(rows)
+	return granted
 }
 
 // Concern reports whether a row of the list of locks is about one of the imports. name is the lock that the list is

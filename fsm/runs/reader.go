@@ -2,7 +2,6 @@ package runs
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -42,13 +41,20 @@ func (r reader) byRole(tenant, job string) bool {
 // mayRead is the one rule for reading a job and its runs. A caller that acts as a tenant reads another's by that
 // tenant's export alone, whatever its roles. One that names no tenant reads what it could as any of its tenants.
 func (r reader) mayRead(tenant, job string) bool {
-	byExport := func(as string) bool {
-		return r.byRole(as, access.NameIn(as, tenant, job)) && r.v.objects.ExportsJob(tenant, job, as)
-	}
+	mayAs := func(as string) bool { return r.byRole(as, access.NameIn(as, tenant, job)) }
 	if as := r.caller.Tenant; as != "" && as != tenant {
-		return byExport(as)
+		return mayAs(as) && r.v.objects.ExportsJob(tenant, job, as)
 	}
-	return r.byRole(tenant, job) || r.caller.Tenant == "" && slices.ContainsFunc(r.importers(tenant), byExport)
+	if own := mayAs(tenant); own || r.caller.Tenant != "" {
+		return own
+	}
+	var ours []string
+	for _, as := range r.importers(tenant) {
+		if mayAs(as) {
+			ours = append(ours, as)
+		}
+	}
+	return r.v.objects.ExportsJob(tenant, job, ours...)
 }
 
 // importers returns the tenants to which an owner exports some job, and in which the caller may read.
