@@ -193,7 +193,7 @@ func (a *acquisition) park() time.Duration {
 
 func (a *acquisition) terms() *pb.Terms {
 	ofPool := a.pool || a.selector != ""
-	if a.holder == nil && !a.detached && !ofPool && a.maxHold == 0 {
+	if a.holder == nil && !a.detached && !ofPool && a.maxHold == 0 && a.partOf == "" {
 		return a.client.attended
 	}
 	holder := *cmp.Or(a.holder, &a.client.holder)
@@ -202,7 +202,7 @@ func (a *acquisition) terms() *pb.Terms {
 	}
 	return &pb.Terms{
 		Attended: !a.detached, Holder: holder.message(), Quantity: uint32(a.quantity), Selector: a.selector,
-		MaxHoldMs: wholeMillis(a.maxHold), ReserveMs: wholeMillis(a.reserveFor),
+		MaxHoldMs: wholeMillis(a.maxHold), ReserveMs: wholeMillis(a.reserveFor), PartOf: a.partOf,
 	}
 }
 

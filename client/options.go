@@ -25,6 +25,7 @@ type options struct {
 	note            string
 	within          []Hold
 	outside         bool
+	partOf          string
 	detached        bool
 	requestID       string
 	holder          *HolderDetails
@@ -112,6 +113,10 @@ func Within(holds ...Hold) Option {
 
 // Outside ignores the holds of the context, for work that the holder starts and does not wait for.
 func Outside() Option { return func(o *options) { o.outside = true } }
+
+// PartOf names the triggered run whose build this process is, as VARROA_RUN_ID does. If the acquire could only follow a
+// hold under which that run is [Trigger.Awaited], it gets DEADLOCK. Unlike with [Run], the hold stays the client's own.
+func PartOf(run string) Option { return func(o *options) { o.partOf = run } }
 
 // MaxWait bounds the wait and nothing else, which matters to [Client.WithLock], whose context
 // also covers the work. However short it is, the recorder gets one whole try. Zero or less means only that.

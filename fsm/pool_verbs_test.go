@@ -17,7 +17,7 @@ func (st *step) millis(option string) uint64 {
 func (st *step) terms(caller *stored.Caller) *pb.Terms {
 	terms := &pb.Terms{
 		Attended: st.flag("attended"), Quantity: uint32(st.number("quantity", 0)), Selector: st.text("selector", ""),
-		MaxHoldMs: st.millis("max-hold"), ReserveMs: st.millis("reserve"),
+		MaxHoldMs: st.millis("max-hold"), ReserveMs: st.millis("reserve"), PartOf: st.text("part-of", ""),
 	}
 	if host := st.text("host", ""); host != "" {
 		terms.Holder = &pb.HolderDetails{User: caller.Identity.GetName(), Host: host, Pid: 7}

@@ -61,8 +61,13 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 			return Standing{Key: extended.Key, Claim: extended.Claim, Reentered: r == nil}, r
 		}
 	}
+	awaitedUnder := run.AwaitedUnder
+	if build := buildOf(claim); build != op.Run {
+		w.tx.Spend(1)
+		awaitedUnder = w.runStatus(build, caller.Tenant).AwaitedUnder
+	}
 	if len(op.Within) > 0 {
-		outer, r := w.nest(caller, claim, op.Within, run)
+		outer, r := w.nest(caller, claim, op.Within, awaitedUnder)
 		if r != nil {
 			return Standing{}, r
 		}
@@ -71,7 +76,7 @@ func (w *Writer) Acquire(cmd *stored.Command) (Standing, *pb.Refusal) {
 		}
 	}
 	if !Reserves(claim) {
-		claim.Parents = w.addHeld(claim.Parents, limits.Nesting, run.AwaitedUnder...)
+		claim.Parents = w.addHeld(claim.Parents, limits.Nesting, awaitedUnder...)
 	}
 	return w.admit(caller, KeyedClaim{key, claim}, op)
 }

@@ -1,6 +1,7 @@
 package locks
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/varroa-fleet/recorder/fsm/stored"
@@ -55,7 +56,10 @@ func (v *View) addHeld(keys []string, limit int, more ...string) []string {
 	return keys
 }
 
-// awaits reports whether a hold waits for the end of a claim's run.
+// buildOf returns the run that cannot end while a claim waits.
+func buildOf(claim *stored.Claim) string { return cmp.Or(claim.Terms.GetPartOf(), claim.Run) }
+
+// awaits reports whether a hold waits for the end of that run.
 func (v *View) awaits(hold ClaimKey, claim *stored.Claim) bool {
-	return slices.Contains(v.runStatus(claim.Run, claim.Caller.Tenant).AwaitedUnder, string(hold))
+	return slices.Contains(v.runStatus(buildOf(claim), claim.Caller.Tenant).AwaitedUnder, string(hold))
 }

@@ -123,7 +123,7 @@ func (v *View) describeCycle(caller *stored.Caller, steps []dependency) string {
 		}
 		fmt.Fprintf(&text, "%s %s, %s %s", verb, lock, relation, run)
 		if first := steps[0].from; i == len(steps)-1 && v.awaits(d.on.Key, first.Claim) {
-			fmt.Fprintf(&text, ", which waits for run %s to end", first.Run)
+			fmt.Fprintf(&text, ", which waits for run %s to end", buildOf(first.Claim))
 		}
 	}
 	return text.String()

@@ -12,7 +12,7 @@ import (
 // nest records the holds that a new claim runs inside, as its parents. A lock that one of them has
 // for the same run is re-entered, so it is taken off the claim. nest returns the first such hold.
 func (v *View) nest(
-	caller *stored.Caller, claim *stored.Claim, within []*stored.Enclosing, run RunStatus,
+	caller *stored.Caller, claim *stored.Claim, within []*stored.Enclosing, awaitedUnder []string,
 ) (KeyedClaim, *pb.Refusal) {
 	enclosing, r := v.findEnclosing(claim.Caller.Tenant, within)
 	if r != nil {
@@ -24,7 +24,7 @@ func (v *View) nest(
 		// A hold that is further out also waits for this claim, whether or not the caller names it.
 		// One that waits for the run is added later, and only if there is room: the caller did not choose it.
 		for _, key := range hold.Parents {
-			if v.claims.Get(key) != nil && !slices.Contains(run.AwaitedUnder, key) {
+			if v.claims.Get(key) != nil && !slices.Contains(awaitedUnder, key) {
 				claim.Parents = append(claim.Parents, key)
 			}
 		}

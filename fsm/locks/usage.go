@@ -18,7 +18,7 @@ func (v *View) weight(c KeyedClaim) uint64 {
 	}
 	const rowOverhead = 64
 	entry := len(c.Key) + rowOverhead
-	bytes := entry + len(c.Note) + len(c.Caller.Job) + c.Terms.GetHolder().SizeVT()
+	bytes := entry + len(c.Note) + len(c.Caller.Job) + c.Terms.GetHolder().SizeVT() + len(c.Terms.GetPartOf())
 	for _, lock := range c.Locks {
 		bytes += entry + 3*(len(lock.Owner)+len(lock.Name))
 	}

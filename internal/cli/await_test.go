@@ -110,15 +110,23 @@ func testBuildThatWantsItsCallersLockIsADeadlock(u *user) {
 	parent, err := u.client.Trigger(u.Context(), client.Trigger{Job: "parent"})
 	u.check(err)
 	u.check(acquireAs(parent.Id, "staging"))
-	inBuild := func(words string) *process {
+	inRun := func(run, words string) *process {
 		p := u.prepare(words)
-		p.Env = append(p.Env, runIDVariable+"="+parent.Id)
+		p.Env = append(p.Env, runIDVariable+"="+run)
 		return p.start()
 	}
-	err = acquireAs(inBuild("runs build child").awaitedRun(), "staging")
+	inBuild := func(words string) *process { return inRun(parent.Id, words) }
+	child := inBuild("runs build child").awaitedRun()
+	err = acquireAs(child, "staging")
 	if want("the child of a build", err, client.ErrDeadlock); !strings.Contains(fmt.Sprint(err), parent.Id) {
 		u.Errorf("the refusal does not name the parent: %v", err)
 	}
+	// A child that takes the lock with varroactl does so under another run id than its own.
+	inRun(child, "locks run staging --timeout 20s -- true").
+		wantExit(125, "DEADLOCK", "held by run "+parent.Id+", which waits for run "+child+" to end")
+	background := inRun(child, "locks run staging --outside -- true")
+	u.await(background.stderr, "in the queue")
+
 	var unawaited struct{ RunID string }
 	u.check(json.Unmarshal([]byte(u.read(inBuild("runs build child --no-wait -o json").wantExit(0).stdout)), &unawaited))
 	want("a child that no one waits for", acquireAs(unawaited.RunID, "staging"), errQueued)

@@ -50,7 +50,7 @@ func (f *acquireFlags) registerWait(cmd *cobra.Command) {
 	flags.Var(&f.timeout, "timeout", "how long to wait for the lock; 0 tries once (default: no end)")
 	flags.Var(&f.priority, "priority", "pass the waiters of a lower priority; may be below 0")
 	flags.StringVar(&f.note, "note", "", "a line of `text` for lists and the history")
-	flags.BoolVar(&f.outside, "outside", false, "ignore the holds of an enclosing \"locks run\"")
+	flags.BoolVar(&f.outside, "outside", false, "ignore the holds of an enclosing \"locks run\", and of a build's caller")
 	refuseEmpty(cmd, "owner", "pool", "selector")
 	scope(cmd, "lock", "pool", "quantity", "selector")
 	withExact(cmd, &f.exact)
@@ -97,6 +97,8 @@ type claim struct {
 	// ownerless has the names that are the tenant's only because no owner was given.
 	ownerless []string
 	within    []client.Hold
+	// partOf is the run of the build that this process belongs to, if any.
+	partOf string
 }
 
 // newClaim takes the NAME argument, if there is one.
@@ -120,6 +122,7 @@ func (a *app) newClaim(args []string, f *acquireFlags) (*claim, error) {
 	}
 	err = a.needTenant()
 	if err == nil && !f.outside {
+		c.partOf = a.getenv(runIDVariable)
 		c.within, err = a.enclosingHolds()
 		a.skipGivenUp(c)
 	}
@@ -211,7 +214,7 @@ func (c *claim) options() []client.Option {
 		client.Owner(c.names[0].owner), client.Run(c.run), client.TTL(c.ttl.value),
 		client.Job(c.job), client.Generation(uint64(c.generation)),
 		client.Priority(int(c.priority)), client.Note(c.note), client.Within(c.within...), client.Key(c.key),
-		client.MaxHold(c.maxHold.value),
+		client.MaxHold(c.maxHold.value), client.PartOf(c.partOf),
 	}
 	if c.pool != "" {
 		options = append(options, client.FromPool(int(min(c.quantity, math.MaxInt))), client.Selector(c.selector))

@@ -205,7 +205,8 @@ func CheckAcquire(req *pb.AcquireRequest) *pb.Refusal {
 		r = refusal.First(r, CheckLock(lock))
 	}
 	r = refusal.First(r, CheckTenant(req.GetCaller()), CheckLine("run id", req.GetRun(), Name),
-		CheckOptional("note", req.GetNote(), Note), CheckHolder(req.GetTerms().GetHolder()))
+		CheckOptional("note", req.GetNote(), Note), CheckHolder(req.GetTerms().GetHolder()),
+		CheckOptional("run id of the build", req.GetTerms().GetPartOf(), Name))
 	switch {
 	case r != nil:
 	case req.Terms != nil && len(req.Terms.ProtoReflect().GetUnknown()) > 0:

@@ -42,7 +42,10 @@ type Terms struct {
 	MaxHoldMs uint64 `protobuf:"varint,5,opt,name=max_hold_ms,json=maxHoldMs,proto3" json:"max_hold_ms,omitempty"`
 	// Ask for a reservation of this length, from 1 s to 30 days, in place of a hold. Once granted it needs
 	// no renew. If the caller has reserved the locks already, this sets their end anew.
-	ReserveMs     uint64 `protobuf:"varint,6,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
+	ReserveMs uint64 `protobuf:"varint,6,opt,name=reserve_ms,json=reserveMs,proto3" json:"reserve_ms,omitempty"`
+	// The recorded run of the caller's tenant whose build waits for this acquire, if the acquire has another run id.
+	// Whoever waits for that run then waits for the acquire too. Only the search for deadlocks looks at it.
+	PartOf        string `protobuf:"bytes,7,opt,name=part_of,json=partOf,proto3" json:"part_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +120,13 @@ func (x *Terms) GetReserveMs() uint64 {
 		return x.ReserveMs
 	}
 	return 0
+}
+
+func (x *Terms) GetPartOf() string {
+	if x != nil {
+		return x.PartOf
+	}
+	return ""
 }
 
 // HolderDetails tells people whose hold or wait it is. All but the user is the caller's own text, and
@@ -204,7 +214,7 @@ var File_varroa_recorder_v1_terms_proto protoreflect.FileDescriptor
 
 const file_varroa_recorder_v1_terms_proto_rawDesc = "" +
 	"\n" +
-	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"\x81\x02\n" +
+	"\x1evarroa/recorder/v1/terms.proto\x12\x12varroa.recorder.v1\x1a\x1fvarroa/recorder/v1/format.proto\"\xa4\x02\n" +
 	"\x05Terms\x12$\n" +
 	"\battended\x18\x01 \x01(\bB\bȴ(\x02д(\x01R\battended\x12C\n" +
 	"\x06holder\x18\x02 \x01(\v2!.varroa.recorder.v1.HolderDetailsB\bȴ(\x02д(\x01R\x06holder\x12 \n" +
@@ -212,7 +222,8 @@ const file_varroa_recorder_v1_terms_proto_rawDesc = "" +
 	"\bselector\x18\x04 \x01(\tB\x04ȴ(\x02R\bselector\x12$\n" +
 	"\vmax_hold_ms\x18\x05 \x01(\x04B\x04ȴ(\x02R\tmaxHoldMs\x12#\n" +
 	"\n" +
-	"reserve_ms\x18\x06 \x01(\x04B\x04ȴ(\x02R\treserveMs\"\xa1\x01\n" +
+	"reserve_ms\x18\x06 \x01(\x04B\x04ȴ(\x02R\treserveMs\x12!\n" +
+	"\apart_of\x18\a \x01(\tB\bȴ(\x02д(\x01R\x06partOf\"\xa1\x01\n" +
 	"\rHolderDetails\x12\x1c\n" +
 	"\x04user\x18\x01 \x01(\tB\bȴ(\x02д(\x01R\x04user\x12\x1c\n" +
 	"\x04host\x18\x02 \x01(\tB\bȴ(\x02д(\x01R\x04host\x12\x1a\n" +

@@ -48,6 +48,13 @@ func (m *Terms) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.PartOf) > 0 {
+		i -= len(m.PartOf)
+		copy(dAtA[i:], m.PartOf)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.PartOf)))
+		i--
+		dAtA[i] = 0x3a
+	}
 	if m.ReserveMs != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ReserveMs))
 		i--
@@ -184,6 +191,10 @@ func (m *Terms) SizeVT() (n int) {
 	}
 	if m.ReserveMs != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.ReserveMs))
+	}
+	l = len(m.PartOf)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -392,6 +403,38 @@ func (m *Terms) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PartOf", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.PartOf = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
