@@ -1,8 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/varroa-fleet/recorder/internal/limits"
 	"github.com/varroa-fleet/recorder/internal/protocol/refusal"
@@ -37,6 +39,12 @@ func (s *server) placeJob(c *call) (reply, *pb.Refusal) {
 	}
 	owner, job, _ := s.Cell.Resolve(name)
 	switch {
+	case strings.HasPrefix(build.FullName, name+"/"):
+		// To build a folder is to scan it. This may be the Team's own, which Resolve would not give to the Team.
+		return done(jobPlace{Job: cmp.Or(job, name), Home: true})
+	case owner != own && own == "":
+		return reply{}, refusal.New(pb.Code_CODE_CROSS_TENANT, "cross-tenant triggers go through Varroa. "+
+			"The job %s has no tenant, and %s has one; in an administrator's seed job, write steps.build", build.FullName, name)
 	case owner != own:
 		return reply{}, refusal.New(pb.Code_CODE_CROSS_TENANT, "cross-tenant triggers go through Varroa. "+
 			"The build step stays within one tenant, and %s is not in that of %s; use varroa.build(tenant:, job:)",

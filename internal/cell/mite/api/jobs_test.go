@@ -32,12 +32,13 @@ var jobCases = map[string]func(*testing.T, *mitetest.World){
 		w.Mite.Cut(true)
 		const refused = "build: CROSS_TENANT: cross-tenant triggers go through Varroa."
 		b.get("/v1/job?name=payments/a/b").is(200, `"job":"a/b"`, `"home":true`)
-		for _, name := range []string{"platform/release", "elsewhere/release", "seed", "payments"} {
+		for _, name := range []string{"platform/release", "elsewhere/release", "seed", "platform"} {
 			b.get("/v1/job?name="+name).fails(403, refused)
 		}
+		b.get("/v1/job?name=payments").is(200, `"home":true`)
 		outsider := jenkinsBuild(t, w, "seed", 1)
 		outsider.get("/v1/job?name=tools/backup").is(200, `"home":true`)
-		outsider.get("/v1/job?name=payments/deploy").fails(403, refused)
+		outsider.get("/v1/job?name=payments/deploy").fails(403, refused+" The job seed has no tenant")
 		b.get("/v1/job?name=payments/../platform/release").fails(400, "build: INVALID_ARGUMENT: ")
 		b.get("/v1/job?job=x").fails(400, "build: INVALID_ARGUMENT: ")
 		b.with("Varroa-Build", "").with("Varroa-Run", "r").get("/v1/job?name=x").fails(400, "build: INVALID_ARGUMENT: ")

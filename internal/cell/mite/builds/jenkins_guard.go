@@ -31,7 +31,9 @@ func (d *jenkinsDriver) intruder(fullName string, actions jenkinsapi.Actions) st
 		return ""
 	}
 	for _, cause := range causes {
-		if tenant := d.tenantOf(cause.UpstreamProject); tenant == "" || tenant == owner {
+		// A Team's folder is itself in no folder, and so looks like the controller tenant's. To build it is to scan it.
+		ownFolder := strings.HasPrefix(cause.UpstreamProject, fullName+"/")
+		if tenant := d.tenantOf(cause.UpstreamProject); tenant == "" || tenant == owner || ownFolder {
 			return ""
 		}
 	}

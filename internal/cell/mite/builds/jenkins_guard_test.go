@@ -235,6 +235,20 @@ func TestAControllerTenantIsAnotherTenant(t *testing.T) {
 	f.refused("plain")
 }
 
+func TestATeamMayScanItsOwnFolderBesideAControllerTenant(t *testing.T) {
+	f := sharedJenkins(t)
+	f.place(3, f.name, "ns/"+f.name)
+	f.start("a")
+	f.ci.AddJob(f.name) // in the queue, a folder's scan looks like a job
+	f.ci.Schedule(f.name, testjenkins.ByBuildStep(f.plain, 1))
+	f.theirs = "seed"
+	f.ci.Schedule(f.plain, testjenkins.ByBuildStep("seed", 1))
+	f.refused("plain")
+	if f.ci.Waiting() != 1 {
+		t.Fatal("the scan was cancelled")
+	}
+}
+
 func FuzzRef(f *testing.F) {
 	f.Add("jenkins from=1 item=2 build=3 at=4")
 	f.Add("jenkins from=0 item=2 build=0 at=0 intruder=a/b intruder=c #1")
