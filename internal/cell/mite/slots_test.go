@@ -64,12 +64,13 @@ func TestWaitingBuildsYieldTheirSlots(t *testing.T) {
 		succeed(t, w, parents...)
 	})
 
-	t.Run("when all other slots go to builds that want the parent's lock", func(t *testing.T) {
+	rivals := func(t *testing.T, script string) {
+		t.Helper()
 		t.Parallel()
 		w, gate := fleet.World(t), filepath.Join(t.TempDir(), "go")
 		execCell(t, w.Mite, 2, map[string]string{
 			"parent": call + "lock requestId=a name=staging; " + call + "build requestId=b job=release tenant=" + w.Platform,
-			"rival":  call + "lock requestId=a name=staging waitMs:=0",
+			"rival":  script,
 			"leaf":   "true",
 		})
 		team := &pb.TeamSpec{Exports: []*pb.Export{{Job: "leaf", Callers: []string{w.Platform}}}}
@@ -80,7 +81,7 @@ func TestWaitingBuildsYieldTheirSlots(t *testing.T) {
 		})
 		parent := trigger(t, w, w.Payments, "parent")
 		w.AwaitLock(w.Payments, "staging", "held "+parent)
-		rivals := []string{trigger(t, w, w.Payments, "rival"), trigger(t, w, w.Payments, "rival")}
+		others := []string{trigger(t, w, w.Payments, "rival"), trigger(t, w, w.Payments, "rival")}
 		cluster.Eventually(t, func() error {
 			if claims := w.Locks(w.Payments, "staging"); len(claims) < 3 {
 				return fmt.Errorf("the lock has only %v", claims)
@@ -88,6 +89,12 @@ func TestWaitingBuildsYieldTheirSlots(t *testing.T) {
 			return nil
 		})
 		mitetest.Check(t, os.WriteFile(gate, nil, 0o600))
-		succeed(t, w, append(rivals, parent)...)
+		succeed(t, w, append(others, parent)...)
+	}
+	t.Run("when all other slots go to builds that want the parent's lock", func(t *testing.T) {
+		rivals(t, call+"lock requestId=a name=staging waitMs:=0")
+	})
+	t.Run("when those builds wait for the lock through varroactl", func(t *testing.T) {
+		rivals(t, fmt.Sprintf("%s --endpoints %s locks run staging -- true", cluster.Binary(t, "varroactl"), fleet.Endpoints()[0]))
 	})
 }

@@ -202,6 +202,7 @@ func (d *execDriver) conclude(ctx context.Context, t *task, o warden.Outcome) bo
 func (d *execDriver) watch(ctx context.Context) {
 	var rounds sync.WaitGroup
 	rounds.Go(func() { pace.Every(ctx, d.cfg.Poll, func() { d.findChildren(ctx) }) })
+	rounds.Go(func() { pace.Every(ctx, lockWaitsEvery*d.cfg.Poll, func() { d.findLockWaits(ctx) }) })
 	rounds.Go(func() { pace.Every(ctx, 60*d.cfg.Poll, func() { d.prune(ctx) }) })
 	full := complaint{log: d.log, message: "no build is started until there is room"}
 	pace.Every(ctx, 5*d.cfg.Poll, func() { full.note(ctx, d.makeRoom(ctx)) })
