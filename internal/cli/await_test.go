@@ -123,7 +123,8 @@ func testBuildThatWantsItsCallersLockIsADeadlock(u *user) {
 	}
 	// A child that takes the lock with varroactl does so under another run id than its own.
 	inRun(child, "locks run staging --timeout 20s -- true").
-		wantExit(125, "DEADLOCK", "held by run "+parent.Id+", which waits for run "+child+" to end")
+		wantExit(125, "DEADLOCK", "held by run "+parent.Id+", which waits for run "+child+" to end",
+			"let only one of the two take the lock")
 	background := inRun(child, "locks run staging --outside -- true")
 	u.await(background.stderr, "in the queue")
 

@@ -103,10 +103,14 @@ func (a *app) advice(cmd *cobra.Command, err error) string {
 		return "The lease was not extended, and no later renew will extend it. " +
 			"Stop the work and release the lock before the present lease ends."
 	case client.ErrDeadlock:
+		advice := `Take the locks in one acquire, as in "locks run a,b", or nest them in the same order everywhere.`
 		if hasPool(cmd) {
-			return "Take the members in one acquire, with --quantity, or nest in the same order everywhere."
+			advice = "Take the members in one acquire, with --quantity, or nest in the same order everywhere."
 		}
-		return `Take the locks in one acquire, as in "locks run a,b", or nest them in the same order everywhere.`
+		if a.getenv(runIDVariable) != "" {
+			advice += "\nIf the holder waits for this build, let only one of the two take the lock."
+		}
+		return advice
 	case client.ErrTooSlow:
 		return "Start the watch again, and read its output faster or narrow it with --owner and --name."
 	case client.ErrNotReleasing:
