@@ -181,17 +181,18 @@ func (o Direct) AwaitRun(ctx context.Context, run view.Run, note func(string)) (
 	last, err := o.client.AwaitRun(ctx, run.RunID, func(slow *pb.Run) {
 		note(fmt.Sprintf("warning: %s is still %s after 10 minutes", run.Title(), view.RunState(slow.State)))
 	})
+	seen := run // the goroutine above still reads run
 	if last != nil {
-		run = view.NewRun(last)
+		seen = view.NewRun(last)
 	}
-	if err != nil && run.WaitingFor != "" {
+	if err != nil && seen.WaitingFor != "" {
 		// A start wakes no waiter, so the run may have left pending since it was read.
 		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
 		defer cancel()
 		latest, _ := o.GetRun(brief, RunRef{run.RunID})
-		run.WaitingFor = latest.WaitingFor
+		seen.WaitingFor = latest.WaitingFor
 	}
-	return run, err
+	return seen, err
 }
 
 // explainPending notes why a run is pending, if that lasts for more than a moment, and then each change. It polls,
