@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/varroa-fleet/recorder/internal/object"
 )
 
 // objects has one of each kind, but for the Placement, which a test adds if it runs a cell.
@@ -43,7 +45,8 @@ func (f *fleet) records() records {
 	for _, line := range []string{
 		"locks list", "locks history deploy-prod --owner platform", "runs list --owner platform", "jobs list --owner platform",
 		"audit list --target payments/window", "get team", "get placement", "get varroarole", "get varroarolebinding",
-		"get jenkinsrole", "get jenkinsrolebinding",
+		"get jenkinsrolebinding",
+		"get jenkinsrole builder", // the built-in ones are those of the leader's program
 	} {
 		shown[line] = f.ctl(released, append(strings.Fields(line), "-o", "json")...).succeeds()
 	}
@@ -106,6 +109,9 @@ func TestWhatTheReleaseWroteOpensWhole(t *testing.T) {
 				f.start(f.Nodes[0], current)
 				f.awaitRise()
 				f.expectWhole(want)
+				if role := f.ctl(current, "get", "jenkinsrole", object.MiteRole, "-o", "json").succeeds(); !strings.Contains(role, "Item.Cancel") {
+					t.Fatalf("the mite's role is still the release's, with which it cannot stop a build:\n%s", role)
+				}
 			})
 		}
 	})
