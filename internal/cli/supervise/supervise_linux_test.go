@@ -158,7 +158,10 @@ func TestLiveHolderKeepsItsWill(t *testing.T) {
 
 func TestNestedGuardOutlivesTheKill(t *testing.T) {
 	t.Parallel()
-	const inner = `WILL=inner holder sh -c 'trap "" TERM; echo $$ >sh.pid; sleep 600' & until [ -s sh.pid ]; do sleep 0.01; done`
+	// The inner holder never gets to give up its lease. Its command may be killed a moment before it is, and a holder
+	// that finishes in that moment rightly leaves no will.
+	const inner = `WILL=inner HOLDER_AWAITS=never holder sh -c 'trap "" TERM; echo $$ >sh.pid; sleep 600' &
+until [ -s sh.pid ]; do sleep 0.01; done`
 	s := hold(t, inner+"; wait", "WILL=outer")
 	s.pid("sh.pid")
 	s.kill(s.cmd.Process.Pid, syscall.SIGKILL)
