@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -154,7 +155,9 @@ func TestTwoWipedNodesGrantNothing(t *testing.T) {
 	for _, n := range f.Nodes[:2] {
 		n.Start()
 	}
-	_, err := f.client().Acquire(f.ctx, "deploy", client.MaxWait(3*time.Second))
+	ctx, cancel := context.WithTimeout(f.ctx, 3*time.Second)
+	defer cancel()
+	_, err := f.client().Acquire(ctx, "deploy")
 	f.refused(err, client.ErrUnavailable)
 }
 
