@@ -49,12 +49,13 @@ func newElections() (all []*election) {
 	return all
 }
 
-// begin notes a new term, and returns the one before. Deaths are counted out, so that even a short run has one.
-func (e *election) begin(next *leader, mortal bool) (former leader) {
+// begin notes a new term, and returns the one before. Deaths are counted out, and go on while the actors drain. Each
+// candidate leads at least once, so even a short run on a slow machine has one.
+func (e *election) begin(next *leader) (former leader) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.terms++
-	next.dies = mortal && e.terms%deathEvery == 2
+	next.dies = e.terms%deathEvery == 2
 	former, e.last = e.last, *next
 	return former
 }
@@ -155,7 +156,7 @@ func (c *candidate) lead(ctx context.Context, campaign history.ID, token uint64)
 	}
 	believes()
 	self := leader{term: term.ID, hold: lock.Holds()[0], via: c.via}
-	if former := c.election.begin(&self, !c.draining.Load()); former.dies || former.term != 0 && c.chance(30) {
+	if former := c.election.begin(&self); former.dies || former.term != 0 && c.chance(30) {
 		// To the recorder, a leader that was paused is one that died and then writes.
 		c.write(ctx, c.clients[former.via], former)
 	}
