@@ -21,6 +21,18 @@ func (a *actor) confirmTooEarly(t *tenure) {
 	a.work(t, a.between(20*time.Millisecond, 100*time.Millisecond))
 }
 
+// endTooEarly ends the run of a holder at work, until that has been refused once. Meddling finds such a holder only by
+// chance, which a short run on a slow machine may not have.
+func (a *actor) endTooEarly(t *tenure) {
+	if a.endRefused.Load() || !a.guarded() {
+		return
+	}
+	if a.onRun(a.operators[a.via%tenants], history.EndRun, t.op.Run).Outcome == history.HolderLive {
+		a.endRefused.Store(true)
+	}
+	a.believes(t)
+}
+
 // onSilentRun is onRun for a run whose client has died. The recorder refuses until the lease has lapsed.
 func (a *actor) onSilentRun(c *client.Client, kind history.Kind, run int) {
 	for a.onRun(c, kind, run).Outcome == history.HolderLive {

@@ -135,6 +135,9 @@ func (a *actor) hold(ctx context.Context, outer *tenure, extra ...client.Option)
 	if t == nil {
 		return
 	}
+	if outer == nil {
+		a.endTooEarly(t)
+	}
 	for t.op.Holds() && a.chance(55) {
 		a.ask(t)
 		a.believes(t)

@@ -79,6 +79,8 @@ type Workload struct {
 	slid      atomic.Int64
 	watchers  []*watcher
 	elections []*election
+	// endRefused is set once endTooEarly has met its refusal.
+	endRefused atomic.Bool
 
 	// Actors start no turn once draining is set. Ending ctx cuts their calls short.
 	draining atomic.Bool
