@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -155,9 +154,7 @@ func TestTwoWipedNodesGrantNothing(t *testing.T) {
 	for _, n := range f.Nodes[:2] {
 		n.Start()
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, 3*time.Second)
-	defer cancel()
-	_, err := f.client().Acquire(ctx, "deploy")
+	_, err := f.client().Acquire(f.ctx, "deploy", client.MaxWait(3*time.Second))
 	f.refused(err, client.ErrUnavailable)
 }
 
