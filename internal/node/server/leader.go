@@ -36,6 +36,7 @@ type leader struct {
 	payers     *payers
 	turns      *turns
 	polls      *polls
+	resends    *resends
 	absences   absences
 	chores     chores
 	sets       setLocks
@@ -56,7 +57,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 		Read:   func(r *fsm.Result) (int, bool) { return r.Cost, r.Postponed },
 		Behind: l.Machine.Behind,
 	})
-	l.payers, l.turns = newPayers(), newTurns(l.Machine, term.HasLightLane)
+	l.payers, l.turns, l.resends = newPayers(), newTurns(l.Machine, term.HasLightLane), newResends()
 	var reading sync.WaitGroup
 	reading.Go(l.turns.run)
 	defer reading.Wait()
@@ -140,7 +141,9 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 		// Other tenants may be waiting for the locks that these free.
 		queued = raftstore.Pressing
 	}
-	return queueRefusal(urgency, l.term.Propose(l.payers.laneOf(cmd), data, queued, func(result fsm.Result, err error) {
+	lane := l.payers.laneOf(cmd)
+	enqueue := func(finish outcomeFunc) error { return l.term.Propose(lane, data, queued, finish) }
+	finish := func(result fsm.Result, err error) {
 		switch {
 		case err != nil:
 			done(fsm.Result{Refusal: storeRefusal(err)})
@@ -149,7 +152,11 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 		default:
 			done(result)
 		}
-	}))
+	}
+	if !idempotent(cmd) {
+		return queueRefusal(urgency, enqueue(finish))
+	}
+	return queueRefusal(urgency, l.resends.propose(data, finish, enqueue))
 }
 
 // propose queues a command, and passes its result or refusal to done.
