@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,15 +69,16 @@ func (a *acquisition) failure(ctx context.Context, r *pb.Refusal, withdrawn *pb.
 	// UNAVAILABLE may mean only that the deadline cut a call short. It is a timeout if the cluster is there.
 	reason, connected := withdrawn.GetBlocker(), a.client.router.best.Load() != nil
 	neverSent := a.key == nil
+	const unanswered = "the deadline passed before the answer came"
 	switch {
 	case r.Code != pb.Code_CODE_UNAVAILABLE:
 		cause := newError(r)
 		reason, causes = cause.Error(), append(causes, cause)
 	case reason != "": // the withdrawal told what was in the way
 	case a.queued && (withdrawn != nil || connected):
-		reason = a.reported.Reason
+		reason = cmp.Or(a.reported.Reason, unanswered) // a grant that awaits its confirmation has none
 	case withdrawn != nil, neverSent && connected:
-		reason = "the deadline passed before the answer came"
+		reason = unanswered
 	default:
 		return newError(r, causes...)
 	}

@@ -219,7 +219,7 @@ type AcquireRequest struct {
 	ParkMs uint32 `protobuf:"varint,8,opt,name=park_ms,json=parkMs,proto3" json:"park_ms,omitempty"`
 	// If set, a held-back answer also comes when the position in the queue differs from this.
 	KnownPosition *uint32 `protobuf:"varint,9,opt,name=known_position,json=knownPosition,proto3,oneof" json:"known_position,omitempty"`
-	// The last answer to this request was WAITING. The hint spares the recorder a write.
+	// An earlier copy of this request was answered. The hint spares the recorder a write.
 	Queued bool `protobuf:"varint,10,opt,name=queued,proto3" json:"queued,omitempty"`
 	// More locks, up to 16 in all. They are granted together, under one token, or not at all.
 	Also []*LockName `protobuf:"bytes,11,rep,name=also,proto3" json:"also,omitempty"`
