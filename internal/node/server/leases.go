@@ -101,8 +101,10 @@ func (m *leaseManager) observe(v fsm.View, events []locks.Event) {
 		switch call := m.unpark(e.Key); {
 		case call == nil:
 		case more:
-			// On a busy lock the last holder now queues again, and the next soon releases.
-			m.leader.term.Expect(2)
+			if !e.Ended {
+				// On a busy lock the last holder now queues again, and the next soon releases.
+				m.leader.term.Expect(2)
+			}
 			m.recall(v, call)
 			more = step.spend(rowsOf(e.Claim))
 		default:
