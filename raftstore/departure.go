@@ -61,12 +61,13 @@ func (c *callers) refusedBy(peer NodeID) {
 	}
 }
 
-func (s *Store[R]) departed(peer NodeID) bool {
-	c := s.peers.callers
+func (c *callers) hasDeparted(peer NodeID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return peer != "" && c.departed == peer
 }
+
+func (s *Store[R]) departed(peer NodeID) bool { return s.peers.callers.hasDeparted(peer) }
 
 // watchDepartures replaces each leader whose process has ended.
 func (s *Store[R]) watchDepartures() {
