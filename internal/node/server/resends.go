@@ -44,7 +44,7 @@ func newResends() *resends {
 // idempotent reports whether a command is of a caller that may send it again, with no further effect.
 func idempotent(cmd *stored.Command) bool {
 	switch cmd.Op.(type) {
-	case *stored.Command_Release, *stored.Command_ReportRun, *stored.Command_CancelRun:
+	case *stored.Command_ReportRun, *stored.Command_CancelRun:
 		return true
 	default:
 		return cmd.RequestId != ""
