@@ -139,6 +139,12 @@ func (l *Leadership[R]) Propose(lane Lane, command []byte, urgency Urgency, done
 	return l.writes.queue.add(lane, proposal[R]{command: command, urgency: urgency, done: done})
 }
 
+// ProposeIdempotent is Propose for a command whose copies have no further effect. If a copy has long been waiting, this
+// one takes its place, and that one's done gets ErrResent before the call returns.
+func (l *Leadership[R]) ProposeIdempotent(lane Lane, command []byte, urgency Urgency, done func(R, error)) error {
+	return l.writes.queue.addIdempotent(lane, proposal[R]{command: command, urgency: urgency, done: done})
+}
+
 // Expect says, while an entry is applied, that it will soon bring about so many further commands. The next entry may
 // wait for them briefly.
 func (l *Leadership[R]) Expect(commands int) { l.writes.expected.Add(int32(commands)) }

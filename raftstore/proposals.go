@@ -56,6 +56,8 @@ type proposal[R any] struct {
 	// done is nil in a batch once the command has gone back to its lane.
 	done func(R, error)
 	lane *fair.Lane[Lane, proposal[R]]
+	// original is set while a copy can take the command over. Its done is then the one that counts.
+	original *original[R]
 }
 
 func (p *proposal[R]) place() fair.Place {
@@ -68,8 +70,9 @@ type proposals[R any] struct {
 	queue *fair.Queue[Lane, proposal[R]]
 	meter Meter[R]
 	// shares has what each lane has in the entry that is being made, or is on its way.
-	shares map[*fair.Lane[Lane, proposal[R]]]share
-	closed bool
+	shares  map[*fair.Lane[Lane, proposal[R]]]share
+	resends resends[R]
+	closed  bool
 	// ready gets a value when the queue reaches the length wanted. If that is 0, it gets one for each command that
 	// may be the next to go.
 	ready  chan struct{}
@@ -84,9 +87,10 @@ func newProposals[R any]() *proposals[R] {
 		queue: fair.New[Lane, proposal[R]](
 			fair.Space{Items: 2 * maxQueued, Bytes: 2 * maxQueuedBytes},
 			fair.Space{Items: 2 * maxEssential, Bytes: 2 * maxEssentialBytes}),
-		meter:  Meter[R]{Budget: math.MaxInt / entryBudgets, Read: func(*R) (int, bool) { return 1, false }},
-		shares: map[*fair.Lane[Lane, proposal[R]]]share{},
-		ready:  make(chan struct{}, 1),
+		meter:   Meter[R]{Budget: math.MaxInt / entryBudgets, Read: func(*R) (int, bool) { return 1, false }},
+		shares:  map[*fair.Lane[Lane, proposal[R]]]share{},
+		resends: newResends[R](),
+		ready:   make(chan struct{}, 1),
 	}
 }
 
@@ -99,6 +103,28 @@ func (p *proposals[R]) setMeter(meter Meter[R]) {
 func (p *proposals[R]) add(lane Lane, next proposal[R]) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.push(lane, next)
+}
+
+// addIdempotent is add, unless the command can take the place of an earlier copy.
+func (p *proposals[R]) addIdempotent(lane Lane, next proposal[R]) (err error) {
+	next.original = p.resends.describe(next.command, next.done)
+	p.mu.Lock()
+	displaced := p.resends.takeOver(next.original)
+	if displaced == nil {
+		if err = p.push(lane, next); err == nil {
+			p.resends.remember(next.original)
+		}
+	}
+	p.mu.Unlock()
+	if displaced != nil {
+		var none R
+		displaced(none, ErrResent)
+	}
+	return err
+}
+
+func (p *proposals[R]) push(lane Lane, next proposal[R]) error {
 	if p.closed {
 		return ErrNotLeader
 	}
@@ -155,7 +181,7 @@ func (p *proposals[R]) take(now time.Time, allowance int) (batch []proposal[R], 
 		}
 		cost += lane.Cost
 		p.shares[lane] = share{expected: s.expected + lane.Cost}
-		batch = append(batch, p.queue.Pop(lane))
+		batch = append(batch, p.resends.fix(p.queue.Pop(lane)))
 	}
 	return batch, paced
 }
@@ -224,5 +250,9 @@ func (p *proposals[R]) close() []proposal[R] {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	return p.queue.Drain()
+	left := p.queue.Drain()
+	for i := range left {
+		left[i] = p.resends.fix(left[i])
+	}
+	return left
 }

@@ -36,7 +36,6 @@ type leader struct {
 	payers     *payers
 	turns      *turns
 	polls      *polls
-	resends    *resends
 	absences   absences
 	chores     chores
 	sets       setLocks
@@ -57,7 +56,7 @@ func (s *Server) lead(term *raftstore.Leadership[fsm.Result]) {
 		Read:   func(r *fsm.Result) (int, bool) { return r.Cost, r.Postponed },
 		Behind: l.Machine.Behind,
 	})
-	l.payers, l.turns, l.resends = newPayers(), newTurns(l.Machine, term.HasLightLane), newResends()
+	l.payers, l.turns = newPayers(), newTurns(l.Machine, term.HasLightLane)
 	var reading sync.WaitGroup
 	reading.Go(l.turns.run)
 	defer reading.Wait()
@@ -141,9 +140,11 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 		// Other tenants may be waiting for the locks that these free.
 		queued = raftstore.Pressing
 	}
-	lane := l.payers.laneOf(cmd)
-	enqueue := func(finish outcomeFunc) error { return l.term.Propose(lane, data, queued, finish) }
-	finish := func(result fsm.Result, err error) {
+	propose := l.term.Propose
+	if idempotent(cmd) {
+		propose = l.term.ProposeIdempotent
+	}
+	return queueRefusal(urgency, propose(l.payers.laneOf(cmd), data, queued, func(result fsm.Result, err error) {
 		switch {
 		case err != nil:
 			done(fsm.Result{Refusal: storeRefusal(err)})
@@ -152,11 +153,12 @@ func (l *leader) tryPropose(cmd *stored.Command, urgency raftstore.Urgency, done
 		default:
 			done(result)
 		}
-	}
-	if !idempotent(cmd) {
-		return queueRefusal(urgency, enqueue(finish))
-	}
-	return queueRefusal(urgency, l.resends.propose(data, finish, enqueue))
+	}))
+}
+
+// idempotent reports whether a command's caller may send it again, with no further effect.
+func idempotent(cmd *stored.Command) bool {
+	return cmd.RequestId != "" || cmd.GetReportRun() != nil || cmd.GetCancelRun() != nil
 }
 
 // propose queues a command, and passes its result or refusal to done.
