@@ -139,8 +139,8 @@ func (l *Leadership[R]) Propose(lane Lane, command []byte, urgency Urgency, done
 	return l.writes.queue.add(lane, proposal[R]{command: command, urgency: urgency, done: done})
 }
 
-// ProposeIdempotent is Propose for a command whose copies have no further effect. If a copy has long been waiting, this
-// one takes its place, and that one's done gets ErrResent before the call returns.
+// ProposeIdempotent is Propose for a command whose copies have no further effect. If the same command has long
+// been waiting, the new one takes its place, and the earlier done gets ErrResent before the call returns.
 func (l *Leadership[R]) ProposeIdempotent(lane Lane, command []byte, urgency Urgency, done func(R, error)) error {
 	return l.writes.queue.addIdempotent(lane, proposal[R]{command: command, urgency: urgency, done: done})
 }

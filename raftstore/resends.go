@@ -52,11 +52,9 @@ func (r *resends[R]) takeOver(next *original[R]) (displaced func(R, error)) {
 	return displaced
 }
 
-func (r *resends[R]) remember(next *original[R]) {
-	if r.byHash[next.hash] == nil {
-		r.byHash[next.hash] = next
-	}
-}
+// remember makes a command the one that is taken over. It must be the last of its copies, or one that no caller listens
+// for could take effect after another was refused.
+func (r *resends[R]) remember(next *original[R]) { r.byHash[next.hash] = next }
 
 // fix settles who gets the result of a proposal that leaves its lane.
 func (r *resends[R]) fix(p proposal[R]) proposal[R] {

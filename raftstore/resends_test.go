@@ -57,6 +57,10 @@ func TestACopyTakesThePlaceOfACommandThatStillWaits(t *testing.T) {
 			func(l *slowLane) { l.send(timeout, "a", "second"); l.send(time.Millisecond, "a", "first") },
 			[]string{"first: displaced", "second: write 1", "first: write 2"},
 		},
+		"a copy passes no other": {
+			func(l *slowLane) { l.send(resendAge/2, "a", "second"); l.send(timeout, "a", "third") },
+			[]string{"second: displaced", "first: write 1", "third: write 2"},
+		},
 		"another command": {
 			func(l *slowLane) { l.send(timeout, "b", "second") },
 			[]string{"first: write 1", "second: write 2"},
