@@ -1,9 +1,11 @@
 package supervise
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -69,9 +71,27 @@ func (c *console) press(keys string) {
 
 func (c *console) answer(line string) {
 	c.Helper()
-	c.pid("ask.pid")
+	c.awaitJob()
 	c.press(line + "\n")
 	c.await("answers", line+"\n")
+}
+
+// awaitJob waits until the command that asks is ready, and the shell knows that no part of its job is stopped any more.
+// A shell hears of that only once the part has run. If the job ends sooner, the shell takes it for stopped.
+func (c *console) awaitJob() {
+	c.Helper()
+	asleep := func(pid int) {
+		c.Helper()
+		c.eventually(fmt.Sprintf("process %d sleeps", pid), func() bool { return !strings.ContainsRune("RDT", rune(state(pid))) })
+	}
+	asleep(c.pid("ask.pid"))
+	shell := c.cmd.Process.Pid
+	for _, pid := range c.processes() {
+		if p, _ := readProcess(pid); p.parent == shell {
+			asleep(pid)
+		}
+	}
+	asleep(shell)
 }
 
 // wantPrompt checks that the shell reads again, and the status that it saw last.
@@ -158,6 +178,7 @@ func TestCtrlZIsRefused(t *testing.T) {
 		c.pid("ask.pid")
 		c.press(ctrlZ)
 		c.await("notes", notSuspended)
+		c.awaitJob()
 		c.write("fifo", "went on\n")
 		c.await("screen", "went on")
 		c.wantPrompt("0")
