@@ -14,7 +14,7 @@ import (
 // timeouts more. The two remedies here change only when Raft checks and asks, never what it decides.
 
 // electionDelay returns how long after a leader's last word a voter stands for election. The voters take turns, a
-// sixteenth of a timeout apart, so that they do not split the vote.
+// sixteenth of a timeout apart, so that they seldom split the vote.
 func electionDelay(timeout time.Duration, voters []NodeID, leader, self NodeID) time.Duration {
 	rivals := slices.DeleteFunc(slices.Clone(voters), func(id NodeID) bool { return id == leader })
 	turn := max(slices.Index(rivals, self), 0)

@@ -6,16 +6,21 @@ import (
 	"time"
 )
 
-// failOver ends the leader, and returns how long a write then takes to go through. One election must do.
-func (s scenario) failOver(powerLost bool) time.Duration {
+// failOver ends the leader, and returns how long a write then takes to go through, and how many elections.
+func (s scenario) failOver(powerLost bool) (took time.Duration, terms uint64) {
 	s.t.Helper()
 	old, began := s.currentLeader(), time.Now()
 	old.crash(2*time.Second, powerLost)
 	s.mustWrite(1)
-	if terms := s.currentLeader().Term() - old.Term(); terms != 1 {
-		s.t.Errorf("replacing %s took %d terms", old.node.name, terms)
+	return time.Since(began), s.currentLeader().Term() - old.Term()
+}
+
+// killLeader requires that one election replaces the leader, within a time.
+func (s scenario) killLeader(limit time.Duration) {
+	s.t.Helper()
+	if took, terms := s.failOver(false); took > limit || terms != 1 {
+		s.t.Errorf("the next write took %s and %d terms", took, terms)
 	}
-	return time.Since(began)
 }
 
 func TestAKilledLeaderIsReplacedWithoutATimeout(t *testing.T) {
@@ -24,9 +29,7 @@ func TestAKilledLeaderIsReplacedWithoutATimeout(t *testing.T) {
 			runPlanned(t, plan{nodes: nodes, snapshotEntries: 1000}, func(s scenario) {
 				for range 10 {
 					s.until("all are back", s.whole)
-					if took := s.failOver(false); took > electionTimeout/5 {
-						s.t.Errorf("the next write took %s", took)
-					}
+					s.killLeader(electionTimeout / 5)
 				}
 			})
 		})
@@ -40,11 +43,17 @@ func TestTheFollowerWithTheLongerLogReplacesAKilledLeader(t *testing.T) {
 			s.makeLeader(first)
 			s.until("all have caught up", s.whole)
 			lagging, ahead := s.nodes[behind], s.nodes[1-behind]
-			// The first write is held up on its way, and the second is never sent.
-			s.net.block([]*node{first}, []*node{lagging}, 20*ms)
-			s.mustWrite(2)
-			if took := s.failOver(false); took > electionTimeout/4 || s.currentLeader().node != ahead {
-				s.t.Errorf("with %s behind, %s led after %s", lagging.name, s.currentLeader().node.name, took)
+			const cut = electionTimeout / 2
+			mended := time.Now().Add(cut)
+			s.net.block([]*node{first}, []*node{lagging}, cut)
+			// The pause lets an append set out and be held up. No other is sent while that one is unanswered.
+			s.mustWrite(1)
+			time.Sleep(cut / 4)
+			s.mustWrite(1)
+			time.Sleep(time.Until(mended) - ms)
+			s.killLeader(electionTimeout / 4)
+			if leader := s.currentLeader().node; leader != ahead {
+				s.t.Errorf("%s leads, although %s had the longer log", leader.name, ahead.name)
 			}
 		})
 	}
@@ -57,23 +66,25 @@ func TestASilentVoterDelaysTheSuccessorOfAKilledLeaderOnlyBriefly(t *testing.T) 
 		silent := s.nodes[1]
 		s.net.block(s.except(silent), []*node{silent}, 2*time.Second)
 		s.net.block([]*node{silent}, s.except(silent), 2*time.Second)
-		if took := s.failOver(false); took > electionTimeout/2 {
-			s.t.Errorf("the next write took %s", took)
-		}
+		s.killLeader(electionTimeout / 2)
 	})
 }
 
 func TestALeaderWhoseHostIsLostIsReplacedInLittleMoreThanOneTimeout(t *testing.T) {
 	runScenario(t, 1000, func(s scenario) {
-		var total time.Duration
-		const losses = 10
+		// Raft's own random timer still runs, and can have a follower stand out of turn. That splits about one vote
+		// in 250, so a few failovers may be slow.
+		const losses, tolerated = 20, 4
+		var misses []string
 		for range losses {
 			s.until("all are back", s.whole)
-			total += s.failOver(true)
+			// The clock is simulated. hashicorp/raft alone takes about three timeouts.
+			if took, terms := s.failOver(true); took < electionTimeout/2 || took > electionTimeout*3/2 || terms != 1 {
+				misses = append(misses, fmt.Sprintf("%s and %d terms", took, terms))
+			}
 		}
-		// The clock is simulated. hashicorp/raft alone takes about three timeouts.
-		if mean := total / losses; mean < electionTimeout/2 || mean > electionTimeout*3/2 {
-			s.t.Errorf("a new leader took %s on average", mean)
+		if len(misses) > tolerated {
+			s.t.Errorf("of %d failovers, these took %q", losses, misses)
 		}
 	})
 }

@@ -55,8 +55,7 @@ func (m *machine) Close() error                          { return nil }
 
 func (m *machine) Apply(index uint64, _ time.Time, commands [][]byte) (lengths []int, _ error) {
 	p, state := m.process, m.current()
-	// A slow apply lets a follower show an entry before its leader does.
-	if p.node.random.chance(0.05) {
+	if p.node.random.chance(p.node.world.plan.slowApplies) {
 		time.Sleep(p.node.random.between(time.Millisecond, 100*time.Millisecond))
 	}
 	state.Index = index

@@ -76,6 +76,8 @@ type plan struct {
 
 	rates                     map[stepKind]float64
 	diskFaults, messageFaults []faultKind
+	// slowApplies is the share of entries that take long to apply. A follower can then show one before its leader does.
+	slowApplies float64
 	// ailments, unless it is nil, gives each node disk faults of its own, or none.
 	ailments map[string]ailment
 	// These bound fault.lasts.
@@ -110,6 +112,7 @@ func randomPlan(r *random) plan {
 		},
 		diskFaults:      someOf(r, crashBefore, crashAfter, stall, stall, writeError),
 		messageFaults:   someOf(r, lose, reset, delay, repeat),
+		slowApplies:     0.05,
 		shortestStall:   50 * ms,
 		longestStall:    oneOf(r, 1000*ms, 3000*ms, 8000*ms),
 		longestDowntime: oneOf(r, 30*ms, 500*ms, 4000*ms),
