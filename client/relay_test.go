@@ -75,7 +75,7 @@ func (r *relay) Session(caller pb.RecorderService_SessionServer) error {
 				r.lostToken.Store(token)
 				return net.ErrClosed
 			} else if token != 0 {
-				time.Sleep(time.Duration(r.grantDelay.Swap(0)))
+				pulseFor(time.Duration(r.grantDelay.Swap(0)), caller)
 			}
 		}
 		if !r.cut.Load() {
@@ -83,5 +83,12 @@ func (r *relay) Session(caller pb.RecorderService_SessionServer) error {
 				return err
 			}
 		}
+	}
+}
+
+// pulseFor lets time pass without the silence for which a client would give its session up.
+func pulseFor(length time.Duration, caller pb.RecorderService_SessionServer) {
+	for began := time.Now(); time.Since(began) < length; time.Sleep(wire.Pulse / 10) {
+		_ = caller.Send(&pb.SessionResponse{}) // a broken session also fails the next frame
 	}
 }
