@@ -125,7 +125,7 @@ func TestTwoNodesDown(t *testing.T) {
 	}
 	status := f.varroactl("cluster", "status")
 	list := f.varroactl("locks", "list", "--request-timeout", "1s")
-	wait := f.varroactl("locks", "run", "other", "--timeout", "1s", "--", "true")
+	wait := f.varroactl("locks", "run", "other", "--timeout", "1s", "--request-timeout", "1s", "--", "true")
 	_, err := f.plain(survivor).CheckGrant(f.ctx, &pb.CheckGrantRequest{Caller: f.caller(), Target: &pb.CheckGrantRequest_Lock{Lock: "other"}})
 	f.detail(err, client.ErrUnavailable)
 	status.exits(1, "UNAVAILABLE", "unreachable")

@@ -154,7 +154,8 @@ func TestTwoWipedNodesGrantNothing(t *testing.T) {
 	for _, n := range f.Nodes[:2] {
 		n.Start()
 	}
-	_, err := f.client().Acquire(f.ctx, "deploy", client.MaxWait(3*time.Second))
+	impatient := f.Client(client.Config{Tenant: f.tenant, CallTimeout: 10 * time.Second})
+	_, err := impatient.Acquire(f.ctx, "deploy", client.MaxWait(3*time.Second))
 	f.refused(err, client.ErrUnavailable)
 }
 
