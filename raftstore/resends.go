@@ -44,11 +44,11 @@ func (r *resends[R]) describe(command []byte, done func(R, error)) *original[R] 
 
 // takeOver gives a copy's caller the place of one who has waited long, and returns the latter. Else it returns nil.
 func (r *resends[R]) takeOver(next *original[R]) (displaced func(R, error)) {
-	first := r.byHash[next.hash]
-	if first == nil || next.asked.Sub(first.asked) < resendAge || !bytes.Equal(first.command, next.command) {
+	last := r.byHash[next.hash]
+	if last == nil || next.asked.Sub(last.asked) < resendAge || !bytes.Equal(last.command, next.command) {
 		return nil
 	}
-	displaced, first.done, first.asked = first.done, next.done, next.asked
+	displaced, last.done, last.asked = last.done, next.done, next.asked
 	return displaced
 }
 
@@ -58,11 +58,11 @@ func (r *resends[R]) remember(next *original[R]) { r.byHash[next.hash] = next }
 
 // fix settles who gets the result of a proposal that leaves its lane.
 func (r *resends[R]) fix(p proposal[R]) proposal[R] {
-	if first := p.original; first != nil {
-		if r.byHash[first.hash] == first {
-			delete(r.byHash, first.hash)
+	if queued := p.original; queued != nil {
+		if r.byHash[queued.hash] == queued {
+			delete(r.byHash, queued.hash)
 		}
-		p.done, p.original = first.done, nil
+		p.done, p.original = queued.done, nil
 	}
 	return p
 }
