@@ -123,7 +123,7 @@ func (s *Schema) scan(data []byte, usage *Usage) {
 		var content []byte
 		// Every command is scanned on every node, and most fields have a tag of one byte, and a value or length of one.
 		switch number, kind := int(data[0]>>3), protowire.Type(data[0]&7); {
-		case len(data) < 2 || data[0]|data[1] >= 0x80 || number >= len(s.fields):
+		case len(data) < 2 || data[0]|data[1] >= 0x80 || number == 0 || number >= len(s.fields):
 			f, _, content, data = s.next(data)
 		case kind == protowire.VarintType:
 			f, data = s.fields[number], data[2:]

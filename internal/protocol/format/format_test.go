@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -65,6 +66,27 @@ func scanPlainly(s *Schema, data []byte, usage *Usage) {
 	}
 }
 
+func checkShortCut(t *testing.T, schema *Schema, data []byte) {
+	t.Helper()
+	want := Usage{Uses: First, Needs: First}
+	scanPlainly(schema, data, &want)
+	if got := schema.Scan(data); got != want {
+		t.Fatalf("%x uses %+v, not %+v", data, got, want)
+	}
+}
+
+// The short cut goes by two bytes, so all of its cases can be tried. The new command behind them shows whether the
+// scan went on, and where.
+func TestShortCutAgreesOnEveryTagAndLength(t *testing.T) {
+	schema := SchemaOf(new(stored.Command))
+	behind, _ := raise().MarshalVT()
+	for _, rest := range [][]byte{nil, behind, bytes.Repeat(behind, 50)} {
+		for start := range 1 << 16 {
+			checkShortCut(t, schema, append([]byte{byte(start >> 8), byte(start)}, rest...))
+		}
+	}
+}
+
 func FuzzLower(f *testing.F) {
 	for _, cmd := range []*stored.Command{acquire(&pb.Terms{}), raise()} {
 		data, _ := cmd.MarshalVT()
@@ -72,10 +94,7 @@ func FuzzLower(f *testing.F) {
 	}
 	schema := SchemaOf(new(stored.Command))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		want := Usage{Uses: First, Needs: First}
-		if scanPlainly(schema, data, &want); schema.Scan(data) != want {
-			t.Errorf("%x uses %+v, not %+v", data, want, schema.Scan(data))
-		}
+		checkShortCut(t, schema, data)
 		lowered := schema.Lower(data, First)
 		if schema.Scan(data).Unknown != "" || proto.Unmarshal(data, new(stored.Command)) != nil {
 			return
