@@ -75,14 +75,15 @@ func checkShortCut(t *testing.T, schema *Schema, data []byte) {
 	}
 }
 
-// The short cut goes by two bytes, so all of its cases can be tried. The new command behind them shows whether the
-// scan went on, and where.
+// The short cut goes by two bytes, so every pair is tried. The new command behind them shows whether the scan went on,
+// and where. Only a message with few fields has unknown numbers that fit in one byte.
 func TestShortCutAgreesOnEveryTagAndLength(t *testing.T) {
-	schema := SchemaOf(new(stored.Command))
 	behind, _ := raise().MarshalVT()
-	for _, rest := range [][]byte{nil, behind, bytes.Repeat(behind, 50)} {
-		for start := range 1 << 16 {
-			checkShortCut(t, schema, append([]byte{byte(start >> 8), byte(start)}, rest...))
+	for _, schema := range []*Schema{SchemaOf(new(stored.Command)), SchemaOf(new(stored.LockName))} {
+		for _, rest := range [][]byte{nil, behind, bytes.Repeat(behind, 50)} {
+			for start := range 1 << 16 {
+				checkShortCut(t, schema, append([]byte{byte(start >> 8), byte(start)}, rest...))
+			}
 		}
 	}
 }
